@@ -1,0 +1,2 @@
+//! The server's parts, exposed for its own tests and benchmarks. This is no public API.
+#![doc(hidden)]
