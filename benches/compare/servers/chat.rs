@@ -1,0 +1,55 @@
+//! technocore-chat, with its default settings but for the limits that a single client would hit.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Server;
+use crate::rig::Rig;
+
+pub const STATS_TOKEN: &str = "side-by-side-benchmark";
+
+const RAISED_LIMITS: [(&str, &str); 6] = [
+    ("CHAT_RATE_READ", "1000000000"),
+    ("CHAT_RATE_WRITE", "1000000000"),
+    ("CHAT_RATE_ROOMS_PER_DAY", "1000000000"),
+    ("CHAT_MAX_ROOMS", "1000000"),
+    ("CHAT_MAX_WAITERS_TOTAL", "32768"),
+    ("CHAT_MAX_WAITERS_PER_IP", "32768"),
+];
+
+#[derive(Default)]
+pub struct Setup<'a> {
+    pub two_cores: bool,
+    pub settings: &'a [(&'a str, &'a str)],
+    /// A data directory to use in place of an empty one.
+    pub root: Option<&'a Path>,
+}
+
+/// A new server, or the one that `--url` names.
+pub fn start(rig: &Rig, setup: &Setup) -> Result<Server> {
+    if let Some(address) = rig.options.url {
+        return Ok(Server { address, pid: rig.options.pid, owned: None });
+    }
+    let cores = if setup.two_cores { 2 } else { 1 };
+    let server = Server::start(rig, cores, |address, folder| {
+        let mut command = Command::new(&rig.options.server_bin);
+        // Settings left in the caller's shell would change the result without a trace in it.
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CHAT_")) {
+            command.env_remove(name);
+        }
+        command
+            .envs(RAISED_LIMITS)
+            .env("CHAT_STATS_TOKEN", STATS_TOKEN)
+            .envs(rig.options.env.iter().cloned())
+            .envs(setup.settings.iter().copied())
+            .env("CHAT_CORES", cores.to_string())
+            .env("CHAT_LISTEN", address.to_string())
+            .env("CHAT_ROOT", setup.root.unwrap_or(&folder.join("data")));
+        Ok(command)
+    })?;
+    eprintln!("  server pid {}", server.require_pid()?);
+    Ok(server)
+}

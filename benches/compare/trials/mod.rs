@@ -1,0 +1,147 @@
+//! A trial is one run of one server: start it, load it, measure it, stop it.
+
+mod rate;
+mod signed;
+pub mod size;
+mod tail;
+mod wake;
+
+use std::fmt;
+
+use anyhow::Result;
+
+use self::size::Scale;
+use crate::load::work::Work;
+use crate::results::{Sample, Unit};
+use crate::rig::{Rig, Tool};
+use crate::servers::redis;
+
+pub type Samples = Vec<(Metric, Sample)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Variant {
+    Default,
+    Epoll,
+    TwoCores,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Trial {
+    Chat(Work, Variant),
+    Signed,
+    Wake,
+    Tail { busy: bool },
+    Size(Scale),
+    Nginx { work: Work, sendfile: bool },
+    Redis(redis::Operation),
+    Verify,
+    Nchan,
+}
+
+impl Trial {
+    /// Gives at least the `wanted` metrics.
+    pub fn run(self, rig: &mut Rig, wanted: &[Metric]) -> Result<Samples> {
+        rig.settle_disk()?;
+        let name = self.to_string();
+        let rate = |sample| vec![(Metric::Rate, sample)];
+        match self {
+            Self::Chat(work, variant) => rate::chat(rig, work, variant, &name),
+            Self::Signed => signed::writes(rig, &name).map(rate),
+            Self::Wake => wake::chat(rig, &name),
+            Self::Tail { busy } => Ok(vec![(Metric::P99, tail::p99(rig, busy, &name)?)]),
+            Self::Size(scale) => size::tour(rig, scale, wanted, &name),
+            Self::Nginx { work, sendfile } => rate::nginx(rig, work, sendfile).map(rate),
+            Self::Redis(operation) => redis::measure(rig, operation).map(rate),
+            Self::Verify => signed::bare_verification(rig).map(rate),
+            Self::Nchan => wake::nchan(rig),
+        }
+    }
+
+    pub fn tools(self) -> &'static [Tool] {
+        match self {
+            Self::Chat(..) | Self::Size(_) => &[Tool::WRK],
+            Self::Nginx { .. } => &[Tool::WRK, Tool::NGINX],
+            Self::Redis(_) => &[Tool::REDIS, Tool::REDIS_BENCHMARK, Tool::REDIS_CLI],
+            Self::Nchan => &[Tool::NGINX, Tool::NCHAN],
+            Self::Signed | Self::Wake | Self::Tail { .. } | Self::Verify => &[],
+        }
+    }
+
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Nginx { .. } | Self::Redis(_) | Self::Verify | Self::Nchan)
+    }
+
+    /// Whether it runs technocore-chat with no setting or data of its own.
+    pub fn has_default_settings(self) -> bool {
+        matches!(self, Self::Chat(_, Variant::Default) | Self::Signed | Self::Wake)
+    }
+
+    /// What a reader of this figure must know about how it was taken here.
+    pub fn caveat(self, metric: Metric, rig: &Rig) -> Option<&'static str> {
+        let is_debug = cfg!(debug_assertions);
+        match (self, metric) {
+            (Self::Verify, _) if is_debug => Some("the bare rate is too low in a debug build; `cargo bench` judges it"),
+            (Self::Tail { .. }, _) | (_, Metric::MixRate) if is_debug => Some("the load came from a debug build"),
+            (Self::Chat(_, Variant::TwoCores), _) if rig.server_cpus(2).len() < 2 => {
+                Some("both cores shared one CPU, since the load has the only other")
+            }
+            (_, Metric::PeakMemory) if !rig.fill_memory_kib.contains_key(&rig.options.rooms) => {
+                Some("leaves out the fill, so the cache may not have been full")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A name that also suits a file, for `$RUN`.
+impl fmt::Display for Trial {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Chat(work, Variant::Default) => write!(out, "{work:?}"),
+            Self::Chat(work, variant) => write!(out, "{work:?}-{variant:?}"),
+            Self::Signed => write!(out, "Signed"),
+            Self::Wake => write!(out, "Wake"),
+            Self::Tail { busy } => write!(out, "Tail-{}", if *busy { "Busy" } else { "Alone" }),
+            Self::Size(scale) => write!(out, "Size-{scale:?}"),
+            Self::Nginx { work, sendfile } => write!(out, "nginx-{work:?}{}", if *sendfile { "-sendfile" } else { "" }),
+            Self::Redis(operation) => write!(out, "Redis-{operation:?}"),
+            Self::Verify => write!(out, "verify_strict"),
+            Self::Nchan => write!(out, "Nchan"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Metric {
+    Rate,
+    CpuPerRequest,
+    WakeTime,
+    MemoryPerWaiter,
+    P99,
+    /// The rate of one step, in a trial that has several.
+    RateOf(Work),
+    MixRate,
+    RestartTime,
+    PeakMemory,
+}
+
+impl Metric {
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::Rate | Self::RateOf(_) | Self::MixRate => Unit::PerSecond,
+            Self::CpuPerRequest | Self::P99 => Unit::Microseconds,
+            Self::WakeTime | Self::RestartTime => Unit::Milliseconds,
+            Self::MemoryPerWaiter => Unit::Kib,
+            Self::PeakMemory => Unit::Mib,
+        }
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::RateOf(work) => write!(out, "{work:?}"),
+            other => write!(out, "{other:?}"),
+        }
+    }
+}
