@@ -1,0 +1,172 @@
+//! A tool's parameters. One declaration gives both the JSON Schema that clients see and the check that calls pass.
+
+use rmcp::model::JsonObject;
+use serde_json::{Value, json};
+
+use crate::protocol::{Name, Nonce, Refusal};
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// A name that becomes a path segment, and so is checked before it could choose another route.
+    Name,
+    /// Any string, the empty one included.
+    Text,
+    /// A string that counts as absent when blank, which is how many models leave an argument out.
+    Word,
+    Choice(&'static [&'static str]),
+    /// Items joined by this separator. An array of them is taken too.
+    List(&'static str),
+    Integer,
+    /// The size of a page, which the HTTP API brings within range and never refuses.
+    Limit {
+        default: usize,
+        max: usize,
+    },
+    /// An integer that is signed as typed, and may be too large for a JavaScript number.
+    Nonce,
+    Seconds,
+    Flag,
+}
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub name: &'static str,
+    kind: Kind,
+    is_required: bool,
+    description: &'static str,
+}
+
+pub const fn required(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
+    Parameter { name, kind, is_required: true, description }
+}
+
+pub const fn optional(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
+    Parameter { name, kind, is_required: false, description }
+}
+
+impl Kind {
+    fn schema(self) -> Value {
+        match self {
+            Self::Name => json!({"type": "string", "pattern": "^[a-z0-9][a-z0-9_-]{0,47}$"}),
+            Self::Text | Self::Word | Self::List(_) => json!({"type": "string"}),
+            Self::Choice(choices) => json!({"type": "string", "enum": choices}),
+            Self::Integer | Self::Limit { .. } => json!({"type": "integer"}),
+            Self::Nonce => json!({"anyOf": [{"type": "integer"}, {"type": "string"}]}),
+            Self::Seconds => json!({"type": "number"}),
+            Self::Flag => json!({"type": "boolean"}),
+        }
+    }
+
+    fn expectation(self) -> String {
+        match self {
+            Self::Name | Self::Text | Self::Word | Self::List(_) => "a string".into(),
+            Self::Choice(choices) => format!("one of {}", choices.join(", ")),
+            Self::Integer | Self::Limit { .. } => "a whole number".into(),
+            Self::Nonce => "1 to 19 digits".into(),
+            Self::Seconds => "a number".into(),
+            Self::Flag => "true or false".into(),
+        }
+    }
+
+    /// The value as the HTTP API spells it. Models often quote numbers and booleans, so those are read from their text.
+    fn spell(self, value: Value) -> Option<String> {
+        let text = match (self, value) {
+            (_, Value::String(text)) => text,
+            (Self::List(separator), Value::Array(items)) => {
+                items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(separator)
+            }
+            (Self::Name | Self::Text | Self::Word | Self::List(_), _) => return None,
+            (_, scalar) => scalar.to_string(),
+        };
+        match self {
+            Self::Name | Self::Text | Self::Word | Self::List(_) => Some(text),
+            Self::Choice(choices) => choices.contains(&text.as_str()).then_some(text),
+            // JSON Schema counts 5.0 as an integer.
+            Self::Integer | Self::Limit { .. } => {
+                text.trim().trim_end_matches(".0").parse::<i128>().ok().map(|number| number.to_string())
+            }
+            Self::Nonce => Nonce::parse(&text).map(|_| text),
+            Self::Seconds => text.trim().parse::<f64>().ok().filter(|it| it.is_finite()).map(|it| it.to_string()),
+            Self::Flag => text.trim().to_ascii_lowercase().parse::<bool>().ok().map(|flag| flag.to_string()),
+        }
+    }
+}
+
+impl Parameter {
+    fn is_left_out(&self, value: &Value) -> bool {
+        let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
+        value.is_null() || (is_blank && !matches!(self.kind, Kind::Text | Kind::Name))
+    }
+
+    fn check(&self, value: Value) -> Result<Option<String>, Refusal> {
+        let Self { name, kind, description, .. } = *self;
+        if self.is_left_out(&value) {
+            return if self.is_required {
+                Err(Refusal::bad_field(name, format_args!("required. {description}")))
+            } else {
+                Ok(None)
+            };
+        }
+        let text = kind
+            .spell(value)
+            .ok_or_else(|| Refusal::bad_field(name, format_args!("must be {}.", kind.expectation())))?;
+        if let Kind::Name = kind {
+            Name::parse(text.as_bytes()).ok_or_else(|| Refusal::bad_name(name))?;
+        }
+        Ok(Some(text))
+    }
+}
+
+pub fn input_schema(parameters: &[Parameter]) -> JsonObject {
+    let property = |parameter: &Parameter| {
+        let mut schema = parameter.kind.schema();
+        schema["description"] = match parameter.kind {
+            Kind::Limit { default, max } => {
+                format!("{} {default} by default, {max} at most.", parameter.description).into()
+            }
+            _ => parameter.description.into(),
+        };
+        (parameter.name.to_owned(), schema)
+    };
+    let required: Vec<_> = parameters.iter().filter(|it| it.is_required).map(|it| it.name).collect();
+    rmcp::model::object(json!({
+        "type": "object",
+        "properties": parameters.iter().map(property).collect::<JsonObject>(),
+        "required": required,
+        "additionalProperties": false,
+    }))
+}
+
+/// A call's arguments, checked, each in the text that the HTTP API takes.
+pub struct Arguments(Vec<(&'static str, String)>);
+
+impl Arguments {
+    /// An unknown argument is refused: were it ignored, a misspelt `if_absent` would overwrite someone's note.
+    pub fn check(parameters: &[Parameter], mut given: JsonObject) -> Result<Self, Refusal> {
+        if let Some(unknown) = given.keys().find(|key| parameters.iter().all(|it| it.name != *key)) {
+            let known = parameters.iter().map(|it| it.name).collect::<Vec<_>>().join(", ");
+            return Err(Refusal::bad_field(
+                "argument",
+                format_args!("{:.64} is none of ({known}).", unknown.escape_debug().to_string()),
+            ));
+        }
+        let mut checked = Vec::new();
+        for parameter in parameters {
+            let value = given.remove(parameter.name).unwrap_or_default();
+            checked.extend(parameter.check(value)?.map(|text| (parameter.name, text)));
+        }
+        Ok(Self(checked))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(given, _)| *given == name).map(|(_, text)| text.as_str())
+    }
+}
+
+impl std::ops::Index<&str> for Arguments {
+    type Output = str;
+
+    fn index(&self, name: &str) -> &str {
+        self.get(name).expect("only a required parameter is indexed")
+    }
+}

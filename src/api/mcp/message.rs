@@ -1,0 +1,139 @@
+//! One JSON-RPC message sent to `/mcp`: its shape, its revision, and the headers that must agree with it.
+//!
+//! Comments cite the specification by revision and page.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rmcp::model::{ErrorData, JsonObject, MetaObject, ProtocolVersion, RequestId, RequestMetaObject};
+use rmcp::transport::common::http_header::{
+    BASE64_HEADER_PREFIX, BASE64_HEADER_SUFFIX, HEADER_MCP_METHOD, HEADER_MCP_NAME, HEADER_MCP_PROTOCOL_VERSION,
+};
+use serde_json::{Value, from_value};
+
+use super::REVISIONS;
+
+/// The headers that repeat parts of the body for proxies.
+pub struct Headers<'a> {
+    revision: Option<Cow<'a, str>>,
+    method: Option<Cow<'a, str>>,
+    name: Option<Cow<'a, str>>,
+}
+
+impl<'a> Headers<'a> {
+    pub fn read(header: impl Fn(&str) -> Option<Cow<'a, str>>) -> Self {
+        Self {
+            revision: header(HEADER_MCP_PROTOCOL_VERSION),
+            method: header(HEADER_MCP_METHOD),
+            name: header(HEADER_MCP_NAME).map(unwrap_base64),
+        }
+    }
+
+    /// A client that sends no header speaks the revision that had none (2025-11-25, Transports).
+    pub fn revision(&self) -> Result<&'static ProtocolVersion, ErrorData> {
+        let named = self.revision.as_deref().unwrap_or("2025-03-26");
+        REVISIONS.iter().find(|revision| revision.as_str() == named).ok_or_else(|| {
+            let requested = from_value(named.into()).expect("any string names a revision");
+            ErrorData::unsupported_protocol_version(requested, REVISIONS)
+        })
+    }
+}
+
+/// 2026-07-28, Streamable HTTP, Value Encoding. What does not decode is left to fail the comparison.
+fn unwrap_base64(value: Cow<'_, str>) -> Cow<'_, str> {
+    let encoded = value.strip_prefix(BASE64_HEADER_PREFIX).and_then(|rest| rest.strip_suffix(BASE64_HEADER_SUFFIX));
+    let decoded = encoded.and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
+    decoded.map_or(value, Cow::Owned)
+}
+
+/// A message that the transport turns away, with its id if it has a usable one.
+pub struct Rejection {
+    pub id: Option<RequestId>,
+    pub error: ErrorData,
+}
+
+impl From<ErrorData> for Rejection {
+    fn from(error: ErrorData) -> Self {
+        Self { id: None, error }
+    }
+}
+
+pub struct Request {
+    pub id: RequestId,
+    pub method: String,
+    pub params: JsonObject,
+    /// Whether it follows 2026-07-28, where each request stands alone, or a revision with `initialize`.
+    pub is_self_contained: bool,
+}
+
+impl Request {
+    /// `None` for a notification or a response, neither of which a server without sessions has a use for.
+    pub fn parse(message: Value, headers: &Headers) -> Result<Option<Self>, Rejection> {
+        let invalid = |reason: &'static str| ErrorData::invalid_request(reason, None);
+        let Value::Object(mut message) = message else {
+            return Err(invalid("a JSON-RPC message is an object").into());
+        };
+        let id = message.remove("id").map(from_value::<RequestId>);
+        let usable_id = id.as_ref().and_then(|id| id.as_ref().ok()).cloned();
+        let reject = |error| Rejection { id: usable_id.clone(), error };
+        if message.get("jsonrpc").is_none_or(|version| version != "2.0") {
+            return Err(reject(invalid("jsonrpc must be \"2.0\"")));
+        }
+
+        let is_response = message.contains_key("result") || message.contains_key("error");
+        let (id, method) = match (id, message.remove("method")) {
+            (Some(Ok(id)), Some(Value::String(method))) => (id, method),
+            (None, Some(Value::String(method))) if method.starts_with("notifications/") => {
+                return headers.revision().map(|_| None).map_err(reject);
+            }
+            (_, None) if is_response => return Ok(None),
+            (_, Some(Value::String(_))) => {
+                return Err(reject(invalid("a request needs an id, a string or an integer")));
+            }
+            _ => return Err(reject(invalid("method must be a string"))),
+        };
+        let params = match message.remove("params") {
+            None | Some(Value::Null) => JsonObject::new(),
+            Some(Value::Object(params)) => params,
+            Some(_) => return Err(reject(invalid("params must be an object"))),
+        };
+        let mut request = Self { id, method, params, is_self_contained: false };
+        request.is_self_contained = request.check(headers).map_err(reject)?;
+        Ok(Some(request))
+    }
+
+    /// 2026-07-28, Streamable HTTP, Server Validation. Says whether the request is self-contained.
+    fn check(&mut self, headers: &Headers) -> Result<bool, ErrorData> {
+        let meta = match self.params.remove("_meta") {
+            Some(Value::Object(meta)) => RequestMetaObject(MetaObject(meta)),
+            _ => RequestMetaObject::new(),
+        };
+        match meta.protocol_version() {
+            Some(revision) => agree(HEADER_MCP_PROTOCOL_VERSION, &headers.revision, revision.as_str(), true)?,
+            // Its revision is negotiated in the body, so a header may name one that this server lacks.
+            None if self.method == "initialize" => return Ok(false),
+            None => {}
+        }
+
+        let is_self_contained = !headers.revision()?.has_initialize() || self.method == "server/discover";
+        let missing = meta.missing_required_keys(&ProtocolVersion::NO_INITIALIZE);
+        if is_self_contained && !missing.is_empty() {
+            return Err(ErrorData::invalid_params(format!("params._meta needs {}", missing.join(" and ")), None));
+        }
+        agree(HEADER_MCP_METHOD, &headers.method, &self.method, is_self_contained)?;
+        if let ("tools/call", Some(Value::String(name))) = (self.method.as_str(), self.params.get("name")) {
+            agree(HEADER_MCP_NAME, &headers.name, name, is_self_contained)?;
+        }
+        Ok(is_self_contained)
+    }
+}
+
+/// A proxy may have routed or limited the request by a header, so one that is sent must be true in every revision.
+fn agree(name: &str, header: &Option<Cow<str>>, body: &str, is_required: bool) -> Result<(), ErrorData> {
+    match header {
+        Some(header) if header == body => Ok(()),
+        None if !is_required => Ok(()),
+        _ => Err(ErrorData::header_mismatch(format!("send the header {name}: {body:.64}, as the body has it"), None)),
+    }
+}

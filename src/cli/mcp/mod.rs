@@ -1,0 +1,89 @@
+//! `technocore-chat mcp`: the MCP tools over stdio, as a client of any instance's plain HTTP API.
+//!
+//! rmcp runs the protocol. This is a process of its own, so its tokio runtime never shares a core with monoio.
+
+mod bridge;
+mod instance;
+
+use std::io::BufRead;
+use std::sync::Arc;
+
+use anyhow::Context;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, ErrorData, InitializeResult, ListToolsResult, PaginatedRequestParams,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{RoleServer, ServerHandler, ServiceExt};
+use tokio::io::{AsyncRead, AsyncWriteExt};
+
+use crate::api::mcp::tools::{self, Effect};
+use crate::api::mcp::{server_info, tool_result, unknown_tool};
+use bridge::Bridge;
+
+const WHOAMI: &str = "whoami";
+
+/// Serves until standard input ends.
+pub fn run() -> anyhow::Result<()> {
+    let handler = Handler(Arc::new(Bridge::from_environment()?));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let outcome = runtime.block_on(async {
+        match handler.serve((mended_stdin(), tokio::io::stdout())).await {
+            Ok(service) => service.waiting().await.map(drop).context("the MCP service failed"),
+            // A client may leave after `server/discover`, or without a word.
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(error).context("the MCP handshake failed"),
+        }
+    });
+    // Dropping the runtime would wait for every long poll that is still held.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Standard input, with its JSON mended as a POST body is. rmcp drops a line that holds half of an emoji without
+/// answering it, and the client would wait for ever.
+fn mended_stdin() -> impl AsyncRead {
+    let (mut writer, reader) = tokio::io::duplex(64 << 10);
+    let runtime = tokio::runtime::Handle::current();
+    std::thread::spawn(move || -> std::io::Result<()> {
+        for line in std::io::stdin().lock().split(b'\n') {
+            runtime.block_on(writer.write_all(&[&mend_json(&line?), &b"\n"[..]].concat()))?;
+        }
+        Ok(())
+    });
+    reader
+}
+
+struct Handler(Arc<Bridge>);
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> InitializeResult {
+        server_info()
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let description = "Show the server, the nick and the signing key's DID that this client is configured with.";
+        let mut list = tools::list();
+        list.tools.push(tools::describe(WHOAMI, Effect::Describes, description, &[]));
+        Ok(list)
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if request.name == WHOAMI {
+            return Ok(tool_result(Ok(self.0.whoami())).into());
+        }
+        let tool = tools::find(&request.name).ok_or_else(|| unknown_tool(&request.name))?;
+        let bridge = self.0.clone();
+        // A thread for each call in progress, so that one that waits holds up no other.
+        let result =
+            tokio::task::spawn_blocking(move || bridge.call(tool, request.arguments.unwrap_or_default())).await;
+        result.map(Into::into).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+    }
+}
