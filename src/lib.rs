@@ -1,2 +1,6 @@
 //! The server's parts, exposed for its own tests and benchmarks. This is no public API.
 #![doc(hidden)]
+
+pub mod config;
+pub mod http;
+pub mod protocol;

@@ -1,0 +1,137 @@
+//! Reads `CHAT_*` variables one at a time, keeping a description of each for `/config` and `check-config`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::Value;
+
+/// Far above any real setting, and low enough that sums and products of settings fit 64 bits.
+const INTEGER_MAX: i128 = 1_000_000_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    Public,
+    /// Left out of `/config`, for this reason.
+    Withheld(&'static str),
+    /// Withheld, and masked even for the operator.
+    Secret(&'static str),
+}
+
+/// One variable and its effective value.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub variable: &'static str,
+    pub value: Value,
+    pub description: &'static str,
+    pub visibility: Visibility,
+}
+
+#[derive(Debug)]
+pub struct SettingError {
+    variable: &'static str,
+    expected: &'static str,
+}
+
+impl fmt::Display for SettingError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} must be {}", self.variable, self.expected)
+    }
+}
+
+impl std::error::Error for SettingError {}
+
+pub(super) struct Variables {
+    unread: BTreeMap<String, String>,
+    /// Given to each variable that is read from now on.
+    pub visibility: Visibility,
+    pub described: Vec<Setting>,
+    pub warnings: Vec<String>,
+}
+
+impl Variables {
+    pub fn new(environment: impl IntoIterator<Item = (String, String)>) -> Self {
+        let unread = environment.into_iter().collect();
+        Self { unread, visibility: Visibility::Public, described: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// An empty variable counts as unset, since that is what a deployment template leaves behind.
+    pub fn parse<T>(
+        &mut self,
+        variable: &'static str,
+        expected: &'static str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>, SettingError> {
+        match self.unread.remove(variable).as_deref().map(str::trim) {
+            None | Some("") => Ok(None),
+            Some(text) => parse(text).map(Some).ok_or(SettingError { variable, expected }),
+        }
+    }
+
+    pub fn describe(&mut self, variable: &'static str, value: impl Into<Value>, description: &'static str) {
+        self.described.push(Setting { variable, value: value.into(), description, visibility: self.visibility });
+    }
+
+    pub fn integer(
+        &mut self,
+        variable: &'static str,
+        default: u64,
+        floor: u64,
+        description: &'static str,
+    ) -> Result<u64, SettingError> {
+        let given = self.parse(variable, "a whole number of at most 10^15", |text| {
+            text.parse::<i128>().ok().filter(|number| *number <= INTEGER_MAX)
+        })?;
+        let value = given.map_or(default, |given| self.raise(variable, given, floor.into()) as u64);
+        self.describe(variable, value, description);
+        Ok(value)
+    }
+
+    pub fn seconds(&mut self, variable: &'static str, default: f64) -> Result<f64, SettingError> {
+        let given = self.parse(variable, "a finite number of seconds", |text| {
+            text.parse::<f64>().ok().filter(|number| number.is_finite())
+        })?;
+        Ok(self.raise(variable, given.unwrap_or(default), 0.0))
+    }
+
+    pub fn flag(
+        &mut self,
+        variable: &'static str,
+        default: bool,
+        description: &'static str,
+    ) -> Result<bool, SettingError> {
+        let given = self.parse(variable, "0 or 1", |text| match text.to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Some(true),
+            "0" | "false" | "no" | "off" => Some(false),
+            _ => None,
+        })?;
+        let value = given.unwrap_or(default);
+        self.describe(variable, value, description);
+        Ok(value)
+    }
+
+    /// `accept` checks the text and returns it in its normal form.
+    pub fn text(
+        &mut self,
+        variable: &'static str,
+        expected: &'static str,
+        description: &'static str,
+        accept: impl FnOnce(&str) -> Option<String>,
+    ) -> Result<Option<String>, SettingError> {
+        let value = self.parse(variable, expected, accept)?;
+        self.describe(variable, value.clone(), description);
+        Ok(value)
+    }
+
+    pub fn warn_of_unknown(&mut self) {
+        let unknown = self.unread.keys().filter(|name| name.starts_with("CHAT_"));
+        self.warnings.extend(unknown.map(|name| format!("{name} is not a setting and is ignored")));
+    }
+
+    pub fn raise<T: PartialOrd + fmt::Display>(&mut self, variable: &str, value: T, floor: T) -> T {
+        if value >= floor {
+            return value;
+        }
+        self.warnings.push(format!("{variable} is {value}, under its floor: using {floor}"));
+        floor
+    }
+}

@@ -1,0 +1,140 @@
+//! Finds where a request ends in a growing buffer, looking at each byte once.
+
+use std::ops::Range;
+
+use super::Request;
+use super::chunked::Decoder;
+use super::head::{BodyLength, Head};
+use super::request::split_target;
+use crate::config::limits::{HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MAX};
+use crate::protocol::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    NeedsHead,
+    /// `send_continue` is true once, when the client is waiting for `100 Continue`.
+    NeedsBody {
+        send_continue: bool,
+    },
+    Complete,
+}
+
+/// After a refusal the framing is lost, and the connection must close.
+#[derive(Debug, Default)]
+pub struct Parser {
+    /// Where this request begins; what lies before it has been answered.
+    start: usize,
+    scanned: usize,
+    line_start: usize,
+    request_line: Option<Range<usize>>,
+    headers: usize,
+    head: Option<Head>,
+    chunks: Option<Box<Decoder>>,
+}
+
+impl Parser {
+    /// Call again whenever `buffer` has grown.
+    pub fn advance(&mut self, buffer: &mut Vec<u8>) -> Result<Progress, Refusal> {
+        if self.head.is_none() {
+            let Some(line) = self.find_end_of_head(buffer)? else {
+                self.drop_answered_bytes(buffer);
+                return Ok(Progress::NeedsHead);
+            };
+            self.head = Some(Head::parse(buffer, line, self.scanned)?);
+        }
+        let head = self.head.as_mut().expect("just parsed");
+        let body_start = head.header_lines.end;
+        let complete = match head.body {
+            BodyLength::Exactly(length) => buffer.len() - body_start >= length,
+            BodyLength::Chunked => {
+                let decoder = self.chunks.get_or_insert_default();
+                // Dropping the framing as it is read keeps a flood of tiny chunks from growing the buffer.
+                let used = decoder.feed(&buffer[body_start..])?;
+                buffer.drain(body_start..body_start + used);
+                decoder.is_done()
+            }
+        };
+        if complete {
+            return Ok(Progress::Complete);
+        }
+        let send_continue = std::mem::take(&mut head.expects_continue);
+        Ok(Progress::NeedsBody { send_continue })
+    }
+
+    /// The request that `advance` has just called complete.
+    pub fn request<'a>(&'a self, buffer: &'a [u8]) -> Request<'a> {
+        let head = self.head.as_ref().expect("a complete request");
+        let (path, query) = split_target(&buffer[head.target.clone()]);
+        Request {
+            method: head.method,
+            path: if path.is_empty() { b"/" } else { path },
+            query,
+            body: self.chunks.as_ref().map_or(&buffer[head.header_lines.end..self.end()], |chunks| &chunks.body),
+            http_1_0: head.http_1_0,
+            keep_alive: head.keep_alive,
+            proxied: head.proxied,
+            host: &buffer[head.host.clone()],
+            header_lines: &buffer[head.header_lines.clone()],
+        }
+    }
+
+    /// Steps past the complete request, to whatever was pipelined behind it.
+    pub fn finish(&mut self, buffer: &mut Vec<u8>) {
+        let mut start = self.end();
+        // Moving the rest only when it is the smaller part keeps a long pipeline linear, and the buffer bounded.
+        if start >= buffer.len() - start {
+            buffer.drain(..std::mem::take(&mut start));
+        }
+        *self = Self { start, scanned: start, line_start: start, ..Self::default() };
+    }
+
+    /// Memory held outside the buffer.
+    pub fn decoded_bytes(&self) -> usize {
+        self.chunks.as_ref().map_or(0, |chunks| chunks.body.capacity())
+    }
+
+    fn end(&self) -> usize {
+        let head = self.head.as_ref().expect("a complete request");
+        head.header_lines.end + if let BodyLength::Exactly(length) = head.body { length } else { 0 }
+    }
+
+    fn drop_answered_bytes(&mut self, buffer: &mut Vec<u8>) {
+        if self.start > 0 {
+            buffer.drain(..self.start);
+            *self = Self::default();
+        }
+    }
+
+    /// Returns the request line once the empty line has arrived, and leaves `scanned` just past that.
+    fn find_end_of_head(&mut self, buffer: &[u8]) -> Result<Option<Range<usize>>, Refusal> {
+        while let Some(offset) = memchr::memchr(b'\n', &buffer[self.scanned..]) {
+            let newline = self.scanned + offset;
+            self.check_size(newline)?;
+            // RFC 9112 §2.2 lets a recipient accept a bare LF; a proxy that did otherwise would see other headers.
+            if !buffer[self.line_start..newline].ends_with(b"\r") {
+                return Err(Refusal::bad_request("end each line of the head with CRLF, not a bare LF"));
+            }
+            let line = self.line_start..newline - 1;
+            (self.scanned, self.line_start) = (newline + 1, newline + 1);
+            match (&self.request_line, line.is_empty()) {
+                // RFC 9112 §2.2: empty lines before a request are skipped.
+                (None, true) => {}
+                (None, false) => self.request_line = Some(line),
+                (Some(request_line), true) => return Ok(Some(request_line.clone())),
+                (Some(_), false) if self.headers == HEADERS_MAX => return Err(Refusal::headers_too_large()),
+                (Some(_), false) => self.headers += 1,
+            }
+        }
+        self.scanned = buffer.len();
+        self.check_size(buffer.len()).map(|()| None)
+    }
+
+    /// `newline` is the earliest position at which the current line can end; the CR before it does not count.
+    fn check_size(&self, newline: usize) -> Result<(), Refusal> {
+        match &self.request_line {
+            None if newline - self.start > REQUEST_LINE_BYTES_MAX + 1 => Err(Refusal::uri_too_long()),
+            Some(line) if newline - (line.end + 2) > HEADER_BYTES_MAX + 1 => Err(Refusal::headers_too_large()),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Names of rooms, nicks, namespaces and keys, and the classes that a name's prefix gives it.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use crate::config::limits::NAME_BYTES_MAX;
+
+/// Matches `^[a-z0-9][a-z0-9_-]{0,47}$`. Held inline, so that it crosses cores without an allocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Name {
+    bytes: [u8; NAME_BYTES_MAX],
+    len: u8,
+}
+
+impl Name {
+    pub const EVENTS: Self = Self::constant("events");
+    pub const SERVER: Self = Self::constant("server");
+
+    pub const fn parse(text: &[u8]) -> Option<Self> {
+        if text.is_empty() || text.len() > NAME_BYTES_MAX || matches!(text[0], b'_' | b'-') {
+            return None;
+        }
+        let mut name = Self { bytes: [0; NAME_BYTES_MAX], len: text.len() as u8 };
+        let mut at = 0;
+        while at < text.len() {
+            if !matches!(text[at], b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-') {
+                return None;
+            }
+            name.bytes[at] = text[at];
+            at += 1;
+        }
+        Some(name)
+    }
+
+    /// For names written in the source. Panics if `text` is no name.
+    pub const fn constant(text: &str) -> Self {
+        Self::parse(text.as_bytes()).expect("a valid name")
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..usize::from(self.len)]
+    }
+
+    pub fn as_str(&self) -> &str {
+        // SAFETY: `parse` is the only constructor, and it admits ASCII alone.
+        unsafe { std::str::from_utf8_unchecked(self.as_bytes()) }
+    }
+
+    pub fn classes(&self) -> Classes {
+        let mut classes = Classes::default();
+        let mut rest = self.as_bytes();
+        loop {
+            (*match rest {
+                [b'p', b'-', ..] => &mut classes.unlisted,
+                [b'm', b'b', b'-', ..] => &mut classes.mailbox,
+                [b'd', b'-', ..] => &mut classes.ownable,
+                [b'e', b'-', ..] => &mut classes.ephemeral,
+                _ => return classes,
+            }) = true;
+            rest = &rest[if rest[0] == b'm' { 3 } else { 2 }..];
+        }
+    }
+
+    pub fn is_listed(&self) -> bool {
+        !self.classes().unlisted
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_bytes().cmp(other.as_bytes())
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Lets an ordered index of names be searched by any text.
+impl std::borrow::Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl serde::Serialize for Name {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Classes {
+    pub unlisted: bool,
+    pub mailbox: bool,
+    pub ownable: bool,
+    pub ephemeral: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NoteId {
+    pub ns: Name,
+    pub key: Name,
+}
+
+impl NoteId {
+    /// The name whose owning core holds this note: its room if it describes one, else its namespace.
+    pub fn home(&self) -> &Name {
+        if RoomNote::of(&self.ns).is_some() { &self.key } else { &self.ns }
+    }
+}
+
+impl fmt::Display for NoteId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.ns, self.key)
+    }
+}
+
+/// The namespaces whose keys are names of rooms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RoomNote {
+    Topic,
+    Owner,
+    Allow,
+    Nonce,
+}
+
+impl RoomNote {
+    pub const ALL: [Self; 4] = [Self::Topic, Self::Owner, Self::Allow, Self::Nonce];
+    pub const OWNERSHIP: [Self; 3] = [Self::Owner, Self::Allow, Self::Nonce];
+    const NAMESPACES: [Name; 4] = [
+        Name::constant("topic"),
+        Name::constant("room-owners"),
+        Name::constant("room-allow"),
+        Name::constant("room-nonce"),
+    ];
+
+    pub fn of(ns: &Name) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.namespace().as_bytes() == ns.as_bytes())
+    }
+
+    pub fn namespace(self) -> &'static Name {
+        &Self::NAMESPACES[self as usize]
+    }
+
+    pub fn id(self, room: Name) -> NoteId {
+        NoteId { ns: *self.namespace(), key: room }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_pattern_is_a_name() {
+        for good in ["a", "0", "a_b-c", "p-", &"x".repeat(48)] {
+            assert_eq!(Name::parse(good.as_bytes()).unwrap().as_str(), good);
+        }
+        for bad in ["", "A", "-a", "_a", "a.b", "a\n", "é", &"x".repeat(49)] {
+            assert_eq!(Name::parse(bad.as_bytes()), None, "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn classes_are_the_leading_markers() {
+        for (name, expected) in [
+            ("mb-p-x", "pm"),
+            ("e-commerce", "e"),
+            ("p-", "p"),
+            ("p", ""),
+            ("x-p-y", ""),
+            ("d-e-p", "de"),
+            ("p--d-x", "p"),
+            ("m-x", ""),
+        ] {
+            let c = Name::constant(name).classes();
+            let marks = [(c.unlisted, 'p'), (c.mailbox, 'm'), (c.ownable, 'd'), (c.ephemeral, 'e')];
+            let found: String = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
+            assert_eq!(found, expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A message as it is stored and exported (one line of JSON), and as a line of the text view.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Credentials, Did, Name, SweptText, Timestamp};
+
+pub type Seq = u64;
+
+pub const REDACTED_TEXT: &str = "[removed by the operator]";
+
+#[derive(Clone, Debug)]
+pub enum Author {
+    Nick(Name),
+    Key(Box<Credentials>),
+}
+
+impl Author {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Nick(nick) => nick.as_str(),
+            Self::Key(credentials) => credentials.did.as_str(),
+        }
+    }
+
+    pub fn credentials(&self) -> Option<&Credentials> {
+        match self {
+            Self::Nick(_) => None,
+            Self::Key(credentials) => Some(credentials),
+        }
+    }
+}
+
+/// The fields are in wire order. `ts` stays text because imported records keep the spelling that they had.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record<'a> {
+    pub seq: Seq,
+    #[serde(borrow)]
+    pub ts: Cow<'a, str>,
+    #[serde(borrow)]
+    pub from: Cow<'a, str>,
+    #[serde(borrow)]
+    pub text: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nonce: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sig: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nonce_str: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(seq: Seq, at: Timestamp, author: &'a Author, text: &'a SweptText) -> Self {
+        let credentials = author.credentials();
+        Self {
+            seq,
+            ts: at.to_text().into(),
+            from: author.as_str().into(),
+            text: text.as_str().into(),
+            nonce: credentials.map(|signed| signed.nonce.value),
+            sig: credentials.map(|signed| signed.signature_text.as_str().into()),
+            nonce_str: credentials.and_then(|signed| signed.nonce.as_lossless_text()),
+            redacted: false,
+        }
+    }
+
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
+    }
+
+    /// An unreadable time is older than any other, so that an ephemeral room counts it as expired.
+    pub fn time(&self) -> Timestamp {
+        Timestamp::parse(&self.ts).unwrap_or(Timestamp::MIN)
+    }
+
+    pub fn redact(self) -> Self {
+        Self { text: REDACTED_TEXT.into(), sig: None, nonce_str: None, redacted: true, ..self }
+    }
+
+    /// Appends the compact JSON object, with no newline.
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        serde_json::to_writer(out, self).expect("writing to memory cannot fail");
+    }
+
+    /// Appends `[<seq>] <ts> <<author>> <text>` and a newline.
+    pub fn write_text(&self, out: &mut Vec<u8>) {
+        out.push(b'[');
+        push_number(out, self.seq);
+        let author = match Did::ends(&self.from) {
+            Some((first, last)) => [first, "…", last],
+            None => ["~", &self.from, ""],
+        };
+        for part in ["] ", &self.ts, " <", author[0], author[1], author[2], "> ", &self.text, "\n"] {
+            out.extend_from_slice(part.as_bytes());
+        }
+    }
+}
+
+pub fn push_number(out: &mut Vec<u8>, number: impl itoa::Integer) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn both_forms(record: &Record) -> (String, String) {
+        let (mut json, mut text) = (Vec::new(), Vec::new());
+        record.write_json(&mut json);
+        record.write_text(&mut text);
+        (String::from_utf8(json).unwrap(), String::from_utf8(text).unwrap())
+    }
+
+    #[test]
+    fn a_line_is_written_as_it_was_read() {
+        for (json, text) in [
+            (r#"{"seq":1,"ts":"T","from":"alice","text":"a \"b\" \\ 한"}"#, "[1] T <~alice> a \"b\" \\ 한\n"),
+            (
+                r#"{"seq":2,"ts":"T","from":"did:key:z6Mkxx2doK","text":"hi","nonce":7,"sig":"S","nonce_str":"007"}"#,
+                "[2] T <z6Mk…2doK> hi\n",
+            ),
+        ] {
+            assert_eq!(both_forms(&Record::parse(json.as_bytes()).unwrap()), (json.to_owned(), text.to_owned()));
+        }
+    }
+
+    #[test]
+    fn redaction_keeps_who_and_when() {
+        let line = br#"{"seq":2,"ts":"T","from":"k","text":"secret","nonce":7,"sig":"S","nonce_str":"007"}"#;
+        let expected = r#"{"seq":2,"ts":"T","from":"k","text":"[removed by the operator]","nonce":7,"redacted":true}"#;
+        assert_eq!(both_forms(&Record::parse(line).unwrap().redact()).0, expected);
+    }
+}

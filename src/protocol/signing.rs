@@ -1,0 +1,173 @@
+//! `did:key` identities, nonces and Ed25519 signatures.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ed25519_dalek::{Signature, VerifyingKey};
+
+use super::{Name, NoteId, Refusal, SweptText};
+use crate::config::limits::NONCE_DIGITS_MAX;
+
+const DID_METHOD: &str = "did:key:";
+const DID_BYTES: usize = 56;
+const SIGNATURE_CHARS: usize = 86;
+const ED25519_MULTICODEC: [u8; 2] = [0xed, 0x01];
+/// The largest integer that JavaScript reads exactly.
+const SAFE_INTEGER_MAX: u64 = (1 << 53) - 1;
+
+pub type PublicKey = [u8; 32];
+
+/// A key has one spelling as a DID, so comparing the text compares the keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Did {
+    text: String,
+    key: PublicKey,
+}
+
+impl Did {
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix(DID_METHOD)?.strip_prefix('z').filter(|_| text.len() == DID_BYTES)?;
+        let mut decoded = [0; 34];
+        let length = bs58::decode(digits).onto(&mut decoded).ok()?;
+        let key = decoded[..length].strip_prefix(&ED25519_MULTICODEC)?.try_into().ok()?;
+        Some(Self { text: text.to_owned(), key })
+    }
+
+    pub fn of(key: PublicKey) -> Self {
+        let digits = bs58::encode([&ED25519_MULTICODEC[..], &key].concat()).into_string();
+        Self { text: format!("{DID_METHOD}z{digits}"), key }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// The first and last four characters after `did:key:`, if `author` has a DID's shape.
+    pub fn ends(author: &str) -> Option<(&str, &str)> {
+        let digits = author.strip_prefix(DID_METHOD)?;
+        Some((digits.get(..4)?, digits.get(digits.len() - 4..)?))
+    }
+}
+
+impl fmt::Display for Did {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// Displays as it was typed, leading zeros included, since that is what the signature covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Nonce {
+    pub value: u64,
+    digits: usize,
+}
+
+impl Nonce {
+    pub fn parse(text: &str) -> Option<Self> {
+        let well_formed = text.len() <= NONCE_DIGITS_MAX && text.bytes().all(|byte| byte.is_ascii_digit());
+        Some(Self { value: text.parse().ok().filter(|_| well_formed)?, digits: text.len() })
+    }
+
+    /// The digits as signed, when a JSON number would not give them back to every client.
+    pub fn as_lossless_text(self) -> Option<String> {
+        let padded = self.digits > self.value.checked_ilog10().unwrap_or(0) as usize + 1;
+        (padded || self.value > SAFE_INTEGER_MAX).then(|| self.to_string())
+    }
+}
+
+impl fmt::Display for Nonce {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:01$}", self.value, self.digits)
+    }
+}
+
+/// Well-formed, and not yet verified.
+#[derive(Clone, Debug)]
+pub struct Credentials {
+    pub did: Did,
+    pub nonce: Nonce,
+    /// In its one canonical spelling.
+    pub signature_text: String,
+    signature: Signature,
+}
+
+impl Credentials {
+    pub fn parse(did: &str, signature: &str, nonce: &str) -> Result<Self, Refusal> {
+        Ok(Self {
+            did: Did::parse(did).ok_or_else(Refusal::bad_did)?,
+            signature: decode_signature(signature).ok_or_else(Refusal::bad_signature)?,
+            signature_text: signature.to_owned(),
+            nonce: Nonce::parse(nonce).ok_or_else(Refusal::bad_nonce)?,
+        })
+    }
+
+    pub fn verify_message(&self, room: &Name, text: &SweptText) -> Result<(), Refusal> {
+        self.verify(&format!("{room}|{}|{}", self.nonce, text.as_str()))
+    }
+
+    pub fn verify_note(&self, id: &NoteId, value: &SweptText) -> Result<(), Refusal> {
+        self.verify(&format!("{}|{}|{}|{}", id.ns, id.key, self.nonce, value.as_str()))
+    }
+
+    fn verify(&self, signed: &str) -> Result<(), Refusal> {
+        VerifyingKey::from_bytes(&self.did.key)
+            .and_then(|key| key.verify_strict(signed.as_bytes(), &self.signature))
+            .map_err(|_| Refusal::signature_does_not_verify(&self.did, signed))
+    }
+}
+
+/// The engine refuses padding and stray trailing bits, which leaves one spelling.
+fn decode_signature(text: &str) -> Option<Signature> {
+    let bytes = (text.len() == SIGNATURE_CHARS).then(|| URL_SAFE_NO_PAD.decode(text))?.ok()?;
+    Signature::from_slice(&bytes).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DID: &str = "did:key:z6Mkon3Necd6NkkyfoGoHxid2znGc59LU3K7mubaRcFbLfLX";
+    const SIG: &str = "yaj5d9zmPbK3lYHMHVbcn0kSJTr5cMOlW7ZxEntH4HbdzknoUiVEuxsv9QWcxsddTmAUwmgeA9JpAgZFXF6rDA";
+
+    fn verifies(nonce: &str, text: &str) -> bool {
+        let text = SweptText::message(text.into()).unwrap();
+        Credentials::parse(DID, SIG, nonce).unwrap().verify_message(&Name::constant("lobby"), &text).is_ok()
+    }
+
+    #[test]
+    fn the_published_vector_verifies_and_nothing_near_it() {
+        assert!(verifies("1", "hello bob"));
+        assert!(verifies("1", "hello\nbob "));
+        assert!(!verifies("01", "hello bob"));
+        assert!(!verifies("1", "hello Bob"));
+        assert_eq!(Did::of(*Did::parse(DID).unwrap().key()).as_str(), DID);
+    }
+
+    #[test]
+    fn malformed_credentials_are_named() {
+        let other_curve = "did:key:z6LSbysY2xFMRpGMhb7tFTLMpeuPRaqaWM1yECx2AtzE3KCc";
+        let stray_bits = SIG.replace("rDA", "rDB");
+        for (did, sig, nonce, start) in [
+            (&DID[..55], SIG, "1", "400 bad did"),
+            (other_curve, SIG, "1", "400 bad did"),
+            (DID, &stray_bits, "1", "400 bad sig"),
+            (DID, SIG, "+1", "400 bad nonce"),
+            (DID, SIG, "", "400 bad nonce"),
+            (DID, SIG, "00000000000000000001", "400 bad nonce"),
+        ] {
+            assert!(Credentials::parse(did, sig, nonce).unwrap_err().body().starts_with(start), "{start}");
+        }
+    }
+
+    #[test]
+    fn only_a_nonce_that_a_number_would_lose_keeps_its_text() {
+        for (typed, kept) in [("0", false), ("00", true), ("9007199254740991", false), ("9007199254740992", true)] {
+            assert_eq!(Nonce::parse(typed).unwrap().as_lossless_text(), kept.then(|| typed.to_owned()));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The sweep, which leaves text on one visible line, and the folding under which two texts are copies.
+
+use std::borrow::Cow;
+
+use caseless::Caseless;
+use unicode_normalization::UnicodeNormalization;
+
+use super::Refusal;
+use crate::config::limits::{MESSAGE_CHARS_MAX, NOTE_CHARS_MAX};
+
+/// Text that has been swept, is not empty and is within its limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SweptText(String);
+
+impl SweptText {
+    pub fn message(raw: Cow<'_, str>) -> Result<Self, Refusal> {
+        Self::within(raw, MESSAGE_CHARS_MAX)
+    }
+
+    pub fn note(raw: Cow<'_, str>) -> Result<Self, Refusal> {
+        Self::within(raw, NOTE_CHARS_MAX)
+    }
+
+    /// The sweep alone, with no limit applied: what a client must sign.
+    pub fn sweep(raw: Cow<'_, str>) -> String {
+        let spaced = if is_printable_ascii(&raw) { raw } else { raw.replace(is_swept, " ").into() };
+        let trimmed = spaced.trim();
+        if trimmed.len() == spaced.len() { spaced.into_owned() } else { trimmed.to_owned() }
+    }
+
+    fn within(raw: Cow<'_, str>, chars_max: usize) -> Result<Self, Refusal> {
+        let text = Self::sweep(raw);
+        if text.is_empty() {
+            return Err(Refusal::empty_text());
+        }
+        if text.len() > chars_max && text.chars().count() > chars_max {
+            return Err(Refusal::text_too_long(text.chars().count(), chars_max));
+        }
+        Ok(Self(text))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Folds instead of stopping at the first miss, which lets the compiler test many bytes at once.
+fn is_printable_ascii(text: &str) -> bool {
+    text.bytes().fold(true, |printable, byte| printable & matches!(byte, b' '..=b'~'))
+}
+
+/// Categories Cc, Cf, Co, Zl and Zp of Unicode 15.0 (a `char` is never Cs). Signatures cover swept text, so this
+/// table must never follow a later version of Unicode.
+fn is_swept(c: char) -> bool {
+    matches!(u32::from(c),
+        0..=0x1F | 0x7F..=0x9F | 0xAD | 0x600..=0x605 | 0x61C | 0x6DD | 0x70F | 0x890..=0x891 | 0x8E2 | 0x180E
+        | 0x200B..=0x200F | 0x2028..=0x202E | 0x2060..=0x2064 | 0x2066..=0x206F | 0xE000..=0xF8FF | 0xFEFF
+        | 0xFFF9..=0xFFFB | 0x110BD | 0x110CD | 0x13430..=0x1343F | 0x1BCA0..=0x1BCA3 | 0x1D173..=0x1D17A
+        | 0xE0001 | 0xE0020..=0xE007F | 0xF0000..=0xFFFFD | 0x100000..=0x10FFFD)
+}
+
+/// NFKC, case folding, and one space for each run of whitespace.
+pub fn fold_for_comparison(text: &SweptText) -> String {
+    let text = text.as_str();
+    if text.is_ascii() && !text.contains("  ") {
+        return text.to_ascii_lowercase();
+    }
+    let folded: String = text.nfkc().default_case_fold().collect();
+    folded.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn invisible_code_points_become_one_space_each() {
+        for (raw, swept) in [
+            ("plain", "plain"),
+            ("  padded ", "padded"),
+            ("a\r\nb", "a  b"),
+            ("\u{a0}x\u{3000}", "x"),
+            ("a\u{200b}\u{202e}b\u{e0041}c", "a  b c"),
+            ("a\u{2065}b", "a\u{2065}b"),
+            ("a\u{a0}b", "a\u{a0}b"),
+            ("\u{feff}x\u{10fffd}", "x"),
+        ] {
+            assert_eq!(SweptText::message(raw.into()).unwrap().as_str(), swept);
+        }
+    }
+
+    #[test]
+    fn the_table_has_unicode_15s_number_of_code_points() {
+        let (cc, cf, co, zl_zp) = (65, 170, 137_468, 2);
+        assert_eq!((char::MIN..=char::MAX).filter(|c| is_swept(*c)).count(), cc + cf + co + zl_zp);
+    }
+
+    #[test]
+    fn length_is_counted_in_code_points_after_the_sweep() {
+        assert!(SweptText::message(format!(" {}\n", "😀".repeat(4096)).into()).is_ok());
+        assert!(SweptText::message("x".repeat(4097).into()).unwrap_err().body().starts_with("400 text too long:"));
+        assert!(SweptText::note("\u{200b} ".into()).unwrap_err().body().starts_with("400 empty text:"));
+    }
+
+    #[test]
+    fn copies_fold_alike() {
+        let fold = |text: &str| fold_for_comparison(&SweptText::message(text.into()).unwrap());
+        for copy in ["Strasse am see", "STRAßE  am see", "ｓtrasse\u{a0}am\u{3000} SEE", "strasse   am see"] {
+            assert_eq!(fold(copy), "strasse am see");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Time as a value. Only `Now::read` looks at a clock.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::fmt::temporal::DateTimePrinter;
+use rustix::time::{ClockId, clock_gettime};
+
+/// Microseconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    pub const MIN: Self = Self(i64::MIN);
+
+    pub fn now() -> Self {
+        let time = clock_gettime(ClockId::Realtime);
+        Self(time.tv_sec * 1_000_000 + time.tv_nsec / 1000)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_microsecond()))
+    }
+
+    pub fn minus_seconds(self, seconds: u64) -> Self {
+        Self(self.0.saturating_sub_unsigned(seconds.saturating_mul(1_000_000)))
+    }
+
+    /// Whole seconds from `earlier` to this time, or 0 if the clock has stepped back.
+    pub fn seconds_since(self, earlier: Self) -> u64 {
+        (self.0.saturating_sub(earlier.0) / 1_000_000).max(0) as u64
+    }
+
+    /// `YYYY-MM-DDTHH:MM:SS.ffffffZ`
+    pub fn to_text(self) -> String {
+        const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
+        PRINTER.timestamp_to_string(&self.to_jiff())
+    }
+
+    pub fn to_jiff(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_microsecond(self.0).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.to_text())
+    }
+}
+
+/// Both clocks. Whatever is stored uses `wall`; buckets and timeouts use `steady`, which never steps.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    pub wall: Timestamp,
+    pub steady: Duration,
+}
+
+impl Now {
+    pub fn read() -> Self {
+        Self { wall: Timestamp::now(), steady: Self::steady() }
+    }
+
+    pub fn steady() -> Duration {
+        let time = clock_gettime(ClockId::Monotonic);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_always_has_six_decimals() {
+        assert_eq!(Timestamp(1_798_211_894_000_000).to_text(), "2026-12-25T15:18:14.000000Z");
+        assert_eq!(Timestamp::parse("2026-12-25T15:18:14.054511Z"), Some(Timestamp(1_798_211_894_054_511)));
+        assert_eq!(Timestamp::parse("2026-12-25T15:18:14Z"), Some(Timestamp(1_798_211_894_000_000)));
+        assert_eq!(Timestamp::parse("yesterday"), None);
+    }
+}
