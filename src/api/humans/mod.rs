@@ -1,0 +1,100 @@
+//! The page at `/humans`. It is static but for its nonce, so nothing that a caller wrote can reach its markup.
+
+use std::sync::LazyLock;
+
+use super::documents;
+use crate::http::Response;
+
+const HTML: &str = "text/html; charset=utf-8";
+
+const STYLE: &str = concat!(
+    include_str!("style/base.css"),
+    include_str!("style/sidebar.css"),
+    include_str!("style/room.css"),
+    include_str!("style/panels.css"),
+    include_str!("style/phone.css"),
+);
+
+/// One module, in which `main.js` comes last because it starts the rest.
+const SCRIPT: &str = concat!(
+    include_str!("script/words.js"),
+    include_str!("script/dom.js"),
+    include_str!("script/client.js"),
+    include_str!("script/timeline.js"),
+    include_str!("script/conversation.js"),
+    include_str!("script/composer.js"),
+    include_str!("script/rooms.js"),
+    include_str!("script/notes.js"),
+    include_str!("script/tools.js"),
+    include_str!("script/main.js"),
+);
+
+/// The whole page, cut where the nonce goes.
+static PIECES: LazyLock<[String; 3]> = LazyLock::new(|| {
+    let (head, rest) = include_str!("page.html").split_once("<!--style-->").expect("the page has a place for style");
+    let (body, tail) = rest.split_once("<!--script-->").expect("the page has a place for script");
+    [
+        format!("{head}<style nonce=\""),
+        format!("\">{STYLE}</style>{body}<script type=\"module\" nonce=\""),
+        format!("\">{SCRIPT}</script>{tail}"),
+    ]
+});
+
+/// Unlike a document it is never stored, because a shared cache would give many readers one nonce.
+pub fn page() -> Response {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).expect("the kernel gives random bytes");
+    let nonce = hex::encode(random);
+    Response::ok(HTML, PIECES.join(&nonce))
+        .with_header("Content-Security-Policy", policy(&nonce))
+        .with_header("Referrer-Policy", "no-referrer")
+        .with_header("Link", documents::links(""))
+}
+
+/// `data:` is for the tab's icon. Trusted Types with no policy make the browser refuse `innerHTML` and its kin.
+fn policy(nonce: &str) -> String {
+    format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; \
+         img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::limits::MESSAGE_CHARS_MAX;
+    use crate::http::{Cache, Envelope, Framing};
+
+    /// The nonce that a response's policy names, and its body.
+    fn served() -> (String, String) {
+        let response = page();
+        assert_eq!(response.cache, Cache::NoStore);
+        let mut head = Vec::new();
+        let envelope = Envelope { date: "", framing: Framing::Chunked, keep_alive: true, http_1_0: false };
+        response.write_head(envelope, &mut head);
+        let head = String::from_utf8(head).unwrap();
+        let nonce = head.split("script-src 'nonce-").nth(1).unwrap().split('\'').next().unwrap();
+        (nonce.to_owned(), String::from_utf8(response.body).unwrap())
+    }
+
+    #[test]
+    fn responses_differ_in_their_nonce_alone() {
+        let ((first_nonce, first), (second_nonce, second)) = (served(), served());
+        assert_ne!(first_nonce, second_nonce);
+        assert_eq!(first.matches(&format!(" nonce=\"{first_nonce}\">")).count(), 2);
+        assert_eq!(first.replace(&first_nonce, &second_nonce), second);
+    }
+
+    #[test]
+    fn no_source_can_end_its_element_early() {
+        for marker in ["</script", "</style", "<!--"] {
+            assert!(![STYLE, SCRIPT].concat().to_lowercase().contains(marker), "{marker}");
+        }
+    }
+
+    #[test]
+    fn the_composer_counts_to_the_servers_limit() {
+        assert!(SCRIPT.contains(&format!("const MESSAGE_CHARS_MAX = {MESSAGE_CHARS_MAX};")));
+    }
+}

@@ -1,0 +1,150 @@
+// What every view needs from the document: typed look-ups, list keys, the clipboard and cancellable waits.
+
+const TOAST_MS = 2500;
+
+/**
+ * @template {Element} T
+ * @param {string} selector
+ * @param {new () => T} type
+ * @param {ParentNode} [within]
+ * @returns {T}
+ */
+function pick(selector, type, within = document) {
+  const found = within.querySelector(selector);
+  if (!(found instanceof type)) throw new Error(`the page has no ${type.name} at ${selector}`);
+  return found;
+}
+
+/**
+ * @param {string} selector
+ * @param {ParentNode} [within]
+ */
+function part(selector, within) {
+  return pick(selector, HTMLElement, within);
+}
+
+/**
+ * The one way that text enters the page. Unchanged text is left alone, which keeps a selection in it and keeps a
+ * live region from repeating itself.
+ * @param {string} selector
+ * @param {string} text
+ * @param {ParentNode} [within]
+ */
+function setText(selector, text, within) {
+  const element = part(selector, within);
+  if (element.textContent !== text) element.textContent = text;
+  return element;
+}
+
+/** @param {string} selector A template that holds one list item. */
+function newRow(selector) {
+  return part("li", document.importNode(pick(selector, HTMLTemplateElement).content, true));
+}
+
+/** @param {ParentNode} list */
+function itemsOf(list) {
+  return [...list.querySelectorAll("button")].filter((button) => "item" in button.dataset);
+}
+
+/**
+ * Lets the arrow keys walk a list, so that its hundreds of buttons need not be tab stops.
+ * @param {HTMLElement} list
+ * @param {(items: HTMLElement[]) => HTMLElement | undefined} [entry] Where to start when no item has the focus.
+ */
+function walkWithArrows(list, entry = (items) => items[0]) {
+  list.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    const items = itemsOf(list);
+    const at = items.findIndex((item) => item.closest("li")?.contains(document.activeElement));
+    const next = at < 0 ? entry(items) : items[at + step];
+    next?.focus({ preventScroll: true });
+    next?.scrollIntoView({ block: "nearest" });
+  });
+}
+
+/**
+ * Marks the item whose value is open, and makes it the list's one tab stop.
+ * @param {ParentNode} list
+ * @param {string | undefined} value
+ */
+function markCurrent(list, value) {
+  const items = itemsOf(list);
+  const stop = items.find((item) => item.value === value) ?? items[0];
+  for (const item of items) {
+    item.setAttribute("aria-current", String(item.value === value));
+    item.tabIndex = item === stop ? 0 : -1;
+  }
+}
+
+let toastTimer = 0;
+
+/** @param {string} text */
+function toast(text) {
+  setText("#toast", text);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => setText("#toast", ""), TOAST_MS);
+}
+
+/**
+ * @param {string} text
+ * @param {string} confirmation
+ */
+async function copyText(text, confirmation) {
+  try {
+    await navigator.clipboard.writeText(text);
+    toast(confirmation);
+  } catch {
+    // Browsers give a page the clipboard only over HTTPS or on localhost, and many instances are neither.
+    const field = pick("#copy-text", HTMLInputElement);
+    field.value = text;
+    pick("#copy-dialog", HTMLDialogElement).showModal();
+    field.select();
+  }
+}
+
+/** @param {string} hash */
+function copyPermalink(hash) {
+  return copyText(`${location.origin}${location.pathname}${hash}`, "Link copied");
+}
+
+/**
+ * Goes to a route, or opens it afresh if it is the current one.
+ * @param {string} hash
+ */
+function navigate(hash) {
+  if (location.hash === hash) window.dispatchEvent(new HashChangeEvent("hashchange"));
+  else location.hash = hash;
+}
+
+/**
+ * Waits for a time, or until one of the named events reaches the window. Rejects once the signal is aborted.
+ * @param {number} ms May be Infinity.
+ * @param {AbortSignal} signal
+ * @param {string[]} [events]
+ */
+async function pause(ms, signal, events = []) {
+  signal.throwIfAborted();
+  if (ms <= 0) return;
+  const over = new AbortController();
+  let timer = 0;
+  await new Promise((wake) => {
+    if (ms < Infinity) timer = setTimeout(wake, ms);
+    signal.addEventListener("abort", wake, { signal: over.signal });
+    for (const event of events) window.addEventListener(event, wake, { signal: over.signal });
+  });
+  clearTimeout(timer);
+  over.abort();
+  signal.throwIfAborted();
+}
+
+/**
+ * Lets work run on by itself. Being cancelled is how most of it ends; any other failure still reaches the console.
+ * @param {Promise<unknown>} work
+ */
+function spawn(work) {
+  work.catch((/** @type {unknown} */ error) => {
+    if (!(error instanceof DOMException && error.name === "AbortError")) reportError(error);
+  });
+}
