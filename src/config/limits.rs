@@ -60,6 +60,8 @@ pub const STREAM_CHUNK_BYTES: usize = 64 * KIB;
 // Storage.
 /// Journal space that a core keeps reserved ahead of its writes.
 pub const JOURNAL_RESERVE_BYTES: u64 = 4 * MIB as u64;
+/// What it keeps instead while the disk is full, for the deletions that make space.
+pub const JOURNAL_SPARE_BYTES: u64 = 256 * KIB as u64;
 pub const JOURNAL_SEGMENT_BYTES: u64 = 32 * MIB as u64;
 /// Journal bytes, all cores together, at which a checkpoint starts early.
 pub const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
@@ -67,7 +69,8 @@ pub const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
 pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 64 * MIB as u64;
 /// Rings are trimmed by the checkpoint, so this is under the five seconds that trimming may lag.
 pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
-/// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space.
-pub const BALLAST_BYTES: u64 = 32 * MIB as u64;
+/// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space. A small volume
+/// gives a sixteenth of its size.
+pub const BALLAST_BYTES_MAX: u64 = 128 * MIB as u64;
 /// Rooms, notes or cache entries that one step of maintenance may touch on a core.
 pub const MAINTENANCE_STEP_ITEMS: usize = 256;

@@ -163,6 +163,10 @@ impl Settings {
         (self.max_total_room_bytes / self.max_rooms).min(self.room_ring_bytes)
     }
 
+    pub fn allows_origin(&self, origin: &[u8]) -> bool {
+        self.cors_origins.iter().any(|allowed| allowed == "*" || allowed.as_bytes().eq_ignore_ascii_case(origin))
+    }
+
     /// `CHAT_MAX_WAIT` as the documents publish it: a whole number where it is one.
     pub fn max_wait_seconds(&self) -> Value {
         seconds_value(self.max_wait)

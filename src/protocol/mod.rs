@@ -1,5 +1,6 @@
 //! The protocol's vocabulary. Each type is checked when it is made, so that nothing deeper checks again.
 
+mod line;
 mod name;
 mod record;
 pub mod refusal;
@@ -8,6 +9,7 @@ mod sweep;
 mod time;
 mod write_id;
 
+pub use line::{Direction, Line, Selection};
 pub use name::{Classes, Name, NoteId, RoomNote};
 pub use record::{Author, REDACTED_TEXT, Record, Seq, push_number};
 pub use refusal::Refusal;

@@ -110,6 +110,13 @@ impl serde::Serialize for Name {
     }
 }
 
+impl<'de> serde::Deserialize<'de> for Name {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = <&str>::deserialize(deserializer)?;
+        Self::parse(text.as_bytes()).ok_or_else(|| serde::de::Error::custom("not a name"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Classes {
     pub unlisted: bool,
@@ -118,7 +125,7 @@ pub struct Classes {
     pub ephemeral: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct NoteId {
     pub ns: Name,
     pub key: Name,
@@ -158,6 +165,10 @@ impl RoomNote {
 
     pub fn of(ns: &Name) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.namespace().as_bytes() == ns.as_bytes())
+    }
+
+    pub fn is_ownership(ns: &Name) -> bool {
+        Self::of(ns).is_some_and(|kind| kind != Self::Topic)
     }
 
     pub fn namespace(self) -> &'static Name {

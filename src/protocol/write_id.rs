@@ -6,7 +6,7 @@ use super::{Author, Refusal, SweptText};
 use crate::config::limits::WRITE_ID_BYTES_MAX;
 
 /// A digest of a write's author, id and text. It is stored, so it cannot be keyed at start like other hashes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct WriteId(pub [u8; 16]);
 
 impl WriteId {

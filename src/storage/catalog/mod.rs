@@ -1,0 +1,148 @@
+//! The SQLite database: what is known of each room, and every note. Its commit is a checkpoint's one commit point.
+
+mod ledger;
+mod notes;
+mod rooms;
+
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use ledger::{Counters, Ledger, Tally};
+pub use notes::{StoredNote, note_checksum};
+pub use rooms::{LastNonce, Remembered, StoredRoom, StoredWriteId};
+
+use super::disk::Disk;
+use super::{Error, Result};
+use crate::protocol::{Name, Timestamp};
+
+const LOCK_WAIT: Duration = Duration::from_secs(30);
+
+pub struct Catalog {
+    connection: Connection,
+}
+
+impl Catalog {
+    pub fn open(disk: &dyn Disk) -> Result<Self> {
+        let connection = disk.open_catalog()?;
+        connection.busy_timeout(LOCK_WAIT)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        // Keeping the log's files spares a start on a full disk from creating them.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864;",
+        )?;
+        Ok(Self { connection })
+    }
+
+    /// A page cache big enough that one checkpoint seldom writes a page twice.
+    pub fn open_for_writing(disk: &dyn Disk) -> Result<Self> {
+        let catalog = Self::open(disk)?;
+        catalog.connection.execute_batch("PRAGMA cache_size = -32768")?;
+        Ok(catalog)
+    }
+
+    pub fn create_tables(&self) -> Result<()> {
+        self.connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        self.transaction(|| {
+            self.connection.execute_batch(include_str!("schema.sql"))?;
+            if self.state::<Ledger>(Ledger::NAME)?.is_none() { self.put_ledger(&Ledger::default()) } else { Ok(()) }
+        })
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// Commits if `work` succeeds, and rolls back otherwise.
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let transaction = self.connection.unchecked_transaction()?;
+        let value = work()?;
+        transaction.commit()?;
+        Ok(value)
+    }
+
+    pub fn ledger(&self) -> Result<Ledger> {
+        self.state(Ledger::NAME)?.ok_or_else(|| Error::Damage("the catalog: it has no ledger".into()))
+    }
+
+    pub fn put_ledger(&self, ledger: &Ledger) -> Result<()> {
+        self.put_state(Ledger::NAME, ledger)
+    }
+
+    pub fn state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let json: Option<String> = self.row("SELECT value FROM state WHERE name = ?", [name], |row| row.get(0))?;
+        let parsed = json.map(|json| serde_json::from_str(&json)).transpose();
+        parsed.map_err(|_| Error::Damage(format!("the catalog: its {name} is unreadable")))
+    }
+
+    pub fn put_state(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string(value).expect("state has string keys");
+        self.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, json)).map(drop)
+    }
+
+    /// Rewrites the database from its live rows, and empties its log. `secure_delete` is not enough: a cell that
+    /// moved when its page was rebalanced can leave a copy behind.
+    pub fn erase_deleted_rows(&self) -> Result<()> {
+        self.connection.execute_batch("VACUUM")?;
+        self.empty_log()
+    }
+
+    /// Moves the write-ahead log into the database file, and cuts it to nothing.
+    pub fn empty_log(&self) -> Result<()> {
+        match self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+            false => Ok(()),
+            true => Err(std::io::Error::other("another process is reading the catalog").into()),
+        }
+    }
+
+    fn execute(&self, sql: &str, parameters: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(parameters, read).optional()?)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+}
+
+impl ToSql for Name {
+    fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
+        self.as_str().to_sql(parameter)
+    }
+}
+
+impl FromSql for Name {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Self::parse(value.as_bytes()?).ok_or(FromSqlError::InvalidType)
+    }
+}
+
+impl ToSql for Timestamp {
+    fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
+        self.0.to_sql(parameter)
+    }
+}
+
+impl FromSql for Timestamp {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self)
+    }
+}

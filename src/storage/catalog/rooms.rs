@@ -1,0 +1,157 @@
+//! The catalog's rows about rooms: live ones, remembered names, nonces and write ids.
+
+use rusqlite::Row;
+
+use super::Catalog;
+use crate::protocol::{Name, PublicKey, Seq, Timestamp, WriteId};
+use crate::storage::Result;
+use crate::storage::journal::Signer;
+use crate::storage::ring::Ring;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StoredRoom {
+    pub name: Name,
+    pub generation: u64,
+    /// The first seq of this generation.
+    pub born_seq: Seq,
+    pub written_at: Timestamp,
+    pub ring: Ring,
+}
+
+/// All zeros for a name that was never used, or is forgotten.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Remembered {
+    pub generation: u64,
+    pub last_seq: Seq,
+}
+
+/// A key's latest message in a room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LastNonce {
+    pub nonce: u64,
+    pub seq: Seq,
+    pub text_checksum: u32,
+}
+
+impl LastNonce {
+    pub fn of(signer: &Signer, seq: Seq) -> Self {
+        Self { nonce: signer.nonce, seq, text_checksum: signer.text_checksum }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StoredWriteId {
+    pub id: WriteId,
+    pub seq: Seq,
+    pub at: Timestamp,
+}
+
+fn read_room(row: &Row<'_>) -> rusqlite::Result<StoredRoom> {
+    let (name, generation, born_seq, written_at, file, bytes, checksum, first_seq, last_seq) = row.try_into()?;
+    Ok(StoredRoom { name, generation, born_seq, written_at, ring: Ring { file, bytes, checksum, first_seq, last_seq } })
+}
+
+fn read_nonce(row: &Row<'_>) -> rusqlite::Result<(PublicKey, LastNonce)> {
+    let (key, nonce, seq, text_checksum): (_, i64, _, _) = row.try_into()?;
+    Ok((key, LastNonce { nonce: nonce.cast_unsigned(), seq, text_checksum }))
+}
+
+impl Catalog {
+    /// In name order.
+    pub fn rooms(&self) -> Result<Vec<StoredRoom>> {
+        self.rows("SELECT * FROM rooms", [], read_room)
+    }
+
+    pub fn room(&self, name: &Name) -> Result<Option<StoredRoom>> {
+        self.row("SELECT * FROM rooms WHERE name = ?", [name], read_room)
+    }
+
+    pub fn put_room(&self, room: &StoredRoom) -> Result<()> {
+        let Ring { file, bytes, checksum, first_seq, last_seq } = room.ring;
+        let row =
+            (room.name, room.generation, room.born_seq, room.written_at, file, bytes, checksum, first_seq, last_seq);
+        self.execute("INSERT OR REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    pub fn delete_room(&self, name: &Name) -> Result<()> {
+        self.execute("DELETE FROM rooms WHERE name = ?", [name])?;
+        self.delete_guards_before(name, i64::MAX as Seq)
+    }
+
+    /// Drops the nonces and write ids of records that have left the ring.
+    pub fn delete_guards_before(&self, room: &Name, seq: Seq) -> Result<()> {
+        self.execute("DELETE FROM nonces WHERE room = ? AND seq < ?", (room, seq))?;
+        self.delete_write_ids_before(room, seq)
+    }
+
+    pub fn remembered(&self, name: &Name) -> Result<Option<Remembered>> {
+        self.row("SELECT generation, last_seq FROM remembered WHERE name = ?", [name], |row| {
+            Ok(Remembered { generation: row.get(0)?, last_seq: row.get(1)? })
+        })
+    }
+
+    /// Returns whether the name is new to the table, which the ledger counts.
+    pub fn remember(&self, name: &Name, remembered: Remembered, at: Timestamp) -> Result<bool> {
+        let replaced = self.unremember(name)?;
+        let row = (name, remembered.generation, remembered.last_seq, at);
+        self.execute("INSERT INTO remembered VALUES (?, ?, ?, ?)", row)?;
+        Ok(!replaced)
+    }
+
+    /// For a name that is live again. Returns whether it was in the table.
+    pub fn unremember(&self, name: &Name) -> Result<bool> {
+        Ok(self.execute("DELETE FROM remembered WHERE name = ?", [name])? > 0)
+    }
+
+    /// Up to `count_max` names to forget: the `excess` oldest, and any reaped before `cutoff`.
+    pub fn names_to_forget(&self, excess: u64, cutoff: Timestamp, count_max: usize) -> Result<Vec<Name>> {
+        let sql = "SELECT name, reaped_at FROM remembered ORDER BY reaped_at LIMIT ?";
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let (mut oldest, mut names) = (statement.query([count_max])?, Vec::new());
+        while let Some(row) = oldest.next()? {
+            if names.len() as u64 >= excess && row.get::<_, Timestamp>(1)? >= cutoff {
+                break;
+            }
+            names.push(row.get(0)?);
+        }
+        Ok(names)
+    }
+
+    pub fn forget(&self, name: &Name) -> Result<()> {
+        self.unremember(name)?;
+        self.execute("DELETE FROM retired_counters WHERE room = ?", [name]).map(drop)
+    }
+
+    /// One key's row, or every row of the room.
+    pub fn nonces(&self, room: &Name, key: Option<&PublicKey>) -> Result<Vec<(PublicKey, LastNonce)>> {
+        match key {
+            Some(key) => {
+                let sql = "SELECT key, nonce, seq, text_checksum FROM nonces WHERE room = ? AND key = ?";
+                self.rows(sql, (room, key), read_nonce)
+            }
+            None => self.rows("SELECT key, nonce, seq, text_checksum FROM nonces WHERE room = ?", [room], read_nonce),
+        }
+    }
+
+    pub fn put_nonce(&self, room: &Name, key: &PublicKey, last: &LastNonce) -> Result<()> {
+        let row = (room, key, last.nonce.cast_signed(), last.seq, last.text_checksum);
+        self.execute("INSERT OR REPLACE INTO nonces VALUES (?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    /// Oldest first.
+    pub fn write_ids(&self, room: &Name, since: Timestamp) -> Result<Vec<StoredWriteId>> {
+        let sql = "SELECT digest, seq, written_at FROM write_ids WHERE room = ? AND written_at >= ? ORDER BY seq";
+        self.rows(sql, (room, since), |row| {
+            Ok(StoredWriteId { id: WriteId(row.get(0)?), seq: row.get(1)?, at: row.get(2)? })
+        })
+    }
+
+    pub fn put_write_id(&self, room: &Name, stored: &StoredWriteId) -> Result<()> {
+        let row = (room, stored.seq, stored.at, stored.id.0);
+        self.execute("INSERT OR REPLACE INTO write_ids VALUES (?, ?, ?, ?)", row).map(drop)
+    }
+
+    pub fn delete_write_ids_before(&self, room: &Name, seq: Seq) -> Result<()> {
+        self.execute("DELETE FROM write_ids WHERE room = ? AND seq < ?", (room, seq)).map(drop)
+    }
+}

@@ -1,0 +1,50 @@
+//! The file system as storage needs it, behind a trait so that tests can give it a faulty twin.
+
+mod real;
+
+use std::io;
+use std::sync::Arc;
+
+pub use real::{Contents, DataDirectory, FORMAT_VERSION};
+
+pub const JOURNAL_DIRECTORY: &str = "journal";
+pub const ROOMS_DIRECTORY: &str = "rooms";
+pub const CATALOG_FILE: &str = "catalog.db";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    /// `O_APPEND`; creates the file if it is missing.
+    Append,
+    /// Creates the file if it is missing, and keeps what it holds.
+    Write,
+}
+
+/// Paths are relative to the data directory. A new or removed name is durable only once its directory is synced.
+pub trait Disk: Send + Sync {
+    fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>>;
+    fn list(&self, directory: &str) -> io::Result<Vec<String>>;
+    /// A file that is already gone is no error.
+    fn remove(&self, path: &str) -> io::Result<()>;
+    fn sync_directory(&self, directory: &str) -> io::Result<()>;
+    /// Syncs every file and directory of the volume.
+    fn sync_volume(&self) -> io::Result<()>;
+    fn open_catalog(&self) -> rusqlite::Result<rusqlite::Connection>;
+    /// Sets space aside, if that has not been done already.
+    fn hold_ballast(&self) -> io::Result<()>;
+    fn release_ballast(&self);
+}
+
+/// An open file stays readable after it is removed.
+pub trait File: Send + Sync + std::fmt::Debug {
+    fn size(&self) -> io::Result<u64>;
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn append(&self, bytes: &[u8]) -> io::Result<()>;
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Makes sure that the file can grow through this range, without changing its size.
+    fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// Makes the next read come from the device: after a failed sync, the page cache holds bytes that it does not.
+    fn drop_cached_pages(&self) -> io::Result<()>;
+}

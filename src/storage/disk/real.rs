@@ -1,0 +1,233 @@
+//! The data directory on the real file system: its layout, lock and format stamp.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use rusqlite::{Connection, OpenFlags};
+use rustix::fs::{Advice, FallocateFlags};
+
+use super::{CATALOG_FILE, Disk, File, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
+use crate::config::limits::BALLAST_BYTES_MAX;
+use crate::storage::catalog::Catalog;
+
+pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_FILE: &str = "FORMAT";
+const UNFINISHED_FILE: &str = "UNFINISHED";
+const BALLAST_FILE: &str = "ballast";
+
+/// What the caller expects to find in the directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// Our data, or nothing yet.
+    Any,
+    /// Our data.
+    Existing,
+    /// Nothing. The directory is marked unfinished, and opens again only after `mark_finished`.
+    New,
+}
+
+/// Holds the directory's lock for as long as it lives.
+#[derive(Debug)]
+pub struct DataDirectory {
+    root: PathBuf,
+    handle: fs::File,
+}
+
+impl DataDirectory {
+    pub fn open(root: &Path, contents: Contents) -> anyhow::Result<Self> {
+        Self::lock_and_check(root, contents).with_context(|| format!("data directory {}", root.display()))
+    }
+
+    /// For reading beside a running server, which has checked the directory and holds its lock.
+    pub fn beside_server(root: &Path) -> io::Result<Self> {
+        Ok(Self { root: root.to_owned(), handle: fs::File::open(root)? })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Makes everything written so far durable, and then lets the directory be opened.
+    pub fn mark_finished(&self) -> io::Result<()> {
+        self.sync_volume()?;
+        self.remove(UNFINISHED_FILE)?;
+        self.handle.sync_all()
+    }
+
+    pub fn free_bytes(&self) -> io::Result<u64> {
+        free_bytes(&self.handle)
+    }
+
+    fn lock_and_check(root: &Path, contents: Contents) -> anyhow::Result<Self> {
+        if contents != Contents::Existing {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+        }
+        let directory = Self::beside_server(root)?;
+        match directory.handle.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => bail!("in use by another technocore-chat; stop that one first"),
+            other => other?,
+        }
+        ensure!(
+            !root.join(UNFINISHED_FILE).try_exists()?,
+            "holds an import or a backup that was interrupted; empty it and run that command again"
+        );
+        match (fs::read_to_string(root.join(FORMAT_FILE)), contents) {
+            (Ok(_), Contents::New) => bail!("already holds data; name a new or empty directory"),
+            (Ok(stamp), _) => directory.check_existing(&stamp)?,
+            (Err(error), _) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            (Err(_), Contents::Existing) => bail!("holds no technocore-chat data; set CHAT_ROOT"),
+            (Err(_), _) => directory.lay_out(contents)?,
+        }
+        // A volume that an orchestrator mounts may belong to someone else; the files in it are still private.
+        if let Err(error) = directory.handle.set_permissions(fs::Permissions::from_mode(0o700)) {
+            tracing::warn!(%error, "cannot make the data directory private");
+        }
+        Ok(directory)
+    }
+
+    fn check_existing(&self, stamp: &str) -> anyhow::Result<()> {
+        let version: u32 = stamp.trim().parse().context("its FORMAT file holds no version")?;
+        ensure!(version <= FORMAT_VERSION, "has format {version}, and this binary knows {FORMAT_VERSION}; upgrade it");
+        // A process killed inside a commit leaves it visible but not durable, and journals are deleted on its word.
+        match fs::File::open(self.root.join(format!("{CATALOG_FILE}-wal"))) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            log => log?.sync_data()?,
+        }
+        // Tools such as git and some archivers drop empty directories.
+        self.create_subdirectories()?;
+        Ok(self.handle.sync_all()?)
+    }
+
+    /// The stamp is written last, so a crash in here is simply begun again.
+    fn lay_out(&self, contents: Contents) -> anyhow::Result<()> {
+        for name in [ROOMS_DIRECTORY, JOURNAL_DIRECTORY, "notes"] {
+            ensure!(
+                !self.root.join(name).try_exists()? || self.list(name)?.is_empty(),
+                "holds {name}/ but no FORMAT file; if it is the Python server's, copy it into a new directory with \
+                 `technocore-chat import`"
+            );
+        }
+        if contents == Contents::New {
+            self.open(UNFINISHED_FILE, Mode::Write)?;
+            self.handle.sync_all()?;
+        }
+        self.create_subdirectories()?;
+        self.open(CATALOG_FILE, Mode::Write)?;
+        Catalog::open(self)?.create_tables()?;
+        let draft = self.open("FORMAT.new", Mode::Write)?;
+        draft.write_all_at(format!("{FORMAT_VERSION}\n").as_bytes(), 0)?;
+        draft.sync()?;
+        self.handle.sync_all()?;
+        fs::rename(self.root.join("FORMAT.new"), self.root.join(FORMAT_FILE))?;
+        // This also covers the new directory's own entry in its parents.
+        Ok(self.sync_volume()?)
+    }
+
+    fn create_subdirectories(&self) -> io::Result<()> {
+        let create = |name| fs::DirBuilder::new().recursive(true).mode(0o700).create(self.root.join(name));
+        [ROOMS_DIRECTORY, JOURNAL_DIRECTORY].into_iter().try_for_each(create)
+    }
+}
+
+impl Disk for DataDirectory {
+    fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>> {
+        let mut options = OpenOptions::new();
+        options.read(true).write(mode == Mode::Write).append(mode == Mode::Append).create(mode != Mode::Read);
+        Ok(Arc::new(options.mode(0o600).open(self.root.join(path))?))
+    }
+
+    fn list(&self, directory: &str) -> io::Result<Vec<String>> {
+        let entries = fs::read_dir(self.root.join(directory))?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn remove(&self, path: &str) -> io::Result<()> {
+        match fs::remove_file(self.root.join(path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    fn sync_directory(&self, directory: &str) -> io::Result<()> {
+        fs::File::open(self.root.join(directory))?.sync_all()
+    }
+
+    fn sync_volume(&self) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(&self.handle)?)
+    }
+
+    /// Never creates the file: a missing catalog is damage, not an empty service.
+    fn open_catalog(&self) -> rusqlite::Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        Connection::open_with_flags(self.root.join(CATALOG_FILE), flags)
+    }
+
+    fn hold_ballast(&self) -> io::Result<()> {
+        let volume = rustix::fs::fstatvfs(&self.handle)?;
+        let bytes = (volume.f_blocks * volume.f_frsize / 16).clamp(1, BALLAST_BYTES_MAX);
+        if fs::metadata(self.root.join(BALLAST_FILE)).is_ok_and(|file| file.blocks() * 512 >= bytes) {
+            return Ok(());
+        }
+        // A failed fallocate keeps what it got, which would take the last of the space.
+        self.open(BALLAST_FILE, Mode::Write)?.reserve(0, bytes).inspect_err(|_| self.release_ballast())
+    }
+
+    fn release_ballast(&self) {
+        // ext4 hands freed blocks out again only after its own journal has committed.
+        if let Err(error) = self.remove(BALLAST_FILE).and_then(|()| self.handle.sync_all()) {
+            tracing::warn!(%error, "cannot release the ballast");
+        }
+    }
+}
+
+impl File for fs::File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        FileExt::read_exact_at(self, buffer, offset)
+    }
+
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        FileExt::write_all_at(self, bytes, offset)
+    }
+
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        (&*self).write_all(bytes)
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()> {
+        // Asking first keeps a doomed fallocate from taking the last blocks, and is all that can be done on a file
+        // system that cannot reserve.
+        if free_bytes(self)? < bytes {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        match rustix::io::retry_on_intr(|| rustix::fs::fallocate(self, FallocateFlags::KEEP_SIZE, offset, bytes)) {
+            Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn drop_cached_pages(&self) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(self, 0, None, Advice::DontNeed)?)
+    }
+}
+
+/// A volume that reports no size, as some virtual ones do, is taken to have space.
+fn free_bytes(file: &fs::File) -> io::Result<u64> {
+    let volume = rustix::fs::fstatvfs(file)?;
+    Ok(if volume.f_blocks == 0 { u64::MAX } else { volume.f_bavail * volume.f_frsize })
+}

@@ -1,0 +1,10 @@
+//! The journals: one stream of checksummed frames for each core of each run, cut into segment files.
+
+mod entry;
+pub mod frame;
+mod segments;
+mod writer;
+
+pub use entry::{Entry, Message, Removal, Signer};
+pub use segments::{Segment, Stream, StreamId, list_streams};
+pub use writer::{Batch, BatchNumber, Grant, Journal, Mark, Progress, REPLAYED_BATCH};

@@ -1,0 +1,195 @@
+//! One core's journal: group commit, space reserved ahead, and the turn to a new segment.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::frame::{self, HEADER_BYTES};
+use super::{Segment, StreamId};
+use crate::config::limits::*;
+use crate::storage::disk::{Disk, File, JOURNAL_DIRECTORY, Mode};
+
+/// Counts one core's batches. Zero marks what has no unsaved change.
+pub type BatchNumber = u64;
+
+/// Stands for all that a start replays: durable already, and saved by the first checkpoint.
+pub const REPLAYED_BATCH: BatchNumber = 1;
+
+/// Encoded entries that become durable together or not at all.
+#[derive(Debug)]
+pub struct Batch {
+    pub number: BatchNumber,
+    pub entries: Vec<u8>,
+}
+
+impl Batch {
+    /// What it takes of a grant: its size if it got a frame to itself.
+    pub fn cost(&self) -> u64 {
+        (self.entries.len() + HEADER_BYTES) as u64
+    }
+}
+
+/// What a journal tells its core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub committed: BatchNumber,
+    /// The total cost of batches, since the start, for which there is space. It never falls.
+    pub bytes: u64,
+    /// Clients' writes get 503; what space is left goes to deletions.
+    pub full: bool,
+}
+
+/// How far a stream is committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub position: u64,
+    pub batch: BatchNumber,
+    /// Where the segment being written starts.
+    pub segment_start: u64,
+}
+
+/// What the journals and the checkpoint know of each other.
+#[derive(Debug)]
+pub struct Progress {
+    pub run: u64,
+    marks: Vec<Mutex<Mark>>,
+    /// Journal bytes that no checkpoint has saved.
+    pub lag_bytes: AtomicU64,
+    /// Set while checkpoints fail or the ballast is spent.
+    pub failing: AtomicBool,
+}
+
+impl Progress {
+    pub fn new(run: u64, cores: usize, lag_bytes: u64) -> Self {
+        let start = Mark { position: 0, batch: REPLAYED_BATCH, segment_start: 0 };
+        let marks = (0..cores).map(|_| Mutex::new(start)).collect();
+        Self { run, marks, lag_bytes: lag_bytes.into(), failing: false.into() }
+    }
+
+    pub fn marks(&self) -> Vec<Mark> {
+        self.marks.iter().map(|mark| *mark.lock().expect("no holder panics")).collect()
+    }
+}
+
+/// An error from any method is final: the process must exit, because nothing is ever rolled back.
+pub struct Journal {
+    disk: Arc<dyn Disk>,
+    progress: Arc<Progress>,
+    id: StreamId,
+    fsync: bool,
+    file: Option<Arc<dyn File>>,
+    mark: Mark,
+    synced: u64,
+    /// The position up to which the file has space.
+    reserved: u64,
+    spent_bytes: u64,
+    granted_bytes: u64,
+    frame: Vec<u8>,
+}
+
+impl Journal {
+    pub fn new(disk: Arc<dyn Disk>, progress: Arc<Progress>, core: usize, fsync: bool) -> Self {
+        let (id, mark) = (StreamId { run: progress.run, core }, progress.marks()[core]);
+        let (synced, reserved, spent_bytes, granted_bytes) = (0, 0, 0, 0);
+        Self {
+            disk,
+            progress,
+            id,
+            fsync,
+            file: None,
+            mark,
+            synced,
+            reserved,
+            spent_bytes,
+            granted_bytes,
+            frame: vec![],
+        }
+    }
+
+    /// Writes the batches as one frame, with one write and one sync.
+    pub fn commit(&mut self, batches: &[Batch]) -> io::Result<()> {
+        let Some(last) = batches.last() else { return Ok(()) };
+        self.frame.clear();
+        self.frame.resize(HEADER_BYTES, 0);
+        for batch in batches {
+            self.frame.extend_from_slice(&batch.entries);
+            self.spent_bytes += batch.cost();
+        }
+        assert!(self.spent_bytes <= self.granted_bytes, "a core wrote past its grant");
+        frame::seal(&mut self.frame, self.mark.position, self.synced);
+        self.file.as_ref().expect("a grant needs a file").append(&self.frame)?;
+        self.mark.position += self.frame.len() as u64;
+        self.mark.batch = last.number;
+        if self.fsync {
+            self.sync()?;
+        }
+        self.progress.lag_bytes.fetch_add(self.frame.len() as u64, Relaxed);
+        self.publish();
+        Ok(())
+    }
+
+    /// Tops up the reserved space where it may, and says where the core stands.
+    pub fn grant(&mut self) -> io::Result<Grant> {
+        if self.file.is_none() || self.mark.position - self.mark.segment_start >= JOURNAL_SEGMENT_BYTES {
+            self.start_segment()?;
+        }
+        let full = self.progress.failing.load(Relaxed) || !self.reserve_ahead(JOURNAL_RESERVE_BYTES);
+        if full {
+            self.reserve_ahead(JOURNAL_SPARE_BYTES);
+        }
+        // Holding back the grant is what slows writers down to the checkpoint's pace.
+        if self.progress.lag_bytes.load(Relaxed) < CHECKPOINT_LAG_BYTES_MAX {
+            self.granted_bytes = self.granted_bytes.max(self.spent_bytes + self.reserved - self.mark.position);
+        }
+        Ok(Grant { committed: self.mark.batch, bytes: self.granted_bytes, full })
+    }
+
+    /// Leaves the current segment, so that a checkpoint can delete it. False if the disk has no room for another.
+    pub fn start_segment(&mut self) -> io::Result<bool> {
+        if self.file.is_some() && self.mark.position == self.mark.segment_start {
+            return Ok(true);
+        }
+        self.sync()?;
+        let path = Segment { stream: self.id, start: self.mark.position }.path();
+        let promised_bytes = (self.granted_bytes - self.spent_bytes).max(1);
+        let created =
+            self.disk.open(&path, Mode::Append).and_then(|file| file.reserve(0, promised_bytes).map(|()| file));
+        let Ok(file) = created else {
+            // An empty segment holds no position, so one that stays behind is harmless.
+            let _ = self.disk.remove(&path);
+            return Ok(false);
+        };
+        self.disk.sync_directory(JOURNAL_DIRECTORY)?;
+        self.file = Some(file);
+        self.reserved = self.mark.position + promised_bytes;
+        self.mark.segment_start = self.mark.position;
+        self.publish();
+        Ok(true)
+    }
+
+    pub fn sync(&mut self) -> io::Result<()> {
+        if let Some(file) = self.file.as_ref().filter(|_| self.synced < self.mark.position) {
+            file.sync()?;
+            self.synced = self.mark.position;
+        }
+        Ok(())
+    }
+
+    /// Whether at least half of `bytes` is reserved, after reserving all of it if less was.
+    fn reserve_ahead(&mut self, bytes: u64) -> bool {
+        let Some(file) = &self.file else { return false };
+        if self.reserved - self.mark.position >= bytes / 2 {
+            return true;
+        }
+        let target = self.mark.position + bytes;
+        let reserved = file.reserve(self.reserved - self.mark.segment_start, target - self.reserved).is_ok();
+        if reserved {
+            self.reserved = target;
+        }
+        reserved
+    }
+
+    fn publish(&self) {
+        *self.progress.marks[self.id.core].lock().expect("no holder panics") = self.mark;
+    }
+}

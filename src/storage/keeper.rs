@@ -1,0 +1,212 @@
+//! The one writer of ring files and the catalog: it checkpoints the journals and deletes what that makes needless.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::catalog::{Catalog, Ledger};
+use super::checkpoint::{Changes, RingUpdate, RingWriter, write_rows};
+use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
+use super::journal::{BatchNumber, Mark, Progress, Segment, Stream, StreamId, list_streams};
+use super::{Result, remove_orphans};
+use crate::config::Settings;
+use crate::config::limits::{REMEMBERED_LIFETIME, REMEMBERED_NAMES_PER_ROOM};
+use crate::protocol::{Name, NoteId, Timestamp};
+
+/// Rows that one search for idle notes or forgettable names looks at.
+const SEARCH_ROWS_MAX: usize = 4096;
+
+/// What the cores must learn of a checkpoint, before `Keeper::delete_obsolete` takes away files that they name.
+#[derive(Debug)]
+pub struct Saved {
+    pub rooms: Vec<RingUpdate>,
+    /// For each core, the last batch that is now saved.
+    pub through: Vec<BatchNumber>,
+}
+
+pub struct Keeper {
+    disk: Arc<dyn Disk>,
+    settings: Arc<Settings>,
+    progress: Arc<Progress>,
+    catalog: Catalog,
+    /// As last committed.
+    ledger: Ledger,
+    /// Rises through failed checkpoints too, since one whose commit failed may yet turn out to be durable.
+    last_file: u64,
+    /// Earlier runs' streams that the first checkpoint takes, each with its end.
+    inherited: Option<Vec<(StreamId, u64)>>,
+    /// Files that a commit of unknown outcome names. The next commit makes them obsolete.
+    doubtful: Vec<String>,
+    obsolete: Vec<String>,
+}
+
+impl Keeper {
+    pub(super) fn new(
+        disk: Arc<dyn Disk>,
+        settings: Arc<Settings>,
+        progress: Arc<Progress>,
+        catalog: Catalog,
+        ledger: Ledger,
+        inherited: Vec<(StreamId, u64)>,
+    ) -> Self {
+        let (last_file, inherited) = (ledger.last_file, Some(inherited));
+        let keeper = Self {
+            disk,
+            settings,
+            progress,
+            catalog,
+            ledger,
+            last_file,
+            inherited,
+            doubtful: vec![],
+            obsolete: vec![],
+        };
+        keeper.progress.failing.store(keeper.disk.hold_ballast().is_err(), Relaxed);
+        keeper
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Saves everything that is committed now. After an error nothing has changed, and it can be called again.
+    pub fn checkpoint(&mut self, now: Timestamp) -> Result<Option<Saved>> {
+        let saved = self.save(now).or_else(|error| {
+            if !error.is_disk_full() {
+                return Err(error);
+            }
+            self.progress.failing.store(true, Relaxed);
+            self.disk.release_ballast();
+            self.save(now)
+        });
+        self.progress.failing.store(saved.is_err() || self.disk.hold_ballast().is_err(), Relaxed);
+        saved
+    }
+
+    /// Deletes replaced ring files and applied segments. A crash before this leaves them for the next start.
+    pub fn delete_obsolete(&mut self) -> Result<()> {
+        while let Some(path) = self.obsolete.last() {
+            self.disk.remove(path)?;
+            self.obsolete.pop();
+        }
+        let marks = self.progress.marks();
+        for (id, segments) in list_streams(&*self.disk)? {
+            let spent_below = match (self.ledger.applied_position(id), marks.get(id.core)) {
+                (None, _) => u64::MAX,
+                // The segment that holds the applied position stays, and so does every later one. An empty file
+                // from a failed turn starts no segment, which the mark tells.
+                (Some(applied), Some(mark)) if id.run == self.progress.run && mark.segment_start <= applied => {
+                    mark.segment_start
+                }
+                (Some(applied), _) => self.last_start_within(&segments, applied)?,
+            };
+            let mut spent = segments.iter().filter(|segment| segment.start < spent_below);
+            spent.try_for_each(|segment| self.disk.remove(&segment.path()))?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that what has been removed and checkpointed is in no file. Each journal must have left its segment.
+    pub fn scrub(&mut self, notes_too: bool) -> Result<()> {
+        self.delete_obsolete()?;
+        remove_orphans(&*self.disk, &self.catalog.rooms()?)?;
+        self.disk.sync_directory(ROOMS_DIRECTORY)?;
+        self.disk.sync_directory(JOURNAL_DIRECTORY)?;
+        if notes_too { self.catalog.erase_deleted_rows() } else { Ok(()) }
+    }
+
+    /// Notes that look idle, and whether there may be more. Only a note's owner can tell.
+    pub fn idle_notes(&self, now: Timestamp) -> Result<(Vec<NoteId>, bool)> {
+        self.catalog.idle_notes(now.minus_seconds(self.settings.idle_seconds), SEARCH_ROWS_MAX)
+    }
+
+    /// Forgets remembered names that are too old or too many. Returns them, and whether there may be more.
+    pub fn forget_names(&mut self, now: Timestamp) -> Result<(Vec<Name>, bool)> {
+        let excess = self.ledger.remembered.saturating_sub(REMEMBERED_NAMES_PER_ROOM * self.settings.max_rooms);
+        let cutoff = now.minus_seconds(REMEMBERED_LIFETIME.as_secs());
+        let names = self.catalog.names_to_forget(excess, cutoff, SEARCH_ROWS_MAX)?;
+        if !names.is_empty() {
+            let remembered = self.ledger.remembered.saturating_sub(names.len() as u64);
+            self.catalog.transaction(|| {
+                names.iter().try_for_each(|name| self.catalog.forget(name))?;
+                self.catalog.put_ledger(&Ledger { remembered, ..self.ledger.clone() })
+            })?;
+            self.ledger.remembered = remembered;
+        }
+        let more = names.len() == SEARCH_ROWS_MAX;
+        Ok((names, more))
+    }
+
+    /// The start of the last segment that holds anything and starts at or before `position`.
+    fn last_start_within(&self, segments: &[Segment], position: u64) -> Result<u64> {
+        for segment in segments.iter().rev().filter(|segment| segment.start <= position) {
+            if self.disk.open(&segment.path(), Mode::Read)?.size()? > 0 {
+                return Ok(segment.start);
+            }
+        }
+        Ok(0)
+    }
+
+    fn save(&mut self, now: Timestamp) -> Result<Option<Saved>> {
+        let marks = self.progress.marks();
+        let streams = self.read_unsaved(&marks)?;
+        if streams.is_empty() && self.inherited.is_none() {
+            return Ok(None);
+        }
+        let mut changes = Changes::default();
+        for (stream, end) in &streams {
+            stream.for_each_entry(*end, |entry| {
+                changes.add(entry);
+                Ok(())
+            })?;
+        }
+        let rooms = self.apply(&changes, &marks, now)?;
+        self.inherited = None;
+        self.progress.lag_bytes.fetch_sub(streams.iter().map(|(stream, _)| stream.bytes.len() as u64).sum(), Relaxed);
+        Ok(Some(Saved { rooms, through: marks.iter().map(|mark| mark.batch).collect() }))
+    }
+
+    fn read_unsaved(&self, marks: &[Mark]) -> Result<Vec<(Stream, u64)>> {
+        let run = self.progress.run;
+        let live = marks.iter().enumerate().map(|(core, mark)| (StreamId { run, core }, mark.position));
+        let (on_disk, mut streams) = (list_streams(&*self.disk)?, Vec::new());
+        for (id, end) in self.inherited.iter().flatten().copied().chain(live) {
+            if let Some(start) = self.ledger.applied_position(id).filter(|start| *start < end) {
+                let segments = on_disk.get(&id).map_or(&[][..], Vec::as_slice);
+                streams.push((Stream::read(&*self.disk, id, segments, start..end)?, end));
+            }
+        }
+        Ok(streams)
+    }
+
+    /// The order is the whole argument: write and sync the files, then commit, and only later delete.
+    fn apply(&mut self, changes: &Changes<'_>, marks: &[Mark], now: Timestamp) -> Result<Vec<RingUpdate>> {
+        let mut rooms: Vec<_> = changes.rooms.iter().collect();
+        rooms.sort_unstable_by_key(|(name, _)| *name);
+        let mut writer = RingWriter::new(&*self.disk, &self.settings, now, &mut self.last_file);
+        let applied = marks.iter().map(|mark| mark.position).collect();
+        let mut ledger = Ledger { run: self.progress.run, applied, ..self.ledger.clone() };
+        let (mut updates, mut committing) = (Vec::new(), false);
+        let outcome = self.catalog.transaction(|| {
+            for (name, change) in rooms {
+                updates.extend(writer.update(*name, self.catalog.room(name)?, change)?);
+            }
+            writer.sync()?;
+            ledger.last_file = writer.last_file();
+            write_rows(&self.catalog, changes, &updates, &mut ledger)?;
+            committing = true;
+            Ok(())
+        });
+        match &outcome {
+            Ok(()) => {
+                self.ledger = ledger;
+                self.obsolete.extend(writer.replaced.into_iter().chain(self.doubtful.drain(..)));
+            }
+            Err(error) if committing && !error.is_disk_full() => self.doubtful.extend(writer.created),
+            Err(_) => {
+                let undeleted = writer.abandon().into_iter().filter(|path| self.disk.remove(path).is_err());
+                self.obsolete.extend(undeleted);
+            }
+        }
+        outcome.map(|()| updates)
+    }
+}

@@ -1,0 +1,64 @@
+//! Everything on disk: journals, ring files and the catalog. docs/storage.md gives the format and why it is safe.
+//!
+//! All calls here block, so none is made on a core.
+
+pub mod catalog;
+mod checkpoint;
+pub mod disk;
+pub mod journal;
+mod keeper;
+mod reader;
+mod recovery;
+pub mod ring;
+
+use std::{fmt, io};
+
+pub use checkpoint::RingUpdate;
+pub use keeper::{Keeper, Saved};
+pub use reader::{KeyRange, Load, Loaded, Reader};
+pub use recovery::{Recovered, recover, remove_orphans};
+
+/// Never holds the name of a room or a note, so that it can be logged.
+#[derive(Debug)]
+pub enum Error {
+    Io(io::Error),
+    Catalog(rusqlite::Error),
+    /// Stored bytes are not what was written. Says where.
+    Damage(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Io(error) => matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded),
+            Self::Catalog(error) => error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull),
+            Self::Damage(_) => false,
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Catalog(error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io(error) => error.fmt(f),
+            Self::Catalog(error) => write!(f, "catalog: {error}"),
+            Self::Damage(place) => write!(f, "damage in {place}; stop the server and run `technocore-chat verify`"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

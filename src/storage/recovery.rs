@@ -1,0 +1,67 @@
+//! A start: find what the last checkpoint saved, and what the journals hold beyond it.
+//!
+//! Nothing here needs free space, so a server starts on a full disk.
+
+use std::sync::Arc;
+
+use super::catalog::{Catalog, StoredRoom, Tally};
+use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
+use super::journal::{Progress, Stream, list_streams};
+use super::ring::Ring;
+use super::{Keeper, Result};
+use crate::config::Settings;
+
+pub struct Recovered {
+    /// Its first checkpoint saves `streams`.
+    pub keeper: Keeper,
+    pub progress: Arc<Progress>,
+    /// The rooms and the tally as last saved.
+    pub rooms: Vec<StoredRoom>,
+    pub tally: Tally,
+    /// What happened since, in order, and whole.
+    pub streams: Vec<Stream>,
+}
+
+pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered> {
+    let open = || Catalog::open_for_writing(&*disk).and_then(|catalog| Ok((catalog.ledger()?, catalog)));
+    // SQLite rebuilds its index of the log at each start, which takes a few blocks.
+    let (ledger, catalog) = open().or_else(|_| {
+        disk.release_ballast();
+        open()
+    })?;
+    let rooms = catalog.rooms()?;
+
+    // What is replayed becomes visible, so it must be durable first: a killed process leaves unsynced frames.
+    disk.sync_directory(JOURNAL_DIRECTORY)?;
+    let (mut last_run, mut streams) = (ledger.run, Vec::new());
+    for (id, segments) in list_streams(&*disk)? {
+        last_run = last_run.max(id.run);
+        let Some(applied) = ledger.applied_position(id) else { continue };
+        for segment in &segments {
+            let file = disk.open(&segment.path(), Mode::Read)?;
+            file.sync()?;
+            file.drop_cached_pages()?;
+        }
+        let mut stream = Stream::read(&*disk, id, &segments, applied..u64::MAX)?;
+        stream.cut_torn_end()?;
+        streams.push(stream);
+    }
+    remove_orphans(&*disk, &rooms)?;
+
+    let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
+    let progress = Arc::new(Progress::new(last_run + 1, settings.cores, lag_bytes));
+    let (tally, inherited) = (ledger.tally, streams.iter().map(|stream| (stream.id, stream.end())).collect());
+    let keeper = Keeper::new(disk, settings, progress.clone(), catalog, ledger, inherited);
+    Ok(Recovered { keeper, progress, rooms, tally, streams })
+}
+
+/// Deletes the ring files that `rooms`, which is in name order, does not name: a checkpoint's leavings.
+pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<()> {
+    for file_name in disk.list(ROOMS_DIRECTORY)? {
+        let Some((name, file)) = Ring::parse_file_name(&file_name) else { continue };
+        if !rooms.binary_search_by(|room| room.name.cmp(&name)).is_ok_and(|at| rooms[at].ring.file == file) {
+            disk.remove(&format!("{ROOMS_DIRECTORY}/{file_name}"))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Ring files: one room's records as JSON lines. A page is found by bisection, so the files need no index.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::disk::{Disk, File, Mode, ROOMS_DIRECTORY};
+use super::{Error, Result};
+use crate::config::limits::RECORD_BYTES_MAX;
+use crate::protocol::{Direction, Line, Name, Record, Selection, Seq};
+
+const PROBE_BYTES: u64 = 2048;
+const CHECK_CHUNK_BYTES: u64 = 256 * 1024;
+const TYPICAL_RECORD_BYTES: u64 = 256;
+
+/// What the catalog says of a ring file. Bytes past `bytes` are an unfinished checkpoint's, and mean nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ring {
+    /// Zero while the room has no file.
+    pub file: u64,
+    pub bytes: u64,
+    /// CRC-32 of those bytes.
+    pub checksum: u32,
+    pub first_seq: Seq,
+    pub last_seq: Seq,
+}
+
+impl Ring {
+    /// The ring of a room whose first message, `seq`, is not saved yet.
+    pub fn empty(seq: Seq) -> Self {
+        Self { first_seq: seq, last_seq: seq.saturating_sub(1), ..Self::default() }
+    }
+
+    pub fn path(&self, room: &Name) -> String {
+        format!("{ROOMS_DIRECTORY}/{room}.{}.jsonl", self.file)
+    }
+
+    pub fn parse_file_name(file_name: &str) -> Option<(Name, u64)> {
+        let (room, file) = file_name.strip_suffix(".jsonl")?.split_once('.')?;
+        Some((Name::parse(room.as_bytes())?, file.parse().ok()?))
+    }
+
+    fn damage(&self, what: impl std::fmt::Display) -> Error {
+        Error::Damage(format!("ring file {}: {what}", self.file))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RingReader {
+    ring: Ring,
+    file: Arc<dyn File>,
+}
+
+impl RingReader {
+    pub fn open(disk: &dyn Disk, room: &Name, ring: Ring) -> Result<Self> {
+        match disk.open(&ring.path(room), Mode::Read) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ring.damage("it is missing")),
+            file => Ok(Self { ring, file: file? }),
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.ring.bytes
+    }
+
+    /// Reading the whole file checks its checksum.
+    pub fn read(&self, offsets: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (offsets.end - offsets.start) as usize];
+        match self.file.read_exact_at(&mut bytes, offsets.start) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                return Err(self.ring.damage(format_args!("it ends before offset {}", offsets.end)));
+            }
+            other => other?,
+        }
+        if offsets == (0..self.ring.bytes) {
+            self.expect_checksum(crc32fast::hash(&bytes))?;
+        }
+        Ok(bytes)
+    }
+
+    /// Checks the checksum in bounded memory.
+    pub fn check(&self) -> Result<()> {
+        let mut hasher = crc32fast::Hasher::new();
+        for start in (0..self.ring.bytes).step_by(CHECK_CHUNK_BYTES as usize) {
+            hasher.update(&self.read(start..self.ring.bytes.min(start + CHECK_CHUNK_BYTES))?);
+        }
+        self.expect_checksum(hasher.finalize())
+    }
+
+    /// The selected records, oldest first. One that crosses `bytes_max` is included, to show that the page is full.
+    pub fn select(&self, selection: &Selection) -> Result<Vec<Line>> {
+        let Selection { seqs, direction, count, bytes_max } = selection;
+        let anchor = self.offset_of(if *direction == Direction::Oldest { seqs.start } else { seqs.end })?;
+        let mut window_bytes = (*count as u64 + 1) * TYPICAL_RECORD_BYTES;
+        loop {
+            let (offsets, exhausted) = match direction {
+                Direction::Oldest => {
+                    (anchor..self.ring.bytes.min(anchor + window_bytes), anchor + window_bytes >= self.ring.bytes)
+                }
+                Direction::Newest => (anchor.saturating_sub(window_bytes)..anchor, window_bytes >= anchor),
+            };
+            let window = self.read(offsets.clone())?;
+            let mut lines = whole_lines(&window, *direction == Direction::Oldest || exhausted);
+            if *direction == Direction::Newest {
+                lines.reverse();
+            }
+            let (taken, full) = selection.take(lines.iter().map(|line| line.len() + 1));
+            if full || exhausted {
+                lines.truncate((taken + 1).min(*count));
+                let mut lines = self.parse(lines, *direction, offsets.start)?;
+                lines.retain(|line| seqs.contains(&line.seq));
+                return Ok(lines);
+            }
+            if window_bytes > (bytes_max + 2 * RECORD_BYTES_MAX) as u64 {
+                return Err(self.bad_record(offsets.start));
+            }
+            window_bytes *= 2;
+        }
+    }
+
+    /// Where the first record numbered `seq` or higher starts.
+    pub fn offset_of(&self, seq: Seq) -> Result<u64> {
+        match seq {
+            _ if seq <= self.ring.first_seq => Ok(0),
+            _ if seq > self.ring.last_seq => Ok(self.ring.bytes),
+            _ => Ok(self.bisect(|record| record.seq >= seq)?.0),
+        }
+    }
+
+    /// The offset and seq of the first record that is `reached`, which must hold for every later one too.
+    pub fn bisect(&self, reached: impl Fn(&Record<'_>) -> bool) -> Result<(u64, Seq)> {
+        let mut found = (self.ring.bytes, self.ring.last_seq + 1);
+        // Every record that starts before `low` falls short, and the first that starts at or after `high` is `found`.
+        let (mut low, mut high) = (0, self.ring.bytes);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            let Some((start, line)) = self.line_from(middle)?.filter(|(start, _)| *start < high) else {
+                high = middle;
+                continue;
+            };
+            let record = Record::parse(&line).ok_or_else(|| self.bad_record(start))?;
+            if reached(&record) {
+                (found, high) = ((start, record.seq), middle);
+            } else {
+                low = start + line.len() as u64 + 1;
+            }
+        }
+        Ok(found)
+    }
+
+    /// The first line that starts at or after `offset`.
+    fn line_from(&self, offset: u64) -> Result<Option<(u64, Vec<u8>)>> {
+        let from = offset.saturating_sub(1);
+        for bytes in [PROBE_BYTES, 2 * RECORD_BYTES_MAX as u64] {
+            let window = self.read(from..self.ring.bytes.min(from + bytes))?;
+            if let Some(line) = whole_lines(&window, offset == 0).first() {
+                return Ok(Some((from + (line.as_ptr().addr() - window.as_ptr().addr()) as u64, line.to_vec())));
+            }
+            if from + bytes >= self.ring.bytes && window.ends_with(b"\n") {
+                return Ok(None);
+            }
+        }
+        Err(self.bad_record(offset))
+    }
+
+    fn parse(&self, mut lines: Vec<&[u8]>, direction: Direction, offset: u64) -> Result<Vec<Line>> {
+        if direction == Direction::Newest {
+            lines.reverse();
+        }
+        let scratch = &mut Vec::new();
+        let lines: Option<Vec<_>> = lines.into_iter().map(|json| Line::parse(json, scratch)).collect();
+        let in_ring = |line: &Line| (self.ring.first_seq..=self.ring.last_seq).contains(&line.seq);
+        let in_order = |lines: &Vec<Line>| lines.is_sorted_by(|a, b| a.seq < b.seq) && lines.iter().all(in_ring);
+        lines.filter(in_order).ok_or_else(|| self.bad_record(offset))
+    }
+
+    fn expect_checksum(&self, found: u32) -> Result<()> {
+        if found == self.ring.checksum { Ok(()) } else { Err(self.ring.damage("its checksum is wrong")) }
+    }
+
+    fn bad_record(&self, offset: u64) -> Error {
+        self.ring.damage(format_args!("a record at or after offset {offset} is unreadable"))
+    }
+}
+
+/// The lines that end inside `window`, without their newlines. The first counts only if the window starts with it.
+fn whole_lines(window: &[u8], starts_a_line: bool) -> Vec<&[u8]> {
+    let mut start = 0;
+    let lines = memchr::memchr_iter(b'\n', window).map(|end| &window[std::mem::replace(&mut start, end + 1)..end]);
+    lines.skip(usize::from(!starts_a_line)).collect()
+}
