@@ -2,5 +2,8 @@
 #![doc(hidden)]
 
 pub mod config;
+pub mod coordinator;
 pub mod http;
 pub mod protocol;
+pub mod shard;
+pub mod storage;

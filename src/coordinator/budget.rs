@@ -1,0 +1,60 @@
+//! The one memory budget for large request and reply buffers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::config::limits::{BUFFER_BUDGET_BYTES, SMALL_REPLY_BYTES_MAX};
+use crate::protocol::Refusal;
+
+/// The last quarter is kept for the replies of writes, so that readers who never read cannot stop a write.
+const SHARED_BYTES: usize = BUFFER_BUDGET_BYTES / 4 * 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct Budget(Arc<AtomicUsize>);
+
+/// Gives its bytes back when dropped. The default one holds none.
+#[derive(Debug, Default)]
+pub struct Lease(Option<(Budget, usize)>);
+
+impl Budget {
+    pub fn lease(&self, bytes: usize) -> Result<Lease, Refusal> {
+        self.take(bytes, SHARED_BYTES)
+    }
+
+    pub fn lease_reply(&self, bytes: usize) -> Result<Lease, Refusal> {
+        if bytes <= SMALL_REPLY_BYTES_MAX { Ok(Lease::default()) } else { self.lease(bytes) }
+    }
+
+    /// To be taken before the write is stored.
+    pub fn lease_write_reply(&self, bytes: usize) -> Result<Lease, Refusal> {
+        if bytes <= SMALL_REPLY_BYTES_MAX { Ok(Lease::default()) } else { self.take(bytes, BUFFER_BUDGET_BYTES) }
+    }
+
+    /// For a reply that must be sent whatever the budget says, because a 503 would deny a stored write.
+    pub fn overdraw(&self, bytes: usize) -> Lease {
+        self.take(bytes, usize::MAX).unwrap_or_default()
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    fn take(&self, bytes: usize, limit: usize) -> Result<Lease, Refusal> {
+        let taken = self.0.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|sum| *sum <= limit));
+        taken.map(|_| Lease(Some((self.clone(), bytes)))).map_err(|_| Refusal::busy())
+    }
+}
+
+impl Lease {
+    pub fn bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |(_, bytes)| *bytes)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some((budget, bytes)) = &self.0 {
+            budget.0.fetch_sub(*bytes, Relaxed);
+        }
+    }
+}

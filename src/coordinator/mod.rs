@@ -1,0 +1,16 @@
+//! What is true of the whole server and not of one core: clients and their buckets, caps, the buffer budget, bans.
+//!
+//! The coordinator thread admits and forgets clients. Everything that a request spends is an atomic that the cores
+//! hold a handle to, so a known client never waits for that thread.
+
+mod bans;
+mod bucket;
+mod budget;
+mod caps;
+mod clients;
+
+pub use bans::{Ban, BanTarget, Bans};
+pub use bucket::Rate;
+pub use budget::{Budget, Lease};
+pub use caps::{Caps, Quota};
+pub use clients::{Client, ClientId, ClientTable, Rates, WaiterCap, WaiterSlot};

@@ -1,0 +1,86 @@
+//! Keeps cached rooms and notes within this core's share of `CHAT_CACHE_BYTES`, by the clock algorithm.
+
+use std::collections::VecDeque;
+
+use super::Shard;
+use super::loads::Gate;
+use crate::config::Settings;
+use crate::protocol::{Name, NoteId};
+use crate::storage::journal::BatchNumber;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Key {
+    /// A live room's cached part, or what is remembered of its name.
+    Room(Name),
+    Note(NoteId),
+    Namespace(Name),
+}
+
+/// What a key costs in the clock, whose capacity can be twice its length, and in its table.
+const KEY_BYTES: usize = 3 * size_of::<Key>();
+
+/// Held by each cached thing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Residence {
+    /// The batch of its last change. Until that is saved, memory has the only readable copy.
+    pub batch: BatchNumber,
+    pub used: bool,
+    bytes: usize,
+}
+
+pub(super) struct Cache {
+    clock: VecDeque<Key>,
+    pub bytes: usize,
+    bytes_max: usize,
+    pub misses: u64,
+}
+
+impl Cache {
+    pub fn new(settings: &Settings) -> Self {
+        Self { clock: VecDeque::new(), bytes: 0, bytes_max: settings.cache_bytes as usize / settings.cores, misses: 0 }
+    }
+
+    pub fn admit(&mut self, key: Key, bytes: usize) -> Residence {
+        self.clock.push_back(key);
+        let mut residence = Residence::default();
+        self.resize(&mut residence, bytes);
+        residence
+    }
+
+    pub fn resize(&mut self, residence: &mut Residence, bytes: usize) {
+        self.bytes = self.bytes - residence.bytes + bytes + KEY_BYTES;
+        residence.bytes = bytes + KEY_BYTES;
+    }
+}
+
+impl Shard {
+    /// Looks at up to `steps` entries. Returns whether another call would probably free more.
+    pub(super) fn evict(&mut self, steps: usize) -> bool {
+        let mut progressed = false;
+        for _ in 0..steps.min(self.cache.clock.len()) {
+            if self.cache.bytes <= self.cache.bytes_max {
+                return false;
+            }
+            let key = self.cache.clock.pop_front().expect("within its length");
+            // A request that is waiting for one load keeps what earlier ones brought, or it might never run.
+            let (residence, awaited) = match &key {
+                Key::Room(name) => (self.rooms.residence(name), self.queued.contains_key(&Gate::Room(*name))),
+                Key::Note(id) => (self.notes.residence(id), self.queued.contains_key(&Gate::note(id))),
+                Key::Namespace(ns) => self.notes.namespace_residence(ns),
+            };
+            let evictable = !awaited && residence.batch <= self.commits.saved;
+            progressed |= evictable;
+            if std::mem::take(&mut residence.used) || !evictable {
+                self.cache.clock.push_back(key);
+                continue;
+            }
+            self.cache.bytes -= residence.bytes;
+            match &key {
+                Key::Room(name) => self.rooms.evict(name),
+                Key::Note(id) => self.notes.evict(id),
+                Key::Namespace(ns) => self.notes.evict_namespace(ns),
+            }
+        }
+        progressed
+    }
+}

@@ -1,0 +1,182 @@
+//! A shard's notes in memory: those in use, those not yet saved, and the sizes of their namespaces.
+
+mod ownership;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use super::cache::{Cache, Key, Residence};
+use crate::protocol::{Name, NoteId, RoomNote, Timestamp};
+use crate::storage::catalog::StoredNote;
+use crate::storage::journal::BatchNumber;
+use crate::storage::{self, KeyRange, Load};
+
+#[derive(Clone, Default)]
+pub(super) struct Note {
+    /// `None` caches the fact that there is no such note.
+    pub value: Option<Arc<str>>,
+    written_at: Timestamp,
+    /// A reaped ownership counter: readable, but not counted or listed.
+    retired: bool,
+    residence: Residence,
+}
+
+impl Note {
+    /// The value, if it counts under the caps.
+    fn live(&self) -> Option<&str> {
+        self.value.as_deref().filter(|_| !self.retired)
+    }
+}
+
+struct Namespace {
+    size: Option<u64>,
+    /// While a load of the size is under way the entry stays, so that a stale answer is never taken for the first.
+    loads: u32,
+    residence: Residence,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    cached: AHashMap<NoteId, Note>,
+    /// Only those that live on one core; `Caps` counts the others.
+    namespaces: AHashMap<Name, Namespace>,
+    /// Listed notes made (true) or deleted since the last checkpoint, by `<ns>/<key>`.
+    unsaved_keys: BTreeMap<String, (Name, bool, BatchNumber)>,
+}
+
+impl Notes {
+    fn get(&mut self, id: &NoteId) -> Option<&Note> {
+        let note = self.cached.get_mut(id)?;
+        note.residence.used = true;
+        Some(note)
+    }
+
+    /// The size, and the batch that last changed it.
+    fn namespace_size(&mut self, ns: &Name) -> Option<(u64, BatchNumber)> {
+        let namespace = self.namespaces.get_mut(ns)?;
+        namespace.residence.used = true;
+        Some((namespace.size?, namespace.residence.batch))
+    }
+
+    pub fn set(&mut self, id: &NoteId, value: &str, at: Timestamp, batch: BatchNumber, cache: &mut Cache) {
+        self.change(id, Note { value: Some(value.into()), written_at: at, ..Note::default() }, batch, cache);
+    }
+
+    pub fn delete(&mut self, id: &NoteId, retired: Option<&str>, batch: BatchNumber, cache: &mut Cache) {
+        self.change(id, Note { value: retired.map(Arc::from), retired: true, ..Note::default() }, batch, cache);
+    }
+
+    fn change(&mut self, id: &NoteId, new: Note, batch: BatchNumber, cache: &mut Cache) {
+        let note = self.cached.get_mut(id).expect("a note is loaded before it is changed");
+        let (existed, exists) = (note.live().is_some(), new.live().is_some());
+        *note = Note { residence: note.residence, ..new };
+        note.residence.batch = batch;
+        cache.resize(&mut note.residence, memory_bytes(&note.value));
+        if existed == exists {
+            return;
+        }
+        if id.key.is_listed() {
+            self.unsaved_keys.insert(id.to_string(), (id.key, exists, batch));
+        }
+        if let Some(Namespace { size: Some(size), residence, .. }) = self.namespaces.get_mut(&id.ns) {
+            (*size, residence.batch) = (if exists { *size + 1 } else { size.saturating_sub(1) }, batch);
+        }
+    }
+
+    /// Stops after `range.count` keys that exist, since no page of that size can reach further.
+    fn unsaved_keys(&self, range: &KeyRange) -> Vec<(Name, bool)> {
+        let (start, end) = (format!("{}/{}", range.ns, range.keys.start), format!("{}/{}", range.ns, range.keys.end));
+        let mut existing = 0;
+        let within = self.unsaved_keys.range(start..).take_while(|(path, (_, exists, _))| {
+            existing += usize::from(*exists);
+            **path < end && existing <= range.count
+        });
+        within.map(|(_, (key, exists, _))| (*key, *exists)).collect()
+    }
+
+    pub fn absorb(&mut self, saved: BatchNumber) {
+        self.unsaved_keys.retain(|_, (_, _, batch)| *batch > saved);
+    }
+
+    pub fn forget_counter(&mut self, room: Name, saved: BatchNumber) {
+        let counter = self.cached.get_mut(&RoomNote::Nonce.id(room));
+        if let Some(counter) = counter.filter(|counter| counter.retired && counter.residence.batch <= saved) {
+            counter.value = None;
+        }
+    }
+
+    pub fn begin_load(&mut self, load: &Load, cache: &mut Cache) {
+        if let Load::Note { id, with_namespace_size: true } = load {
+            self.namespace(&id.ns, cache).loads += 1;
+        }
+    }
+
+    pub fn end_load(&mut self, load: &Load) {
+        if let Load::Note { id, with_namespace_size: true } = load {
+            self.namespaces.get_mut(&id.ns).expect("it stays while it loads").loads -= 1;
+        }
+    }
+
+    /// What is cached already is at least as new, and stays.
+    pub fn install(&mut self, id: &NoteId, stored: Option<StoredNote>, namespace_size: Option<u64>, cache: &mut Cache) {
+        if let Some(size) = namespace_size {
+            self.namespace(&id.ns, cache).size.get_or_insert(size);
+        }
+        self.cached.entry(*id).or_insert_with(|| {
+            let (value, written_at, retired) =
+                stored.map(|note| (Some(note.value.into()), note.written_at, note.retired)).unwrap_or_default();
+            Note { residence: cache.admit(Key::Note(*id), memory_bytes(&value)), value, written_at, retired }
+        });
+    }
+
+    /// For replay, whose entries say whether the note that they replace existed, and need no more of it.
+    pub fn know_existence(&mut self, id: &NoteId, exists: bool, cache: &mut Cache) {
+        let placeholder = StoredNote { value: String::new(), written_at: Timestamp::MIN, retired: false };
+        self.install(id, exists.then_some(placeholder), None, cache);
+    }
+
+    /// For replay, which may read the disk.
+    pub fn know_namespace(
+        &mut self,
+        ns: &Name,
+        saved_size: impl FnOnce() -> storage::Result<u64>,
+        cache: &mut Cache,
+    ) -> storage::Result<()> {
+        if RoomNote::of(ns).is_none() && self.namespace_size(ns).is_none() {
+            self.namespace(ns, cache).size = Some(saved_size()?);
+        }
+        Ok(())
+    }
+
+    fn namespace(&mut self, ns: &Name, cache: &mut Cache) -> &mut Namespace {
+        let admit =
+            || Namespace { size: None, loads: 0, residence: cache.admit(Key::Namespace(*ns), size_of::<Namespace>()) };
+        self.namespaces.entry(*ns).or_insert_with(admit)
+    }
+
+    pub fn residence(&mut self, id: &NoteId) -> &mut Residence {
+        &mut self.cached.get_mut(id).expect("a key in the clock is cached").residence
+    }
+
+    /// Also says whether a load is under way.
+    pub fn namespace_residence(&mut self, ns: &Name) -> (&mut Residence, bool) {
+        let namespace = self.namespaces.get_mut(ns).expect("a key in the clock is cached");
+        (&mut namespace.residence, namespace.loads > 0)
+    }
+
+    pub fn evict(&mut self, id: &NoteId) {
+        self.cached.remove(id);
+    }
+
+    pub fn evict_namespace(&mut self, ns: &Name) {
+        self.namespaces.remove(ns);
+    }
+}
+
+/// The table's capacity can be twice its length.
+fn memory_bytes(value: &Option<Arc<str>>) -> usize {
+    2 * size_of::<(NoteId, Note)>() + value.as_ref().map_or(0, |value| value.len() + 32)
+}

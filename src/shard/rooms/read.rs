@@ -1,0 +1,172 @@
+//! Pages and exports.
+
+use std::sync::Arc;
+
+use crate::config::Settings;
+use crate::config::limits::STREAM_CHUNK_BYTES;
+use crate::coordinator::{Budget, Lease};
+use crate::protocol::{Direction, Line, Name, Now, Refusal, Selection, Seq, Timestamp};
+use crate::shard::loads::Finish;
+use crate::shard::{Cursor, Export, Format, Halt, Occasion, Page, Position, Read, Reply, Shard, Step};
+use crate::storage::Load;
+
+/// A page that reaches into the ring file, with its part from memory.
+pub(in crate::shard) struct DeepPage {
+    position: Position,
+    occasion: Occasion,
+    selection: Selection,
+    format: Format,
+    unsaved: Vec<Line>,
+}
+
+impl DeepPage {
+    pub fn finish(self, mut lines: Vec<Line>, budget: &Budget) -> Result<Arc<Page>, Refusal> {
+        lines.extend(self.unsaved);
+        let sizes = lines.iter().map(Line::exported_bytes);
+        let lines = match self.selection.direction {
+            Direction::Oldest => &lines[..self.selection.take(sizes).0],
+            Direction::Newest => &lines[lines.len() - self.selection.take(sizes.rev()).0..],
+        };
+        let lease = lease_for(self.occasion, lines.iter(), budget)?;
+        Ok(render(self.position, self.occasion, lines.iter(), self.format, lease))
+    }
+}
+
+pub(super) fn exported_bytes<'a>(lines: impl Iterator<Item = &'a Line>) -> usize {
+    lines.map(Line::exported_bytes).sum()
+}
+
+fn lease_for<'a>(occasion: Occasion, lines: impl Iterator<Item = &'a Line>, budget: &Budget) -> Result<Lease, Refusal> {
+    let bytes = exported_bytes(lines);
+    if occasion == Occasion::Read { budget.lease_reply(bytes) } else { budget.lease_write_reply(bytes) }
+}
+
+pub(super) fn render<'a>(
+    position: Position,
+    occasion: Occasion,
+    lines: impl ExactSizeIterator<Item = &'a Line> + DoubleEndedIterator + Clone,
+    format: Format,
+    lease: Lease,
+) -> Arc<Page> {
+    let (count, first, last) = (lines.len(), lines.clone().next(), lines.clone().next_back());
+    let mut records = Vec::with_capacity(exported_bytes(lines.clone()));
+    match format {
+        Format::Text => lines.for_each(|line| records.extend_from_slice(line.text())),
+        Format::Json => {
+            for line in lines {
+                records.extend_from_slice(line.json());
+                records.push(b',');
+            }
+            records.pop();
+        }
+    }
+    let last_bytes = last.map_or(0, |line| if format == Format::Text { line.text().len() } else { line.json().len() });
+    Arc::new(Page {
+        position,
+        occasion,
+        count,
+        first_and_last: first.zip(last).map(|(first, last)| (first.seq, last.seq)),
+        last_at: last.map_or(Timestamp::MIN, |line| line.at),
+        last_record_offset: records.len() - last_bytes,
+        records,
+        lease,
+    })
+}
+
+/// In an ephemeral room, messages older than this are gone.
+pub(super) fn cutoff(room: &Name, settings: &Settings, now: Now) -> Option<Timestamp> {
+    room.classes().ephemeral.then(|| now.wall.minus_seconds(settings.ephemeral_ttl_seconds))
+}
+
+impl Position {
+    fn select(&self, read: &Read) -> Selection {
+        let (from, to) = (self.oldest.unwrap_or(self.head + 1), self.head + 1);
+        let (seqs, direction) = match self.cursor {
+            Cursor::None => (from..to, Direction::Newest),
+            Cursor::Since(seq) => (from.max(seq + 1)..to, Direction::Newest),
+            Cursor::After(seq) => (from.max(seq + 1)..to, Direction::Oldest),
+            Cursor::Before(seq) => (from..to.min(seq), Direction::Newest),
+        };
+        Selection { seqs, direction, count: read.limit, bytes_max: read.bytes_max }
+    }
+}
+
+impl Shard {
+    pub(in crate::shard) fn read(&mut self, read: &Read, now: Now) -> Step<Arc<Page>> {
+        let position = self.position(&read.room, read.cursor, false, now)?;
+        self.page(position, Occasion::Read, read)
+    }
+
+    /// Where the room stands: as committed, or `with_writes_in_flight` and a reply that waits for them.
+    pub(super) fn position(
+        &mut self,
+        name: &Name,
+        cursor: Cursor,
+        with_writes_in_flight: bool,
+        now: Now,
+    ) -> Step<Position> {
+        let (generation, from, head) = match self.rooms.get_mut(name) {
+            None => {
+                let (remembered, batch) = self.rooms.remembered(name)?;
+                self.commits.rest_on(batch);
+                (remembered.generation, Seq::MAX, remembered.last_seq)
+            }
+            Some(room) if room.damaged => return Err(Refusal::cannot_read().into()),
+            Some(room) => {
+                let from = room.readable_from(name, cutoff(name, &self.commons.settings, now), &mut self.cache)?;
+                let mut head = room.committed_head(self.commits.committed);
+                if let Some(cached) = &room.cached
+                    && (with_writes_in_flight || cached.born_in > self.commits.committed)
+                {
+                    self.commits.rest_on(cached.residence.batch);
+                    head = room.head;
+                }
+                (room.generation, from, head)
+            }
+        };
+        let cursor = match cursor {
+            Cursor::Since(seq) => Cursor::Since(seq.min(head)),
+            Cursor::After(seq) => Cursor::After(seq.min(head)),
+            other => other,
+        };
+        Ok(Position { room: *name, generation, head, oldest: (from <= head).then_some(from), cursor })
+    }
+
+    pub(super) fn has_nothing_for(position: &Position, read: &Read) -> bool {
+        position.select(read).seqs.is_empty()
+    }
+
+    pub(super) fn page(&mut self, position: Position, occasion: Occasion, read: &Read) -> Step<Arc<Page>> {
+        let (name, selection, format) = (&read.room, position.select(read), read.format);
+        if selection.seqs.is_empty() {
+            return Ok(render(position, occasion, [].iter(), format, Lease::default()));
+        }
+        let room = self.rooms.get_mut(name).expect("a room with messages is live");
+        let (ring, tail) = (room.ring, &mut room.cached(name, &mut self.cache).tail);
+        if let (lines, true) = tail.select_or_load(name, &ring, position.head, &selection)? {
+            let lease = lease_for(occasion, lines.clone(), &self.commons.budget)?;
+            return Ok(render(position, occasion, lines, format, lease));
+        }
+        let unsaved_seqs = selection.seqs.start.max(ring.last_seq + 1)..selection.seqs.end;
+        let unsaved = tail.select(&Selection { seqs: unsaved_seqs, ..selection }).0.cloned().collect();
+        let load = Box::new(Load::Lines { room: *name, ring, selection: selection.clone() });
+        Err(Halt::LoadOnce(load, Finish::Page(Box::new(DeepPage { position, occasion, selection, format, unsaved }))))
+    }
+
+    pub(in crate::shard) fn export(&mut self, name: &Name, now: Now) -> Step<Reply> {
+        let Position { generation, head, oldest, .. } = self.position(name, Cursor::None, false, now)?;
+        let mut export = Box::new(Export { generation, saved: None, unsaved: Vec::new(), lease: Lease::default() });
+        let Some((from, room)) = oldest.zip(self.rooms.get_mut(name)) else { return Ok(Reply::Export(export)) };
+        let ring = room.ring;
+        let unsaved = room.cached.iter().flat_map(|cached| cached.tail.lines_from(from.max(ring.last_seq + 1)));
+        let unsaved = unsaved.take_while(|line| line.seq <= head);
+        // The lease also bounds how many files exports hold open.
+        let buffers_bytes = (room.bytes as usize).min(2 * STREAM_CHUNK_BYTES);
+        export.lease = self.commons.budget.lease_reply(exported_bytes(unsaved.clone()) + buffers_bytes)?;
+        export.unsaved = unsaved.cloned().collect();
+        if from > ring.last_seq || ring.file == 0 {
+            return Ok(Reply::Export(export));
+        }
+        Err(Halt::LoadOnce(Box::new(Load::OpenExport { room: *name, ring, from }), Finish::Export(export)))
+    }
+}
