@@ -40,6 +40,15 @@ pub struct Ban {
     pub until: Option<Timestamp>,
 }
 
+impl std::fmt::Display for Ban {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.until {
+            Some(until) => write!(f, "{} until {until}", self.target),
+            None => write!(f, "{} until it is unbanned", self.target),
+        }
+    }
+}
+
 impl Ban {
     pub fn holds_at(&self, now: Timestamp) -> bool {
         self.until.is_none_or(|until| now < until)

@@ -45,7 +45,7 @@ pub(super) struct Commits {
 impl Commits {
     pub fn new() -> Self {
         Self {
-            open: Batch { number: REPLAYED_BATCH + 1, entries: Vec::new() },
+            open: Batch { number: REPLAYED_BATCH + 1, entries: Vec::new(), entry_count: 0 },
             sequels: [Sequel::default()].into(),
             committed: REPLAYED_BATCH,
             saved: 0,
@@ -93,6 +93,7 @@ impl Commits {
 
     pub fn append(&mut self, entry: &Entry<'_>) -> BatchNumber {
         entry.encode(&mut self.open.entries);
+        self.open.entry_count += 1;
         self.rest_on(self.open.number);
         self.open.number
     }
@@ -115,7 +116,11 @@ impl Commits {
         }
         self.spent_bytes += self.open.cost();
         self.sequels.push_back(Sequel::default());
-        let next = Batch { number: self.open.number + 1, entries: Vec::with_capacity(self.open.entries.len()) };
+        let next = Batch {
+            number: self.open.number + 1,
+            entries: Vec::with_capacity(self.open.entries.len()),
+            entry_count: 0,
+        };
         Some(std::mem::replace(&mut self.open, next))
     }
 

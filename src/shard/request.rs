@@ -1,5 +1,6 @@
 //! What a core can ask of a name's owner, and what comes back.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -160,7 +161,7 @@ pub struct Page {
 pub struct Export {
     pub generation: u64,
     pub saved: Option<(RingReader, Range<u64>)>,
-    pub unsaved: Vec<Line>,
+    pub unsaved: VecDeque<Line>,
     pub lease: Lease,
 }
 

@@ -35,7 +35,7 @@ async fn answer(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'
     }
     let headers = Headers::read(|name| request.headers(name).last().map(String::from_utf8_lossy));
     let post = Post { exchange, headers, arrived: Instant::now() };
-    match serde_json::from_slice(&mend_json(request.body)) {
+    match serde_json::from_slice(&crate::api::mend_json(request.body)) {
         Ok(Value::Array(batch)) => post.batch(batch).await,
         Ok(message) => post.single(message).await,
         Err(error) => (400, rejected(ErrorData::parse_error(format!("the body must be JSON: {error}"), None))),

@@ -1,5 +1,6 @@
 //! Pages and exports.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::config::Settings;
@@ -155,7 +156,8 @@ impl Shard {
 
     pub(in crate::shard) fn export(&mut self, name: &Name, now: Now) -> Step<Reply> {
         let Position { generation, head, oldest, .. } = self.position(name, Cursor::None, false, now)?;
-        let mut export = Box::new(Export { generation, saved: None, unsaved: Vec::new(), lease: Lease::default() });
+        let mut export =
+            Box::new(Export { generation, saved: None, unsaved: VecDeque::new(), lease: Lease::default() });
         let Some((from, room)) = oldest.zip(self.rooms.get_mut(name)) else { return Ok(Reply::Export(export)) };
         let ring = room.ring;
         let unsaved = room.cached.iter().flat_map(|cached| cached.tail.lines_from(from.max(ring.last_seq + 1)));

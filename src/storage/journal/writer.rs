@@ -20,6 +20,7 @@ pub const REPLAYED_BATCH: BatchNumber = 1;
 pub struct Batch {
     pub number: BatchNumber,
     pub entries: Vec<u8>,
+    pub entry_count: usize,
 }
 
 impl Batch {

@@ -1,0 +1,38 @@
+//! Cross-origin access, which is off unless `CHAT_CORS_ORIGINS` names the origin.
+
+use crate::config::Settings;
+use crate::http::{Method, Request, Response};
+
+fn allowed_origin<'a>(request: &Request<'a>, settings: &Settings) -> Option<&'a str> {
+    let origin = request.header("origin").filter(|origin| settings.allows_origin(origin.as_bytes()))?;
+    Some(if settings.cors_origins.iter().any(|allowed| allowed == "*") { "*" } else { origin })
+}
+
+/// The same for every path, so that it shows no hidden route.
+pub(super) fn preflight(request: &Request<'_>, settings: &Settings) -> Option<Response> {
+    if request.method != Method::Options {
+        return None;
+    }
+    allowed_origin(request, settings).and(request.header("access-control-request-method"))?;
+    let response = Response::text("")
+        .with_status(204)
+        .with_header("Access-Control-Allow-Methods", "GET, POST")
+        .with_header("Access-Control-Max-Age", 600);
+    Some(match request.header("access-control-request-headers") {
+        Some(asked) => response.with_header("Access-Control-Allow-Headers", asked),
+        None => response,
+    })
+}
+
+pub(super) fn decorate(mut response: Response, request: Option<&Request<'_>>, settings: &Settings) -> Response {
+    if settings.cors_origins.is_empty() {
+        return response;
+    }
+    response.vary.origin = true;
+    match request.and_then(|request| allowed_origin(request, settings)) {
+        Some(origin) => response
+            .with_header("Access-Control-Allow-Origin", origin)
+            .with_header("Access-Control-Expose-Headers", "Retry-After, X-Room-Generation"),
+        None => response,
+    }
+}

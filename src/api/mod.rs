@@ -1,0 +1,86 @@
+//! The routes: a request in, a response out. Whatever needs a thread or a socket is behind `Backend`.
+
+mod body;
+mod cors;
+pub mod documents;
+mod exchange;
+mod humans;
+mod keys;
+mod listing;
+pub mod mcp;
+pub mod metrics;
+mod notes;
+mod params;
+mod rooms;
+pub mod route;
+mod service;
+mod stats;
+mod stream;
+mod view;
+mod watch;
+
+use std::future::Future;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use body::mend_json;
+pub use exchange::Exchange;
+pub use service::{Service, Survey};
+pub use stats::sample;
+pub use stream::Stream;
+
+use self::route::{Endpoint, Route};
+use crate::coordinator::{Client, ClientId, Lease};
+use crate::http::{Request, Response};
+use crate::protocol::Now;
+use crate::shard::{self, Outcome};
+
+/// The server, as one caller on one core sees it.
+pub trait Backend {
+    /// Dropping it abandons the reply, and ends a `Wait`.
+    type Call: Future<Output = Outcome> + Unpin;
+
+    fn service(&self) -> &Service;
+    fn core(&self) -> usize;
+    /// Sends at once, so that several calls can be under way before any is awaited.
+    fn call(&self, core: usize, request: shard::Request, now: Now) -> Self::Call;
+    fn client(&self, id: ClientId) -> impl Future<Output = Arc<Client>>;
+    /// Ends after `duration`, or sooner if the caller hangs up or the server stops.
+    fn hold(&self, duration: Duration) -> impl Future<Output = ()>;
+    fn survey(&self) -> impl Future<Output = Survey>;
+}
+
+pub struct Answer {
+    pub response: Response,
+    /// The rest of the body, after `response.body`.
+    pub stream: Option<Box<Stream>>,
+    /// To be kept until the body is sent.
+    pub lease: Lease,
+    pub endpoint: Endpoint,
+    pub client: IpAddr,
+}
+
+pub async fn answer(backend: &impl Backend, request: &Request<'_>, peer: IpAddr, now: Now) -> Answer {
+    let exchange = Exchange::new(backend, request, peer, now);
+    let route = Route::of(request, &backend.service().commons.settings);
+    let mut response = match cors::preflight(request, exchange.settings()) {
+        Some(response) => response,
+        None => exchange.dispatch(&route, request).await.unwrap_or_else(|refusal| exchange.refuse(refusal)),
+    };
+    let (mut stream, mut lease) = (exchange.take_stream(), Lease::default());
+    match exchange.lease_reply(response.body.len()) {
+        Ok(granted) => lease = granted,
+        Err(refusal) => (response, stream) = (refusal.into(), None),
+    }
+    let response = cors::decorate(response, Some(request), exchange.settings());
+    Answer { response, stream, lease, endpoint: route.endpoint(), client: exchange.address }
+}
+
+impl Answer {
+    /// For a request that never got as far as a route.
+    pub fn unrouted(refusal: crate::protocol::Refusal, service: &Service, peer: IpAddr) -> Self {
+        let response = cors::decorate(refusal.into(), None, &service.commons.settings);
+        Self { response, stream: None, lease: Lease::default(), endpoint: Endpoint::Unknown, client: peer }
+    }
+}
