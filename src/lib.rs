@@ -1,9 +1,12 @@
 //! The server's parts, exposed for its own tests and benchmarks. This is no public API.
 #![doc(hidden)]
 
+pub mod api;
+pub mod cli;
 pub mod config;
 pub mod coordinator;
 pub mod http;
 pub mod protocol;
+pub mod server;
 pub mod shard;
 pub mod storage;

@@ -46,7 +46,7 @@ fn mended_stdin() -> impl AsyncRead {
     let runtime = tokio::runtime::Handle::current();
     std::thread::spawn(move || -> std::io::Result<()> {
         for line in std::io::stdin().lock().split(b'\n') {
-            runtime.block_on(writer.write_all(&[&mend_json(&line?), &b"\n"[..]].concat()))?;
+            runtime.block_on(writer.write_all(&[&crate::api::mend_json(&line?), &b"\n"[..]].concat()))?;
         }
         Ok(())
     });

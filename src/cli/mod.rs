@@ -1,0 +1,99 @@
+//! The command line.
+
+pub mod admin;
+pub mod mcp;
+
+use std::io::Write;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+use serde_json::Value;
+
+use crate::config::{Settings, Visibility};
+use crate::server;
+
+const SETTINGS_HELP: &str = "With no command it serves. Settings come from CHAT_* environment variables, such as \
+    CHAT_LISTEN (127.0.0.1:8080) and CHAT_ROOT (./data); `check-config` lists them all.";
+
+#[derive(Parser)]
+#[command(version, about, after_help = SETTINGS_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Speak MCP over stdio, for the instance at TECHNOCORE_URL
+    Mcp,
+    /// Remove content, see clients and ban them, on the running server
+    #[command(subcommand)]
+    Admin(admin::Act),
+    /// Print the effective settings, with secrets masked
+    CheckConfig,
+    /// Exit 0 if the server at CHAT_LISTEN answers
+    Health {
+        /// Also require that it can store writes
+        #[arg(long)]
+        ready: bool,
+    },
+}
+
+/// A failure is one line on stderr.
+pub fn main() -> ExitCode {
+    let (cause, code) = match Arguments::try_parse() {
+        Ok(arguments) => match run(arguments.command) {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(error) => (format!("{error:#}"), ExitCode::FAILURE),
+        },
+        Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            error.exit()
+        }
+        Err(error) => {
+            let text = error.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            (format!("{cause}; see --help"), ExitCode::from(2))
+        }
+    };
+    eprintln!("technocore-chat: {}", cause.split_whitespace().collect::<Vec<_>>().join(" "));
+    code
+}
+
+fn run(command: Option<Command>) -> anyhow::Result<()> {
+    let settings = Settings::from_environment;
+    match command {
+        None => server::run(settings()?),
+        Some(Command::Mcp) => mcp::run(),
+        Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
+        Some(Command::CheckConfig) => check_config(&settings()?),
+        Some(Command::Health { ready }) => health(settings()?.listen, ready),
+    }
+}
+
+fn check_config(settings: &Settings) -> anyhow::Result<()> {
+    settings.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    for setting in &settings.described {
+        let value = match (&setting.value, setting.visibility) {
+            (Value::Null, _) => String::new(),
+            (_, Visibility::Secret(_)) => "********".into(),
+            (Value::Bool(flag), _) => u8::from(*flag).to_string(),
+            (Value::String(text), _) => text.clone(),
+            (number, _) => number.to_string(),
+        };
+        writeln!(std::io::stdout(), "{}={value}", setting.variable)?;
+    }
+    Ok(())
+}
+
+fn health(mut address: SocketAddr, ready: bool) -> anyhow::Result<()> {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    let url = format!("http://{address}/{}", if ready { "readyz" } else { "healthz" });
+    let agent = ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_secs(3))).build();
+    agent.new_agent().get(&url).call().map(drop).context(url)
+}

@@ -1,0 +1,223 @@
+//! The operator's commands, over a Unix socket in the data directory: one line of JSON each way.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::{Arc, Mutex, RwLock};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use crossbeam_channel::bounded;
+use serde::{Deserialize, Serialize};
+
+use super::coordinator::Errand;
+use super::hub::{Hub, receive, send};
+use super::{checkpointer, spawn};
+use crate::config::limits::PAGE_BYTES_MAX;
+use crate::coordinator::{Ban, BanTarget, Bans};
+use crate::protocol::{Name, NoteId, Now, REDACTED_TEXT, Record, Seq, Timestamp};
+use crate::shard::{self, Cursor, Format, Reply, Request};
+
+pub const BANS_STATE: &str = "bans";
+const SOCKET_FILE: &str = "admin.sock";
+const COMMAND_BYTES_MAX: u64 = 4096;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    Redact {
+        room: Name,
+        seq: Seq,
+    },
+    Purge {
+        room: Name,
+    },
+    DeleteNote(NoteId),
+    Top {
+        count: usize,
+    },
+    Ban {
+        target: BanTarget,
+        duration: Option<Duration>,
+    },
+    Unban {
+        target: BanTarget,
+    },
+    Bans,
+    /// Checkpoints, and then deletes no file until the client sends another line or hangs up.
+    Hold,
+}
+
+/// What to print, or why it failed.
+pub type Verdict = Result<String, String>;
+
+/// A socket's path may be about a hundred bytes long, so it is reached through the open directory.
+pub fn at_socket<T>(root: &Path, action: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
+    let directory = fs::File::open(root)?;
+    action(&format!("/proc/self/fd/{}/{SOCKET_FILE}", directory.as_raw_fd()))
+}
+
+struct Admin {
+    hub: &'static Hub,
+    bans: Mutex<Vec<Ban>>,
+    /// Backups share this. An erasure takes it whole, since it must delete the files that they keep.
+    files: RwLock<()>,
+}
+
+pub(super) fn start(hub: &'static Hub, bans: Vec<Ban>) -> io::Result<()> {
+    hub.service.set_bans(Bans::new(&bans));
+    let bound = at_socket(hub.directory.root(), |path| {
+        // The directory's lock is ours, so any socket here is a dead server's.
+        let _ = fs::remove_file(path);
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600)).map(|()| listener)
+    });
+    let listener = match bound {
+        Ok(listener) => listener,
+        Err(error) => {
+            tracing::error!(%error, "cannot make the admin socket; serving without it");
+            return Ok(());
+        }
+    };
+    let admin = Arc::new(Admin { hub, bans: bans.into(), files: RwLock::default() });
+    spawn("admin".into(), move || {
+        for stream in listener.incoming() {
+            let admin = admin.clone();
+            if stream.and_then(|stream| spawn("admin-command".into(), move || _ = admin.converse(&stream))).is_err() {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+        }
+    })
+}
+
+/// An unlisted name is a secret.
+fn loggable(room: &Name) -> &str {
+    if room.is_listed() { room.as_str() } else { "(unlisted)" }
+}
+
+impl Admin {
+    fn converse(&self, mut stream: &UnixStream) -> io::Result<()> {
+        let mut lines = BufReader::new(stream.take(COMMAND_BYTES_MAX)).lines();
+        let line = lines.next().transpose()?.unwrap_or_default();
+        let mut say = |outcome: anyhow::Result<String>| {
+            let verdict: Verdict = outcome.map_err(|error| format!("{error:#}"));
+            writeln!(stream, "{}", serde_json::json!(verdict))
+        };
+        match serde_json::from_str(&line) {
+            Ok(Command::Hold) => {
+                let _files = self.files.read().expect("no holder panics");
+                let held = checkpointer::ask(self.hub, |checkpointer| {
+                    checkpointer.backups += 1;
+                    checkpointer.checkpoint()
+                });
+                tracing::info!(act = "backup", "admin");
+                let told = say(held.map(|()| "held".into()).context("cannot checkpoint"));
+                lines.next();
+                checkpointer::ask(self.hub, |checkpointer| checkpointer.backups -= 1);
+                told.and_then(|()| say(Ok("released".into())))
+            }
+            Ok(command) => say(self.perform(command)),
+            Err(error) => say(Err(anyhow!("the server does not know this command; is it an older version? ({error})"))),
+        }
+    }
+
+    fn perform(&self, command: Command) -> anyhow::Result<String> {
+        match command {
+            Command::Redact { room, seq } => {
+                let found = self.erase(&room, Request::Redact(room, seq))?;
+                ensure!(found && self.is_redacted(room, seq)?, "/r/{room} retains no message {seq}");
+                tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
+                Ok(format!("redacted message {seq} of /r/{room}"))
+            }
+            Command::Purge { room } => {
+                ensure!(self.erase(&room, Request::Purge(room))?, "there is no room /r/{room}");
+                tracing::info!(act = "purge", room = loggable(&room), "admin");
+                Ok(format!("purged /r/{room}"))
+            }
+            Command::DeleteNote(id) => {
+                ensure!(self.erase(id.home(), Request::DeleteNote(id))?, "there is no note {id}");
+                tracing::info!(act = "delete-note", "admin");
+                Ok(format!("deleted note {id}"))
+            }
+            Command::Top { count } => Ok(self.top(count)),
+            Command::Ban { target, duration } => {
+                let micros = duration.map(|duration| i64::try_from(duration.as_micros()).unwrap_or(i64::MAX));
+                let until = micros.map(|micros| Timestamp(Timestamp::now().0.saturating_add(micros)));
+                let ban = Ban { target: target.clone(), until };
+                self.replace_ban(&target, Some(ban.clone()))?;
+                tracing::info!(act = "ban", %target, until = until.map(Timestamp::to_text), "admin");
+                Ok(format!("banned {ban}"))
+            }
+            Command::Unban { target } => {
+                ensure!(self.replace_ban(&target, None)?, "{target} is not banned; `admin bans` lists what is");
+                tracing::info!(act = "unban", %target, "admin");
+                Ok(format!("unbanned {target}"))
+            }
+            Command::Bans => {
+                let bans = self.bans.lock().expect("no holder panics");
+                let lines: Vec<_> =
+                    bans.iter().filter(|ban| ban.holds_at(Timestamp::now())).map(Ban::to_string).collect();
+                Ok(if lines.is_empty() { "no bans".into() } else { lines.join("\n") })
+            }
+            Command::Hold => unreachable!("it needs the connection"),
+        }
+    }
+
+    fn call(&self, home: &Name, request: Request) -> anyhow::Result<Reply> {
+        let (answer, answered) = bounded(1);
+        let owner = self.hub.service.commons.owner(home);
+        self.hub.run_on(owner, move |core| {
+            monoio::spawn(async move { _ = answer.send(core.call(owner, request, Now::read()).await) });
+        });
+        receive(&answered).map_err(|refusal| anyhow!("{}", refusal.body().trim_end()))
+    }
+
+    /// Returns whether there was anything to remove. The files are scrubbed either way, so that a command that was
+    /// interrupted can be run again.
+    fn erase(&self, home: &Name, request: Request) -> anyhow::Result<bool> {
+        let _files = self.files.write().expect("no holder panics");
+        let in_catalog = matches!(request, Request::DeleteNote(_));
+        let found = matches!(self.call(home, request)?, Reply::Found(true));
+        let incomplete = "its bytes may still be on disk; run the command again once the cause is mended";
+        ensure!(checkpointer::save_everything(self.hub).context(incomplete)?, "the disk is full, so {incomplete}");
+        checkpointer::ask(self.hub, move |checkpointer| checkpointer.keeper.scrub(in_catalog)).context(incomplete)?;
+        while self.hub.ask_cores(|core| core.shard.borrow().is_up_to_date()).contains(&false) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(found)
+    }
+
+    /// A damaged file cannot be rewritten, and an imported room can have holes, so the outcome is read back.
+    fn is_redacted(&self, room: Name, seq: Seq) -> anyhow::Result<bool> {
+        let (cursor, format) = (Cursor::Before(seq.saturating_add(1)), Format::Json);
+        let read = shard::Read { room, cursor, limit: 1, bytes_max: PAGE_BYTES_MAX, format };
+        let Reply::Page(page) = self.call(&room, Request::Read(read))? else { unreachable!("a read gives a page") };
+        // Nothing is readable there if the message has since expired or left the ring.
+        Ok(Record::parse(&page.records).is_none_or(|record| record.seq == seq && record.text == REDACTED_TEXT))
+    }
+
+    fn top(&self, count: usize) -> String {
+        let (answer, answered) = bounded(1);
+        send(&self.hub.coordinator, Errand::Busiest(count, answer));
+        let mut table = format!("{:<28} {:>15} {:>10}", "client", "recent requests", "long polls");
+        for (client, requests, polls) in receive(&answered) {
+            table += &format!("\n{:<28} {requests:>15} {polls:>10}", client.to_string());
+        }
+        table
+    }
+
+    /// Saves the list before it takes effect. Returns whether the target was banned before.
+    fn replace_ban(&self, target: &BanTarget, ban: Option<Ban>) -> anyhow::Result<bool> {
+        let mut bans = self.bans.lock().expect("no holder panics");
+        let in_force = bans.iter().filter(|ban| ban.holds_at(Timestamp::now())).cloned();
+        let (replaced, mut kept): (Vec<_>, Vec<_>) = in_force.partition(|ban| ban.target == *target);
+        kept.extend(ban);
+        let saved = kept.clone();
+        checkpointer::ask(self.hub, move |checkpointer| checkpointer.keeper.catalog().put_state(BANS_STATE, &saved))?;
+        self.hub.service.set_bans(Bans::new(&kept));
+        *bans = kept;
+        Ok(!replaced.is_empty())
+    }
+}

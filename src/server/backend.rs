@@ -1,0 +1,104 @@
+//! What the routes see of the server, for one connection.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::connections::{Control, Phase};
+use super::coordinator::Errand;
+use super::core::{Call, Core};
+use super::hub::send;
+use crate::api::{Backend, Service, Survey};
+use crate::config::limits::CLIENTS_MAX;
+use crate::coordinator::{Client, ClientId};
+use crate::protocol::Now;
+use crate::shard::{self, Gauges};
+
+/// A core's own copy of the client table starts over at this size; a miss only costs a question to the coordinator.
+const CLIENTS_A_CORE_MAX: usize = CLIENTS_MAX / 4;
+
+pub struct Caller {
+    pub core: &'static Core,
+    pub control: Rc<Control>,
+    /// Most connections carry one client's requests, and need no lookup after the first.
+    last_client: Cell<Option<(ClientId, Arc<Client>)>>,
+}
+
+impl Caller {
+    pub fn new(core: &'static Core, control: Rc<Control>) -> Self {
+        Self { core, control, last_client: Cell::new(None) }
+    }
+
+    async fn look_up(&self, id: ClientId) -> Arc<Client> {
+        let core = self.core;
+        if let Some(client) = core.clients.borrow().get(&id).filter(|client| !client.is_forgotten()) {
+            return client.clone();
+        }
+        let client: Arc<Client> = core.ask(|ticket| send(&core.hub.coordinator, Errand::Admit(ticket, id))).await;
+        let mut clients = core.clients.borrow_mut();
+        if clients.len() >= CLIENTS_A_CORE_MAX {
+            clients.clear();
+        }
+        clients.insert(id, client.clone());
+        client
+    }
+}
+
+impl Backend for Caller {
+    type Call = Call;
+
+    fn service(&self) -> &Service {
+        &self.core.hub.service
+    }
+
+    fn core(&self) -> usize {
+        self.core.index
+    }
+
+    fn call(&self, core: usize, request: shard::Request, now: Now) -> Call {
+        self.core.call(core, request, now)
+    }
+
+    async fn client(&self, id: ClientId) -> Arc<Client> {
+        let client = match self.last_client.take() {
+            Some((last, client)) if last == id && !client.is_forgotten() => client,
+            _ => Box::pin(self.look_up(id)).await,
+        };
+        self.last_client.set(Some((id, client.clone())));
+        client
+    }
+
+    /// The connection watches its socket while the phase is `Holding`, and interrupts this at a hang-up.
+    async fn hold(&self, duration: Duration) {
+        let _holding = self.control.enter_for_a_while(Phase::Holding, Now::steady());
+        let mut sleep = pin!(monoio::time::sleep(duration));
+        poll_fn(|context| match self.control.ends_holds() || self.core.connections.is_stopping() {
+            true => Poll::Ready(()),
+            false => sleep.as_mut().poll(context),
+        })
+        .await;
+    }
+
+    async fn survey(&self) -> Survey {
+        let (core, hub) = (self.core, self.core.hub);
+        let mut survey: Survey = core.ask(|ticket| send(&hub.coordinator, Errand::Survey(ticket))).await;
+        let ask = |other| {
+            core.ask::<Gauges, _>(move |ticket| {
+                hub.run_on(other, move |other| {
+                    other.requests.borrow().flush();
+                    hub.reply(ticket, other.shard.borrow().gauges());
+                });
+            })
+        };
+        for gauges in (0..hub.mailboxes.len()).map(ask).collect::<Vec<_>>() {
+            survey.shards.push(gauges.await);
+        }
+        let (connections, connections_max) = (hub.connections(), hub.connections_max);
+        Survey { connections, connections_max, lag_bytes: hub.progress.lag_bytes.load(Relaxed), ..survey }
+    }
+}

@@ -1,0 +1,157 @@
+//! A connection's reads and writes, each of which its `Control` can cut short.
+
+use std::future::poll_fn;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use monoio::buf::{IoBuf, IoBufMut};
+use monoio::io::{AsyncReadRent, AsyncWriteRent, OwnedReadHalf, OwnedWriteHalf, Splitable};
+use monoio::net::TcpStream;
+use rustix::net::{Shutdown, sockopt};
+
+use crate::config::limits::SMALL_REQUEST_BYTES_MAX;
+use crate::protocol::Now;
+use crate::server::connections::{Control, Phase};
+use crate::server::core::PAUSE;
+
+/// What a read ahead gives back: its half of the socket, and the bytes, of which none mean the end.
+type ReadAhead = Pin<Box<dyn Future<Output = (OwnedReadHalf<TcpStream>, Vec<u8>)>>>;
+
+const READ_AHEAD_BYTES: usize = 256;
+const STEPS_A_TURN: u32 = 128;
+
+/// The connection is over, and nothing more can be sent on it.
+pub struct Closed;
+
+pub enum Received {
+    Bytes,
+    End,
+    Interrupted,
+}
+
+pub struct Socket {
+    /// Exactly one of these two is present, until a read is interrupted.
+    reader: Option<OwnedReadHalf<TcpStream>>,
+    /// Under io_uring a dropped read can lose bytes, so one that was begun is kept until it ends.
+    ahead: Option<ReadAhead>,
+    writer: OwnedWriteHalf<TcpStream>,
+    descriptor: RawFd,
+    control: Rc<Control>,
+    /// Reads and requests since the task last had to wait, and so let the others run.
+    pub steps_this_turn: u32,
+}
+
+/// Returns `None` if the control interrupts it first.
+async fn interruptible<T>(
+    control: &Control,
+    steps_this_turn: &mut u32,
+    mut work: Pin<&mut impl Future<Output = T>>,
+) -> Option<T> {
+    poll_fn(|context| match work.as_mut().poll(context) {
+        Poll::Pending if !control.is_interrupted() => {
+            *steps_this_turn = 0;
+            Poll::Pending
+        }
+        Poll::Pending => Poll::Ready(None),
+        Poll::Ready(value) => Poll::Ready(Some(value)),
+    })
+    .await
+}
+
+impl Socket {
+    pub fn new(stream: std::net::TcpStream, control: Rc<Control>) -> io::Result<Self> {
+        let descriptor = stream.as_raw_fd();
+        let (reader, writer) = TcpStream::from_std(stream)?.into_split();
+        Ok(Self { reader: Some(reader), ahead: None, writer, descriptor, control, steps_this_turn: 0 })
+    }
+
+    /// Under epoll a client that always has more to say never makes its task wait, so the task pauses itself.
+    pub async fn take_turn(&mut self) {
+        self.steps_this_turn += 1;
+        if self.steps_this_turn > STEPS_A_TURN {
+            Box::pin(monoio::time::sleep(PAUSE)).await;
+            self.steps_this_turn = 0;
+        }
+    }
+
+    /// Adds to `buffer`, within its capacity unless a read ahead brings more. An interruption empties it.
+    pub async fn receive(&mut self, buffer: &mut Vec<u8>) -> Received {
+        self.take_turn().await;
+        let (control, steps_this_turn) = (&*self.control, &mut self.steps_this_turn);
+        if let Some(ahead) = &mut self.ahead {
+            let Some(finished) = interruptible(control, steps_this_turn, Pin::new(ahead)).await else {
+                return Received::Interrupted;
+            };
+            let bytes = self.finish_read_ahead(finished);
+            buffer.extend_from_slice(&bytes);
+            return if bytes.is_empty() { Received::End } else { Received::Bytes };
+        }
+        let (reader, free) = (self.reader.as_mut().expect("no read is ahead"), buffer.len()..buffer.capacity());
+        let read = pin!(reader.read(std::mem::take(buffer).slice_mut(free)));
+        let Some((count, filled)) = interruptible(control, steps_this_turn, read).await else {
+            return Received::Interrupted;
+        };
+        *buffer = filled.into_inner();
+        if count.is_ok_and(|count| count > 0) { Received::Bytes } else { Received::End }
+    }
+
+    /// Reads while a request is held, which is how a hang-up is noticed. Ready with no bytes at the end.
+    pub fn poll_ahead(&mut self, context: &mut Context<'_>) -> Poll<Vec<u8>> {
+        let ahead = self.ahead.get_or_insert_with(|| {
+            let mut reader = self.reader.take().expect("no read is ahead");
+            Box::pin(async move {
+                let (_, bytes) = reader.read(Vec::with_capacity(READ_AHEAD_BYTES)).await;
+                (reader, bytes)
+            })
+        });
+        ahead.as_mut().poll(context).map(|finished| self.finish_read_ahead(finished))
+    }
+
+    fn finish_read_ahead(&mut self, (reader, bytes): (OwnedReadHalf<TcpStream>, Vec<u8>)) -> Vec<u8> {
+        (self.reader, self.ahead) = (Some(reader), None);
+        bytes
+    }
+
+    /// Any progress starts the stall timeout again, until `deadline`.
+    pub async fn send(&mut self, mut bytes: Vec<u8>, mut now: Duration, deadline: Duration) -> Result<(), Closed> {
+        let mut sent = 0;
+        while sent < bytes.len() {
+            self.control.enter(Phase::Sending, now);
+            let written = {
+                let write = pin!(self.writer.write(bytes.slice(sent..)));
+                interruptible(&self.control, &mut self.steps_this_turn, write).await
+            };
+            let Some((Ok(count @ 1..), rest)) = written.filter(|_| now < deadline) else { return Err(self.abandon()) };
+            (sent, bytes) = (sent + count, rest.into_inner());
+            if sent < bytes.len() {
+                now = Now::steady();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the close a reset, which frees what the kernel still holds and shows that the reply is incomplete.
+    pub fn abandon(&self) -> Closed {
+        let _ = sockopt::set_socket_linger(self.as_fd(), Some(Duration::ZERO));
+        Closed
+    }
+
+    /// Closing with input unread would reset the connection, and the client might never see the last reply.
+    pub async fn drain(&mut self) {
+        let _ = rustix::net::shutdown(self.as_fd(), Shutdown::Write);
+        self.control.enter(Phase::Draining, Now::steady());
+        let mut discarded = Vec::with_capacity(SMALL_REQUEST_BYTES_MAX);
+        while matches!(self.receive(&mut discarded).await, Received::Bytes) && !self.control.is_interrupted() {
+            discarded.clear();
+        }
+    }
+
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: `writer` keeps the socket open for as long as `self` lives.
+        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
+    }
+}

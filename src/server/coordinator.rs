@@ -1,0 +1,104 @@
+//! The coordinator thread: it admits and forgets clients, keeps the history, and reports.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use serde_json::{Map, Value};
+
+use super::backend::Caller;
+use super::checkpointer::Checkpointer;
+use super::core::Core;
+use super::hub::{Hub, send};
+use crate::api::{self, Survey};
+use crate::config::limits::{CLIENTS_MAX, HISTORY_INTERVAL, HISTORY_LIFETIME};
+use crate::coordinator::{ClientId, ClientTable};
+use crate::protocol::{Now, Timestamp};
+use crate::shard::Ticket;
+
+pub const HISTORY_STATE: &str = "history";
+const AGEING_INTERVAL: Duration = Duration::from_secs(60);
+
+pub enum Errand {
+    /// Answered with an `Arc<Client>`.
+    Admit(Ticket, ClientId),
+    /// Answered with a `Survey` that has the coordinator's part filled in.
+    Survey(Ticket),
+    Busiest(usize, Sender<Vec<(ClientId, u64, u64)>>),
+    Sample(Map<String, Value>),
+}
+
+pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
+    let mut clients = ClientTable::new(CLIENTS_MAX, hub.service.commons.settings.max_waiters_per_ip);
+    let (mut history, mut next_ageing) = (Arc::new(history), Now::steady() + AGEING_INTERVAL);
+    loop {
+        match errands.recv_timeout(next_ageing.saturating_sub(Now::steady())) {
+            Ok(Errand::Admit(ticket, id)) => hub.reply(ticket, clients.admit(id, Now::steady())),
+            Ok(Errand::Survey(ticket)) => {
+                let (free_disk_bytes, history) = (hub.directory.free_bytes().unwrap_or(0), history.clone());
+                hub.reply(ticket, Survey { clients: clients.size(), free_disk_bytes, history, ..Survey::default() });
+            }
+            Ok(Errand::Busiest(count, answer)) => _ = answer.send(clients.busiest(count)),
+            Ok(Errand::Sample(figures)) => {
+                if !record(Arc::make_mut(&mut history), figures, Timestamp::now()) {
+                    continue;
+                }
+                let history = history.clone();
+                let save = move |checkpointer: &mut Checkpointer| {
+                    if let Err(error) = checkpointer.keeper.catalog().put_state(HISTORY_STATE, &*history) {
+                        tracing::warn!(%error, "cannot save the history");
+                    }
+                };
+                send(&hub.checkpointer, Box::new(save));
+            }
+            Err(_) => {}
+        }
+        if Now::steady() >= next_ageing {
+            next_ageing = Now::steady() + AGEING_INTERVAL;
+            clients.age(Now::steady());
+            for core in 0..hub.mailboxes.len() {
+                hub.run_on(core, |core| core.clients.borrow_mut().retain(|_, client| !client.is_forgotten()));
+            }
+        }
+    }
+}
+
+/// Returns false if the last sample is too recent, as it is after a quick restart.
+fn record(history: &mut Vec<Value>, mut figures: Map<String, Value>, now: Timestamp) -> bool {
+    let now = now.0 / 1_000_000;
+    let age = |sample: &Value| u64::try_from(now - sample["t"].as_i64()?).ok();
+    history.retain(|sample| age(sample).is_some_and(|age| age < HISTORY_LIFETIME.as_secs()));
+    if history.last().and_then(age).is_some_and(|age| age < HISTORY_INTERVAL.as_secs() - 5) {
+        return false;
+    }
+    figures.shift_insert(0, "t".into(), now.into());
+    history.push(figures.into());
+    true
+}
+
+/// Runs on one core, since the figures are gathered as `/stats` gathers them.
+pub async fn take_samples(core: &'static Core) {
+    let caller = Caller::new(core, Rc::default());
+    loop {
+        if let Ok(figures) = api::sample(&caller, Now::read()).await {
+            send(&core.hub.coordinator, Errand::Sample(figures));
+        }
+        monoio::time::sleep(HISTORY_INTERVAL).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn history_keeps_a_sample_every_five_minutes_for_thirty_hours() {
+        let mut history = Vec::new();
+        for minute in 0..40 * 60 {
+            record(&mut history, Map::new(), Timestamp(minute * 60_000_000));
+        }
+        assert_eq!(history.len(), 360);
+        assert_eq!((&history[0]["t"], &history[359]["t"]), (&(10 * 3600).into(), &(40 * 3600 - 300).into()));
+    }
+}

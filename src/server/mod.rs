@@ -1,0 +1,134 @@
+//! The running process: its threads, sockets and mailboxes. This is the only module that imports monoio.
+
+mod acceptor;
+pub mod admin;
+mod backend;
+mod checkpointer;
+mod connection;
+mod connections;
+mod coordinator;
+mod core;
+mod disk_threads;
+mod hub;
+mod logging;
+pub mod mailbox;
+mod runtime;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use crossbeam_channel::unbounded;
+
+use self::acceptor::Acceptor;
+use self::hub::Hub;
+use self::mailbox::Mailbox;
+use self::runtime::Driver;
+use crate::api::Service;
+use crate::config::Settings;
+use crate::config::limits::SHUTDOWN_TIMEOUT;
+use crate::protocol::Now;
+use crate::shard::{self, Commons, Started};
+use crate::storage::Reader;
+use crate::storage::disk::{Contents, DataDirectory};
+use crate::storage::journal::Journal;
+
+/// Enough that a few slow reads hold up no others. They sleep on the disk, so there may be more of them than CPUs.
+const READERS_MIN: usize = 4;
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(settings: Settings) -> anyhow::Result<()> {
+    // First, because it takes an inherited socket out of the environment, which no other thread may be reading.
+    let inherited = acceptor::inherited_listener()?;
+    let _log = logging::start();
+    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let settings = Arc::new(settings);
+    let driver = Driver::choose(settings.io_driver)?;
+    let directory = Arc::new(DataDirectory::open(&settings.root, Contents::Any)?);
+    let acceptor = Acceptor::new(inherited, &settings, &driver)?;
+
+    let hub = start_threads(&settings, directory, &driver, acceptor.connections_max)?;
+    let (address, root) = (acceptor.address()?, settings.root.display());
+    let (cores, fsync, connections) = (settings.cores, settings.fsync, acceptor.connections_max);
+    tracing::info!(%address, cores, driver = driver.name(), why = driver.reason, %root, fsync, connections, "serving");
+    acceptor.run(hub).context("cannot accept connections")?;
+    stop(hub);
+    Ok(())
+}
+
+fn start_threads(
+    settings: &Arc<Settings>,
+    directory: Arc<DataDirectory>,
+    driver: &Driver,
+    connections_max: usize,
+) -> anyhow::Result<&'static Hub> {
+    let key = [getrandom::u64()?, getrandom::u64()?, getrandom::u64()?, getrandom::u64()?];
+    let commons = Arc::new(Commons::new(settings.clone(), key));
+    let Started { shards, keeper, progress } = shard::start(directory.clone(), &commons)
+        .with_context(|| format!("cannot open {}", settings.root.display()))?;
+
+    let (mailboxes, doorbells): (Vec<_>, Vec<_>) = shards.iter().map(|_| Mailbox::new()).collect::<Result<_, _>>()?;
+    let (journals, journal_queues): (Vec<_>, Vec<_>) = shards.iter().map(|_| unbounded()).collect();
+    let ((readers, loads), (checkpointer, chores), (coordinator, errands)) = (unbounded(), unbounded(), unbounded());
+    let (service, connections) = (Service::new(commons), 0.into());
+    let hub = Hub {
+        service,
+        directory,
+        progress,
+        mailboxes,
+        journals,
+        readers,
+        checkpointer,
+        coordinator,
+        connections,
+        connections_max,
+    };
+    // Every thread uses it until the process ends.
+    let hub: &'static Hub = Box::leak(Box::new(hub));
+
+    let history = keeper.catalog().state(coordinator::HISTORY_STATE)?.unwrap_or_default();
+    admin::start(hub, keeper.catalog().state(admin::BANS_STATE)?.unwrap_or_default())?;
+    spawn("coordinator".into(), move || coordinator::run(hub, &errands, history))?;
+    for (core, queue) in journal_queues.into_iter().enumerate() {
+        let mut journal = Journal::new(hub.directory.clone(), hub.progress.clone(), core, settings.fsync);
+        // Before the first request, so that none is held for want of a grant, and `/readyz` is true from the start.
+        let grant = disk_threads::send_grant(hub, core, &mut journal, None).context("cannot start a journal")?;
+        spawn(format!("journal-{core}"), move || disk_threads::write_journal(hub, core, journal, grant, &queue))?;
+    }
+    for number in 0..settings.cores.max(READERS_MIN) {
+        let (reader, loads) = (Reader::open(hub.directory.clone())?, loads.clone());
+        spawn(format!("reader-{number}"), move || disk_threads::serve_loads(hub, &reader, &loads))?;
+    }
+    spawn("checkpoint".into(), move || checkpointer::run(hub, keeper, &chores))?;
+
+    let (started, outcomes) = unbounded();
+    for (index, (shard, doorbell)) in shards.into_iter().zip(doorbells).enumerate() {
+        let (driver, started) = (driver.clone(), started.clone());
+        spawn(format!("core-{index}"), move || {
+            driver.run(index, &started, core::run(hub, index, shard, doorbell, driver.wants_nonblocking()));
+        })?;
+    }
+    outcomes.iter().take(settings.cores).collect::<std::io::Result<()>>().context("cannot start a core")?;
+    Ok(hub)
+}
+
+fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().name(name).spawn(work).map(drop)
+}
+
+/// Every answered write is in a journal already. The last checkpoint only spares the next start its replay.
+fn stop(hub: &'static Hub) {
+    let deadline = Now::steady() + SHUTDOWN_TIMEOUT - Duration::from_millis(500);
+    let time_left = || deadline.saturating_sub(Now::steady());
+    tracing::info!("stopping");
+    (0..hub.mailboxes.len()).for_each(|core| hub.run_on(core, |core| core.connections.stop()));
+    while hub.connections() > 0 && time_left() > Duration::from_secs(1) {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let (done, finished) = unbounded();
+    let _ = spawn("stop".into(), move || _ = done.send(checkpointer::save_everything(hub)));
+    match finished.recv_timeout(time_left()) {
+        Ok(Ok(_)) => tracing::info!("stopped"),
+        _ => tracing::warn!("stopped with no last checkpoint; the next start replays the journals"),
+    }
+}
