@@ -41,6 +41,12 @@ pub fn save_everything(hub: &Hub) -> storage::Result<bool> {
     ask(hub, Checkpointer::checkpoint).map(|()| left)
 }
 
+/// Leaves everything in the ring files and the database file, and nothing in a journal or SQLite's log.
+pub fn finish(hub: &Hub) -> storage::Result<()> {
+    save_everything(hub)?;
+    ask(hub, |checkpointer| checkpointer.keeper.catalog().empty_log())
+}
+
 pub fn run(hub: &'static Hub, keeper: Keeper, chores: &Receiver<Chore>) {
     let mut checkpointer = Checkpointer { hub, keeper, backups: 0 };
     // Idle notes are found in the catalog, so a short lifetime needs checkpoints to match.

@@ -126,9 +126,9 @@ fn stop(hub: &'static Hub) {
         std::thread::sleep(Duration::from_millis(5));
     }
     let (done, finished) = unbounded();
-    let _ = spawn("stop".into(), move || _ = done.send(checkpointer::save_everything(hub)));
+    let _ = spawn("stop".into(), move || _ = done.send(checkpointer::finish(hub)));
     match finished.recv_timeout(time_left()) {
-        Ok(Ok(_)) => tracing::info!("stopped"),
+        Ok(Ok(())) => tracing::info!("stopped"),
         _ => tracing::warn!("stopped with no last checkpoint; the next start replays the journals"),
     }
 }

@@ -101,7 +101,7 @@ impl Reader {
     pub fn load(&self, load: &Load) -> Result<Loaded> {
         let open = |room, ring: &Ring| RingReader::open(&*self.disk, room, *ring);
         Ok(match load {
-            Load::Remembered(name) => Loaded::Remembered(self.catalog.remembered(name)?.unwrap_or_default()),
+            Load::Remembered(name) => Loaded::Remembered(self.catalog.resume_point(name)?),
             Load::Lines { room, ring, selection } => Loaded::Lines(open(room, ring)?.select(selection)?),
             Load::Unexpired { room, ring, from, cutoff } => {
                 let file = open(room, ring)?;

@@ -43,13 +43,17 @@ fn lease_for<'a>(occasion: Occasion, lines: impl Iterator<Item = &'a Line>, budg
 }
 
 pub(super) fn render<'a>(
-    position: Position,
+    mut position: Position,
     occasion: Occasion,
     lines: impl ExactSizeIterator<Item = &'a Line> + DoubleEndedIterator + Clone,
     format: Format,
     lease: Lease,
 ) -> Arc<Page> {
     let (count, first, last) = (lines.len(), lines.clone().next(), lines.clone().next_back());
+    // An import or a repair can leave the newest seqs with no record. A cursor must get past them, or it never waits.
+    if let (0, Some(_), Cursor::Since(seq) | Cursor::After(seq)) = (count, position.oldest, &mut position.cursor) {
+        *seq = position.head;
+    }
     let mut records = Vec::with_capacity(exported_bytes(lines.clone()));
     match format {
         Format::Text => lines.for_each(|line| records.extend_from_slice(line.text())),

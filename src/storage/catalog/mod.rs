@@ -33,8 +33,9 @@ impl Catalog {
         connection.set_prepared_statement_cache_capacity(64);
         // Keeping the log's files spares a start on a full disk from creating them.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        // SQLite takes damage in its log for a torn commit and drops it silently, so no commit is left only there.
         connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864;",
+            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1; PRAGMA journal_size_limit = 67108864;",
         )?;
         Ok(Self { connection })
     }

@@ -90,6 +90,15 @@ impl Catalog {
         })
     }
 
+    /// Where a name with no live room goes on from. After a repair that lost rooms whose names are unknown, even a
+    /// new name starts above any seq that they could have reached.
+    pub fn resume_point(&self, name: &Name) -> Result<Remembered> {
+        match self.remembered(name)? {
+            Some(remembered) => Ok(remembered),
+            None => Ok(Remembered { generation: 0, last_seq: self.state("seq_floor")?.unwrap_or(0) }),
+        }
+    }
+
     /// Returns whether the name is new to the table, which the ledger counts.
     pub fn remember(&self, name: &Name, remembered: Remembered, at: Timestamp) -> Result<bool> {
         let replaced = self.unremember(name)?;

@@ -59,5 +59,5 @@ CREATE INDEX IF NOT EXISTS notes_by_check ON notes (check_at);
 
 CREATE TABLE IF NOT EXISTS namespaces (ns TEXT PRIMARY KEY, notes INTEGER NOT NULL) WITHOUT ROWID;
 
--- Small JSON documents: `ledger`, `bans` and `history`.
+-- Small JSON documents: `ledger`, `bans`, `history` and `seq_floor`.
 CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;

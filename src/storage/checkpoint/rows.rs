@@ -27,7 +27,7 @@ pub fn write_rows(catalog: &Catalog, changes: &Changes<'_>, updates: &[RingUpdat
     for (room, (value, at)) in &changes.retired_counters {
         catalog.retire_counter(room, value)?;
         if catalog.room(room)?.is_none() {
-            let remembered = catalog.remembered(room)?.unwrap_or_default();
+            let remembered = catalog.resume_point(room)?;
             ledger.remembered += u64::from(catalog.remember(room, remembered, *at)?);
         }
     }

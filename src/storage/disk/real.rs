@@ -86,6 +86,9 @@ impl DataDirectory {
         if let Err(error) = directory.handle.set_permissions(fs::Permissions::from_mode(0o700)) {
             tracing::warn!(%error, "cannot make the data directory private");
         }
+        // A VACUUM copies every note, which belongs on this volume; a container may have no other that is writable.
+        // The setting is the whole process's, and only a directory that cannot be written to refuses it.
+        let _ = Connection::open_in_memory()?.pragma_update(None, "temp_store_directory", root.to_string_lossy());
         Ok(directory)
     }
 
