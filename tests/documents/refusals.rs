@@ -1,0 +1,174 @@
+//! Provokes each refusal on every operation that lists it.
+
+use std::fs;
+
+use technocore_chat::config::limits::*;
+use technocore_chat::protocol::refusal::Kind;
+
+use crate::support::{PATIENCE, Request, Server, Signer, eventually};
+use crate::survey::{Call, SIGNER_SEED, start_of, survey, survey_with};
+
+/// One test a kind. The match does not compile while a kind has none.
+macro_rules! provocations {
+    ($($test:ident: $kind:ident => $provoke:expr,)*) => {
+        $(#[test] fn $test() { provoke(Kind::$kind) })*
+
+        fn provoke(kind: Kind) {
+            let provoke: fn(Kind) = match kind { $(Kind::$kind => $provoke),* };
+            provoke(kind)
+        }
+    };
+}
+
+provocations! {
+    two_hosts: BadRequest => |kind| spoiled(kind, |call| call.headers = vec![("Host", "a".into()); 2]),
+    delete: WrongMethod => |kind| spoiled(kind, |call| call.method = "DELETE".into()),
+    body_never_ends: Timeout => |kind| spoiled(kind, |call| declare_body(call, 5000)),
+    body_over_the_limit: BodyTooLarge => |kind| spoiled(kind, |call| declare_body(call, BODY_BYTES_MAX + 1)),
+    url_over_the_limit: UriTooLong => |kind| spoiled(kind, |call| call.query = "x".repeat(REQUEST_LINE_BYTES_MAX)),
+    too_many_headers: HeadersTooLarge => |kind| {
+        spoiled(kind, |call| call.headers = vec![("X", "x".into()); HEADERS_MAX])
+    },
+    gzip_coding: UnknownCoding => |kind| spoiled(kind, |call| {
+        call.headers.push(("Transfer-Encoding", "gzip, chunked".into()));
+        call.body = Some(String::new());
+    }),
+    unknown_path: NoRoute => unknown_path_is_described,
+    no_origin_or_contact: NotConfigured => |kind| spoiled(kind, |call| call.headers.push(("Host", "a!b".into()))),
+
+    capital_letters: BadName => |kind| spoiled(kind, |call| (call.room, call.ns) = ("Room".into(), "Plans".into())),
+    blank_text: EmptyText => |kind| spoiled(kind, |call| (call.text, call.value) = (" ".into(), " ".into())),
+    long_text: TextTooLong => |kind| spoiled(kind, |call| {
+        (call.text, call.value) = ("x".repeat(MESSAGE_CHARS_MAX + 1), "x".repeat(NOTE_CHARS_MAX + 1));
+    }),
+    cut_off_json: NotJson => |kind| spoiled(kind, |call| call.body = Some("{".into())),
+    malformed_parameters: BadField => |kind| spoiled(kind, |call| call.query = "id=a+b&if_absent=maybe&r=".into()),
+    missing_note: NoNote => |kind| spoiled(kind, |_| ()),
+    condition_on_a_missing_note: Conflict => |kind| spoiled(kind, |call| call.query = "if=x".into()),
+
+    signed_plain_note: NotSignable => |kind| spoiled(kind, |call| call.ns = "plans".into()),
+    signature_of_other_text: BadSignature => |kind| {
+        spoiled(kind, |call| call.sig = Some(Signer::new(SIGNER_SEED).sign("other")))
+    },
+    events_and_counters: ServerOnly => |kind| {
+        spoiled(kind, |call| (call.room, call.ns) = ("events".into(), "room-nonce".into()))
+    },
+    unsigned_where_a_key_is_needed: SignatureRequired => |kind| {
+        spoiled(kind, |call| (call.room, call.ns) = ("mb-box".into(), "room-owners".into()))
+    },
+    message_nonce_too_low: StaleNonce => |kind| after(kind, |room| Signer::new(SIGNER_SEED).say_path(room, 5, "hi")),
+    ownership_nonce_too_low: SpentNonce => |kind| after(kind, |room| Signer::new(SIGNER_SEED).claim_path(room, 5)),
+    room_of_another_key: NotAllowed => |kind| after(kind, |room| Signer::new(SIGNER_SEED + 1).claim_path(room, 0)),
+    banned_address: Banned => |kind| {
+        let server = Server::start(&[]);
+        assert!(server.run(&["admin", "ban", "127.0.0.1"]).status.success());
+        survey(&server, kind, |_| ());
+    },
+
+    second_copy: Duplicate => |kind| {
+        let server = Server::start(&[("CHAT_DUPE_MAX_COPIES", "1"), ("CHAT_DUPE_FILTER_SECONDS", "3600")]);
+        survey(&server, kind, |call| drop(server.get(&format!("/r/{}/say/a/a%20line%20of%20some%20length", call.room))));
+    },
+    no_tokens: RateLimited => |kind| {
+        used_up(kind, &[("CHAT_RATE_READ", "1"), ("CHAT_RATE_WRITE", "1")], &["/rooms", "/r/a/say/a/hi"])
+    },
+    no_new_rooms_today: CreationLimited => |kind| used_up(kind, &[("CHAT_RATE_ROOMS_PER_DAY", "1")], &["/r/a/say/a/hi"]),
+    no_free_room: RoomLimit => |kind| used_up(kind, &[("CHAT_MAX_ROOMS", "1")], &["/r/a/say/a/hi"]),
+    no_free_note: NoteLimit => |kind| {
+        let notes = ["/kv/a/k/set/v", "/kv/b/k/set/v", "/kv/c/k/set/v", "/kv/d/k/set/v"];
+        used_up(kind, &[("CHAT_MAX_ROOMS", "1"), ("CHAT_MAX_NOTES_TOTAL", "4")], &notes)
+    },
+    no_free_bytes: StorageFull => rooms_fill_their_budget,
+
+    no_free_memory: Busy => stalled_bodies_fill_the_memory_budget,
+    no_free_disk: CannotStore => disk_takes_no_more,
+    damaged_data: CannotRead => stored_data_is_damaged,
+}
+
+fn spoiled(kind: Kind, spoil: impl Fn(&mut Call)) {
+    survey(&Server::start(&[]), kind, spoil);
+}
+
+/// Valid calls, each after the write that `earlier` gives for its room.
+fn after(kind: Kind, earlier: impl Fn(&str) -> String) {
+    let server = Server::start(&[]);
+    survey(&server, kind, |call| drop(server.get(&earlier(&call.room)).ok()));
+}
+
+/// Valid calls, once `earlier` requests have used up what `settings` allow.
+fn used_up(kind: Kind, settings: &[(&str, &str)], earlier: &[&str]) {
+    let server = Server::start(settings);
+    for target in earlier {
+        server.get(target).ok();
+    }
+    survey(&server, kind, |_| ());
+}
+
+fn declare_body(call: &mut Call, bytes: usize) {
+    call.headers.push(("Content-Length", bytes.to_string()));
+}
+
+/// It belongs to no operation.
+fn unknown_path_is_described(kind: Kind) {
+    let server = Server::start(&[]);
+    server.get("/nothing").refused(&start_of(kind));
+    assert_eq!(
+        server.get("/openapi.json").json()["components"]["responses"]["NoRoute"]["x-refusals"][0],
+        start_of(kind)
+    );
+}
+
+/// Rooms of one message each, since those cannot shrink.
+fn rooms_fill_their_budget(kind: Kind) {
+    let server = Server::start(&[("CHAT_MAX_TOTAL_ROOM_BYTES", "65536")]);
+    let mut rooms = 0..;
+    eventually("a new room is refused", || {
+        server.get(&format!("/r/p-{}/say/a/{}", rooms.next().unwrap(), "x".repeat(4000))).status == 400
+    });
+    survey(&server, kind, |_| ());
+}
+
+fn stalled_bodies_fill_the_memory_budget(kind: Kind) {
+    let server = Server::start(&[]);
+    let api = server.get("/openapi.json").ok().json();
+    let largest = " ".repeat(BODY_BYTES_MAX);
+    let probe = Request::get("/healthz").body(&*largest);
+    let unfinished = Request::get("/healthz").header("Content-Length", &BODY_BYTES_MAX.to_string());
+    let unfinished = unfinished.body(&largest[..BODY_BYTES_MAX * 3 / 4]);
+    let mut stalled = Vec::new();
+    // Topped up before each call, because a stalled body gives its memory back when it times out.
+    survey_with(&api, &server, kind, |call| {
+        eventually("the budget is used up", || {
+            let full = server.send(&probe).status == 503;
+            for _ in 0..if full { 0 } else { 32 } {
+                stalled.push(server.connect());
+                stalled.last_mut().unwrap().begin(&unfinished);
+            }
+            full
+        });
+        call.body = Some(largest.clone());
+    });
+}
+
+/// With a file where the directory of rooms belongs, no checkpoint can succeed.
+fn disk_takes_no_more(kind: Kind) {
+    let server = Server::start(&[]);
+    let rooms = server.root().join("rooms");
+    fs::remove_dir_all(&rooms).unwrap();
+    fs::write(&rooms, "").unwrap();
+    // Each core learns of it by itself, and these names are spread over all of them.
+    let refuses = |room| server.get(&format!("/r/room{room}/say/a/hi")).status == 503;
+    eventually("every write is refused", || (0..64).all(refuses) && server.get("/readyz").status == 503);
+    survey(&server, kind, |_| ());
+}
+
+/// After a restart nothing is cached, so each call needs a table that is gone.
+fn stored_data_is_damaged(kind: Kind) {
+    let mut server = Server::start(&[]);
+    server.get("/r/listed/say/a/hi").ok();
+    server.restart(&[]);
+    let catalog = rusqlite::Connection::open(server.root().join("catalog.db")).unwrap();
+    catalog.busy_timeout(PATIENCE).unwrap();
+    catalog.execute_batch("DROP TABLE notes; DROP TABLE remembered").unwrap();
+    survey(&server, kind, |_| ());
+}
