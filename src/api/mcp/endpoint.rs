@@ -6,11 +6,12 @@ use rmcp::model::{
     CacheScope, CallToolRequestParams, DiscoverResult, ErrorCode, ErrorData, JsonObject, ProtocolVersion,
     ServerJsonRpcMessage, ServerResult,
 };
+use serde_json::value::RawValue;
 use serde_json::{Value, from_value, json};
 
-use super::message::{Headers, Rejection, Request};
+use super::message::{Headers, Rejection, Request, not_json};
 use super::{Caller, REVISIONS, clock_nonce, implementation, server_info, tool_result, tools, unknown_tool};
-use crate::api::{Backend, Exchange};
+use crate::api::{Backend, Exchange, mend_json};
 use crate::config::limits::PAGE_BYTES_MAX;
 use crate::http::{self, Method};
 
@@ -35,16 +36,13 @@ async fn answer(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'
     }
     let headers = Headers::read(|name| request.headers(name).last().map(String::from_utf8_lossy));
     let post = Post { exchange, headers, arrived: Instant::now() };
-    match serde_json::from_slice(&crate::api::mend_json(request.body)) {
-        Ok(Value::Array(batch)) => post.batch(batch).await,
-        Ok(message) => post.single(message).await,
-        Err(error) => (400, rejected(ErrorData::parse_error(format!("the body must be JSON: {error}"), None))),
-    }
+    let body = mend_json(request.body);
+    if body.trim_ascii_start().starts_with(b"[") { post.batch(&body).await } else { post.single(&body).await }
 }
 
 fn rejected(rejection: impl Into<Rejection>) -> Vec<u8> {
     let Rejection { id, error } = rejection.into();
-    serde_json::to_vec(&ServerJsonRpcMessage::error(error, id)).expect("an error serializes")
+    serde_json::to_vec(&ServerJsonRpcMessage::error(*error, id)).expect("an error serializes")
 }
 
 /// One POST, and the messages in it.
@@ -55,7 +53,7 @@ struct Post<'a, 'b, B: Backend> {
 }
 
 impl<B: Backend> Post<'_, '_, B> {
-    async fn single(&self, message: Value) -> (u16, Vec<u8>) {
+    async fn single(&self, message: &[u8]) -> (u16, Vec<u8>) {
         match Request::parse(message, &self.headers) {
             Ok(Some(request)) => self.respond(request, true).await,
             Ok(None) => (202, Vec::new()),
@@ -64,16 +62,17 @@ impl<B: Backend> Post<'_, '_, B> {
     }
 
     /// Runs the messages one after another, so that writes keep their order and one reply is in the making at a time.
-    async fn batch(&self, batch: Vec<Value>) -> (u16, Vec<u8>) {
-        if let Err(error) = self.admit(&batch) {
-            return (400, rejected(error));
-        }
+    async fn batch(&self, batch: &[u8]) -> (u16, Vec<u8>) {
+        let batch = match self.admit(batch) {
+            Ok(messages) => messages,
+            Err(error) => return (400, rejected(error)),
+        };
         let mut body = Vec::new();
         for message in batch {
-            let reply = match Request::parse(message, &self.headers) {
+            let reply = match Request::parse(message.get().as_bytes(), &self.headers) {
                 Ok(Some(request)) if request.method == "initialize" => {
                     let error = ErrorData::invalid_request("send initialize by itself, not in a batch", None);
-                    rejected(Rejection { id: Some(request.id), error })
+                    rejected(Rejection::of(Some(request.id), error))
                 }
                 Ok(Some(request)) => self.respond(request, body.len() < BATCH_REPLY_BYTES_MAX).await.1,
                 Ok(None) => continue,
@@ -89,13 +88,15 @@ impl<B: Backend> Post<'_, '_, B> {
         (200, body)
     }
 
-    fn admit(&self, batch: &[Value]) -> Result<(), ErrorData> {
+    /// The messages stay text until their turn: parsed, they could take many times the body's size for a whole wait.
+    fn admit<'m>(&self, batch: &'m [u8]) -> Result<Vec<&'m RawValue>, ErrorData> {
+        let batch: Vec<_> = serde_json::from_slice(batch).map_err(not_json)?;
         let reason = if *self.headers.revision()? != ProtocolVersion::V_2025_03_26 {
             "only revision 2025-03-26 has batches: send one message in each POST".to_owned()
         } else if !(1..=BATCH_MESSAGES_MAX).contains(&batch.len()) {
             format!("a batch holds 1 to {BATCH_MESSAGES_MAX} messages")
         } else {
-            return Ok(());
+            return Ok(batch);
         };
         Err(ErrorData::invalid_request(reason, None))
     }
@@ -112,7 +113,7 @@ impl<B: Backend> Post<'_, '_, B> {
                 let reason = format!("there is no method {method:.64} here: this server has tools only");
                 let error = ErrorData::new(ErrorCode::METHOD_NOT_FOUND, reason, None);
                 // To a client of an earlier revision, a 404 would say that its session has ended.
-                return (if is_self_contained { 404 } else { 200 }, rejected(Rejection { id: Some(id), error }));
+                return (if is_self_contained { 404 } else { 200 }, rejected(Rejection::of(Some(id), error)));
             }
         };
         let body = match outcome {
@@ -121,7 +122,7 @@ impl<B: Backend> Post<'_, '_, B> {
                 reply["result"] = shaped(result, is_self_contained);
                 reply.to_string().into_bytes()
             }
-            Err(error) => rejected(Rejection { id: Some(id), error }),
+            Err(error) => rejected(Rejection::of(Some(id), error)),
         };
         (200, body)
     }

@@ -50,13 +50,23 @@ fn unwrap_base64(value: Cow<'_, str>) -> Cow<'_, str> {
 /// A message that the transport turns away, with its id if it has a usable one.
 pub struct Rejection {
     pub id: Option<RequestId>,
-    pub error: ErrorData,
+    pub error: Box<ErrorData>,
+}
+
+impl Rejection {
+    pub fn of(id: Option<RequestId>, error: ErrorData) -> Self {
+        Self { id, error: Box::new(error) }
+    }
 }
 
 impl From<ErrorData> for Rejection {
     fn from(error: ErrorData) -> Self {
-        Self { id: None, error }
+        Self::of(None, error)
     }
+}
+
+pub fn not_json(error: serde_json::Error) -> ErrorData {
+    ErrorData::parse_error(format!("the body must be JSON: {error}"), None)
 }
 
 pub struct Request {
@@ -69,14 +79,14 @@ pub struct Request {
 
 impl Request {
     /// `None` for a notification or a response, neither of which a server without sessions has a use for.
-    pub fn parse(message: Value, headers: &Headers) -> Result<Option<Self>, Rejection> {
+    pub fn parse(message: &[u8], headers: &Headers) -> Result<Option<Self>, Rejection> {
         let invalid = |reason: &'static str| ErrorData::invalid_request(reason, None);
-        let Value::Object(mut message) = message else {
+        let Value::Object(mut message) = serde_json::from_slice(message).map_err(not_json)? else {
             return Err(invalid("a JSON-RPC message is an object").into());
         };
         let id = message.remove("id").map(from_value::<RequestId>);
         let usable_id = id.as_ref().and_then(|id| id.as_ref().ok()).cloned();
-        let reject = |error| Rejection { id: usable_id.clone(), error };
+        let reject = |error| Rejection::of(usable_id.clone(), error);
         if message.get("jsonrpc").is_none_or(|version| version != "2.0") {
             return Err(reject(invalid("jsonrpc must be \"2.0\"")));
         }

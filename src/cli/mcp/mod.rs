@@ -18,6 +18,7 @@ use tokio::io::{AsyncRead, AsyncWriteExt};
 
 use crate::api::mcp::tools::{self, Effect};
 use crate::api::mcp::{server_info, tool_result, unknown_tool};
+use crate::api::mend_json;
 use bridge::Bridge;
 
 const WHOAMI: &str = "whoami";
@@ -46,7 +47,7 @@ fn mended_stdin() -> impl AsyncRead {
     let runtime = tokio::runtime::Handle::current();
     std::thread::spawn(move || -> std::io::Result<()> {
         for line in std::io::stdin().lock().split(b'\n') {
-            runtime.block_on(writer.write_all(&[&crate::api::mend_json(&line?), &b"\n"[..]].concat()))?;
+            runtime.block_on(writer.write_all(&[&mend_json(&line?), &b"\n"[..]].concat()))?;
         }
         Ok(())
     });
