@@ -1,0 +1,12 @@
+//! MCP, checked against the real binary: `POST /mcp` over sockets, and `technocore-chat mcp` over its pipes.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod batches;
+mod client;
+mod endpoint;
+mod other_servers;
+mod signing;
+mod stdio;
+mod tools;
