@@ -99,7 +99,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     /// Runs a request through the routes as the same client, and returns its status and whole body.
     pub async fn subrequest(&self, method: Method, target: &str, body: &[u8]) -> (u16, String) {
-        let request = Request::internal(method, target.as_bytes(), body);
+        let request = self.request.derive(method, target.as_bytes(), body);
         let stored_before = self.stored.replace(false);
         self.now.set(Now::read());
         let handled = Box::pin(async {

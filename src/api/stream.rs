@@ -24,10 +24,12 @@ impl Stream {
     pub async fn next(&mut self, backend: &impl Backend, out: &mut Vec<u8>) -> Result<bool, Refusal> {
         match self {
             Self::Keys(keys) => keys.next(backend, out).await,
-            Self::Export(Export { saved: Some((file, left)), .. }) if !left.is_empty() => {
+            Self::Export(Export { saved: saved @ Some(_), .. }) => {
+                let (file, left) = saved.take().expect("just matched");
                 let offsets = left.start..left.end.min(left.start + STREAM_CHUNK_BYTES as u64);
-                left.start = offsets.end;
-                let loaded = fetch(backend, Load::Bytes { file: file.clone(), offsets }).await?;
+                // A small export has no lease, so it must not keep its file open while a client dawdles.
+                *saved = (offsets.end < left.end).then(|| (file.clone(), offsets.end..left.end));
+                let loaded = fetch(backend, Load::Bytes { file, offsets }).await?;
                 let Loaded::Bytes(bytes) = loaded else { unreachable!("asked for bytes") };
                 out.extend(bytes);
                 Ok(true)

@@ -32,11 +32,10 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// A request that the server makes of itself, with no headers.
-    pub fn internal(method: Method, target: &'a [u8], body: &'a [u8]) -> Self {
+    /// A request that the server makes of itself on this one's behalf: to the same host, with no headers.
+    pub fn derive(&self, method: Method, target: &'a [u8], body: &'a [u8]) -> Self {
         let (path, query) = split_target(target);
-        let (host, header_lines) = (&[][..], &[][..]);
-        Self { method, path, query, body, http_1_0: false, keep_alive: true, proxied: false, host, header_lines }
+        Self { method, path, query, body, header_lines: &[], ..*self }
     }
 
     /// The value of each line with this name, in order.

@@ -20,12 +20,13 @@ use super::connection;
 use super::hub::Hub;
 use super::runtime::Driver;
 use crate::config::Settings;
+use crate::config::limits::{BUFFER_BUDGET_BYTES, STREAM_CHUNK_BYTES};
 
 /// Descriptors kept from connections, so that storage always has some: a part for all, and a part for each core.
 const DESCRIPTORS_KEPT: u64 = 64;
 const DESCRIPTORS_KEPT_A_CORE: u64 = 12;
-/// An export holds a file as well as its socket, and the buffer budget admits about this many large ones.
-const DESCRIPTORS_KEPT_FOR_EXPORTS: u64 = 1536;
+/// An export holds a file as well as its socket, and the buffer budget admits at most this many large ones.
+const DESCRIPTORS_KEPT_FOR_EXPORTS: u64 = (BUFFER_BUDGET_BYTES / STREAM_CHUNK_BYTES) as u64;
 const ACCEPTS_BETWEEN_POLLS: usize = 64;
 
 pub struct Acceptor {

@@ -233,19 +233,18 @@ impl Connection {
     ) -> Result<(), Closed> {
         let deadline = self.now + STREAM_TIMEOUT;
         loop {
+            let more = stream.next(&self.caller, &mut piece).await.map_err(|_| self.socket.abandon())?;
             match framing {
                 Framing::Chunked if !piece.is_empty() => write_chunk(&std::mem::take(&mut piece), &mut self.output),
                 _ => self.output.extend(std::mem::take(&mut piece)),
             }
-            if self.output.len() >= OUTPUT_BYTES_GATHERED {
-                self.now = Now::steady();
-                self.socket.send(std::mem::take(&mut self.output), self.now, deadline).await?;
-                self.caller.control.enter(Phase::Running, self.now);
-                self.socket.take_turn().await;
-            }
-            if !stream.next(&self.caller, &mut piece).await.map_err(|_| self.socket.abandon())? {
+            if !more {
                 break;
             }
+            self.now = Now::steady();
+            self.socket.send(std::mem::take(&mut self.output), self.now, deadline).await?;
+            self.caller.control.enter(Phase::Running, self.now);
+            self.socket.take_turn().await;
         }
         if framing == Framing::Chunked {
             write_chunk(&[], &mut self.output);

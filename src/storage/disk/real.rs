@@ -4,7 +4,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
@@ -35,6 +35,8 @@ pub enum Contents {
 pub struct DataDirectory {
     root: PathBuf,
     handle: fs::File,
+    /// Kept open, because a failed sync of it ends the process, and running out of descriptors must not.
+    journals: OnceLock<fs::File>,
 }
 
 impl DataDirectory {
@@ -44,7 +46,7 @@ impl DataDirectory {
 
     /// For reading beside a running server, which has checked the directory and holds its lock.
     pub fn beside_server(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: root.to_owned(), handle: fs::File::open(root)? })
+        Ok(Self { root: root.to_owned(), handle: fs::File::open(root)?, journals: OnceLock::new() })
     }
 
     pub fn root(&self) -> &Path {
@@ -82,6 +84,7 @@ impl DataDirectory {
             (Err(_), Contents::Existing) => bail!("holds no technocore-chat data; set CHAT_ROOT"),
             (Err(_), _) => directory.lay_out(contents)?,
         }
+        let _ = directory.journals.set(fs::File::open(root.join(JOURNAL_DIRECTORY))?);
         // A volume that an orchestrator mounts may belong to someone else; the files in it are still private.
         if let Err(error) = directory.handle.set_permissions(fs::Permissions::from_mode(0o700)) {
             tracing::warn!(%error, "cannot make the data directory private");
@@ -156,7 +159,10 @@ impl Disk for DataDirectory {
     }
 
     fn sync_directory(&self, directory: &str) -> io::Result<()> {
-        fs::File::open(self.root.join(directory))?.sync_all()
+        match self.journals.get().filter(|_| directory == JOURNAL_DIRECTORY) {
+            Some(journals) => journals.sync_all(),
+            None => fs::File::open(self.root.join(directory))?.sync_all(),
+        }
     }
 
     fn sync_volume(&self) -> io::Result<()> {
