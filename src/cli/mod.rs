@@ -1,10 +1,17 @@
 //! The command line.
 
 pub mod admin;
+mod backup;
+mod destination;
+pub mod import;
 pub mod mcp;
+mod progress;
+pub mod stand_in;
+pub mod verify;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -33,6 +40,16 @@ enum Command {
     /// Remove content, see clients and ban them, on the running server
     #[command(subcommand)]
     Admin(admin::Act),
+    /// Read the Python server's data directory into a new one at CHAT_ROOT
+    Import { dir: PathBuf },
+    /// Copy CHAT_ROOT into a new directory, whether or not the server is running
+    Backup { dir: PathBuf },
+    /// Name any damage in CHAT_ROOT, with the server stopped
+    Verify {
+        /// Mend what can be mended, and set the rest aside so that the server starts
+        #[arg(long)]
+        repair: bool,
+    },
     /// Print the effective settings, with secrets masked
     CheckConfig,
     /// Exit 0 if the server at CHAT_LISTEN answers
@@ -69,6 +86,9 @@ fn run(command: Option<Command>) -> anyhow::Result<()> {
         None => server::run(settings()?),
         Some(Command::Mcp) => mcp::run(),
         Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
+        Some(Command::Import { dir }) => import::run(&settings()?, &dir),
+        Some(Command::Backup { dir }) => backup::run(&settings()?, &dir),
+        Some(Command::Verify { repair }) => verify::run(&settings()?, repair),
         Some(Command::CheckConfig) => check_config(&settings()?),
         Some(Command::Health { ready }) => health(settings()?.listen, ready),
     }

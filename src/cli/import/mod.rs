@@ -1,0 +1,230 @@
+//! `import`: reads the original's data directory into a new one.
+
+pub mod parse;
+mod report;
+mod source;
+
+use std::io::{Write, stdout};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use self::parse::{Flaw, ParsedNote, ParsedRoom, parse_counters, parse_note, parse_room, parse_seq_state};
+use self::report::Report;
+use self::source::{COUNTERS, Source};
+use super::destination;
+use super::progress::Progress;
+use crate::config::Settings;
+use crate::config::limits::{NOTE_CHARS_MAX, REMEMBERED_NAMES_PER_ROOM};
+use crate::protocol::{Name, NoteId, Timestamp};
+use crate::storage::catalog::{Catalog, Ledger, Remembered, StoredRoom};
+use crate::storage::disk::{DataDirectory, Disk, Mode};
+use crate::storage::ring::Ring;
+
+/// Twice the longest note, so that a file which is cut here is still too long to be one.
+const NOTE_FILE_BYTES_MAX: u64 = 2 * 4 * NOTE_CHARS_MAX as u64;
+
+pub fn run(settings: &Settings, source: &Path) -> Result<()> {
+    let (source, target) = (Source::open(source)?, destination::create(&settings.root, source)?);
+    let mut import = Import {
+        catalog: Catalog::open_for_writing(&target)?,
+        settings,
+        source,
+        target: &target,
+        now: Timestamp::now(),
+        ledger: Ledger::default(),
+        totals: Totals::default(),
+        report: Report::default(),
+    };
+    import.copy_all().with_context(|| format!("the import into {} is unfinished", settings.root.display()))?;
+    import.summarize()
+}
+
+#[derive(Default)]
+struct Totals {
+    /// Those under the cap, which /r/events is not.
+    capped_rooms: u64,
+    room_bytes: u64,
+    messages: u64,
+    largest_namespace: u64,
+}
+
+struct Import<'a> {
+    settings: &'a Settings,
+    source: Source<'a>,
+    target: &'a DataDirectory,
+    catalog: Catalog,
+    now: Timestamp,
+    ledger: Ledger,
+    totals: Totals,
+    report: Report,
+}
+
+impl Import<'_> {
+    fn copy_all(&mut self) -> Result<()> {
+        // An unfinished directory is never opened again, so nothing needs a log, which would double the disk used.
+        self.catalog.connection().execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
+        self.copy_seq_states()?;
+        self.copy_rooms()?;
+        self.copy_notes()?;
+        self.copy_counters()?;
+        let _progress = Progress::start("syncing", None);
+        self.catalog.put_ledger(&self.ledger)?;
+        self.catalog.connection().execute_batch("COMMIT; PRAGMA journal_mode = WAL")?;
+        // A read creates the log's files, which a start on a full disk could not.
+        self.catalog.ledger()?;
+        Ok(self.target.mark_finished()?)
+    }
+
+    /// Every name starts out as remembered. Those that turn out to have a file are taken back.
+    fn copy_seq_states(&mut self) -> Result<()> {
+        let progress = Progress::start("importing names", None);
+        for path in self.source.seq_states()? {
+            let Some((bytes, _)) = self.source.read(&path, u64::MAX, &mut self.report)? else { continue };
+            let state = parse_seq_state(&bytes);
+            for (name, remembered) in state.names {
+                if self.catalog.remembered(&name)?.is_none() {
+                    self.remember(&name, remembered)?;
+                }
+                progress.step();
+            }
+            if state.bad_entries > 0 {
+                let reason = format_args!("{} of its entries: no room's name, or no numbers", state.bad_entries);
+                self.report.add(true, state.bad_entries, &path, reason)?;
+            }
+            if state.torn {
+                self.report.skipped(&path, "its end, which is not JSON; a reaped room named there starts afresh")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_rooms(&mut self) -> Result<()> {
+        let directory = Path::new("rooms");
+        let files = self.source.list(directory, ".jsonl", &mut self.report)?;
+        let progress = Progress::start("importing rooms", Some(files.len()));
+        for file in files {
+            progress.step();
+            let path = file.path(directory, ".jsonl");
+            let Some((bytes, written_at)) = self.source.read(&path, u64::MAX, &mut self.report)? else { continue };
+            let cutoff = self.now.minus_seconds(self.settings.ephemeral_ttl_seconds);
+            let room = parse_room(&bytes, file.name.classes().ephemeral.then_some(cutoff));
+            room.flaws.iter().try_for_each(|(flaw, lines)| self.report.lines(&path, *flaw, *lines))?;
+            if room.records == 0 {
+                self.report.skipped(&path, "it holds no message; the room's seq goes on")?;
+            }
+            self.store_room(file.name, &room, written_at)?;
+        }
+        Ok(())
+    }
+
+    fn store_room(&mut self, name: Name, room: &ParsedRoom, written_at: Timestamp) -> Result<()> {
+        let known = self.catalog.remembered(&name)?.unwrap_or_default();
+        let last_seq = room.last_seq.max(known.last_seq);
+        let generation = known.generation.max(u64::from(last_seq > 0));
+        if room.records == 0 {
+            return self.remember(&name, Remembered { generation, last_seq });
+        }
+        self.ledger.remembered -= u64::from(self.catalog.unremember(&name)?);
+        self.ledger.last_file += 1;
+        let (bytes, checksum) = (room.content.len() as u64, crc32fast::hash(&room.content));
+        let ring = Ring { file: self.ledger.last_file, bytes, checksum, first_seq: room.first_seq, last_seq };
+        self.target.open(&ring.path(&name), Mode::Write)?.write_all_at(&room.content, 0)?;
+
+        // The original does not record where a generation began, which tells a stillborn room from a trimmed one.
+        let born_seq = match known.last_seq {
+            0 if generation == 1 => 1,
+            0 => room.first_seq,
+            floor => room.first_seq.min(floor + 1),
+        };
+        // The server takes an ephemeral room's last write to be no earlier than any of its messages.
+        let written_at = room.newest_at.map_or(written_at, |newest_at| newest_at.max(written_at));
+        self.catalog.put_room(&StoredRoom { name, generation, born_seq, written_at, ring })?;
+        room.nonces.iter().try_for_each(|(key, last)| self.catalog.put_nonce(&name, key, last))?;
+        self.totals.capped_rooms += u64::from(name != Name::EVENTS);
+        self.totals.room_bytes += bytes;
+        self.totals.messages += room.records;
+        Ok(())
+    }
+
+    fn remember(&mut self, name: &Name, remembered: Remembered) -> Result<()> {
+        self.ledger.remembered += u64::from(self.catalog.remember(name, remembered, self.now)?);
+        Ok(())
+    }
+
+    /// In key order, so that each page of the table is written once.
+    fn copy_notes(&mut self) -> Result<()> {
+        let progress = Progress::start("importing notes", None);
+        for ns in self.source.namespaces(&mut self.report)? {
+            let (directory, before) = (Path::new("notes").join(ns.as_str()), self.ledger.tally.notes);
+            for file in self.source.list(&directory, ".txt", &mut self.report)? {
+                self.copy_note(&NoteId { ns, key: file.name }, &file.path(&directory, ".txt"))?;
+                progress.step();
+            }
+            let notes = self.ledger.tally.notes - before;
+            if notes > 0 {
+                self.catalog.grow_namespace(&ns, notes)?;
+            }
+            self.totals.largest_namespace = self.totals.largest_namespace.max(notes as u64);
+        }
+        Ok(())
+    }
+
+    fn copy_note(&mut self, id: &NoteId, path: &Path) -> Result<()> {
+        let Some((bytes, at)) = self.source.read(path, NOTE_FILE_BYTES_MAX, &mut self.report)? else { return Ok(()) };
+        let value = match parse_note(id, &bytes) {
+            ParsedNote::Whole(value) => value,
+            ParsedNote::Swept(value) => self.report.changed(path, Flaw::Swept.reason()).map(|()| value)?,
+            ParsedNote::Replaced(stand_in) => {
+                self.report.changed(path, format_args!("unreadable, so {}", stand_in.effect))?;
+                stand_in.value.to_owned()
+            }
+            ParsedNote::Skipped(flaw) => return self.report.skipped(path, flaw.reason()),
+        };
+        self.ledger.tally.notes += 1;
+        self.ledger.tally.note_bytes += value.len() as i64;
+        Ok(self.catalog.put_note(id, &value, at)?)
+    }
+
+    fn copy_counters(&mut self) -> Result<()> {
+        let path = Path::new(COUNTERS);
+        if self.source.holds(path)
+            && let Some((bytes, _)) = self.source.read(path, u64::MAX, &mut self.report)?
+        {
+            match parse_counters(&bytes) {
+                Some(counters) => self.ledger.tally.counters = counters,
+                None => self.report.skipped(path, "unreadable, so the counters start at 0")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn summarize(&self) -> Result<()> {
+        let (settings, totals, out) = (self.settings, &self.totals, &mut stdout());
+        let Ledger { last_file: rooms, remembered, tally, .. } = self.ledger;
+        for (cap, value, needed) in [
+            ("CHAT_MAX_ROOMS", settings.max_rooms, totals.capped_rooms),
+            ("CHAT_MAX_TOTAL_ROOM_BYTES", settings.max_total_room_bytes, totals.room_bytes),
+            ("CHAT_MAX_NOTES_TOTAL", settings.max_notes_total, tally.notes as u64),
+            ("CHAT_MAX_NOTES_PER_NS", settings.max_notes_per_ns, totals.largest_namespace),
+        ] {
+            if needed > value {
+                writeln!(
+                    out,
+                    "warning: {cap} is {value}, and the data takes {needed}; raise it, or new ones are refused"
+                )?;
+            }
+        }
+        let names_max = REMEMBERED_NAMES_PER_ROOM.saturating_mul(settings.max_rooms);
+        if remembered > names_max {
+            writeln!(out, "warning: the server will forget all but {names_max} reaped names; raise CHAT_MAX_ROOMS")?;
+        }
+        let (messages, notes, Report { skipped, changed }) = (totals.messages, tally.notes, &self.report);
+        Ok(writeln!(
+            out,
+            "imported into {}: rooms {rooms}, messages {messages}, notes {notes}, reaped names {remembered}; \
+             skipped {skipped}, changed {changed}",
+            settings.root.display()
+        )?)
+    }
+}
