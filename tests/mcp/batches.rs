@@ -14,6 +14,10 @@ fn say(id: u64) -> Value {
     tool_call(id, "say", json!({"room": "lobby", "text": format!("m{id}")}))
 }
 
+fn wait(id: u64) -> Value {
+    tool_call(id, "wait_for_message", json!({"room": "a", "since": 0}))
+}
+
 fn notification() -> Value {
     json!({"jsonrpc": "2.0", "method": "notifications/initialized"})
 }
@@ -42,6 +46,13 @@ fn each_call_of_a_batch_pays() {
     Outcome::of(&replies[1]).error("429 rate limited: the write budget");
     Outcome::of(&replies[2]).error("429 rate limited: the write budget");
     assert_eq!(server.get("/r/lobby?format=json").json()["count"], 1);
+}
+
+#[test]
+fn each_wait_of_a_batch_needs_a_waiter_slot() {
+    let server = Server::start(&[("CHAT_MAX_WAITERS_PER_IP", "0"), ("CHAT_MAX_WAIT", "600")]);
+    let replies = run(&server, (0..2).map(wait));
+    assert_eq!(replies.iter().filter(|reply| Outcome::of(reply).ok().contains("# wait: not held")).count(), 2);
 }
 
 #[test]
@@ -74,6 +85,6 @@ fn calls_after_the_reply_is_full_are_not_run() {
 #[test]
 fn the_calls_of_a_batch_share_one_wait() {
     let server = Server::start(&[("CHAT_MAX_WAIT", "4")]);
-    let replies = run(&server, (0..16).map(|id| tool_call(id, "wait_for_message", json!({"room": "a", "since": 0}))));
+    let replies = run(&server, (0..16).map(wait));
     assert_eq!(replies.iter().filter(|reply| Outcome::of(reply).ok().contains("(no new messages)")).count(), 16);
 }

@@ -57,7 +57,7 @@ fn names_arguments_and_annotations() {
 
 #[test]
 fn a_result_is_the_routes_text_unchanged() {
-    on_both_transports(&[("CHAT_PUBLIC_URL", "https://chat.example")], |mcp, server| {
+    on_both_transports(&[], |mcp, server| {
         seed(server, "lobby", 5);
         seed(server, "jobs", 2);
         for key in ["a", "b", "c"] {
