@@ -4,11 +4,11 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::load::pool::{self, Pool};
 use crate::load::work::{PAGES, Spread, Texts, Verb, WRITES, Work};
-use crate::load::{CONNECTIONS, REPLY_TIME_MAX, attach, fetch_number};
+use crate::load::{CONNECTIONS, REPLY_TIME_MAX, attach, fetch, fetch_number};
 use crate::results::Sample;
 use crate::rig::Rig;
 use crate::servers::chat::{self, Setup};
@@ -191,6 +191,7 @@ impl Export {
 
 /// Counts that show that the background work really ran during the measurement.
 struct Upkeep {
+    checkpoints: u64,
     reaped: u64,
     oldest_seq: u64,
     exports: u64,
@@ -198,7 +199,10 @@ struct Upkeep {
 
 impl Upkeep {
     fn read(address: SocketAddr, export: &Option<Export>) -> Result<Self> {
+        let metrics = fetch(address, "/metrics")?;
+        let checkpoints = metrics.lines().find_map(|line| line.strip_prefix("chat_checkpoint_duration_seconds_count "));
         Ok(Self {
+            checkpoints: checkpoints.context("/metrics counts no checkpoints")?.parse()?,
             reaped: fetch_number(address, "/stats", "/counters/reaped_stillborn")?,
             oldest_seq: fetch_number(address, &format!("{LONG_ROOM_PATH}?limit=1&format=json"), "/oldest_seq")?,
             exports: export.as_ref().map_or(0, |export| export.finished),
@@ -206,10 +210,14 @@ impl Upkeep {
     }
 
     fn ensure_progress_since(&self, before: &Self) -> Result<()> {
-        let (reaped, exports) = (self.reaped - before.reaped, self.exports - before.exports);
-        let trimmed = self.oldest_seq - before.oldest_seq;
-        let summary = format!("{reaped} rooms reaped, {trimmed} messages trimmed, {exports} exports");
-        ensure!(reaped > 0 && trimmed > 0 && exports > 0, "some upkeep never ran ({summary}): raise --seconds");
+        let counts = [
+            (self.checkpoints - before.checkpoints, "checkpoints"),
+            (self.reaped - before.reaped, "rooms reaped"),
+            (self.oldest_seq - before.oldest_seq, "messages trimmed"),
+            (self.exports - before.exports, "exports"),
+        ];
+        let summary = counts.map(|(count, what)| format!("{count} {what}")).join(", ");
+        ensure!(counts.iter().all(|&(count, _)| count > 0), "some upkeep never ran ({summary}): raise --seconds");
         eprintln!("  {summary}");
         Ok(())
     }
