@@ -162,13 +162,15 @@ fn disk_takes_no_more(kind: Kind) {
     survey(&server, kind, |_| ());
 }
 
-/// After a restart nothing is cached, so each call needs a table that is gone.
+/// With everything saved and nothing cached, each call needs a table that is gone.
 fn stored_data_is_damaged(kind: Kind) {
     let mut server = Server::start(&[]);
     server.get("/r/listed/say/a/hi").ok();
-    server.restart(&[]);
+    server.get("/kv/topic/listed/set/hi").ok();
+    server.restart(&[("CHAT_CACHE_BYTES", "0")]);
     let catalog = rusqlite::Connection::open(server.root().join("catalog.db")).unwrap();
     catalog.busy_timeout(PATIENCE).unwrap();
     catalog.execute_batch("DROP TABLE notes; DROP TABLE remembered").unwrap();
+    eventually("the topic has left the cache", || server.get("/kv/topic/listed").status == 503);
     survey(&server, kind, |_| ());
 }
