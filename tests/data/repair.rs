@@ -105,6 +105,35 @@ fn what_a_damaged_frame_still_shows_stays_guarded() {
 }
 
 #[test]
+fn either_half_of_a_claim_keeps_its_room_closed() {
+    for wiped in ["room-owners", "room-nonce"] {
+        let (data, bob) = (sample(), Signer::new(BOB));
+        let at = data.find(JOURNAL, wiped);
+        data.fill(JOURNAL, at..at + 20, 0);
+        let (_, server) = repair(&data);
+        assert_closed_to_strangers(&server, "d-new");
+        server.run(&["admin", "delete-note", "room-owners", "d-new"]).succeeded();
+        server.get(&bob.claim_path("d-new", 3)).refused("403 nonce 3 was already used");
+        server.next("d-new");
+    }
+}
+
+#[test]
+fn a_repair_that_stopped_short_of_its_commit_can_be_run_again() {
+    let data = sample();
+    data.flip(JOURNAL, data.find(JOURNAL, "sent once"));
+    let ring = data.file("rooms/lobby.");
+    data.flip(&ring, 7);
+    // With this in the way, it fails after its checkpoint has written to the ring files.
+    data.write("damaged", "");
+    data.run(&["verify", "--repair"]).failed("cannot repair");
+    fs::remove_file(data.path("damaged")).unwrap();
+    data.write("repair/UNFINISHED", "");
+    data.run(&[]).failed("damage in journal");
+    assert_serves_sample(&repair(&data).1);
+}
+
+#[test]
 fn a_journal_that_is_cut_short_takes_no_seq_with_it() {
     let (data, alice) = (sample(), Signer::new(ALICE));
     let cut = frame_with(&data, "agreed").start + 30;

@@ -79,11 +79,11 @@ pub fn entries(mut payload: &[u8]) -> Option<Vec<Entry<'_>>> {
     Some(entries)
 }
 
-/// A message states its seq and its nonce twice, so damage to one of them shows.
+/// A message states its seq, its time and its nonce twice, so damage to one of them shows.
 fn is_plausible(entry: &Entry<'_>) -> bool {
     let Entry::Message(message) = entry else { return true };
-    Record::parse(message.json)
-        .is_some_and(|record| record.seq == message.seq && record.nonce == message.signer.map(|signer| signer.nonce))
+    let stated = (message.seq, message.at, message.signer.map(|signer| signer.nonce));
+    Record::parse(message.json).is_some_and(|record| (record.seq, record.time(), record.nonce) == stated)
 }
 
 /// What still looks like an entry in a gap. It shows what was written to, but no checksum vouches for it.

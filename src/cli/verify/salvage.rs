@@ -1,16 +1,18 @@
 //! Reads every journal, names what is wrong with it, and makes one sound run of entries from what is not yet applied.
 
+use std::collections::BTreeMap;
+
 use ahash::AHashMap;
 
 use super::journals::{Content, entries, messages_max, pieces, traces};
 use super::tombstone;
 use crate::cli::stand_in::StandIn;
-use crate::protocol::{Name, NoteId, Seq};
+use crate::protocol::{Name, NoteId, RoomNote, Seq};
 use crate::storage::Result;
 use crate::storage::catalog::{Catalog, Remembered};
 use crate::storage::disk::Disk;
 use crate::storage::journal::frame::Frame;
-use crate::storage::journal::{Entry, Message, Removal, Segment, Stream, StreamId, list_streams};
+use crate::storage::journal::{Entry, Message, Removal, Segment, Signer, Stream, StreamId, list_streams};
 
 pub struct Finding {
     pub stream: StreamId,
@@ -39,7 +41,7 @@ pub struct Salvage<'a> {
     /// The generation and last seq of each room that the entries touch, while it is live.
     heads: AHashMap<Name, Option<Remembered>>,
     /// The ownership notes that a gap wrote to, and nothing since.
-    pub stand_ins: AHashMap<NoteId, StandIn>,
+    pub stand_ins: BTreeMap<NoteId, StandIn>,
 }
 
 impl<'a> Salvage<'a> {
@@ -117,31 +119,40 @@ impl<'a> Salvage<'a> {
                         break;
                     }
                     self.gaps.push((place, messages_max(gap, piece.position)));
-                    traces(gap).try_for_each(|trace| self.add_trace(trace))?;
+                    self.add_traces(gap)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Keeps what a lost write guarded, and none of what it said.
-    fn add_trace(&mut self, trace: Entry<'_>) -> Result<()> {
-        match trace {
-            Entry::Message(message) => {
-                let json = &tombstone(message.seq, message.at);
-                let signer = message.signer.map(|mut signer| {
-                    signer.text_checksum = 0;
-                    signer
-                });
-                self.add(Entry::Message(Message { json, signer, write_id: None, ..message }), None)?;
-            }
-            Entry::SetNote { id, at, .. } => {
-                if let Some(stand_in) = StandIn::of(&id) {
-                    self.add(Entry::SetNote { id, at, value: stand_in.value, replaced_bytes: None }, None)?;
-                    self.stand_ins.insert(id, stand_in);
+    /// Keeps what the lost writes guarded, and none of what they said.
+    fn add_traces(&mut self, gap: &[u8]) -> Result<()> {
+        let mut written = BTreeMap::new();
+        for trace in traces(gap) {
+            match trace {
+                Entry::Message(message) => {
+                    let (json, generation) = (&tombstone(message.seq, message.at), message.generation.min(message.seq));
+                    let signer = message.signer.map(|signer| Signer { text_checksum: 0, ..signer });
+                    self.add(Entry::Message(Message { json, generation, signer, write_id: None, ..message }), None)?;
                 }
+                Entry::SetNote { id, at, .. } if RoomNote::is_ownership(&id.ns) => _ = written.insert(id, at),
+                _ => {}
             }
-            Entry::RemoveRoom { .. } | Entry::Redact { .. } | Entry::DeleteNote { .. } => {}
+        }
+        // An ownership write is the counter and then one of the other two. Either half may be all that shows.
+        let mut lost = written.clone();
+        for (id, at) in &written {
+            let [owner, allow, counter] = RoomNote::OWNERSHIP.map(|kind| kind.id(id.key));
+            lost.insert(counter, *at);
+            if !written.contains_key(&owner) && !written.contains_key(&allow) {
+                lost.extend([(owner, *at), (allow, *at)]);
+            }
+        }
+        for (id, at) in lost {
+            let stand_in = StandIn::of(&id).expect("every ownership note has one");
+            self.add(Entry::SetNote { id, at, value: stand_in.value, replaced_bytes: None }, None)?;
+            self.stand_ins.insert(id, stand_in);
         }
         Ok(())
     }
@@ -155,7 +166,7 @@ impl<'a> Salvage<'a> {
                     if seq <= last_seq {
                         return Ok(false);
                     }
-                    if generation > before && place.is_some() {
+                    if generation > before && (place.is_some() || creates_room) {
                         self.push(&Entry::RemoveRoom {
                             room,
                             generation: before,
