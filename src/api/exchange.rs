@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use super::route::{Endpoint, Route};
 use super::service::CoreState;
+use super::view::WaitNote;
 use super::{Backend, Stream, humans, mcp};
 use crate::config::Settings;
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
@@ -64,6 +65,13 @@ pub(super) enum Waited {
     Woken(Outcome),
     Quiet,
     NotHeld(WaiterCap),
+}
+
+impl Waited {
+    /// What to say if the reply is empty.
+    pub fn note(&self) -> WaitNote {
+        if let Self::NotHeld(cap) = self { WaitNote::NotHeld(*cap) } else { WaitNote::Held }
+    }
 }
 
 pub(super) fn name(segment: &[u8], what: &str) -> Result<Name, Refusal> {

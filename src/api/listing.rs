@@ -90,10 +90,16 @@ impl Listing {
         let more = found.len() > limit;
         found.truncate(limit);
         listing.continues_after = found.last().filter(|_| more).map(|(name, _)| *name);
-        let summarize =
-            |(name, _): &(Name, _)| backend.call(commons.owner(name), shard::Request::Summarize(*name), now);
-        for call in found.iter().map(summarize).collect::<Vec<_>>() {
-            let Reply::Summary(summary) = call.await? else { unreachable!("asked for a summary") };
+        let ask_owner = |name: &Name, request| backend.call(commons.owner(name), request, now);
+        let calls: Vec<_> =
+            found.iter().map(|(name, _)| (name, ask_owner(name, shard::Request::Summarize(*name)))).collect();
+        for (name, call) in calls {
+            // One room's unreadable topic or messages must not take the whole listing away.
+            let reply = match call.await {
+                Ok(reply) => reply,
+                Err(_) => ask_owner(name, shard::Request::Outline(*name)).await?,
+            };
+            let Reply::Summary(summary) = reply else { unreachable!("asked for a summary") };
             listing.rooms.extend(summary.map(|summary| *summary));
         }
         Ok(listing)

@@ -64,16 +64,15 @@ impl<B: Backend> Exchange<'_, B> {
             (page(self.call_owner(&read.room, shard::Request::Read(read)).await)?, WaitNote::None);
         let can_wait = view.count == 0 && matches!(read.cursor, Cursor::Since(_) | Cursor::After(_));
         if let Some(duration) = wait.filter(|duration| can_wait && !duration.is_zero()) {
-            read.cursor = view.position.cursor;
-            match Box::pin(self.wait(&spent.client, std::slice::from_ref(&read), duration)).await {
-                Waited::Woken(outcome) => view = page(outcome)?,
-                Waited::NotHeld(cap) => note = WaitNote::NotHeld(cap),
-                Waited::Quiet => {
-                    view = page(self.call_owner(&read.room, shard::Request::Read(read)).await)?;
-                    note = if view.count == 0 { WaitNote::Held } else { WaitNote::None };
-                }
-            }
+            read.cursor = { view }.position.cursor;
+            let waited = Box::pin(self.wait(&spent.client, std::slice::from_ref(&read), duration)).await;
+            note = waited.note();
+            view = page(match waited {
+                Waited::Woken(outcome) => outcome,
+                Waited::Quiet | Waited::NotHeld(_) => self.call_owner(&read.room, shard::Request::Read(read)).await,
+            })?;
         }
+        let note = if view.count == 0 { note } else { WaitNote::None };
         let mut out = view.buffer();
         let response = match read.format {
             Format::Json => {

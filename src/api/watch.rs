@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::exchange::{Handled, Waited};
+use super::exchange::Handled;
 use super::rooms::page;
 use super::view::{WaitNote, push_all};
 use super::{Backend, Exchange, params};
@@ -48,13 +48,10 @@ impl<B: Backend> Exchange<'_, B> {
             reads.iter_mut().zip(&pages).for_each(|(read, page)| read.cursor = page.position.cursor);
             // The waits only say when to read again, so they ask for as little as they can.
             let alarms: Vec<_> = reads.iter().map(|read| Read { limit: 1, ..*read }).collect();
-            if let Waited::NotHeld(cap) = self.wait(&spent.client, &alarms, duration).await {
-                note = WaitNote::NotHeld(cap);
-            } else {
-                pages = self.read_fairly(&reads).await?;
-                note = if is_quiet(&pages) { WaitNote::Held } else { WaitNote::None };
-            }
+            note = self.wait(&spent.client, &alarms, duration).await.note();
+            pages = self.read_fairly(&reads).await?;
         }
+        let note = if is_quiet(&pages) { note } else { WaitNote::None };
 
         let cursors: Vec<_> = pages.iter().map(|page| format!("{}:{}", page.position.room, page.last_seq())).collect();
         let (next, mut out) = (format!("/watch?r={}", cursors.join(",")), Vec::new());

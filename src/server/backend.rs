@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -76,7 +75,8 @@ impl Backend for Caller {
     /// The connection watches its socket while the phase is `Holding`, and interrupts this at a hang-up.
     async fn hold(&self, duration: Duration) {
         let _holding = self.control.enter_for_a_while(Phase::Holding, Now::steady());
-        let mut sleep = pin!(monoio::time::sleep(duration));
+        // A timer is aligned to 128 bytes, which would pad every future around it.
+        let mut sleep = Box::pin(monoio::time::sleep(duration));
         poll_fn(|context| match self.control.ends_holds() || self.core.connections.is_stopping() {
             true => Poll::Ready(()),
             false => sleep.as_mut().poll(context),

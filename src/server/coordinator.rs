@@ -18,6 +18,7 @@ use crate::protocol::{Now, Timestamp};
 use crate::shard::Ticket;
 
 pub const HISTORY_STATE: &str = "history";
+const TIDYING_INTERVAL: Duration = Duration::from_secs(2);
 const AGEING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub enum Errand {
@@ -32,8 +33,9 @@ pub enum Errand {
 pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
     let mut clients = ClientTable::new(CLIENTS_MAX, hub.service.commons.settings.max_waiters_per_ip);
     let (mut history, mut next_ageing) = (Arc::new(history), Now::steady() + AGEING_INTERVAL);
+    let mut next_tidying = Duration::ZERO;
     loop {
-        match errands.recv_timeout(next_ageing.saturating_sub(Now::steady())) {
+        match errands.recv_timeout(TIDYING_INTERVAL) {
             Ok(Errand::Admit(ticket, id)) => hub.reply(ticket, clients.admit(id, Now::steady())),
             Ok(Errand::Survey(ticket)) => {
                 let (free_disk_bytes, history) = (hub.directory.free_bytes().unwrap_or(0), history.clone());
@@ -53,6 +55,11 @@ pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
                 send(&hub.checkpointer, Box::new(save));
             }
             Err(_) => {}
+        }
+        if Now::steady() >= next_tidying {
+            next_tidying = Now::steady() + TIDYING_INTERVAL;
+            // The allocator returns freed memory to the system only while it is busy, so a burst's would stay.
+            mimalloc::collect(false);
         }
         if Now::steady() >= next_ageing {
             next_ageing = Now::steady() + AGEING_INTERVAL;

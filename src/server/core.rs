@@ -15,6 +15,7 @@ use slab::Slab;
 use super::connections::Connections;
 use super::disk_threads::{JournalJob, LoadJob};
 use super::hub::{Hub, Message, Response, send};
+use super::mailbox::BATCH_MESSAGES_MAX;
 use crate::api::metrics::LocalRequests;
 use crate::coordinator::{Client, ClientId};
 use crate::http::http_date;
@@ -131,8 +132,10 @@ impl Core {
     /// Sends everything that has gathered: one batch to the journal, and one post to each core.
     fn flush(&self) {
         let (mut shard, mut outgoing) = (self.shard.borrow_mut(), self.outgoing.borrow_mut());
-        for (ticket, outcome) in shard.outbox.replies.drain(..) {
-            if ticket.core as usize == self.index {
+        for (number, (ticket, outcome)) in shard.outbox.replies.drain(..).enumerate() {
+            // When a crowd is woken, most of it waits in the mailbox, so that the first replies leave at once and
+            // only a batch of them is in memory.
+            if ticket.core as usize == self.index && number < BATCH_MESSAGES_MAX {
                 self.complete(ticket, Response::Shard(outcome));
             } else if let Some(messages) = outgoing.get_mut(ticket.core as usize) {
                 messages.push(Message::Reply(ticket, Response::Shard(outcome)));
@@ -140,7 +143,9 @@ impl Core {
         }
         for (mailbox, messages) in self.hub.mailboxes.iter().zip(&mut *outgoing).filter(|(_, sent)| !sent.is_empty()) {
             mailbox.post(messages.drain(..));
+            messages.shrink_to(BATCH_MESSAGES_MAX);
         }
+        shard.outbox.replies.shrink_to(BATCH_MESSAGES_MAX);
         let mut loads = shard.outbox.loads.drain(..).peekable();
         while loads.peek().is_some() {
             send(&self.hub.readers, LoadJob { core: self.index, loads: loads.by_ref().take(LOADS_A_JOB).collect() });

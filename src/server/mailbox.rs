@@ -3,12 +3,15 @@
 //! The wake is ordinary I/O, because monoio collects wakers from other threads only when a core goes idle.
 //! The queue needs no bound of its own: a connection has one request under way, and connections are bounded.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
+pub const BATCH_MESSAGES_MAX: usize = 256;
+
 pub struct Mailbox<T> {
-    queue: Mutex<Vec<T>>,
+    queue: Mutex<VecDeque<T>>,
     bell: UnixStream,
 }
 
@@ -26,13 +29,26 @@ impl<T> Mailbox<T> {
         queue.extend(messages);
         drop(queue);
         if was_empty {
-            // A full socket is readable already.
-            let _ = (&self.bell).write(&[0]);
+            self.ring();
         }
     }
 
-    /// `messages` must be empty; its buffer becomes the queue's.
+    /// Takes one batch. If more is left the socket is readable again, which lets other I/O have its turn first.
     pub fn drain_into(&self, messages: &mut Vec<T>) {
-        std::mem::swap(&mut *self.queue.lock().expect("no holder panics"), messages);
+        let mut queue = self.queue.lock().expect("no holder panics");
+        let left = queue.len().saturating_sub(BATCH_MESSAGES_MAX);
+        let taken = queue.len() - left;
+        messages.extend(queue.drain(..taken));
+        if left > 0 {
+            drop(queue);
+            self.ring();
+        } else {
+            queue.shrink_to(4 * BATCH_MESSAGES_MAX);
+        }
+    }
+
+    fn ring(&self) {
+        // A full socket is readable already.
+        let _ = (&self.bell).write(&[0]);
     }
 }

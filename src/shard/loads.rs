@@ -33,7 +33,7 @@ impl Gate {
             }
             Request::ReadNote(id) | Request::ExpireNote(id) | Request::DeleteNote(id) => Self::note(id),
             Request::SetNote(set) => Self::note(&set.id),
-            Request::ListRooms(..) | Request::UnsavedKeys(_) | Request::Fetch(_) => return None,
+            Request::Outline(_) | Request::ListRooms(..) | Request::UnsavedKeys(_) | Request::Fetch(_) => return None,
         })
     }
 }

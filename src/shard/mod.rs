@@ -170,6 +170,7 @@ impl Shard {
             Request::Post(post) => self.post(post, now).map(Reply::Page),
             Request::Export(room) => self.export(room, now),
             Request::Summarize(room) => self.summarize(room, now),
+            Request::Outline(room) => Ok(self.outline(room, None, Arc::default())),
             Request::ListRooms(order, count) => Ok(self.list_rooms(order, *count)),
             Request::ReadNote(id) => Ok(Reply::Note(self.note(id)?.value)),
             Request::SetNote(set) => self.set_note(set, now).map(|()| Reply::Written(now.wall)),

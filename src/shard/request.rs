@@ -33,6 +33,8 @@ pub enum Request {
     Post(Box<Post>),
     Export(Name),
     Summarize(Name),
+    /// A summary with no topic and an empty window, which needs nothing from disk.
+    Outline(Name),
     ListRooms(RoomOrder, usize),
     ReadNote(NoteId),
     SetNote(Box<SetNote>),

@@ -26,7 +26,7 @@ fn own_refusals(operation_id: &str) -> &'static [Kinds] {
         "readRoom" | "exportRoom" | "listNotes" => &[READ, &[BadName]],
         "readNote" => &[READ, &[BadName, NoNote]],
         "watchRooms" => &[READ, &[BadField]],
-        "listRooms" => &[READ],
+        "listRooms" => &[&[RateLimited]],
         "say" => &[WRITE, MESSAGE, UNSIGNED],
         "saySigned" => &[WRITE, MESSAGE, SIGNED_MESSAGE],
         "postMessage" => &[WRITE, MESSAGE, UNSIGNED, SIGNED_MESSAGE, &[NotJson]],

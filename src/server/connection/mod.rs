@@ -20,8 +20,9 @@ use crate::coordinator::Lease;
 use crate::http::{Envelope, Framing, Method, Parser, Progress, write_chunk};
 use crate::protocol::{Now, Refusal};
 
-/// Holds most requests whole, and is all the buffer that an idle connection keeps.
-const INPUT_BYTES_MIN: usize = 1024;
+/// Holds most requests whole. A connection that has needed more keeps up to the second size, to save a read.
+const INPUT_BYTES_MIN: usize = 512;
+const INPUT_BYTES_KEPT: usize = 2048;
 /// Replies to pipelined requests are sent together, until there is this much of them.
 const OUTPUT_BYTES_GATHERED: usize = 8 * 1024;
 /// How much a client may send behind a held request before its socket is no longer watched.
@@ -184,8 +185,8 @@ impl Connection {
         };
         self.parser.finish(&mut self.input);
         self.input.extend(early);
-        if self.input.capacity() > INPUT_BYTES_MIN && self.input.len() < INPUT_BYTES_MIN {
-            self.input.shrink_to(INPUT_BYTES_MIN);
+        if self.input.len() < INPUT_BYTES_KEPT {
+            self.input.shrink_to(INPUT_BYTES_KEPT);
             self.input_lease = Lease::default();
         }
         (answer, manner)

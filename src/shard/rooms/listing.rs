@@ -38,14 +38,10 @@ impl Shard {
 
     pub(in crate::shard) fn summarize(&mut self, name: &Name, now: Now) -> Step<Reply> {
         let topic = self.note(&RoomNote::Topic.id(*name))?.value;
-        let Some(room) = self.rooms.get_mut(name) else {
-            self.commits.rest_on_everything();
-            return Ok(Reply::Summary(None));
-        };
+        let Some(room) = self.rooms.get_mut(name) else { return Ok(self.outline(name, None, Arc::default())) };
         let (ring, head, cutoff) = (room.ring, room.head, cutoff(name, &self.commons.settings, now));
         let from = if room.damaged { head + 1 } else { room.readable_from(name, cutoff, &mut self.cache)? };
         let cached = room.cached(name, &mut self.cache);
-        self.commits.rest_on(cached.residence.batch);
         // An ephemeral room's window shrinks with time, and not only on a write.
         let window = match cached.window.clone().filter(|_| cutoff.is_none()) {
             Some(window) => window,
@@ -58,7 +54,16 @@ impl Shard {
                 window
             }
         };
-        let (bytes, written_at) = (room.bytes, room.written_at);
-        Ok(Reply::Summary(Some(Box::new(Summary { room: *name, head, bytes, written_at, topic, window }))))
+        Ok(self.outline(name, topic, window))
+    }
+
+    pub(in crate::shard) fn outline(&mut self, name: &Name, topic: Option<Arc<str>>, window: Arc<Window>) -> Reply {
+        let Some(room) = self.rooms.get_mut(name) else {
+            self.commits.rest_on_everything();
+            return Reply::Summary(None);
+        };
+        self.commits.rest_on(room.cached.as_ref().map_or(0, |cached| cached.residence.batch));
+        let (head, bytes, written_at) = (room.head, room.bytes, room.written_at);
+        Reply::Summary(Some(Box::new(Summary { room: *name, head, bytes, written_at, topic, window })))
     }
 }
