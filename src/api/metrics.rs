@@ -2,6 +2,7 @@
 //!
 //! Histograms are observed as things happen, each core into its own copy. Everything else is read at the scrape.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ahash::AHashMap;
@@ -16,7 +17,6 @@ use super::route::Endpoint;
 use super::{Backend, Exchange, Survey};
 use crate::config::limits::{BUFFER_BUDGET_BYTES, CLIENTS_MAX};
 use crate::http::Response;
-use crate::protocol::RoomNote;
 use crate::shard::Gauges;
 
 const SECONDS_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
@@ -109,6 +109,7 @@ impl<B: Backend> Exchange<'_, B> {
 
         for (name, help, value) in [
             ("chat_cache_hits_total", "Shard requests answered from memory.", sum(|shard| shard.cache_hits)),
+            ("chat_log_lines_dropped_total", "Lines that a slow log reader missed.", survey.dropped_log_lines as u64),
             ("chat_cache_misses_total", "Loads from disk.", sum(|shard| shard.cache_misses)),
         ] {
             let counter = IntCounter::new(name, help)?;
@@ -130,13 +131,12 @@ impl<B: Backend> Exchange<'_, B> {
 
         let used = GaugeVec::new(Opts::new("chat_cap_used", "How much of a cap is in use."), &["cap"])?;
         let limit = GaugeVec::new(Opts::new("chat_cap_limit", "The cap."), &["cap"])?;
-        let room_bytes = caps.room_bytes.load(std::sync::atomic::Ordering::Relaxed).max(0) as u64;
-        let room_notes = RoomNote::ALL.map(|kind| caps.room_notes(kind).used()).into_iter().max().unwrap_or(0);
+        let room_bytes = caps.room_bytes.load(Relaxed).max(0) as u64;
         for (cap, in_use, max) in [
             ("rooms", caps.rooms.used(), caps.rooms.max),
             ("room_bytes", room_bytes, settings.max_total_room_bytes),
             ("notes", caps.notes.used(), caps.notes.max),
-            ("notes_in_a_room_namespace", room_notes, settings.max_notes_per_ns),
+            ("notes_per_namespace", service.largest_namespace.load(Relaxed), settings.max_notes_per_ns),
             ("waiters", caps.waiters.used(), caps.waiters.max),
             ("connections", survey.connections as u64, survey.connections_max as u64),
             ("clients", survey.clients as u64, CLIENTS_MAX as u64),

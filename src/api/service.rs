@@ -19,6 +19,8 @@ pub struct Service {
     pub metrics: Metrics,
     pub started: Duration,
     pub cores: Vec<CoreState>,
+    /// Notes in the fullest namespace, as of a recent checkpoint.
+    pub largest_namespace: AtomicU64,
     /// A copy for each core, so that checking a write touches no shared cache line.
     bans: Vec<Padded<RwLock<Arc<Bans>>>>,
 }
@@ -50,6 +52,7 @@ pub struct Survey {
     pub connections_max: usize,
     pub clients: usize,
     pub lag_bytes: u64,
+    pub dropped_log_lines: usize,
     pub free_disk_bytes: u64,
     /// Oldest first.
     pub history: Arc<Vec<serde_json::Value>>,
@@ -62,6 +65,7 @@ impl Service {
             documents: Documents::new(&commons.settings),
             metrics: Metrics::default(),
             started: Now::steady(),
+            largest_namespace: 0.into(),
             cores: cores.clone().map(|_| CoreState::default()).collect(),
             bans: cores.map(|_| Padded::default()).collect(),
             commons,

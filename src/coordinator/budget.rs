@@ -35,6 +35,10 @@ impl Budget {
         self.take(bytes, usize::MAX).unwrap_or_default()
     }
 
+    pub fn could_lease(&self, bytes: usize) -> bool {
+        self.used_bytes() + bytes <= SHARED_BYTES
+    }
+
     pub fn used_bytes(&self) -> usize {
         self.0.load(Relaxed)
     }

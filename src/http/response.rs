@@ -4,6 +4,7 @@ use std::io::Write;
 
 use jiff::fmt::rfc2822::DateTimePrinter;
 
+use crate::protocol::refusal::Kind;
 use crate::protocol::{Refusal, Timestamp, push_number};
 
 pub const TEXT: &str = "text/plain; charset=utf-8";
@@ -34,6 +35,8 @@ pub struct Response {
     pub vary: Vary,
     /// Whether search engines may index it. Only documents may.
     pub indexable: bool,
+    /// Ends the connection, and with it whatever was pipelined behind.
+    pub closes: bool,
     pub body: Vec<u8>,
     extra_headers: String,
 }
@@ -59,7 +62,16 @@ impl Response {
     /// A 200 that is neither cached nor indexed.
     pub fn ok(content_type: &'static str, body: impl Into<Vec<u8>>) -> Self {
         let (cache, vary, extra_headers) = (Cache::NoStore, Vary::default(), String::new());
-        Self { status: 200, content_type, cache, vary, indexable: false, body: body.into(), extra_headers }
+        Self {
+            status: 200,
+            content_type,
+            cache,
+            vary,
+            indexable: false,
+            closes: false,
+            body: body.into(),
+            extra_headers,
+        }
     }
 
     pub fn text(body: impl Into<Vec<u8>>) -> Self {
@@ -133,7 +145,7 @@ impl Response {
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Self {
         let (status, retry_after) = (refusal.kind().status(), refusal.retry_after_seconds());
-        let response = Self::text(refusal.into_body()).with_status(status);
+        let response = Self { status, closes: refusal.kind() == Kind::Busy, ..Self::text(refusal.into_body()) };
         match retry_after {
             Some(seconds) => response.with_header("Retry-After", seconds),
             None => response,

@@ -126,19 +126,19 @@ impl Admin {
     fn perform(&self, command: Command) -> anyhow::Result<String> {
         match command {
             Command::Redact { room, seq } => {
-                let found = self.erase(&room, Request::Redact(room, seq))?;
+                let log = || tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
+                let found = self.erase(&room, Request::Redact(room, seq), log)?;
                 ensure!(found && self.is_redacted(room, seq)?, "/r/{room} retains no message {seq}");
-                tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
                 Ok(format!("redacted message {seq} of /r/{room}"))
             }
             Command::Purge { room } => {
-                ensure!(self.erase(&room, Request::Purge(room))?, "there is no room /r/{room}");
-                tracing::info!(act = "purge", room = loggable(&room), "admin");
+                let log = || tracing::info!(act = "purge", room = loggable(&room), "admin");
+                ensure!(self.erase(&room, Request::Purge(room), log)?, "there is no room /r/{room}");
                 Ok(format!("purged /r/{room}"))
             }
             Command::DeleteNote(id) => {
-                ensure!(self.erase(id.home(), Request::DeleteNote(id))?, "there is no note {id}");
-                tracing::info!(act = "delete-note", "admin");
+                let log = || tracing::info!(act = "delete-note", "admin");
+                ensure!(self.erase(id.home(), Request::DeleteNote(id), log)?, "there is no note {id}");
                 Ok(format!("deleted note {id}"))
             }
             Command::Top { count } => Ok(self.top(count)),
@@ -176,10 +176,11 @@ impl Admin {
 
     /// Returns whether there was anything to remove. The files are scrubbed either way, so that a command that was
     /// interrupted can be run again.
-    fn erase(&self, home: &Name, request: Request) -> anyhow::Result<bool> {
+    fn erase(&self, home: &Name, request: Request, log: impl FnOnce()) -> anyhow::Result<bool> {
         let _files = self.files.write().expect("no holder panics");
         let in_catalog = matches!(request, Request::DeleteNote(_));
         let found = matches!(self.call(home, request)?, Reply::Found(true));
+        found.then(log);
         let incomplete = "its bytes may still be on disk; run the command again once the cause is mended";
         ensure!(checkpointer::save_everything(self.hub).context(incomplete)?, "the disk is full, so {incomplete}");
         checkpointer::ask(self.hub, move |checkpointer| checkpointer.keeper.scrub(in_catalog)).context(incomplete)?;

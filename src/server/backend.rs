@@ -99,6 +99,8 @@ impl Backend for Caller {
             survey.shards.push(gauges.await);
         }
         let (connections, connections_max) = (hub.connections(), hub.connections_max);
-        Survey { connections, connections_max, lag_bytes: hub.progress.lag_bytes.load(Relaxed), ..survey }
+        let (lag_bytes, dropped_log_lines) =
+            (hub.progress.lag_bytes.load(Relaxed), hub.dropped_log_lines.dropped_lines());
+        Survey { connections, connections_max, lag_bytes, dropped_log_lines, ..survey }
     }
 }

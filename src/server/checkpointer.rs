@@ -24,6 +24,7 @@ pub struct Checkpointer {
     pub keeper: Keeper,
     /// While a backup is copying files, none is deleted.
     pub backups: usize,
+    next_measurement: Duration,
 }
 
 /// Runs `chore` on the checkpoint thread, between passes, and waits for it.
@@ -48,14 +49,15 @@ pub fn finish(hub: &Hub) -> storage::Result<()> {
 }
 
 pub fn run(hub: &'static Hub, keeper: Keeper, chores: &Receiver<Chore>) {
-    let mut checkpointer = Checkpointer { hub, keeper, backups: 0 };
+    let mut checkpointer = Checkpointer { hub, keeper, backups: 0, next_measurement: Duration::ZERO };
     // Idle notes are found in the catalog, so a short lifetime needs checkpoints to match.
     let interval = CHECKPOINT_INTERVAL.min(Settings::reap_slack(hub.service.commons.settings.idle_seconds) / 3);
     let (mut due, mut failed) = (Duration::ZERO, false);
     loop {
         let started = Now::steady();
         if started >= due || (!failed && hub.progress.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES) {
-            let outcome = checkpointer.checkpoint().and_then(|()| checkpointer.reap());
+            let outcome =
+                checkpointer.checkpoint().and_then(|()| checkpointer.measure()).and_then(|()| checkpointer.reap());
             if let Err(error) = &outcome {
                 hub.service.metrics.checkpoint_failures.inc();
                 tracing::error!(%error, "a checkpoint failed; its journals are kept, and it will be tried again");
@@ -93,6 +95,16 @@ impl Checkpointer {
         for (core, (rooms, through)) in rooms.into_iter().zip(saved.through).enumerate() {
             self.hub.run_on(core, move |core| core.shard.borrow_mut().on_saved(rooms, through, Now::read()));
         }
+    }
+
+    /// There can be as many namespaces as notes, so this takes a thousandth of the time at most.
+    fn measure(&mut self) -> storage::Result<()> {
+        let started = Now::steady();
+        if started >= self.next_measurement {
+            self.hub.service.largest_namespace.store(self.keeper.catalog().largest_namespace_size()?, Relaxed);
+            self.next_measurement = started + (Now::steady() - started) * 1000;
+        }
+        Ok(())
     }
 
     /// Returns whether there is more to do.

@@ -44,6 +44,7 @@ pub struct Hub {
     pub coordinator: Sender<Errand>,
     pub connections: AtomicUsize,
     pub connections_max: usize,
+    pub dropped_log_lines: tracing_appender::non_blocking::ErrorCounter,
 }
 
 /// No thread ends before the process does.

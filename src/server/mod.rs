@@ -40,14 +40,14 @@ const READERS_MIN: usize = 4;
 pub fn run(settings: Settings) -> anyhow::Result<()> {
     // First, because it takes an inherited socket out of the environment, which no other thread may be reading.
     let inherited = acceptor::inherited_listener()?;
-    let _log = logging::start();
+    let log = logging::start();
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let settings = Arc::new(settings);
     let driver = Driver::choose(settings.io_driver)?;
     let directory = Arc::new(DataDirectory::open(&settings.root, Contents::Any)?);
     let acceptor = Acceptor::new(inherited, &settings, &driver)?;
 
-    let hub = start_threads(&settings, directory, &driver, acceptor.connections_max)?;
+    let hub = start_threads(&settings, directory, &driver, acceptor.connections_max, &log)?;
     let (address, root) = (acceptor.address()?, settings.root.display());
     let (cores, fsync, connections) = (settings.cores, settings.fsync, acceptor.connections_max);
     tracing::info!(%address, cores, driver = driver.name(), why = driver.reason, %root, fsync, connections, "serving");
@@ -61,6 +61,7 @@ fn start_threads(
     directory: Arc<DataDirectory>,
     driver: &Driver,
     connections_max: usize,
+    log: &logging::Log,
 ) -> anyhow::Result<&'static Hub> {
     let key = [getrandom::u64()?, getrandom::u64()?, getrandom::u64()?, getrandom::u64()?];
     let commons = Arc::new(Commons::new(settings.clone(), key));
@@ -82,6 +83,7 @@ fn start_threads(
         coordinator,
         connections,
         connections_max,
+        dropped_log_lines: log.dropped_lines.clone(),
     };
     // Every thread uses it until the process ends.
     let hub: &'static Hub = Box::leak(Box::new(hub));
@@ -118,7 +120,7 @@ fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> std::io::Result<
 
 /// Every answered write is in a journal already. The last checkpoint only spares the next start its replay.
 fn stop(hub: &'static Hub) {
-    let deadline = Now::steady() + SHUTDOWN_TIMEOUT - Duration::from_millis(500);
+    let deadline = Now::steady() + SHUTDOWN_TIMEOUT - Duration::from_millis(700);
     let time_left = || deadline.saturating_sub(Now::steady());
     tracing::info!("stopping");
     (0..hub.mailboxes.len()).for_each(|core| hub.run_on(core, |core| core.connections.stop()));

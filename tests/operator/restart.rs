@@ -26,7 +26,7 @@ impl Socket {
     /// The shell moves the listener to descriptor 3, and knows the pid that the server will have.
     pub fn serve(&self, root: &Path, settings: Settings, log: impl Into<Stdio>) -> Activated {
         let (server, mut shell) = (binary(), Command::new("sh"));
-        shell.args(["-c", r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$0" 3<&0 </dev/null"#]).arg(server.get_program());
+        shell.args(["-c", r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$0" 3<&0 >&2 </dev/null"#]).arg(server.get_program());
         server.get_envs().for_each(|(name, value)| _ = shell.env(name, value.unwrap_or_default()));
         shell.env("CHAT_ROOT", root).env("CHAT_CORES", "2").envs(settings.iter().copied());
         shell.stdin(OwnedFd::from(self.listener.try_clone().unwrap())).stdout(Stdio::null()).stderr(log);

@@ -209,7 +209,7 @@ impl Connection {
             None if manner.http_1_0 => Framing::UntilClose,
             None => Framing::Chunked,
         };
-        let keep_alive = manner.keep_alive && framing != Framing::UntilClose;
+        let keep_alive = manner.keep_alive && !response.closes && framing != Framing::UntilClose;
         self.output.reserve(HEAD_BYTES_TYPICAL + response.body.len());
         let (date, http_1_0) = (&self.caller.core.date, manner.http_1_0);
         response.write_head(Envelope { date: &date.borrow(), framing, keep_alive, http_1_0 }, &mut self.output);

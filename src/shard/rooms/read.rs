@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::config::Settings;
-use crate::config::limits::STREAM_CHUNK_BYTES;
+use crate::config::limits::{SMALL_REPLY_BYTES_MAX, STREAM_CHUNK_BYTES};
 use crate::coordinator::{Budget, Lease};
 use crate::protocol::{Direction, Line, Name, Now, Refusal, Selection, Seq, Timestamp};
 use crate::shard::loads::Finish;
@@ -18,6 +18,8 @@ pub(in crate::shard) struct DeepPage {
     selection: Selection,
     format: Format,
     unsaved: Vec<Line>,
+    /// The budget was spent, so no more was loaded than shows whether the page is small.
+    must_be_small: bool,
 }
 
 impl DeepPage {
@@ -28,6 +30,9 @@ impl DeepPage {
             Direction::Oldest => &lines[..self.selection.take(sizes).0],
             Direction::Newest => &lines[lines.len() - self.selection.take(sizes.rev()).0..],
         };
+        if self.must_be_small && exported_bytes(lines.iter()) > SMALL_REPLY_BYTES_MAX {
+            return Err(Refusal::busy());
+        }
         let lease = lease_for(self.occasion, lines.iter(), budget)?;
         Ok(render(self.position, self.occasion, lines.iter(), self.format, lease))
     }
@@ -154,8 +159,13 @@ impl Shard {
         }
         let unsaved_seqs = selection.seqs.start.max(ring.last_seq + 1)..selection.seqs.end;
         let unsaved = tail.select(&Selection { seqs: unsaved_seqs, ..selection }).0.cloned().collect();
-        let load = Box::new(Load::Lines { room: *name, ring, selection: selection.clone() });
-        Err(Halt::LoadOnce(load, Finish::Page(Box::new(DeepPage { position, occasion, selection, format, unsaved }))))
+        let must_be_small = occasion == Occasion::Read && !self.commons.budget.could_lease(selection.bytes_max);
+        let bytes_max = if must_be_small { SMALL_REPLY_BYTES_MAX } else { selection.bytes_max };
+        let load = Box::new(Load::Lines { room: *name, ring, selection: Selection { bytes_max, ..selection.clone() } });
+        Err(Halt::LoadOnce(
+            load,
+            Finish::Page(Box::new(DeepPage { position, occasion, selection, format, unsaved, must_be_small })),
+        ))
     }
 
     pub(in crate::shard) fn export(&mut self, name: &Name, now: Now) -> Step<Reply> {

@@ -14,9 +14,9 @@ impl Shard {
         let stillborn = self.rooms.stillborn.iter().map(|name| (name, &self.rooms.live[super::table_of(name)][name]));
         let mut due = Vec::new();
         let mut collect = |oldest_first: &mut dyn Iterator<Item = (&Name, Timestamp)>, seconds, reason| {
-            // A time in the future was written before the clock stepped back, and says nothing of those behind it.
-            let past = oldest_first.take(MAINTENANCE_STEP_ITEMS).filter(|(_, written_at)| *written_at <= now.wall);
-            let idle = past.take_while(|(_, written_at)| *written_at <= now.wall.minus_seconds(seconds));
+            // A clock that stepped back leaves later times in front, so one that is not due does not end the search.
+            let cutoff = now.wall.minus_seconds(seconds);
+            let idle = oldest_first.take(MAINTENANCE_STEP_ITEMS).filter(|(_, written_at)| *written_at <= cutoff);
             due.extend(idle.map(|(name, _)| (*name, reason)));
         };
         let (idle_seconds, stillborn_seconds) = (settings.idle_seconds, settings.stillborn_seconds);

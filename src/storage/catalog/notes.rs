@@ -61,6 +61,11 @@ impl Catalog {
         Ok(self.row("SELECT notes FROM namespaces WHERE ns = ?", [ns], |row| row.get(0))?.unwrap_or(0))
     }
 
+    /// Reads every namespace's row.
+    pub fn largest_namespace_size(&self) -> Result<u64> {
+        Ok(self.row("SELECT max(notes) FROM namespaces", [], |row| row.get(0))?.flatten().unwrap_or(0))
+    }
+
     pub fn grow_namespace(&self, ns: &Name, notes: i64) -> Result<()> {
         self.execute(
             "INSERT INTO namespaces VALUES (?1, ?2) ON CONFLICT DO UPDATE SET notes = notes + ?2",
