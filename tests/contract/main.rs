@@ -2,3 +2,29 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+
+mod common;
+
+mod caching;
+mod caps;
+mod classes;
+mod duplicates;
+mod exactly_once;
+mod framing;
+mod http;
+mod input;
+mod listings;
+mod notes;
+mod ownership;
+mod paging;
+mod polls;
+mod rates;
+mod replies;
+mod restarts;
+mod retention;
+mod rooms;
+mod settings;
+mod signing;
+mod stats;
+mod watch;
+mod write_ids;

@@ -1,0 +1,147 @@
+//! Settings from the environment, and starts that must fail.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::common::*;
+use crate::support::{Request, STATS_TOKEN, Server, Settings, run};
+
+/// The settings that a server enforces, as numbers.
+fn published(server: &Server) -> Value {
+    let mut settings = server.get("/config").ok().json()["settings"].take();
+    for value in settings.as_object_mut().unwrap().values_mut() {
+        *value = json!(value.as_f64().or(value.as_bool().map(f64::from)).unwrap());
+    }
+    settings
+}
+
+/// What a start that must fail says.
+#[track_caller]
+fn failed_start(root: &Path, settings: Settings) -> String {
+    let output = run(root, &[], settings);
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.code().is_some_and(|code| code != 0), "{settings:?} gave {}: {said}", output.status);
+    assert!(!said.contains("panicked"), "{said}");
+    said
+}
+
+fn log_events(server: &Server) -> Vec<Value> {
+    server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn warns_of(server: &Server, variable: &str) -> bool {
+    log_events(server).iter().any(|event| event["level"] == "WARN" && event.to_string().contains(variable))
+}
+
+#[test]
+fn the_defaults_are_the_stated_ones() {
+    let defaults = json!({
+        "rate_read": 120.0, "rate_write": 30.0, "rate_rooms_per_day": 20.0, "max_rooms": 5120.0,
+        "max_notes_per_ns": 5120.0, "max_notes_total": 163840.0, "room_ring_bytes": 10485760.0,
+        "max_total_room_bytes": 5368709120.0, "idle_seconds": 604800.0, "stillborn_seconds": 86400.0,
+        "ephemeral_ttl_seconds": 900.0, "max_wait": 10.0, "max_waiters_total": 16384.0, "max_waiters_per_ip": 4.0,
+        "dupe_filter_seconds": 60.0, "dupe_min_length": 16.0, "dupe_max_copies": 5.0, "fsync": 1.0,
+        "edge_cache_seconds": 1.0, "static_cache_seconds": 300.0, "wait_poll": 0.0, "rooms_cache_seconds": 0.0,
+        "note_stats_cache_seconds": 0.0,
+    });
+    assert_eq!(published(&Server::stock(&[])), defaults);
+}
+
+#[test]
+fn a_value_under_its_floor_is_raised_with_a_warning() {
+    let floors = [
+        ("CHAT_RATE_READ", "0", 1.0),
+        ("CHAT_RATE_WRITE", "-5", 1.0),
+        ("CHAT_RATE_ROOMS_PER_DAY", "0", 1.0),
+        ("CHAT_MAX_NOTES_PER_NS", "9", 10.0),
+        ("CHAT_MAX_NOTES_TOTAL", "39", 40.0),
+        ("CHAT_ROOM_RING_BYTES", "65535", 65536.0),
+        ("CHAT_MAX_TOTAL_ROOM_BYTES", "1", 65536.0),
+        ("CHAT_IDLE_SECONDS", "0", 1.0),
+        ("CHAT_STILLBORN_SECONDS", "0", 1.0),
+        ("CHAT_EPHEMERAL_TTL_SECONDS", "0", 1.0),
+        ("CHAT_MAX_WAIT", "-0.5", 0.0),
+        ("CHAT_MAX_WAITERS_TOTAL", "-1", 0.0),
+        ("CHAT_DUPE_MAX_COPIES", "0", 1.0),
+        ("CHAT_EDGE_CACHE_SECONDS", "-1", 0.0),
+    ];
+    let server =
+        Server::stock(&[&floors.map(|(name, value, _)| (name, value))[..], &[("CHAT_MAX_ROOMS", "10")]].concat());
+    let settings = published(&server);
+    for (name, _, floor) in floors {
+        assert_eq!(settings[name["CHAT_".len()..].to_lowercase()], floor, "{name}");
+        assert!(warns_of(&server, name), "{name} in {}", server.log());
+    }
+}
+
+#[test]
+fn a_value_that_does_not_parse_stops_the_start_with_one_line_that_names_it() {
+    let scratch = TempDir::new().unwrap();
+    let root = scratch.path().join("data");
+    for (name, value) in [
+        ("CHAT_RATE_READ", "fast"),
+        ("CHAT_MAX_ROOMS", "1.5"),
+        ("CHAT_MAX_ROOMS", "9000000000000000000"),
+        ("CHAT_MAX_ROOMS", "1\n2"),
+        ("CHAT_ROOM_RING_BYTES", "10MiB"),
+        ("CHAT_MAX_WAIT", "NaN"),
+        ("CHAT_MAX_WAIT", "inf"),
+        ("CHAT_MAX_WAIT", "1e999"),
+        ("CHAT_FSYNC", "maybe"),
+        ("CHAT_CORES", "many"),
+        ("CHAT_IO_DRIVER", "kqueue"),
+        ("CHAT_LISTEN", "127.0.0.1:99999"),
+    ] {
+        let said = failed_start(&root, &[(name, value)]);
+        assert!(said.lines().count() == 1 && said.contains(name), "{name}={value}: {said}");
+    }
+    assert!(!root.exists());
+}
+
+#[test]
+fn the_largest_accepted_values_overflow_nothing() {
+    let names = "RATE_READ RATE_WRITE RATE_ROOMS_PER_DAY MAX_ROOMS ROOM_RING_BYTES MAX_TOTAL_ROOM_BYTES IDLE_SECONDS \
+                 STILLBORN_SECONDS EPHEMERAL_TTL_SECONDS MAX_WAIT MAX_WAITERS_TOTAL DUPE_FILTER_SECONDS EDGE_CACHE_SECONDS";
+    let names: Vec<_> = names.split_whitespace().map(|name| format!("CHAT_{name}")).collect();
+    let server = Server::start(&names.iter().map(|name| (&**name, "1000000000000000")).collect::<Vec<_>>());
+    let mut waiter = server.hold(&Request::get("/r/e-a?since=0&wait=1e300&format=json"));
+    server.say("e-a", "long enough for the duplicate filter");
+    server.set("ns/key", "v");
+    assert_eq!(waiter.reply().json()["count"], 1);
+    assert_eq!(room_names(&server.json("/rooms")).len(), 2);
+}
+
+#[test]
+fn an_unknown_variable_gets_a_warning_and_a_retired_one_is_accepted() {
+    let retired = ["CHAT_WAIT_POLL", "CHAT_ROOMS_CACHE_SECONDS", "CHAT_STATS_CACHE_SECONDS", "CHAT_DEBUG"];
+    let server = Server::start(&[&retired.map(|name| (name, "1"))[..], &[("CHAT_STAT_TOKEN", "hunter2")]].concat());
+    assert!(warns_of(&server, "CHAT_STAT_TOKEN"), "{}", server.log());
+    assert!(!server.log().contains("hunter2") && !server.log().contains(STATS_TOKEN));
+    assert_has(&published(&server), json!({"wait_poll": 0.0, "rooms_cache_seconds": 0.0}));
+}
+
+#[test]
+fn the_start_up_line_says_how_the_server_runs() {
+    let server = Server::start(&[("CHAT_CORES", "5"), ("WEB_CONCURRENCY", "3"), ("CHAT_IO_DRIVER", "epoll")]);
+    let serving = log_events(&server).into_iter().find(|event| event["message"] == "serving").unwrap();
+    assert_has(&serving, json!({"cores": 5, "driver": "epoll"}));
+    for fact in [server.root().to_str().unwrap(), "fsync"] {
+        assert!(serving.to_string().contains(fact), "{fact} in {serving}");
+    }
+}
+
+#[test]
+fn a_second_server_can_take_neither_the_directory_nor_the_port() {
+    let server = Server::start(&[]);
+    assert_eq!(server.root().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    let said = failed_start(&server.root(), &[]);
+    assert!(said.contains(server.root().to_str().unwrap()), "{said}");
+
+    let address = server.address().to_string();
+    let said = failed_start(TempDir::new().unwrap().path(), &[("CHAT_LISTEN", &address)]);
+    assert!(said.contains(&address), "{said}");
+    server.say("a", "the first is undisturbed");
+}
