@@ -1,0 +1,87 @@
+"""An ext4 image on a loop device, whose power can be cut and whose space can be taken."""
+
+import errno
+import fcntl
+import os
+import struct
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import MIB
+
+# _IOR('X', 125, __u32) and its flag, from linux/ext4.h.
+EXT4_IOC_SHUTDOWN = 0x8004587D
+EXT4_GOING_FLAGS_NOLOGFLUSH = 2
+
+
+class Unavailable(Exception):
+    """This host lets nobody mount an image."""
+
+
+class Volume:
+    def __init__(self, image, path):
+        self.image, self.path = image, path
+        self.filler = path / "filler"
+
+    def mount(self):
+        # The long commit interval keeps ext4's own timer from saving what the server did not sync.
+        command = ["mount", "-o", "loop,commit=600", self.image, self.path]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def unmount(self):
+        subprocess.run(["umount", self.path], check=True)
+
+    def cut_power(self, process):
+        """Ends `process` and all I/O. Neither dirty pages nor ext4's open transaction reach the image."""
+        directory = os.open(self.path, os.O_RDONLY)
+        try:
+            # On any other file system this call would be a disaster.
+            device = os.fstat(directory).st_dev
+            backing_file = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/loop/backing_file")
+            if not self.image.samefile(backing_file.read_text().strip()):
+                raise RuntimeError(f"{self.path} is not a mount of {self.image}")
+            # An fdatasync that overlaps the ioctl can return 0 for data that is then dropped, which no
+            # real cut lets a process see. The signal leaves such a call running, and nobody to hear it.
+            process.kill()
+            fcntl.ioctl(directory, EXT4_IOC_SHUTDOWN, struct.pack("I", EXT4_GOING_FLAGS_NOLOGFLUSH))
+        finally:
+            os.close(directory)
+        process.wait()
+
+    def restore_power(self):
+        self.unmount()
+        mounted = self.mount()
+        assert mounted.returncode == 0, mounted.stderr
+
+    def fill(self):
+        """Takes every free block."""
+        with self.filler.open("ab") as filler:
+            for step in (16 * MIB, MIB, 64 * 1024, 4096):
+                try:
+                    while True:
+                        os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, step)
+                except OSError as error:
+                    if error.errno != errno.ENOSPC:
+                        raise
+
+    def free(self):
+        self.filler.unlink()
+
+
+@contextmanager
+def mounted_volume(size_bytes):
+    with tempfile.TemporaryDirectory(prefix="technocore-chat-") as scratch:
+        volume = Volume(Path(scratch, "image"), Path(scratch, "mount"))
+        volume.path.mkdir()
+        with volume.image.open("wb") as image:
+            image.truncate(size_bytes)
+        subprocess.run(["mkfs.ext4", "-q", "-b", "4096", "-m", "0", volume.image], check=True)
+        if (mounted := volume.mount()).returncode != 0:
+            raise Unavailable(mounted.stderr.strip())
+        try:
+            yield volume
+        finally:
+            if volume.path.is_mount():
+                volume.unmount()
