@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::route::{Endpoint, Route};
 use super::service::CoreState;
 use super::view::WaitNote;
-use super::{Backend, Stream, humans, mcp};
+use super::{Backend, Stream, cors, humans, mcp};
 use crate::config::Settings;
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
 use crate::coordinator::{Client, Lease, WaiterCap};
@@ -129,6 +129,9 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     /// The rare routes are boxed, so that every connection's task need not be as large as the largest of them.
     pub(super) async fn dispatch(&self, route: &Route<'_>, request: &Request<'_>) -> Handled {
+        if let Some(response) = cors::preflight(request, self.settings()) {
+            return Ok(response);
+        }
         let (endpoint, posted) = (route.endpoint(), request.method == Method::Post);
         if endpoint != Endpoint::Unknown && !endpoint.allows(request.method) {
             return Ok(Response::from(Refusal::wrong_method(endpoint.allow())).with_header("Allow", endpoint.allow()));

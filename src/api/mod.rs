@@ -61,20 +61,25 @@ pub struct Answer {
     pub client: IpAddr,
 }
 
-pub async fn answer(backend: &impl Backend, request: &Request<'_>, peer: IpAddr, now: Now) -> Answer {
+/// Not an `async fn`, which would keep its arguments beside what is made of them for as long as a poll is held.
+pub fn answer<'a>(
+    backend: &'a impl Backend,
+    request: &'a Request<'a>,
+    peer: IpAddr,
+    now: Now,
+) -> impl Future<Output = Answer> {
     let exchange = Exchange::new(backend, request, peer, now);
     let route = Route::of(request, &backend.service().commons.settings);
-    let mut response = match cors::preflight(request, exchange.settings()) {
-        Some(response) => response,
-        None => exchange.dispatch(&route, request).await.unwrap_or_else(|refusal| exchange.refuse(refusal)),
-    };
-    let (mut stream, mut lease) = (exchange.take_stream(), Lease::default());
-    match exchange.lease_reply(response.body.len()) {
-        Ok(granted) => lease = granted,
-        Err(refusal) => (response, stream) = (refusal.into(), None),
+    async move {
+        let mut response = exchange.dispatch(&route, request).await.unwrap_or_else(|refusal| exchange.refuse(refusal));
+        let (mut stream, mut lease) = (exchange.take_stream(), Lease::default());
+        match exchange.lease_reply(response.body.len()) {
+            Ok(granted) => lease = granted,
+            Err(refusal) => (response, stream) = (refusal.into(), None),
+        }
+        let response = cors::decorate(response, Some(request), exchange.settings());
+        Answer { response, stream, lease, endpoint: route.endpoint(), client: exchange.address }
     }
-    let response = cors::decorate(response, Some(request), exchange.settings());
-    Answer { response, stream, lease, endpoint: route.endpoint(), client: exchange.address }
 }
 
 impl Answer {

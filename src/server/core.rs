@@ -132,10 +132,15 @@ impl Core {
     /// Sends everything that has gathered: one batch to the journal, and one post to each core.
     fn flush(&self) {
         let (mut shard, mut outgoing) = (self.shard.borrow_mut(), self.outgoing.borrow_mut());
-        for (number, (ticket, outcome)) in shard.outbox.replies.drain(..).enumerate() {
-            // When a crowd is woken, most of it waits in the mailbox, so that the first replies leave at once and
-            // only a batch of them is in memory.
-            if ticket.core as usize == self.index && number < BATCH_MESSAGES_MAX {
+        // A crowd that is woken goes through the mailbox even on its own core, so that the first replies leave at
+        // once and only a batch of them is rendered at a time.
+        let crowded = shard.outbox.replies.len() > BATCH_MESSAGES_MAX;
+        if crowded {
+            let share = shard.outbox.replies.len() / outgoing.len();
+            outgoing.iter_mut().for_each(|messages| messages.reserve(share));
+        }
+        for (ticket, outcome) in shard.outbox.replies.drain(..) {
+            if ticket.core as usize == self.index && !crowded {
                 self.complete(ticket, Response::Shard(outcome));
             } else if let Some(messages) = outgoing.get_mut(ticket.core as usize) {
                 messages.push(Message::Reply(ticket, Response::Shard(outcome)));

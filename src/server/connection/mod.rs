@@ -69,19 +69,17 @@ struct Connection {
 impl Connection {
     async fn serve(&mut self) -> Result<(), Closed> {
         loop {
-            let received = self.receive_request().await?;
-            let started = Now::read();
-            self.caller.control.enter(Phase::Running, started.steady);
+            let received = self.receive_request().await?.map_err(Box::new);
             let (answer, mut manner) = match received {
-                Ok(()) => self.run_request(started).await,
+                Ok(()) => self.run_request().await,
                 Err(refusal) => {
                     (self.input, self.parser, self.input_lease) = Default::default();
+                    self.now = Now::steady();
                     let manner = Manner { head_only: false, keep_alive: false, http_1_0: false };
-                    (Answer::unrouted(refusal, self.caller.service(), self.peer), manner)
+                    (Answer::unrouted(*refusal, self.caller.service(), self.peer), manner)
                 }
             };
-            self.now = Now::steady();
-            self.record(&answer, self.now - started.steady);
+            self.record(&answer);
             manner.keep_alive &= !self.caller.control.is_evicted() && !self.caller.core.connections.is_stopping();
             if !self.reply(answer, manner).await? {
                 self.flush().await?;
@@ -144,7 +142,7 @@ impl Connection {
         Ok(())
     }
 
-    async fn run_request(&mut self, now: Now) -> (Answer, Manner) {
+    async fn run_request(&mut self) -> (Answer, Manner) {
         let (request, control, mut early) = (self.parser.request(&self.input), &self.caller.control, Vec::new());
         let manner = Manner {
             head_only: request.method == Method::Head,
@@ -152,7 +150,12 @@ impl Connection {
             http_1_0: request.http_1_0,
         };
         let answer = {
-            let mut answer = pin!(api::answer(&self.caller, &request, self.peer, now));
+            let mut answer = pin!({
+                let now = Now::read();
+                self.now = now.steady;
+                control.enter(Phase::Running, now.steady);
+                api::answer(&self.caller, &request, self.peer, now)
+            });
             loop {
                 // Ready with `None` when the request is held while earlier replies have not been sent.
                 let polled = poll_fn(|context| {
@@ -177,10 +180,10 @@ impl Connection {
                     break answer;
                 }
                 let earlier = std::mem::take(&mut self.output);
-                if Box::pin(self.socket.send(earlier, now.steady, Duration::MAX)).await.is_err() {
+                if Box::pin(self.socket.send(earlier, self.now, Duration::MAX)).await.is_err() {
                     control.hang_up();
                 }
-                control.enter(Phase::Holding, now.steady);
+                control.enter(Phase::Holding, self.now);
             }
         };
         self.parser.finish(&mut self.input);
@@ -192,7 +195,10 @@ impl Connection {
         (answer, manner)
     }
 
-    fn record(&self, answer: &Answer, duration: Duration) {
+    /// The request began when the clock was last read.
+    fn record(&mut self, answer: &Answer) {
+        let started = std::mem::replace(&mut self.now, Now::steady());
+        let duration = self.now - started;
         let (service, status) = (self.caller.service(), answer.response.status);
         self.caller.core.requests.borrow_mut().observe(&service.metrics, answer.endpoint, status, duration);
         if service.commons.settings.access_log {

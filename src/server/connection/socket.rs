@@ -21,7 +21,8 @@ use crate::server::core::PAUSE;
 /// What a read ahead gives back: its half of the socket, and the bytes, of which none mean the end.
 type ReadAhead = Pin<Box<dyn Future<Output = (OwnedReadHalf<TcpStream>, Vec<u8>)>>>;
 
-const READ_AHEAD_BYTES: usize = 256;
+/// Small, since every held poll has one, and it is there to notice a hang-up.
+const READ_AHEAD_BYTES: usize = 32;
 const STEPS_A_TURN: u32 = 128;
 
 /// The connection is over, and nothing more can be sent on it.

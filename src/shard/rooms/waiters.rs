@@ -46,7 +46,9 @@ impl Shard {
             return;
         }
         let mut rendered = AHashMap::<Read, Arc<Page>>::new();
-        for (ticket, read) in self.waiters.0.remove(room).unwrap_or_default() {
+        let waiters = self.waiters.0.remove(room).unwrap_or_default();
+        self.outbox.replies.reserve(waiters.len());
+        for (ticket, read) in waiters {
             let outcome = match rendered.get(&read) {
                 Some(page) => Some(Ok(Reply::Page(page.clone()))),
                 None => self.handle(ticket, Request::Wait(read), now).inspect(|outcome| {
