@@ -6,6 +6,7 @@ mod support;
 mod backup;
 mod damage;
 mod folder;
+mod formats;
 mod import;
 mod repair;
 mod sample;

@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::Range;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{ALICE, BOB, Commit, JOURNAL, STRANGER, assert_serves_sample, sample, sample_with};
+use crate::sample::{ALICE, BOB, CommitIn, JOURNAL, STRANGER, assert_serves_sample, sample, sample_with};
 use crate::support::{Server, Signer};
 
 /// Returns the report, and a server on the result.
@@ -58,7 +58,7 @@ fn one_wrong_byte_loses_nothing_wherever_it_is() {
 
 #[test]
 fn commits_behind_a_bad_frame_of_the_catalogs_log_are_kept() {
-    for (commit, remedy) in [(Commit::InLog, "read past its bad frame"), (Commit::InBoth, "nothing is lost")] {
+    for (commit, remedy) in [(CommitIn::Log, "read past its bad frame"), (CommitIn::Both, "nothing is lost")] {
         let (data, log) = (sample_with(commit), "catalog.db-wal");
         data.flip(log, data.find(log, "an unlisted value"));
         let (report, server) = repair(&data);

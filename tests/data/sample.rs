@@ -24,17 +24,17 @@ const AT: Timestamp = Timestamp(4_102_444_800_000_000);
 
 /// Where the catalog's last commit lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Commit {
-    InDatabase,
-    InLog,
-    InBoth,
+pub enum CommitIn {
+    Database,
+    Log,
+    Both,
 }
 
 pub fn sample() -> Folder {
-    sample_with(Commit::InDatabase)
+    sample_with(CommitIn::Database)
 }
 
-pub fn sample_with(commit: Commit) -> Folder {
+pub fn sample_with(commit: CommitIn) -> Folder {
     let (folder, (alice, bob)) = (Folder::new(), (Signer::new(ALICE), Signer::new(BOB)));
     let disk = Arc::new(DataDirectory::open(folder.root(), Contents::Any).unwrap());
     let settings = Settings::from_variables([("CHAT_CORES", "2")]).unwrap();
@@ -55,7 +55,7 @@ pub fn sample_with(commit: Commit) -> Folder {
     second.set("room-nonce/d-old", "7", None).delete("room-nonce/d-old", "7").commit();
     let database_before = folder.read("catalog.db");
     recovered.keeper.checkpoint(AT).unwrap();
-    if commit == Commit::InDatabase {
+    if commit == CommitIn::Database {
         recovered.keeper.catalog().empty_log().unwrap();
     }
 
@@ -68,7 +68,7 @@ pub fn sample_with(commit: Commit) -> Folder {
     second.say("other", "on another core").commit();
 
     drop(recovered);
-    if commit == Commit::InLog {
+    if commit == CommitIn::Log {
         folder.write("catalog.db", database_before);
     }
     disk.release_ballast();

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{Commit, JOURNAL, sample, sample_with};
+use crate::sample::{CommitIn, JOURNAL, sample, sample_with};
 use crate::support::Server;
 
 /// Shorter than a frame's header, and no divisor of its fields.
@@ -28,7 +28,7 @@ fn findings_with_flip(data: &Folder, path: &str, offset: usize) -> String {
 
 #[test]
 fn a_whole_directory_is_left_as_it_is() {
-    for data in [Commit::InDatabase, Commit::InLog, Commit::InBoth].map(sample_with) {
+    for data in [CommitIn::Database, CommitIn::Log, CommitIn::Both].map(sample_with) {
         let before = data.files();
         for arguments in [&["verify"][..], &["verify", "--repair"]] {
             assert_says(&data.run(arguments).succeeded(), &["is whole: rooms 5, notes 6"]);
@@ -68,7 +68,7 @@ fn a_flipped_byte_in_a_note_is_named() {
     }
     assert_says(&findings_with_flip(&data, "catalog.db", name + 7), &["integrity_check"]);
 
-    let (data, log) = (sample_with(Commit::InLog), "catalog.db-wal");
+    let (data, log) = (sample_with(CommitIn::Log), "catalog.db-wal");
     assert_says(&findings_with_flip(&data, log, data.find(log, "an unlisted value")), &[log]);
 }
 

@@ -1,0 +1,37 @@
+//! A data directory of each format version is kept under formats/, and must open whole for ever.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use technocore_chat::storage::disk::FORMAT_VERSION;
+
+use crate::folder::{Folder, Outcome, assert_says};
+use crate::sample::{assert_serves_sample, sample};
+
+fn kept(version: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/formats/{version}"))
+}
+
+#[test]
+fn a_directory_of_every_version_opens_whole() {
+    for version in 1..=FORMAT_VERSION {
+        let copy = Folder::copy_of(&kept(version));
+        assert_eq!(copy.read("FORMAT"), format!("{version}\n").as_bytes());
+        assert_says(&copy.run(&["verify"]).succeeded(), &["is whole", "still to apply 11"]);
+        let mut server = copy.serve();
+        assert_serves_sample(&server);
+        server.stop();
+        copy.run(&["verify"]).succeeded();
+    }
+}
+
+#[test]
+#[ignore = "run it once, when FORMAT_VERSION rises"]
+fn keep_a_directory_of_this_version() {
+    let root = kept(FORMAT_VERSION);
+    assert!(!root.exists(), "a kept directory never changes");
+    for (path, (bytes, _)) in sample().files().into_iter().filter(|(_, (bytes, _))| !bytes.is_empty()) {
+        fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
+        fs::write(root.join(path), bytes).unwrap();
+    }
+}
