@@ -77,15 +77,14 @@ def check(scenario, driver):
                 outcome = scenario(Scene(server, bystander, sockets))
             eventually("descriptors are back", lambda: server.descriptors() <= descriptors + DESCRIPTOR_SLACK)
             eventually("waiter slots are back", lambda: server.waiters() == 0)
-            growth = server.resident_bytes("VmHWM") - memory
-            assert growth < GROWTH_MAX, f"memory grew by {growth / MIB:.0f} MiB"
             try:
                 eventually("memory is back", lambda: server.resident_bytes() - memory <= RESIDUE_MAX, seconds=30)
             except AssertionError as error:
-                error.add_note(f"{(server.resident_bytes() - memory) / MIB:.0f} of {growth / MIB:.0f} MiB are kept")
+                error.add_note(f"{(server.resident_bytes() - memory) / MIB:.0f} MiB are kept")
                 raise
             bystander.witness()
-        residue = server.resident_bytes() - memory
+        residue, growth = server.resident_bytes() - memory, server.resident_bytes("VmHWM") - memory
+        assert growth < GROWTH_MAX, f"memory grew by {growth / MIB:.0f} MiB"
     return (
         f"peak +{growth / MIB:.0f} MiB, after {residue / MIB:+.0f} MiB, "
         f"slowest of {len(bystander.waits)} ordinary writes {max(bystander.waits) * 1000:.0f} ms; {outcome}"
