@@ -1,0 +1,18 @@
+//! The real shards and storage on a fake clock and a faulty disk, checked against a plain model.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `SIMULATION_SEEDS=100000` | Runs that many seeds. With `--nocapture`, prints what they reached. |
+//! | `SIMULATION_FIRST_SEED=100000` | Starts there, to share a long run between processes. |
+//! | `SIMULATION_SEED=7` | Runs that seed alone, and prints each step. |
+//! | `SIMULATION_SEEDS_A_SYNC=1000` | Counts how many of that many seeds notice each missing sync. |
+
+mod damage;
+mod disk;
+mod model;
+mod operation;
+mod retention;
+mod scenario;
+mod seeds;
+mod workload;
+mod world;

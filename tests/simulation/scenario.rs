@@ -1,0 +1,208 @@
+//! One seed: random settings, then random requests, steps of threads, faults and restarts.
+
+use fastrand::Rng;
+use technocore_chat::config::Settings;
+use technocore_chat::protocol::Name;
+use technocore_chat::storage::Error;
+
+use crate::disk::{Fault, SyncSite};
+use crate::operation::Operation;
+use crate::workload::Workload;
+use crate::world::{CoreStep, DEFAULTS, KeeperStep, World};
+
+const ACTIONS_A_SEED: usize = 200;
+const SECOND: i64 = 1_000_000;
+
+type Action = fn(&mut Scenario);
+
+/// Each with its usual weight. A seed scales every weight, so that it starves some threads and floods others.
+const ACTIONS: [(u32, Action); 21] = [
+    (50, Scenario::post),
+    (16, |s| s.workload.resend().into_iter().for_each(|write| s.world.send(write))),
+    (50, |s| s.world.send(s.workload.read(&s.world.model))),
+    (20, |s| s.world.send(s.workload.set_note(&s.world.model))),
+    (16, |s| s.world.send(s.workload.set_ownership(&s.world.model))),
+    (10, |s| s.world.send(s.workload.moderate(&s.world.model))),
+    (8, Scenario::wait_or_hang_up),
+    (100, |s| s.step(&CoreStep::ROUND)),
+    (30, |s| s.step_in_order(&CoreStep::ROUND[..4])),
+    (20, |s| s.step_in_order(&CoreStep::ROUND[4..])),
+    (16, |s| s.world.run_until_quiet()),
+    (5, |s| s.step(&[CoreStep::StartSegment, CoreStep::FailLoad])),
+    (16, |s| s.world.keep(KeeperStep::Checkpoint)),
+    (10, |s| s.world.keep(KeeperStep::DeleteObsolete)),
+    (8, Scenario::reap),
+    (14, Scenario::move_clock),
+    (6, Scenario::inject_fault),
+    (2, Scenario::fill_or_mend_disk),
+    (1, Scenario::restart),
+    (1, |s| s.world.audit()),
+    (1, |s| s.world.scrub()),
+];
+
+struct Scenario {
+    world: World,
+    workload: Workload,
+    rng: Rng,
+}
+
+/// Panics at the first broken promise.
+pub fn run(seed: u64, omitted: Option<SyncSite>, is_traced: bool) -> World {
+    let mut rng = Rng::with_seed(seed);
+    let flood = [Flood::ManyRooms, Flood::ManyMessages].get(rng.usize(..32)).copied();
+    let mut world = World::new(settings(&mut rng, flood), rng.fork());
+    world.disk.volume().omitted = omitted;
+    world.is_traced = is_traced;
+    let scale = |(weight, action): (u32, Action)| std::iter::repeat_n(action, (weight << rng.u8(..3)) as usize);
+    let actions: Vec<_> = ACTIONS.into_iter().flat_map(scale).collect();
+    let flood_at = rng.usize(..ACTIONS_A_SEED / 2);
+
+    let mut scenario = Scenario { world, workload: Workload::new(rng.fork()), rng };
+    for count in 0..ACTIONS_A_SEED {
+        match flood.filter(|_| count == flood_at) {
+            Some(flood) => scenario.flood(flood),
+            None => scenario.pick(&actions)(&mut scenario),
+        }
+        if scenario.world.is_down() {
+            scenario.restart();
+        }
+    }
+    scenario.restart();
+    scenario.world.audit();
+    scenario.world.check_recovery_of_space();
+    scenario.world
+}
+
+/// What takes more requests than a seed would otherwise send.
+#[derive(Clone, Copy, PartialEq)]
+enum Flood {
+    /// A checkpoint with so many files that it syncs the volume.
+    ManyRooms,
+    /// Pages that lie too deep to be cached.
+    ManyMessages,
+}
+
+/// Far under the floors that an operator gets, so that a few requests reach every limit.
+fn settings(rng: &mut Rng, flood: Option<Flood>) -> Settings {
+    let mut pick = |choices: &[u64]| choices[rng.usize(..choices.len())];
+    Settings {
+        cores: pick(&[1, 2, 3]) as usize,
+        fsync: pick(&[0, 1, 1, 1]) == 1,
+        cache_bytes: pick(&[0, 0, 4000, 1 << 20]),
+        max_rooms: if flood.is_some() { 30 } else { pick(&[1, 2, 3, 30]) },
+        max_notes_per_ns: pick(&[1, 2, 3, 30]),
+        max_notes_total: pick(&[3, 6, 100]),
+        room_ring_bytes: if flood.is_some() { pick(&[50_000, 1 << 20]) } else { pick(&[500, 1500, 6000]) },
+        max_total_room_bytes: pick(&[2000, DEFAULTS.max_total_room_bytes, DEFAULTS.max_total_room_bytes]),
+        idle_seconds: pick(&[400, 2000]),
+        stillborn_seconds: pick(&[100, 1000]),
+        ephemeral_ttl_seconds: pick(&[50, 700]),
+        ..DEFAULTS.clone()
+    }
+}
+
+impl Scenario {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn post(&mut self) {
+        let room = self.workload.room();
+        self.world.send(self.workload.post(room));
+    }
+
+    fn step(&mut self, choices: &[CoreStep]) {
+        let step = self.pick(choices);
+        self.step_in_order(&[step]);
+    }
+
+    fn step_in_order(&mut self, steps: &[CoreStep]) {
+        let core = self.rng.usize(..self.world.cores());
+        steps.iter().for_each(|step| _ = self.world.step(core, *step));
+    }
+
+    /// A shard wakes waiters in the order of a hash keyed at random. Those of one room all ask the same, so that the
+    /// order changes nothing, and a seed can be run again.
+    fn wait_or_hang_up(&mut self) {
+        let room = self.workload.room();
+        match self.world.wait_on(room) {
+            Some(_) if self.rng.bool() => self.world.cancel_waits(room),
+            held => {
+                self.world.send(Operation::Wait(held.unwrap_or_else(|| self.workload.wait(&self.world.model, room))))
+            }
+        }
+    }
+
+    fn reap(&mut self) {
+        let step = self.pick(&[KeeperStep::FindIdleNotes, KeeperStep::ForgetNames]);
+        self.world.keep(step);
+    }
+
+    fn move_clock(&mut self) {
+        let micros = match self.rng.u8(..40) {
+            0 | 1 => 91 * 86_400 * SECOND,
+            2..=4 => -self.rng.i64(1..1000 * SECOND),
+            // Whole periods land exactly on the edges.
+            5..=14 => self.pick(&[50, 100, 400, 600]) * SECOND,
+            _ => self.rng.i64(1..60 * SECOND),
+        };
+        self.world.pass_micros(micros);
+    }
+
+    fn fault(&mut self, calls_max: u32) -> (Fault, u32) {
+        (self.pick(&[Fault::Error, Fault::Crash]), self.rng.u32(..calls_max))
+    }
+
+    /// Aims at one piece of work, and at any of the calls that it makes. What misses strikes whatever comes next.
+    fn inject_fault(&mut self) {
+        let (calls_max, work): (u32, Action) = self.pick(&[
+            (2, |s| s.step_in_order(&CoreStep::ROUND[..2])),
+            (2, |s| s.step_in_order(&CoreStep::ROUND[..2])),
+            (4, |s| s.step(&[CoreStep::StartSegment])),
+            (24, |s| s.world.keep(KeeperStep::Checkpoint)),
+            (24, |s| s.world.keep(KeeperStep::Checkpoint)),
+            (4, |s| s.world.keep(KeeperStep::DeleteObsolete)),
+            (1, Self::reap),
+        ]);
+        let fault = self.fault(calls_max);
+        self.world.trace(format_args!("armed {fault:?}"));
+        self.world.disk.volume().armed = Some(fault);
+        work(self);
+    }
+
+    fn fill_or_mend_disk(&mut self) {
+        let free_bytes = self.pick(&[None, None, None, Some(0), Some(0), Some(1000), Some(300_000)]);
+        self.world.trace(format_args!("free bytes: {free_bytes:?}"));
+        let mut volume = self.world.disk.volume();
+        match free_bytes {
+            Some(bytes) => volume.fill(bytes),
+            None => volume.heal(),
+        }
+    }
+
+    fn restart(&mut self) {
+        loop {
+            let (fault, faults) =
+                ((self.rng.u8(..3) == 0).then(|| self.fault(16)), self.world.disk.volume().struck.len());
+            match self.world.restart(self.rng.bool(), self.rng.usize(1..=4), fault) {
+                Ok(()) => return,
+                Err(error) => {
+                    let was_injected = self.world.disk.volume().struck.len() > faults;
+                    assert!(was_injected && !matches!(error, Error::Damage(_)), "the server does not start: {error}");
+                }
+            }
+        }
+    }
+
+    fn flood(&mut self, flood: Flood) {
+        let deep = self.workload.room();
+        for count in 0..if flood == Flood::ManyRooms { 20 } else { 260 } {
+            let spread = Name::constant(&format!("room-{count}"));
+            let post = self.workload.post(if flood == Flood::ManyRooms { spread } else { deep });
+            self.world.send(post);
+            if count % 20 == 19 {
+                self.world.run_until_quiet();
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The random runs, and the proof that they can fail.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::catch_unwind;
+
+use crate::disk::{Barrier, Fault, Phase, SyncSite};
+use crate::scenario::run;
+
+const SEEDS_BY_DEFAULT: u64 = 200;
+const FAILURES_MAX: usize = 20;
+
+/// Every sync in the storage code, but for SQLite's own and those that lay out a new data directory.
+const SYNCS: [SyncSite; 10] = [
+    (Phase::Commit, Barrier::File),
+    (Phase::Grant, Barrier::File),
+    (Phase::Grant, Barrier::JournalDirectory),
+    (Phase::Checkpoint, Barrier::File),
+    (Phase::Checkpoint, Barrier::RoomsDirectory),
+    (Phase::Checkpoint, Barrier::Volume),
+    (Phase::Recovery, Barrier::File),
+    (Phase::Recovery, Barrier::DropCachedPages),
+    (Phase::Scrub, Barrier::RoomsDirectory),
+    (Phase::Scrub, Barrier::JournalDirectory),
+];
+
+/// A run that misses one of these has stopped testing it.
+const EVENTS: [&str; 19] = [
+    "power cut",
+    "kill",
+    "write undone by a crash",
+    "reap undone by a crash",
+    "compaction",
+    "redaction",
+    "checkpoint on a full disk",
+    "load of a replaced file",
+    "name forgotten",
+    "long poll answered",
+    "retry recognised",
+    "CannotRead",
+    "CannotStore",
+    "Conflict",
+    "NotAllowed",
+    "NoteLimit",
+    "RoomLimit",
+    "SpentNonce",
+    "StaleNonce",
+];
+
+fn setting(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{variable} takes a number")))
+}
+
+#[test]
+fn every_seed_keeps_every_promise() {
+    if let Some(seed) = setting("SIMULATION_SEED") {
+        return drop(run(seed, None, true));
+    }
+    let (mut events, mut syncs, mut failed) = (BTreeMap::<String, u64>::new(), BTreeSet::new(), Vec::new());
+    let first = setting("SIMULATION_FIRST_SEED").unwrap_or(0);
+    for seed in first..first + setting("SIMULATION_SEEDS").unwrap_or(0).max(SEEDS_BY_DEFAULT) {
+        let Ok(world) = catch_unwind(|| run(seed, None, false)) else {
+            println!("seed {seed} failed; to watch it: SIMULATION_SEED={seed} cargo test --test simulation every_seed");
+            failed.push(seed);
+            assert!(failed.len() < FAILURES_MAX, "gave up after seeds {failed:?}");
+            continue;
+        };
+        let volume = world.disk.volume();
+        let faults = volume.struck.iter().map(|(fault, phase)| (format!("{fault:?} in {phase:?}"), 1));
+        world
+            .events
+            .clone()
+            .into_iter()
+            .chain(faults)
+            .for_each(|(event, count)| *events.entry(event).or_default() += count);
+        syncs.extend(&volume.syncs_seen);
+    }
+    println!("{events:#?}");
+    assert!(failed.is_empty(), "seeds {failed:?} failed");
+
+    let phases = [Phase::Recovery, Phase::Commit, Phase::Grant, Phase::Checkpoint, Phase::Cleanup, Phase::Reaping];
+    let faults =
+        phases.iter().flat_map(|phase| [Fault::Error, Fault::Crash].map(|fault| format!("{fault:?} in {phase:?}")));
+    for event in faults.chain(EVENTS.map(str::to_owned)) {
+        assert!(events.contains_key(&event), "no seed reached: {event}");
+    }
+    // It guards nothing: a segment's name is synced before its first frame is written.
+    syncs.remove(&(Phase::Recovery, Barrier::JournalDirectory));
+    assert_eq!(syncs, BTreeSet::from(SYNCS), "each sync must be shown to be needed");
+}
+
+#[test]
+fn each_missing_sync_is_caught() {
+    for sync in SYNCS {
+        let is_caught = |seed: &u64| catch_unwind(|| run(*seed, Some(sync), false)).is_err();
+        let first = (0..5000).find(is_caught).unwrap_or_else(|| panic!("no seed notices that {sync:?} is missing"));
+        // The failure must be that sync's doing.
+        run(first, None, false);
+        if let Some(seeds) = setting("SIMULATION_SEEDS_A_SYNC") {
+            println!("without {sync:?}: {} of {seeds} seeds fail, first {first}", (0..seeds).filter(is_caught).count());
+        }
+    }
+}
+
+#[test]
+fn a_seed_always_runs_the_same_way() {
+    let outcome = |seed| {
+        let world = run(seed, None, false);
+        let contents = world.disk.volume().reachable_contents().collect::<Vec<_>>().concat();
+        (world.events, world.model.tick, contents)
+    };
+    (0..10).for_each(|seed| assert!(outcome(seed) == outcome(seed), "seed {seed} cannot be replayed"));
+}
