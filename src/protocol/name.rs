@@ -11,6 +11,23 @@ use crate::config::limits::NAME_BYTES_MAX;
 pub struct Name {
     bytes: [u8; NAME_BYTES_MAX],
     len: u8,
+    /// Worked out once, since every write asks several times.
+    classes: u8,
+}
+
+const UNLISTED: u8 = 1;
+const MAILBOX: u8 = 2;
+const OWNABLE: u8 = 4;
+const EPHEMERAL: u8 = 8;
+
+const fn classes_of(name: &[u8]) -> u8 {
+    match name {
+        [b'p', b'-', rest @ ..] => UNLISTED | classes_of(rest),
+        [b'm', b'b', b'-', rest @ ..] => MAILBOX | classes_of(rest),
+        [b'd', b'-', rest @ ..] => OWNABLE | classes_of(rest),
+        [b'e', b'-', rest @ ..] => EPHEMERAL | classes_of(rest),
+        _ => 0,
+    }
 }
 
 impl Name {
@@ -21,7 +38,7 @@ impl Name {
         if text.is_empty() || text.len() > NAME_BYTES_MAX || matches!(text[0], b'_' | b'-') {
             return None;
         }
-        let mut name = Self { bytes: [0; NAME_BYTES_MAX], len: text.len() as u8 };
+        let mut name = Self { bytes: [0; NAME_BYTES_MAX], len: text.len() as u8, classes: classes_of(text) };
         let mut at = 0;
         while at < text.len() {
             if !matches!(text[at], b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-') {
@@ -48,18 +65,8 @@ impl Name {
     }
 
     pub fn classes(&self) -> Classes {
-        let mut classes = Classes::default();
-        let mut rest = self.as_bytes();
-        loop {
-            (*match rest {
-                [b'p', b'-', ..] => &mut classes.unlisted,
-                [b'm', b'b', b'-', ..] => &mut classes.mailbox,
-                [b'd', b'-', ..] => &mut classes.ownable,
-                [b'e', b'-', ..] => &mut classes.ephemeral,
-                _ => return classes,
-            }) = true;
-            rest = &rest[if rest[0] == b'm' { 3 } else { 2 }..];
-        }
+        let has = |class: u8| self.classes & class != 0;
+        Classes { unlisted: has(UNLISTED), mailbox: has(MAILBOX), ownable: has(OWNABLE), ephemeral: has(EPHEMERAL) }
     }
 
     pub fn is_listed(&self) -> bool {
