@@ -20,12 +20,19 @@ impl FromStr for BanTarget {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let network = match text.parse::<IpAddr>().map(|address| address.to_canonical()) {
             Ok(address) => IpNet::new(address, if address.is_ipv4() { 32 } else { 64 }).ok(),
-            Err(_) => text.parse().ok(),
+            Err(_) => text.parse().ok().map(unmapped),
         };
         let normal = network.map(|network| network.trunc().to_string());
         let normal = normal.or_else(|| Did::parse(text).map(|did| did.to_string()));
         normal.map(Self).ok_or("give an IP address, a CIDR range or a did:key")
     }
+}
+
+/// Clients are known by their IPv4 address, even where a log shows it mapped into IPv6.
+fn unmapped(network: IpNet) -> IpNet {
+    let address = Some(network.addr().to_canonical()).filter(IpAddr::is_ipv4);
+    let length = network.prefix_len().checked_sub(96);
+    address.zip(length).and_then(|(address, length)| IpNet::new(address, length).ok()).unwrap_or(network)
 }
 
 impl std::fmt::Display for BanTarget {
@@ -88,6 +95,11 @@ impl Bans {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mapped_range_is_its_ipv4_range() {
+        assert_eq!("::ffff:192.0.2.7/120".parse::<BanTarget>().unwrap().to_string(), "192.0.2.0/24");
+    }
 
     #[test]
     fn a_ban_covers_its_network_until_it_ends() {
