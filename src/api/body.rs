@@ -74,6 +74,8 @@ impl Body {
         let signature = self.required("sig")?;
         let nonce: Cow<'_, str> = match self.present("nonce") {
             Some(Value::Number(number)) if !number.is_f64() => number.to_string().into(),
+            // The parser makes a float of an integer that is too long.
+            Some(Value::Number(number)) if number.as_f64() >= Some(u64::MAX as f64) => return Err(Refusal::bad_nonce()),
             _ => self.required("nonce")?.into(),
         };
         Credentials::parse(did, signature, &nonce).map(Some)

@@ -147,3 +147,13 @@ fn the_checks_of_a_write_run_in_the_stated_order() {
         server.get(&target).refused(refusal);
     }
 }
+
+#[test]
+fn an_integer_nonce_past_64_bits_is_told_its_limit() {
+    let server = Server::start(&[]);
+    let post = |nonce: &str| {
+        let body = format!(r#"{{"did":"{DID}","sig":"{SIG}","text":"hello bob","nonce":{nonce}}}"#);
+        server.send(&Request::new("POST", "/r/a").body(body)).refused("400 ").text().to_owned()
+    };
+    assert_eq!(post(&"9".repeat(25)), post(&format!("\"{}\"", "9".repeat(25))));
+}
