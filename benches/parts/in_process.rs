@@ -108,7 +108,9 @@ impl Backend for InProcess {
         self.client.clone()
     }
 
-    async fn hold(&self, _: Duration) {}
+    async fn hold(&self, _: Duration) -> bool {
+        true
+    }
 
     async fn survey(&self) -> Survey {
         Survey::default()

@@ -3,9 +3,13 @@
 use crate::config::Settings;
 use crate::http::{Method, Request, Response};
 
+fn allows_all(settings: &Settings) -> bool {
+    settings.cors_origins.iter().any(|allowed| allowed == "*")
+}
+
 fn allowed_origin<'a>(request: &Request<'a>, settings: &Settings) -> Option<&'a str> {
     let origin = request.header("origin").filter(|origin| settings.allows_origin(origin.as_bytes()))?;
-    Some(if settings.cors_origins.iter().any(|allowed| allowed == "*") { "*" } else { origin })
+    Some(if allows_all(settings) { "*" } else { origin })
 }
 
 /// The same for every path, so that it shows no hidden route.
@@ -24,12 +28,18 @@ pub(super) fn preflight(request: &Request<'_>, settings: &Settings) -> Option<Re
     })
 }
 
-pub(super) fn decorate(mut response: Response, request: Option<&Request<'_>>, settings: &Settings) -> Response {
-    if settings.cors_origins.is_empty() {
-        return response;
-    }
+pub(super) fn decorate(response: Response, request: &Request<'_>, settings: &Settings) -> Response {
+    if settings.cors_origins.is_empty() { response } else { grant(response, allowed_origin(request, settings)) }
+}
+
+/// A request can be refused before its `Origin` arrives, which does not matter where every origin is allowed.
+pub(super) fn decorate_unread(response: Response, fragment: &Request<'_>, settings: &Settings) -> Response {
+    if allows_all(settings) { grant(response, Some("*")) } else { decorate(response, fragment, settings) }
+}
+
+fn grant(mut response: Response, origin: Option<&str>) -> Response {
     response.vary.origin = true;
-    match request.and_then(|request| allowed_origin(request, settings)) {
+    match origin {
         Some(origin) => response
             .with_header("Access-Control-Allow-Origin", origin)
             .with_header("Access-Control-Expose-Headers", "Retry-After, X-Room-Generation"),

@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::route::{Endpoint, Route};
 use super::service::CoreState;
 use super::view::WaitNote;
-use super::{Backend, Stream, cors, humans, mcp};
+use super::{Backend, Stream, cors, documents, humans, mcp};
 use crate::config::Settings;
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
 use crate::coordinator::{Client, Lease, WaiterCap};
@@ -64,13 +64,18 @@ impl Spent {
 pub(super) enum Waited {
     Woken(Outcome),
     Quiet,
+    CutShort,
     NotHeld(WaiterCap),
 }
 
 impl Waited {
     /// What to say if the reply is empty.
     pub fn note(&self) -> WaitNote {
-        if let Self::NotHeld(cap) = self { WaitNote::NotHeld(*cap) } else { WaitNote::Held }
+        match self {
+            Self::Woken(_) | Self::Quiet => WaitNote::Held,
+            Self::CutShort => WaitNote::CutShort,
+            Self::NotHeld(cap) => WaitNote::NotHeld(*cap),
+        }
     }
 }
 
@@ -148,7 +153,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
             Route::Fixed(Endpoint::Watch) => Box::pin(self.watch(request)).await,
             Route::Fixed(Endpoint::Mcp) => Ok(Box::pin(mcp::serve(self, request)).await),
             Route::Fixed(Endpoint::McpCard) => Ok(self.server_card()),
-            Route::Fixed(Endpoint::Humans) => Ok(humans::page()),
+            Route::Fixed(Endpoint::Humans) => Ok(self.humans_page()),
             Route::Fixed(Endpoint::Stats) => Box::pin(self.stats()).await,
             Route::Fixed(Endpoint::Metrics) => Box::pin(self.metrics()).await,
             Route::Fixed(Endpoint::Readyz) if !self.backend.service().can_store(self.now()) => {
@@ -167,6 +172,12 @@ impl<'a, B: Backend> Exchange<'a, B> {
             _ => {}
         }
         refusal.into()
+    }
+
+    fn humans_page(&self) -> Response {
+        let mut response = humans::page().with_header("Link", documents::links(&self.origin().unwrap_or_default()));
+        response.vary.host = self.settings().public_url.is_none();
+        response
     }
 
     fn server_card(&self) -> Response {
@@ -231,7 +242,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
         let waited =
             poll_fn(|context| match calls.iter_mut().map(|call| Pin::new(call).poll(context)).find(Poll::is_ready) {
                 Some(ready) => ready.map(Waited::Woken),
-                None => hold.as_mut().poll(context).map(|()| Waited::Quiet),
+                None => hold.as_mut().poll(context).map(|held| if held { Waited::Quiet } else { Waited::CutShort }),
             });
         let waited = waited.await;
         self.now.set(Now::read());

@@ -33,7 +33,7 @@ pub use stream::Stream;
 use self::route::{Endpoint, Route};
 use crate::coordinator::{Client, ClientId, Lease};
 use crate::http::{Request, Response};
-use crate::protocol::Now;
+use crate::protocol::{Now, Refusal};
 use crate::shard::{self, Outcome};
 
 /// The server, as one caller on one core sees it.
@@ -46,8 +46,8 @@ pub trait Backend {
     /// Sends at once, so that several calls can be under way before any is awaited.
     fn call(&self, core: usize, request: shard::Request, now: Now) -> Self::Call;
     fn client(&self, id: ClientId) -> impl Future<Output = Arc<Client>>;
-    /// Ends after `duration`, or sooner if the caller hangs up or the server stops.
-    fn hold(&self, duration: Duration) -> impl Future<Output = ()>;
+    /// Gives true after `duration` or at a stop, and false if the connection is ending before that.
+    fn hold(&self, duration: Duration) -> impl Future<Output = bool>;
     fn survey(&self) -> impl Future<Output = Survey>;
 }
 
@@ -77,15 +77,15 @@ pub fn answer<'a>(
             Ok(granted) => lease = granted,
             Err(refusal) => (response, stream) = (refusal.into(), None),
         }
-        let response = cors::decorate(response, Some(request), exchange.settings());
+        let response = cors::decorate(response, request, exchange.settings());
         Answer { response, stream, lease, endpoint: route.endpoint(), client: exchange.address }
     }
 }
 
 impl Answer {
     /// For a request that never got as far as a route.
-    pub fn unrouted(refusal: crate::protocol::Refusal, service: &Service, peer: IpAddr) -> Self {
-        let response = cors::decorate(refusal.into(), None, &service.commons.settings);
+    pub fn unrouted(refusal: Refusal, fragment: &Request<'_>, service: &Service, peer: IpAddr) -> Self {
+        let response = cors::decorate_unread(refusal.into(), fragment, &service.commons.settings);
         Self { response, stream: None, lease: Lease::default(), endpoint: Endpoint::Unknown, client: peer }
     }
 }

@@ -69,7 +69,7 @@ impl<B: Backend> Exchange<'_, B> {
             note = waited.note();
             view = page(match waited {
                 Waited::Woken(outcome) => outcome,
-                Waited::Quiet | Waited::NotHeld(_) => self.call_owner(&read.room, shard::Request::Read(read)).await,
+                _ => self.call_owner(&read.room, shard::Request::Read(read)).await,
             })?;
         }
         let note = if view.count == 0 { note } else { WaitNote::None };

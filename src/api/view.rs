@@ -128,6 +128,7 @@ impl Page {
 pub(super) enum WaitNote {
     None,
     Held,
+    CutShort,
     NotHeld(WaiterCap),
 }
 
@@ -136,7 +137,7 @@ impl WaitNote {
         let ending = match self {
             Self::None => "}\n",
             Self::Held => ",\"wait_held\":true}\n",
-            Self::NotHeld(_) => ",\"wait_held\":false}\n",
+            Self::CutShort | Self::NotHeld(_) => ",\"wait_held\":false}\n",
         };
         push_all(out, [ending]);
     }
@@ -144,6 +145,10 @@ impl WaitNote {
     pub fn write_footer(self, settings: &Settings, out: &mut Vec<u8>) {
         let (holder, cap, setting) = match self {
             Self::None | Self::Held => return,
+            Self::CutShort => {
+                let cause = "the connection is closing. Keep both of its directions open until the reply comes";
+                return push_all(out, ["# wait: not held — ", cause, "\n"]);
+            }
             Self::NotHeld(WaiterCap::PerClient) => ("your IP", settings.max_waiters_per_ip, "max_waiters_per_ip"),
             Self::NotHeld(WaiterCap::Total) => ("the server", settings.max_waiters_total, "max_waiters_total"),
         };

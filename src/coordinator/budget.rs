@@ -8,6 +8,8 @@ use crate::protocol::Refusal;
 
 /// The last quarter is kept for the replies of writes, so that readers who never read cannot stop a write.
 const SHARED_BYTES: usize = BUFFER_BUDGET_BYTES / 4 * 3;
+/// Requests stop sooner, so that uploads which stall cannot stop a large read.
+const REQUEST_BYTES: usize = BUFFER_BUDGET_BYTES / 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct Budget(Arc<AtomicUsize>);
@@ -19,6 +21,10 @@ pub struct Lease(Option<(Budget, usize)>);
 impl Budget {
     pub fn lease(&self, bytes: usize) -> Result<Lease, Refusal> {
         self.take(bytes, SHARED_BYTES)
+    }
+
+    pub fn lease_request(&self, bytes: usize) -> Result<Lease, Refusal> {
+        self.take(bytes, REQUEST_BYTES)
     }
 
     pub fn lease_reply(&self, bytes: usize) -> Result<Lease, Refusal> {

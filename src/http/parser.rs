@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Request;
 use super::chunked::Decoder;
 use super::head::{BodyLength, Head};
 use super::request::split_target;
+use super::{Method, Query, Request};
 use crate::config::limits::{HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MAX};
 use crate::protocol::Refusal;
 
@@ -37,7 +37,12 @@ impl Parser {
     pub fn advance(&mut self, buffer: &mut Vec<u8>) -> Result<Progress, Refusal> {
         if self.head.is_none() {
             let Some(line) = self.find_end_of_head(buffer)? else {
-                self.drop_answered_bytes(buffer);
+                // Dropping what has been answered moves every position, so the rest is scanned again.
+                if self.start > 0 {
+                    buffer.drain(..self.start);
+                    *self = Self::default();
+                    return self.advance(buffer);
+                }
                 return Ok(Progress::NeedsHead);
             };
             self.head = Some(Head::parse(buffer, line, self.scanned)?);
@@ -78,6 +83,33 @@ impl Parser {
         }
     }
 
+    /// As much of a refused request as its reply depends on: whether it is a HEAD, and its whole header lines.
+    pub fn fragment<'a>(&self, buffer: &'a [u8]) -> Request<'a> {
+        let is_head = buffer.get(self.start..).is_some_and(|request| request.trim_ascii_start().starts_with(b"HEAD "));
+        let header_lines = self.request_line.as_ref().and_then(|line| buffer.get(line.end + 2..self.line_start));
+        Request {
+            method: if is_head { Method::Head } else { Method::Other },
+            path: b"/",
+            query: Query::new(&[]),
+            body: &[],
+            http_1_0: false,
+            keep_alive: false,
+            proxied: false,
+            host: &[],
+            header_lines: header_lines.unwrap_or_default(),
+        }
+    }
+
+    /// Some clients send line breaks after a body, and those begin no request.
+    pub fn has_begun(&self, buffer: &[u8]) -> bool {
+        self.request_line.is_some() || !matches!(&buffer[self.line_start..], b"" | b"\r")
+    }
+
+    /// How much is pipelined behind the complete request.
+    pub fn bytes_behind(&self, buffer: &[u8]) -> usize {
+        buffer.len() - self.end()
+    }
+
     /// Steps past the complete request, to whatever was pipelined behind it.
     pub fn finish(&mut self, buffer: &mut Vec<u8>) {
         let mut start = self.end();
@@ -96,13 +128,6 @@ impl Parser {
     fn end(&self) -> usize {
         let head = self.head.as_ref().expect("a complete request");
         head.header_lines.end + if let BodyLength::Exactly(length) = head.body { length } else { 0 }
-    }
-
-    fn drop_answered_bytes(&mut self, buffer: &mut Vec<u8>) {
-        if self.start > 0 {
-            buffer.drain(..self.start);
-            *self = Self::default();
-        }
     }
 
     /// Returns the request line once the empty line has arrived, and leaves `scanned` just past that.

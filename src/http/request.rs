@@ -27,7 +27,7 @@ pub struct Request<'a> {
     pub proxied: bool,
     /// The authority of an absolute-form target, or else the `Host` header.
     pub(super) host: &'a [u8],
-    /// Lines that httparse has accepted.
+    /// Lines that httparse has accepted, unless the request is refused.
     pub(super) header_lines: &'a [u8],
 }
 

@@ -129,3 +129,15 @@ fn a_query_decodes_plus_and_escapes_once() {
     let pairs: Vec<_> = Query::new(b"a=1+2%2B%2541&&b&c==").pairs().collect();
     assert_eq!(pairs, [("a".into(), "1 2+%41".into()), ("b".into(), "".into()), ("c".into(), "=".into())]);
 }
+
+#[test]
+fn spare_line_breaks_begin_no_request() {
+    for (rest, begun) in [("", false), ("\r", false), ("\r\n\r\n\r\n", false), ("\r\nG", true), ("GET /\r\n", true)] {
+        let (mut parser, mut buffer) = (Parser::default(), post("Content-Length: 0", rest));
+        assert_eq!(parser.advance(&mut buffer), Ok(Progress::Complete));
+        assert_eq!(parser.bytes_behind(&buffer), rest.len());
+        parser.finish(&mut buffer);
+        assert_eq!(parser.advance(&mut buffer), Ok(Progress::NeedsHead));
+        assert_eq!(parser.has_begun(&buffer), begun, "{rest:?}");
+    }
+}

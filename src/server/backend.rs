@@ -73,15 +73,15 @@ impl Backend for Caller {
     }
 
     /// The connection watches its socket while the phase is `Holding`, and interrupts this at a hang-up.
-    async fn hold(&self, duration: Duration) {
+    async fn hold(&self, duration: Duration) -> bool {
         let _holding = self.control.enter_for_a_while(Phase::Holding, Now::steady());
         // A timer is aligned to 128 bytes, which would pad every future around it.
         let mut sleep = Box::pin(monoio::time::sleep(duration));
         poll_fn(|context| match self.control.ends_holds() || self.core.connections.is_stopping() {
-            true => Poll::Ready(()),
-            false => sleep.as_mut().poll(context),
+            true => Poll::Ready(!self.control.ends_holds()),
+            false => sleep.as_mut().poll(context).map(|()| true),
         })
-        .await;
+        .await
     }
 
     async fn survey(&self) -> Survey {

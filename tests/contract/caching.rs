@@ -87,3 +87,14 @@ fn a_preflight_allows_get_and_post_and_is_neither_a_read_nor_a_write() {
     let limited = server.send(&Request::get("/r/a").header("Origin", ALLOWED)).refused("429 ");
     assert!(grants(&limited).is_some(), "{limited:?}");
 }
+
+#[test]
+fn a_page_can_read_the_refusal_of_a_request_that_never_ran() {
+    let too_large = Request::new("POST", "/r/a").header("Origin", ALLOWED).header("Content-Length", "9000000");
+    let server = Server::start(&[("CHAT_CORS_ORIGINS", ALLOWED)]);
+    assert_eq!(grants(&server.send(&too_large).refused("413 ")), Some(ALLOWED));
+
+    let too_long = Request::get(&format!("/r/a?{}", "a".repeat(200_000))).header("Origin", ALLOWED);
+    let server = Server::start(&[("CHAT_CORS_ORIGINS", "*")]);
+    assert_eq!(grants(&server.send(&too_long).refused("414 ")), Some("*"));
+}

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::support::{PATIENCE, Request, Server, encode};
+use crate::support::{PATIENCE, Request, Server, encode, eventually};
 
 const KIB: usize = 1024;
 const BODY: &str = r#"{"from":"a","text":"hi"}"#;
@@ -152,4 +152,27 @@ fn a_head_and_a_body_each_get_ten_seconds_in_total_however_they_trickle() {
     }
     // The clock starts at a request's first byte, not at the connect.
     idle.get("/healthz").ok();
+}
+
+#[test]
+fn a_refused_head_request_gets_no_body() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    assert_eq!(client.send(&Request::new("HEAD", "/r/a").header("X", &"a".repeat(9 * KIB))).status, 431);
+    assert!(client.is_closed());
+}
+
+#[test]
+fn stalled_uploads_leave_memory_for_large_reads() {
+    let server = Server::start(&[]);
+    let head = format!("POST /r/a HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n", 250 * KIB);
+    let stall = |bytes| {
+        let mut client = server.connect();
+        client.write(head.clone() + &" ".repeat(bytes));
+        client
+    };
+    // The small ones fill what the large ones cannot.
+    let mut stalled: Vec<_> = [200 * KIB; 220].into_iter().chain([20 * KIB; 40]).map(stall).collect();
+    eventually("an upload is refused", || !stalled.last_mut().unwrap().is_quiet());
+    assert!(server.get("/humans").ok().text().len() > 32 * KIB);
 }

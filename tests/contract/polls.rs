@@ -160,3 +160,37 @@ fn requests_around_a_held_poll_keep_their_order_and_are_not_held_back_before_it(
     client.write("st: x\r\n\r\n");
     assert!(client.reply().text().starts_with("ok b seq 1 "));
 }
+
+#[test]
+fn a_hang_up_is_noticed_behind_a_long_pipeline() {
+    let server = Server::start(&[ENDLESS_WAITS]);
+    let mut client = server.hold(&poll("a", 0));
+    client.write(Request::get("/healthz").to_bytes(server.address()).repeat(400));
+    assert!(client.is_quiet());
+    drop(client);
+    server.await_no_waiters();
+}
+
+#[test]
+fn a_long_pipeline_of_polls_is_held_and_answered_in_order() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    let padding = "x".repeat(200);
+    let poll = |n| Request::get(&format!("/r/r{n}?since=0&wait=0.01&format=json")).header("X-Padding", &padding);
+    client.write((0..100).flat_map(|n| poll(n).to_bytes(server.address())).collect::<Vec<_>>());
+    for n in 0..100 {
+        assert_has(&client.reply().json(), json!({"room": format!("r{n}"), "wait_held": true}));
+    }
+}
+
+#[test]
+fn a_poll_that_a_half_close_ends_does_not_claim_to_have_been_held() {
+    let server = Server::start(&[ENDLESS_WAITS]);
+    let half_closed = |request| {
+        let mut client = server.hold(&request);
+        client.stream().shutdown(std::net::Shutdown::Write).unwrap();
+        client.reply().ok()
+    };
+    assert_eq!(half_closed(poll("a", 0)).json()["wait_held"], false);
+    assert!(half_closed(Request::get("/r/a?since=0&wait=600")).line("# wait: not held — the connection").is_some());
+}

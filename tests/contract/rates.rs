@@ -115,8 +115,9 @@ fn a_bucket_refills_continuously_even_while_it_is_hammered() {
     let granted = (0..5000).take_while(|_| client.get("/r/a").status == 200).count();
     assert!(granted >= 120, "only {granted}");
     eventually("a token comes back", || client.get("/r/a").status == 200);
+    // A bucket allows for 10 ms between two cores' readings of the clock.
     assert!(
-        (granted + 1 - 120) as f64 <= started.elapsed().as_secs_f64() * 2.0,
+        (granted + 1 - 120) as f64 <= (started.elapsed().as_secs_f64() + 0.01) * 2.0,
         "{granted} and one more came too soon"
     );
 }

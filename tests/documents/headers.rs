@@ -67,7 +67,7 @@ fn prose_links_to_the_descriptions() {
     let links = "<https://chat.example/openapi.json>; rel=\"service-desc\", \
                  <https://chat.example/llms.txt>; rel=\"service-doc\", \
                  <https://chat.example/.well-known/api-catalog>; rel=\"api-catalog\"";
-    for path in PROSE.into_iter().chain(["/.well-known/api-catalog"]) {
+    for path in PROSE.into_iter().chain(["/.well-known/api-catalog", "/humans"]) {
         assert_eq!(server.get(path).header("Link"), Some(links), "{path}");
     }
 }

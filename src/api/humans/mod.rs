@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use super::documents;
 use crate::http::Response;
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -48,7 +47,6 @@ pub fn page() -> Response {
     Response::ok(HTML, PIECES.join(&nonce))
         .with_header("Content-Security-Policy", policy(&nonce))
         .with_header("Referrer-Policy", "no-referrer")
-        .with_header("Link", documents::links(""))
 }
 
 /// `data:` is for the tab's icon. Trusted Types with no policy make the browser refuse `innerHTML` and its kin.

@@ -25,7 +25,7 @@ const INPUT_BYTES_MIN: usize = 512;
 const INPUT_BYTES_KEPT: usize = 2048;
 /// Replies to pipelined requests are sent together, until there is this much of them.
 const OUTPUT_BYTES_GATHERED: usize = 8 * 1024;
-/// How much a client may send behind a held request before its socket is no longer watched.
+/// How much a client may send behind a held request before the rest is left in the socket.
 const EARLY_BYTES_MAX: usize = 4 * 1024;
 const HEAD_BYTES_TYPICAL: usize = 320;
 
@@ -71,13 +71,8 @@ impl Connection {
         loop {
             let received = self.receive_request().await?.map_err(Box::new);
             let (answer, mut manner) = match received {
-                Ok(()) => self.run_request().await,
-                Err(refusal) => {
-                    (self.input, self.parser, self.input_lease) = Default::default();
-                    self.now = Now::steady();
-                    let manner = Manner { head_only: false, keep_alive: false, http_1_0: false };
-                    (Answer::unrouted(*refusal, self.caller.service(), self.peer), manner)
-                }
+                Ok(()) => self.run_request().await?,
+                Err(refusal) => self.refuse(*refusal),
             };
             self.record(&answer);
             manner.keep_alive &= !self.caller.control.is_evicted() && !self.caller.core.connections.is_stopping();
@@ -104,8 +99,7 @@ impl Connection {
                     }
                     Phase::Body
                 }
-                // Some clients send a line break after a body; that starts no request.
-                Ok(Progress::NeedsHead) if !matches!(&self.input[..], b"" | b"\r\n") => Phase::Head,
+                Ok(Progress::NeedsHead) if self.parser.has_begun(&self.input) => Phase::Head,
                 Ok(Progress::NeedsHead) if self.caller.control.phase() == Phase::New => Phase::New,
                 Ok(Progress::NeedsHead) => Phase::Idle,
             };
@@ -136,14 +130,24 @@ impl Connection {
         let held = wanted + self.parser.decoded_bytes();
         if held > SMALL_REQUEST_BYTES_MAX.max(self.input_lease.bytes()) {
             self.input_lease = Lease::default();
-            self.input_lease = self.caller.service().commons.budget.lease(held)?;
+            self.input_lease = self.caller.service().commons.budget.lease_request(held)?;
         }
         self.input.reserve_exact(wanted - length);
         Ok(())
     }
 
-    async fn run_request(&mut self) -> (Answer, Manner) {
+    fn refuse(&mut self, refusal: Refusal) -> (Answer, Manner) {
+        let fragment = self.parser.fragment(&self.input);
+        let manner = Manner { head_only: fragment.method == Method::Head, keep_alive: false, http_1_0: false };
+        let answer = Answer::unrouted(refusal, &fragment, self.caller.service(), self.peer);
+        (self.input, self.parser, self.input_lease) = Default::default();
+        self.now = Now::steady();
+        (answer, manner)
+    }
+
+    async fn run_request(&mut self) -> Result<(Answer, Manner), Closed> {
         let (request, control, mut early) = (self.parser.request(&self.input), &self.caller.control, Vec::new());
+        let mut sent = Ok(());
         let manner = Manner {
             head_only: request.method == Method::Head,
             keep_alive: request.keep_alive,
@@ -164,11 +168,16 @@ impl Connection {
                             return Poll::Ready(Some(answer));
                         }
                         self.socket.steps_this_turn = 0;
-                        if control.phase() != Phase::Holding || control.ends_holds() || early.len() >= EARLY_BYTES_MAX {
+                        if control.phase() != Phase::Holding || control.ends_holds() {
                             return Poll::Pending;
                         }
                         if !self.output.is_empty() {
                             return Poll::Ready(None);
+                        }
+                        if self.parser.bytes_behind(&self.input) + early.len() >= EARLY_BYTES_MAX {
+                            std::task::ready!(self.socket.poll_hang_up(context));
+                            control.hang_up();
+                            continue;
                         }
                         match std::task::ready!(self.socket.poll_ahead(context)) {
                             bytes if bytes.is_empty() => control.hang_up(),
@@ -180,7 +189,8 @@ impl Connection {
                     break answer;
                 }
                 let earlier = std::mem::take(&mut self.output);
-                if Box::pin(self.socket.send(earlier, self.now, Duration::MAX)).await.is_err() {
+                sent = Box::pin(self.socket.send(earlier, self.now, Duration::MAX)).await;
+                if sent.is_err() {
                     control.hang_up();
                 }
                 control.enter(Phase::Holding, self.now);
@@ -192,7 +202,7 @@ impl Connection {
             self.input.shrink_to(INPUT_BYTES_KEPT);
             self.input_lease = Lease::default();
         }
-        (answer, manner)
+        sent.map(|()| (answer, manner))
     }
 
     /// The request began when the clock was last read.

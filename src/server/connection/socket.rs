@@ -11,6 +11,8 @@ use std::time::Duration;
 use monoio::buf::{IoBuf, IoBufMut};
 use monoio::io::{AsyncReadRent, AsyncWriteRent, OwnedReadHalf, OwnedWriteHalf, Splitable};
 use monoio::net::TcpStream;
+use monoio::time::Sleep;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::{Shutdown, sockopt};
 
 use crate::config::limits::SMALL_REQUEST_BYTES_MAX;
@@ -23,6 +25,7 @@ type ReadAhead = Pin<Box<dyn Future<Output = (OwnedReadHalf<TcpStream>, Vec<u8>)
 
 /// Small, since every held poll has one, and it is there to notice a hang-up.
 const READ_AHEAD_BYTES: usize = 32;
+const HANG_UP_LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const STEPS_A_TURN: u32 = 128;
 
 /// The connection is over, and nothing more can be sent on it.
@@ -39,6 +42,7 @@ pub struct Socket {
     reader: Option<OwnedReadHalf<TcpStream>>,
     /// Under io_uring a dropped read can lose bytes, so one that was begun is kept until it ends.
     ahead: Option<ReadAhead>,
+    next_look: Option<Pin<Box<Sleep>>>,
     writer: OwnedWriteHalf<TcpStream>,
     descriptor: RawFd,
     control: Rc<Control>,
@@ -67,7 +71,7 @@ impl Socket {
     pub fn new(stream: std::net::TcpStream, control: Rc<Control>) -> io::Result<Self> {
         let descriptor = stream.as_raw_fd();
         let (reader, writer) = TcpStream::from_std(stream)?.into_split();
-        Ok(Self { reader: Some(reader), ahead: None, writer, descriptor, control, steps_this_turn: 0 })
+        Ok(Self { reader: Some(reader), ahead: None, next_look: None, writer, descriptor, control, steps_this_turn: 0 })
     }
 
     /// Under epoll a client that always has more to say never makes its task wait, so the task pauses itself.
@@ -110,6 +114,20 @@ impl Socket {
             })
         });
         ahead.as_mut().poll(context).map(|finished| self.finish_read_ahead(finished))
+    }
+
+    /// Notices a hang-up behind bytes that must stay unread. The runtime has no wait for that, so this looks again.
+    pub fn poll_hang_up(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        loop {
+            if let Some(next_look) = &mut self.next_look {
+                std::task::ready!(next_look.as_mut().poll(context));
+            }
+            let mut socket = [PollFd::from_borrowed_fd(self.as_fd(), PollFlags::RDHUP)];
+            if rustix::event::poll(&mut socket, Some(&Timespec::default())) == Ok(1) {
+                return Poll::Ready(());
+            }
+            self.next_look = Some(Box::pin(monoio::time::sleep(HANG_UP_LOOK_INTERVAL)));
+        }
     }
 
     fn finish_read_ahead(&mut self, (reader, bytes): (OwnedReadHalf<TcpStream>, Vec<u8>)) -> Vec<u8> {
