@@ -18,11 +18,12 @@ use super::hub::{Hub, receive, send};
 use super::{checkpointer, spawn};
 use crate::config::limits::PAGE_BYTES_MAX;
 use crate::coordinator::{Ban, BanTarget, Bans};
+use crate::protocol::refusal::Kind;
 use crate::protocol::{Name, NoteId, Now, REDACTED_TEXT, Record, Seq, Timestamp};
 use crate::shard::{self, Cursor, Format, Reply, Request};
+use crate::storage::disk::{ASIDE_DIRECTORY, SOCKET_FILE};
 
 pub const BANS_STATE: &str = "bans";
-const SOCKET_FILE: &str = "admin.sock";
 const COMMAND_BYTES_MAX: u64 = 4096;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -129,17 +130,17 @@ impl Admin {
                 let log = || tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
                 let found = self.erase(&room, Request::Redact(room, seq), log)?;
                 ensure!(found && self.is_redacted(room, seq)?, "/r/{room} retains no message {seq}");
-                Ok(format!("redacted message {seq} of /r/{room}"))
+                Ok(self.with_warning(format!("redacted message {seq} of /r/{room}")))
             }
             Command::Purge { room } => {
                 let log = || tracing::info!(act = "purge", room = loggable(&room), "admin");
                 ensure!(self.erase(&room, Request::Purge(room), log)?, "there is no room /r/{room}");
-                Ok(format!("purged /r/{room}"))
+                Ok(self.with_warning(format!("purged /r/{room}")))
             }
             Command::DeleteNote(id) => {
                 let log = || tracing::info!(act = "delete-note", "admin");
                 ensure!(self.erase(id.home(), Request::DeleteNote(id), log)?, "there is no note {id}");
-                Ok(format!("deleted note {id}"))
+                Ok(self.with_warning(format!("deleted note {id}")))
             }
             Command::Top { count } => Ok(self.top(count)),
             Command::Ban { target, duration } => {
@@ -171,7 +172,20 @@ impl Admin {
         self.hub.run_on(owner, move |core| {
             monoio::spawn(async move { _ = answer.send(core.call(owner, request, Now::read()).await) });
         });
-        receive(&answered).map_err(|refusal| anyhow!("{}", refusal.body().trim_end()))
+        receive(&answered).map_err(|refusal| match refusal.kind() {
+            Kind::CannotRead => anyhow!(
+                "its stored bytes cannot be read, so nothing was removed; stop the server, run `technocore-chat \
+                 verify --repair`, and then run this again"
+            ),
+            _ => anyhow!("{}", refusal.body().trim_end()),
+        })
+    }
+
+    fn with_warning(&self, done: String) -> String {
+        match self.hub.directory.root().join(ASIDE_DIRECTORY).exists() {
+            true => format!("{done}\nwarning: the files that a repair left in {ASIDE_DIRECTORY}/ may still hold it"),
+            false => done,
+        }
     }
 
     /// Returns whether there was anything to remove. The files are scrubbed either way, so that a command that was

@@ -37,13 +37,20 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     for (id, segments) in list_streams(&*disk)? {
         last_run = last_run.max(id.run);
         let Some(applied) = ledger.applied_position(id) else { continue };
+        // The catalog is older than the files, or a segment is lost. Going on would delete rings as orphans.
+        if segments[0].start > applied {
+            return Err(id.damage(applied));
+        }
         for segment in &segments {
             let file = disk.open(&segment.path(), Mode::Read)?;
             file.sync()?;
             file.drop_cached_pages()?;
         }
         let mut stream = Stream::read(&*disk, id, &segments, applied..u64::MAX)?;
-        stream.cut_torn_end()?;
+        if let dropped_bytes @ 1.. = stream.cut_torn_end()? {
+            let (journal, offset) = (format!("{}-{}", id.run, id.core), stream.end());
+            tracing::warn!(journal, offset, dropped_bytes, "dropped the torn end of a journal");
+        }
         streams.push(stream);
     }
     remove_orphans(&*disk, &rooms)?;

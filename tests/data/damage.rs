@@ -45,6 +45,23 @@ fn a_damaged_owner_is_never_a_missing_one() {
 }
 
 #[test]
+fn an_owner_whose_name_is_damaged_is_never_a_missing_one() {
+    let row_start = "room-ownersd-plans";
+    for (offset, bits) in (0..row_start.len()).zip([0x01, 0x10, 0x80].into_iter().cycle()) {
+        let data = sample();
+        let owner = data.find("catalog.db", &Signer::new(ALICE).did);
+        data.edit("catalog.db", |bytes| {
+            let row = memchr::memmem::rfind(&bytes[..owner], row_start.as_bytes()).unwrap();
+            bytes[row + offset] ^= bits;
+        });
+        let server = data.serve();
+        server.get("/kv/room-owners/d-plans").refused("503");
+        server.get("/r/d-plans/say/stranger/hello").refused("503");
+        assert_eq!(server.next("lobby"), (6, 1));
+    }
+}
+
+#[test]
 fn a_damaged_note_is_never_an_absent_one() {
     let data = sample();
     data.flip("catalog.db", data.find("catalog.db", "an unlisted value"));
@@ -61,4 +78,59 @@ fn a_damaged_journal_stops_the_start_and_stays() {
     let journal = data.read(JOURNAL);
     data.run(&[]).failed("verify");
     assert_eq!(data.read(JOURNAL), journal);
+}
+
+#[test]
+fn a_torn_end_is_dropped_with_a_warning() {
+    let data = sample();
+    data.edit(JOURNAL, |bytes| bytes.truncate(bytes.len() - 3));
+    let server = data.serve();
+    eventually("the warning is logged", || server.log().contains("dropped the torn end of a journal"));
+    assert_eq!(server.messages("d-plans"), ["1 the plan"]);
+}
+
+#[test]
+fn a_catalog_older_than_the_files_stops_the_start_and_deletes_nothing() {
+    let data = Folder::new();
+    let mut server = data.serve();
+    server.stop();
+    let old = data.read("catalog.db");
+    server.restart(&[]);
+    server.next("newer");
+    server.stop();
+    data.write("catalog.db", old);
+    data.run(&[]).failed("verify");
+    data.find(&data.file("rooms/newer."), "next");
+}
+
+#[test]
+fn a_lost_format_file_is_named() {
+    let data = sample();
+    fs::remove_file(data.path("FORMAT")).unwrap();
+    data.run(&[]).failed("lost its FORMAT file");
+    Folder::new().run(&["import", data.text()]).failed("own format");
+}
+
+#[test]
+fn an_erasure_says_what_damage_keeps_from_it() {
+    let data = sample();
+    let ring = data.file("rooms/quiet.");
+    data.fill(&ring, 0..20, 0);
+    let mut server = data.serve();
+    server.run(&["admin", "redact", "quiet", "1"]).failed("verify --repair");
+    server.stop();
+    data.run(&["verify", "--repair"]).succeeded();
+    server.restart(&[]);
+    assert!(server.run(&["admin", "purge", "quiet"]).succeeded().contains("damaged/ may still hold it"));
+}
+
+#[test]
+fn root_does_not_repair_another_users_directory() {
+    let data = sample();
+    data.flip(JOURNAL, data.find(JOURNAL, "sent once"));
+    // Only root can give a file away, and only root could make the mistake.
+    match std::os::unix::fs::chown(data.path("FORMAT"), Some(65_533), None) {
+        Ok(()) => data.run(&["verify", "--repair"]).failed("uid 65533"),
+        Err(_) => data.run(&["verify", "--repair"]).succeeded(),
+    };
 }

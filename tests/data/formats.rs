@@ -1,6 +1,7 @@
 //! A data directory of each format version is kept under formats/, and must open whole for ever.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use technocore_chat::storage::disk::FORMAT_VERSION;
@@ -33,5 +34,16 @@ fn keep_a_directory_of_this_version() {
     for (path, (bytes, _)) in sample().files().into_iter().filter(|(_, (bytes, _))| !bytes.is_empty()) {
         fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
         fs::write(root.join(path), bytes).unwrap();
+    }
+}
+
+#[test]
+fn a_directory_is_made_private_unless_other_programs_share_it() {
+    for (neighbour, mode) in [(None, 0o700), (Some("theirs"), 0o755)] {
+        let data = Folder::new();
+        neighbour.inspect(|name| data.write(name, ""));
+        fs::set_permissions(data.root(), fs::Permissions::from_mode(0o755)).unwrap();
+        data.serve().stop();
+        assert_eq!(fs::metadata(data.root()).unwrap().permissions().mode() & 0o777, mode);
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::report::Report;
 use crate::protocol::{Name, Timestamp};
+use crate::storage::disk::CATALOG_FILE;
 
 const SEQ_STATE: &str = ".seqstate";
 pub const COUNTERS: &str = ".counters";
@@ -46,7 +47,8 @@ impl<'a> Source<'a> {
     pub fn open(root: &'a Path) -> Result<Self> {
         let shown = root.display();
         fs::read_dir(root).with_context(|| format!("cannot read {shown}"))?;
-        ensure!(!root.join("FORMAT").exists(), "{shown} is in this server's own format; copy it with `backup`");
+        let is_ours = ["FORMAT", CATALOG_FILE].iter().any(|name| root.join(name).exists());
+        ensure!(!is_ours, "{shown} is in this server's own format; copy it with `backup`");
         let source = Self { root };
         let has_data = ["rooms", "notes", COUNTERS].iter().any(|name| root.join(name).exists());
         ensure!(

@@ -20,19 +20,20 @@ use crate::cli::progress::Progress;
 use crate::config::Settings;
 use crate::protocol::{Name, Seq, Timestamp};
 use crate::storage::catalog::{Catalog, Ledger, Remembered, StoredRoom};
-use crate::storage::disk::{CATALOG_FILE, Contents, DataDirectory, Disk, Mode, ROOMS_DIRECTORY};
+use crate::storage::disk::{
+    ASIDE_DIRECTORY, CATALOG_FILE, Contents, DataDirectory, Disk, Mode, ROOMS_DIRECTORY, STAGE_DIRECTORY,
+};
 use crate::storage::journal::frame::{self, HEADER_BYTES};
 use crate::storage::journal::{Segment, StreamId, list_streams};
 use crate::storage::ring::Ring;
 use crate::storage::{recover, remove_orphans};
 
-const STAGE_DIRECTORY: &str = "repair";
-const ASIDE_DIRECTORY: &str = "damaged";
 /// In the catalog's state: the seq after which a name that has no row starts.
 const SEQ_FLOOR: &str = "seq_floor";
 const UNREADABLE: &str = "its catalog cannot be read to the end, so seqs and owners are unknown; restore a backup";
 
 pub fn run(settings: &Settings, directory: &DataDirectory) -> Result<()> {
+    directory.check_owner()?;
     let (root, stage) = (directory.root(), directory.root().join(STAGE_DIRECTORY));
     if stage.try_exists()? {
         fs::remove_dir_all(&stage)?;

@@ -32,13 +32,39 @@ impl Catalog {
                 Err(Error::Damage(format!("the catalog: the note with checksum {checksum} does not match it")))
             }
             Some((value, written_at, _)) => Ok(Some(StoredNote { value, written_at, retired: false })),
-            None if id.ns == *RoomNote::Nonce.namespace() => {
-                self.row("SELECT value FROM retired_counters WHERE room = ?", [&id.key], |row| {
-                    Ok(StoredNote { value: row.get(0)?, written_at: Timestamp::MIN, retired: true })
-                })
-            }
-            None => Ok(None),
+            None => match RoomNote::of(&id.ns) {
+                Some(RoomNote::Owner) => self.check_absence(id).map(|()| None),
+                Some(RoomNote::Nonce) => {
+                    self.check_absence(id)?;
+                    self.row("SELECT value FROM retired_counters WHERE room = ?", [&id.key], |row| {
+                        Ok(StoredNote { value: row.get(0)?, written_at: Timestamp::MIN, retired: true })
+                    })
+                }
+                _ => Ok(None),
+            },
         }
+    }
+
+    /// Damage to a row's key leads a search astray, which then ends beside that row, or hides the row itself, which
+    /// later notes may have pushed a few places away.
+    fn check_absence(&self, id: &NoteId) -> Result<()> {
+        let sides = [
+            "SELECT * FROM notes WHERE (ns, unlisted, key) > (?, ?, ?) ORDER BY ns, unlisted, key LIMIT 8",
+            "SELECT * FROM notes WHERE (ns, unlisted, key) < (?, ?, ?) ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 8",
+        ];
+        for sql in sides {
+            let neighbours = self.rows(sql, primary_key(id), |row| {
+                let (checksum, value) = (row.get::<_, u32>(5).ok(), row.get_ref(6)?.as_bytes().unwrap_or_default());
+                let is_row_of = |id: &NoteId| checksum == Some(note_checksum(id, value));
+                let own = row.get(0).ok().zip(row.get(2).ok()).map(|(ns, key)| NoteId { ns, key });
+                let is_whole = own.is_some_and(|own| is_row_of(&own) && row.get(1).ok() == Some(!own.key.is_listed()));
+                Ok((!is_whole, !is_whole && is_row_of(id)))
+            })?;
+            if neighbours.first().is_some_and(|(damaged, _)| *damaged) || neighbours.iter().any(|(_, sought)| *sought) {
+                return Err(Error::Damage("the catalog: a damaged note may hide an ownership note".into()));
+            }
+        }
+        Ok(())
     }
 
     /// The caller keeps the namespace's count and the ledger.

@@ -18,6 +18,10 @@ pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_FILE: &str = "FORMAT";
 const UNFINISHED_FILE: &str = "UNFINISHED";
 const BALLAST_FILE: &str = "ballast";
+pub const SOCKET_FILE: &str = "admin.sock";
+/// Where a repair works, and where it leaves the damaged files.
+pub const STAGE_DIRECTORY: &str = "repair";
+pub const ASIDE_DIRECTORY: &str = "damaged";
 
 /// What the caller expects to find in the directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,18 +85,43 @@ impl DataDirectory {
             (Ok(_), Contents::New) => bail!("already holds data; name a new or empty directory"),
             (Ok(stamp), _) => directory.check_existing(&stamp)?,
             (Err(error), _) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            (Err(_), _) if directory.has_lost_its_stamp()? => {
+                bail!(
+                    "has lost its FORMAT file; restore it, or write {FORMAT_VERSION} to it if this version made the data"
+                )
+            }
             (Err(_), Contents::Existing) => bail!("holds no technocore-chat data; set CHAT_ROOT"),
             (Err(_), _) => directory.lay_out(contents)?,
         }
         let _ = directory.journals.set(fs::File::open(root.join(JOURNAL_DIRECTORY))?);
         // A volume that an orchestrator mounts may belong to someone else; the files in it are still private.
-        if let Err(error) = directory.handle.set_permissions(fs::Permissions::from_mode(0o700)) {
+        if let Err(error) = directory.make_private() {
             tracing::warn!(%error, "cannot make the data directory private");
         }
         // A VACUUM copies every note, which belongs on this volume; a container may have no other that is writable.
         // The setting is the whole process's, and only a directory that cannot be written to refuses it.
         let _ = Connection::open_in_memory()?.pragma_update(None, "temp_store_directory", root.to_string_lossy());
         Ok(directory)
+    }
+
+    /// A directory that is shared with other programs, such as `/tmp`, keeps its mode.
+    fn make_private(&self) -> anyhow::Result<()> {
+        let files = [FORMAT_FILE, UNFINISHED_FILE, BALLAST_FILE, SOCKET_FILE];
+        let directories = [JOURNAL_DIRECTORY, ROOMS_DIRECTORY, STAGE_DIRECTORY, ASIDE_DIRECTORY, "lost+found"];
+        let is_ours =
+            |name: &str| name.starts_with(CATALOG_FILE) || files.contains(&name) || directories.contains(&name);
+        if self.handle.metadata()?.mode() & 0o077 != 0 {
+            ensure!(self.list("")?.iter().all(|name| is_ours(name)), "it holds other programs' files too");
+            self.handle.set_permissions(fs::Permissions::from_mode(0o700))?;
+        }
+        Ok(())
+    }
+
+    /// What root writes into another user's directory, that user's server could not open.
+    pub fn check_owner(&self) -> anyhow::Result<()> {
+        let owner = fs::metadata(self.root.join(FORMAT_FILE))?.uid();
+        ensure!(owner == rustix::process::geteuid().as_raw(), "its files belong to uid {owner}; run this as that user");
+        Ok(())
     }
 
     fn check_existing(&self, stamp: &str) -> anyhow::Result<()> {
@@ -106,6 +135,11 @@ impl DataDirectory {
         // Tools such as git and some archivers drop empty directories.
         self.create_subdirectories()?;
         Ok(self.handle.sync_all()?)
+    }
+
+    fn has_lost_its_stamp(&self) -> io::Result<bool> {
+        let is_used = |name| self.list(name).is_ok_and(|names| !names.is_empty());
+        Ok(self.root.join(CATALOG_FILE).try_exists()? && [ROOMS_DIRECTORY, JOURNAL_DIRECTORY].into_iter().any(is_used))
     }
 
     /// The stamp is written last, so a crash in here is simply begun again.
@@ -143,7 +177,14 @@ impl Disk for DataDirectory {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>> {
         let mut options = OpenOptions::new();
         options.read(true).write(mode == Mode::Write).append(mode == Mode::Append).create(mode != Mode::Read);
-        Ok(Arc::new(options.mode(0o600).open(self.root.join(path))?))
+        match options.mode(0o600).open(self.root.join(path)) {
+            // The path itself may hold an unlisted name.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                let advice = "every file in the data directory must belong to the server's user";
+                Err(io::Error::new(error.kind(), format!("{error}: {advice}")))
+            }
+            file => Ok(Arc::new(file?)),
+        }
     }
 
     fn list(&self, directory: &str) -> io::Result<Vec<String>> {

@@ -15,6 +15,12 @@ pub struct StreamId {
     pub core: usize,
 }
 
+impl StreamId {
+    pub fn damage(self, position: u64) -> Error {
+        Error::Damage(format!("journal {}-{} at offset {position}", self.run, self.core))
+    }
+}
+
 /// A file that holds its stream from position `start` on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment {
@@ -84,16 +90,15 @@ impl Stream {
         })
     }
 
-    /// Drops what a crash tore. Unsynced pages land in any order, so a bad frame is damage only if a later one says
-    /// that it had been synced.
-    pub fn cut_torn_end(&mut self) -> Result<()> {
+    /// Drops what a crash tore, and returns its size. Unsynced pages land in any order, so a bad frame is damage only
+    /// if a later one says that it had been synced.
+    pub fn cut_torn_end(&mut self) -> Result<usize> {
         let whole_bytes: usize = self.frames().map(|(_, frame)| frame.size()).sum();
         let cut = self.start + whole_bytes as u64;
         if Frame::search(&self.bytes[whole_bytes..], cut).any(|(_, later)| later.synced > cut) {
-            return Err(self.damage(cut));
+            return Err(self.id.damage(cut));
         }
-        self.bytes.truncate(whole_bytes);
-        Ok(())
+        Ok(self.bytes.drain(whole_bytes..).len())
     }
 
     /// Calls `visit` with each entry. Anything but whole frames of valid entries, up to `end`, is damage.
@@ -103,15 +108,11 @@ impl Stream {
             let mut rest = frame.payload;
             while !rest.is_empty() {
                 let entry;
-                (entry, rest) = Entry::decode(rest).ok_or_else(|| self.damage(position))?;
+                (entry, rest) = Entry::decode(rest).ok_or_else(|| self.id.damage(position))?;
                 visit(entry)?;
             }
             reached = position + frame.size() as u64;
         }
-        if reached == end { Ok(()) } else { Err(self.damage(reached)) }
-    }
-
-    pub fn damage(&self, position: u64) -> Error {
-        Error::Damage(format!("journal {}-{} at offset {position}", self.id.run, self.id.core))
+        if reached == end { Ok(()) } else { Err(self.id.damage(reached)) }
     }
 }
