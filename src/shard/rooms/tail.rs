@@ -89,6 +89,8 @@ impl Tail {
             self.lines.push_front(line);
         }
         (self.from, self.loaded) = (self.from.min(from), self.loaded.max(selection.count));
+        // The tail may be newer than the load, and a trim must keep what `loaded` promises.
+        self.wanted = self.wanted.max(self.loaded);
     }
 
     pub fn lines_from(&self, seq: Seq) -> Iter<'_, Line> {
