@@ -59,6 +59,9 @@ pub(super) fn render<'a>(
     if let (0, Some(_), Cursor::Since(seq) | Cursor::After(seq)) = (count, position.oldest, &mut position.cursor) {
         *seq = position.head;
     }
+    if occasion != Occasion::Read {
+        warm(lines.clone().map(|line| if format == Format::Text { line.text() } else { line.json() }));
+    }
     let mut records = Vec::with_capacity(exported_bytes(lines.clone()));
     match format {
         Format::Text => lines.for_each(|line| records.extend_from_slice(line.text())),
@@ -81,6 +84,11 @@ pub(super) fn render<'a>(
         records,
         lease,
     })
+}
+
+/// A write's earlier lines have mostly left the CPU's cache. These loads overlap, where the copies would wait in turn.
+fn warm<'a>(forms: impl Iterator<Item = &'a [u8]>) {
+    std::hint::black_box(forms.fold(0, |sum, form| sum ^ form[0] ^ form[form.len() / 2] ^ form[form.len() - 1]));
 }
 
 /// In an ephemeral room, messages older than this are gone.
