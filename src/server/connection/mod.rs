@@ -21,7 +21,7 @@ use crate::http::{Envelope, Framing, Method, Parser, Progress, write_chunk};
 use crate::protocol::{Now, Refusal};
 
 /// Holds most requests whole. A connection that has needed more keeps up to the second size, to save a read.
-const INPUT_BYTES_MIN: usize = 512;
+const INPUT_BYTES_MIN: usize = 384;
 const INPUT_BYTES_KEPT: usize = 2048;
 /// Replies to pipelined requests are sent together, until there is this much of them.
 const OUTPUT_BYTES_GATHERED: usize = 8 * 1024;
