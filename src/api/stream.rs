@@ -31,7 +31,10 @@ impl Stream {
                 *saved = (offsets.end < left.end).then(|| (file.clone(), offsets.end..left.end));
                 let loaded = fetch(backend, Load::Bytes { file, offsets }).await?;
                 let Loaded::Bytes(bytes) = loaded else { unreachable!("asked for bytes") };
-                out.extend(bytes);
+                match out.is_empty() {
+                    true => *out = bytes,
+                    false => out.extend(bytes),
+                }
                 Ok(true)
             }
             Self::Export(Export { unsaved, .. }) => {

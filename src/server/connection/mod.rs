@@ -253,6 +253,7 @@ impl Connection {
             let more = stream.next(&self.caller, &mut piece).await.map_err(|_| self.socket.abandon())?;
             match framing {
                 Framing::Chunked if !piece.is_empty() => write_chunk(&std::mem::take(&mut piece), &mut self.output),
+                _ if self.output.is_empty() => self.output = std::mem::take(&mut piece),
                 _ => self.output.extend(std::mem::take(&mut piece)),
             }
             if !more {
