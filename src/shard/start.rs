@@ -16,7 +16,7 @@ pub struct Started {
 
 /// `commons` must be fresh: its caps are filled in here.
 pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Started> {
-    let storage::Recovered { keeper, progress, mut rooms, tally, streams } =
+    let storage::Recovered { keeper, progress, rooms, tally, streams } =
         storage::recover(disk, commons.settings.clone())?;
     let (catalog, caps) = (keeper.catalog(), &commons.caps);
     let mut shards: Vec<_> = (0..commons.settings.cores).map(|_| Shard::new(commons.clone())).collect();
@@ -26,10 +26,10 @@ pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Sta
     for kind in RoomNote::ALL {
         caps.room_notes(kind).occupy(catalog.namespace_size(kind.namespace())?);
     }
-    rooms.sort_by_key(|room| room.written_at);
-    for room in rooms {
-        shards[commons.owner(&room.name)].rooms.insert_saved(&room);
-    }
+    let mut shares = vec![Vec::new(); shards.len()];
+    rooms.iter().for_each(|room| shares[commons.owner(&room.name)].push(room));
+    shards.iter_mut().zip(shares).for_each(|(shard, share)| shard.rooms.restore(share));
+    drop(rooms);
     for stream in &streams {
         stream.for_each_entry(stream.end(), |entry| {
             let shard = &mut shards[commons.owner(entry.home())];

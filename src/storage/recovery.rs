@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use ahash::AHashSet;
+
 use super::catalog::{Catalog, StoredRoom, Tally};
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
 use super::journal::{Progress, Stream, list_streams};
@@ -62,11 +64,12 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     Ok(Recovered { keeper, progress, rooms, tally, streams })
 }
 
-/// Deletes the ring files that `rooms`, which is in name order, does not name: a checkpoint's leavings.
+/// Deletes the ring files that `rooms` does not name: a checkpoint's leavings.
 pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<()> {
+    let named: AHashSet<_> = rooms.iter().map(|room| (&room.name, room.ring.file)).collect();
     for file_name in disk.list(ROOMS_DIRECTORY)? {
         let Some((name, file)) = Ring::parse_file_name(&file_name) else { continue };
-        if !rooms.binary_search_by(|room| room.name.cmp(&name)).is_ok_and(|at| rooms[at].ring.file == file) {
+        if !named.contains(&(&name, file)) {
             disk.remove(&format!("{ROOMS_DIRECTORY}/{file_name}"))?;
         }
     }

@@ -73,14 +73,18 @@ impl Rooms {
         Ok((ghost.remembered, ghost.residence.batch))
     }
 
-    /// Rooms must be given in the order of their last writes.
-    pub fn insert_saved(&mut self, stored: &StoredRoom) {
+    /// For a start. `rooms` are in name order, which spares each name a search for its place.
+    pub fn restore(&mut self, mut rooms: Vec<&StoredRoom>) {
+        self.listed_names = rooms.iter().map(|room| room.name).filter(Name::is_listed).collect();
+        self.live[0].reserve(self.listed_names.len());
+        rooms.sort_by_cached_key(|room| room.written_at);
+        rooms.into_iter().for_each(|room| self.insert_newest(room));
+    }
+
+    fn insert_newest(&mut self, stored: &StoredRoom) {
         let name = stored.name;
         count_room(&mut self.census, name.classes(), |count| *count += 1);
         *bytes_of(&mut self.census, &name) += stored.ring.bytes;
-        if name.is_listed() {
-            self.listed_names.insert(name);
-        }
         if stored.ring.last_seq <= stored.born_seq && name != Name::EVENTS {
             self.stillborn.insert(name);
         }
@@ -97,7 +101,8 @@ impl Rooms {
     ) -> (&mut Room, bool) {
         let &Message { room: name, generation, seq, at, .. } = message;
         if message.creates_room {
-            self.insert_saved(&StoredRoom { name, generation, born_seq: seq, written_at: at, ring: Ring::empty(seq) });
+            self.listed_names.extend(name.is_listed().then_some(name));
+            self.insert_newest(&StoredRoom { name, generation, born_seq: seq, written_at: at, ring: Ring::empty(seq) });
         }
         *bytes_of(&mut self.census, &name) += line.exported_bytes() as u64;
         let room = self.live[table_of(&name)].to_back(&name).expect("a message's room is live");
