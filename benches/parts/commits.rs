@@ -55,7 +55,7 @@ pub fn journal(criterion: &mut Criterion) {
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
         let progress = Arc::new(Progress::new(1, 1, 0));
         let mut journal = Journal::new(disk, progress.clone(), 0, true);
-        let batches = [Batch { number: 2, entries, entry_count }];
+        let batches = [Batch { number: 2, entries, entry_count, pinned_bytes: 0 }];
         group.throughput(Throughput::Elements(entry_count as u64));
         group.bench_function(BenchmarkId::new("commit", entry_count), |bencher| {
             bencher.iter(|| {

@@ -5,13 +5,11 @@ use std::future::{Ready, ready};
 use std::net::Ipv4Addr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use technocore_chat::api::{self, Backend, Service, Survey};
 use technocore_chat::config::Settings;
-use technocore_chat::config::limits::CHECKPOINT_BYTES;
 use technocore_chat::coordinator::{Client, ClientId};
 use technocore_chat::http::{Envelope, Framing, Parser};
 use technocore_chat::protocol::Now;
@@ -78,7 +76,7 @@ impl Threads {
             }
             self.journal.commit(self.shard.take_batch().as_slice()).unwrap();
             self.shard.on_grant(self.journal.grant().unwrap(), now);
-            if self.progress.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES {
+            if self.progress.wants_checkpoint() {
                 let saved = self.keeper.checkpoint(now.wall).unwrap().unwrap();
                 self.shard.on_saved(saved.rooms, saved.through[0], now);
                 self.keeper.delete_obsolete().unwrap();

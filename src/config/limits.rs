@@ -67,6 +67,12 @@ pub const JOURNAL_SEGMENT_BYTES: u64 = 32 * MIB as u64;
 pub const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
 /// Journal bytes, all cores together, at which writers wait for the checkpoint.
 pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 64 * MIB as u64;
+/// A changed room or note stays in memory until it is saved, and takes more in the checkpoint: about this much.
+pub const PINNED_ROOM_BYTES: u64 = 2 * KIB as u64;
+pub const PINNED_NOTE_BYTES: u64 = KIB as u64 / 2;
+/// Of those, the totals at which a checkpoint starts early, and at which writers wait for it.
+pub const CHECKPOINT_PINNED_BYTES: u64 = 48 * MIB as u64;
+pub const CHECKPOINT_PINNED_BYTES_MAX: u64 = 2 * CHECKPOINT_PINNED_BYTES;
 /// Rings are trimmed by the checkpoint, so this is under the five seconds that trimming may lag.
 pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 /// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space. A small volume

@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, bounded};
 use super::disk_threads::JournalJob;
 use super::hub::{Hub, Message, receive, send};
 use crate::config::Settings;
-use crate::config::limits::{CHECKPOINT_BYTES, CHECKPOINT_INTERVAL, MAINTENANCE_STEP_ITEMS};
+use crate::config::limits::{CHECKPOINT_INTERVAL, MAINTENANCE_STEP_ITEMS};
 use crate::protocol::{Name, Now};
 use crate::shard::{Request, Ticket};
 use crate::storage::{self, Keeper, Saved};
@@ -55,7 +55,7 @@ pub fn run(hub: &'static Hub, keeper: Keeper, chores: &Receiver<Chore>) {
     let (mut due, mut failed) = (Duration::ZERO, false);
     loop {
         let started = Now::steady();
-        if started >= due || (!failed && hub.progress.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES) {
+        if started >= due || (!failed && hub.progress.wants_checkpoint()) {
             let outcome =
                 checkpointer.checkpoint().and_then(|()| checkpointer.measure()).and_then(|()| checkpointer.reap());
             if let Err(error) = &outcome {

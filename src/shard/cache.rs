@@ -33,11 +33,22 @@ pub(super) struct Cache {
     pub bytes: usize,
     bytes_max: usize,
     pub misses: u64,
+    /// What is marked with this batch or an earlier one is in the catalog or a ring file, and may leave memory.
+    pub saved: BatchNumber,
+    pub newly_pinned_bytes: u64,
 }
 
 impl Cache {
     pub fn new(settings: &Settings) -> Self {
-        Self { clock: VecDeque::new(), bytes: 0, bytes_max: settings.cache_bytes as usize / settings.cores, misses: 0 }
+        let bytes_max = settings.cache_bytes as usize / settings.cores;
+        Self { clock: VecDeque::new(), bytes: 0, bytes_max, misses: 0, saved: 0, newly_pinned_bytes: 0 }
+    }
+
+    /// Keeps a changed thing in memory until `batch` is saved.
+    pub fn pin(&mut self, residence: &mut Residence, batch: BatchNumber, cost_bytes: u64) {
+        if std::mem::replace(&mut residence.batch, batch) <= self.saved {
+            self.newly_pinned_bytes += cost_bytes;
+        }
     }
 
     pub fn admit(&mut self, key: Key, bytes: usize) -> Residence {
@@ -48,8 +59,9 @@ impl Cache {
     }
 
     pub fn resize(&mut self, residence: &mut Residence, bytes: usize) {
-        self.bytes = self.bytes - residence.bytes + bytes + KEY_BYTES;
-        residence.bytes = bytes + KEY_BYTES;
+        // The allocator rounds sizes up, and eviction leaves its pages partly used.
+        let bytes = (bytes + KEY_BYTES) * 5 / 4;
+        self.bytes = self.bytes - std::mem::replace(&mut residence.bytes, bytes) + bytes;
     }
 }
 
@@ -68,7 +80,7 @@ impl Shard {
                 Key::Note(id) => (self.notes.residence(id), self.queued.contains_key(&Gate::note(id))),
                 Key::Namespace(ns) => self.notes.namespace_residence(ns),
             };
-            let evictable = !awaited && residence.batch <= self.commits.saved;
+            let evictable = !awaited && residence.batch <= self.cache.saved;
             progressed |= evictable;
             if std::mem::take(&mut residence.used) || !evictable {
                 self.cache.clock.push_back(key);

@@ -31,8 +31,6 @@ pub(super) struct Commits {
     /// One for each batch after `committed`, the open one last.
     sequels: VecDeque<Sequel>,
     pub committed: BatchNumber,
-    /// What is marked with this batch or an earlier one is in the catalog or a ring file, and may leave memory.
-    pub saved: BatchNumber,
     spent_bytes: u64,
     granted_bytes: u64,
     full: bool,
@@ -45,10 +43,9 @@ pub(super) struct Commits {
 impl Commits {
     pub fn new() -> Self {
         Self {
-            open: Batch { number: REPLAYED_BATCH + 1, entries: Vec::new(), entry_count: 0 },
+            open: Batch { number: REPLAYED_BATCH + 1, ..Batch::default() },
             sequels: [Sequel::default()].into(),
             committed: REPLAYED_BATCH,
-            saved: 0,
             spent_bytes: 0,
             granted_bytes: 0,
             full: false,
@@ -119,7 +116,7 @@ impl Commits {
         let next = Batch {
             number: self.open.number + 1,
             entries: Vec::with_capacity(self.open.entries.len()),
-            entry_count: 0,
+            ..Batch::default()
         };
         Some(std::mem::replace(&mut self.open, next))
     }

@@ -26,8 +26,8 @@ impl Shard {
     pub fn on_forgotten(&mut self, names: &[Name]) {
         while self.absorb_checkpoints() {}
         for name in names {
-            self.rooms.forget(name, self.commits.saved);
-            self.notes.forget_counter(*name, self.commits.saved);
+            self.rooms.forget(name, self.cache.saved);
+            self.notes.forget_counter(*name, self.cache.saved);
         }
     }
 
@@ -55,7 +55,7 @@ impl Shard {
         }
         self.rooms.publish_bytes(&self.commons.caps);
         if rest == 0 {
-            self.commits.saved = checkpoint.through;
+            self.cache.saved = checkpoint.through;
             self.notes.absorb(checkpoint.through);
             self.checkpoints.pop_front();
         }

@@ -138,7 +138,8 @@ impl Shard {
 
     /// The entries written since the last call, for the journal.
     pub fn take_batch(&mut self) -> Option<Batch> {
-        let batch = self.commits.take_batch()?;
+        let mut batch = self.commits.take_batch()?;
+        batch.pinned_bytes = std::mem::take(&mut self.cache.newly_pinned_bytes);
         self.rooms.publish_bytes(&self.commons.caps);
         Some(batch)
     }

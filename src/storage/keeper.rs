@@ -34,6 +34,8 @@ pub struct Keeper {
     last_file: u64,
     /// Earlier runs' streams that the first checkpoint takes, each with its end.
     inherited: Option<Vec<(StreamId, u64)>>,
+    /// The marks' pinned memory at the last checkpoint.
+    unpinned_bytes: u64,
     /// Files that a commit of unknown outcome names. The next commit makes them obsolete.
     doubtful: Vec<String>,
     obsolete: Vec<String>,
@@ -57,6 +59,7 @@ impl Keeper {
             ledger,
             last_file,
             inherited,
+            unpinned_bytes: 0,
             doubtful: vec![],
             obsolete: vec![],
         };
@@ -162,6 +165,9 @@ impl Keeper {
         let rooms = self.apply(&changes, &marks, now)?;
         self.inherited = None;
         self.progress.lag_bytes.fetch_sub(streams.iter().map(|(stream, _)| stream.bytes.len() as u64).sum(), Relaxed);
+        let unpinned_before =
+            std::mem::replace(&mut self.unpinned_bytes, marks.iter().map(|mark| mark.pinned_bytes).sum());
+        self.progress.pinned_bytes.fetch_sub(self.unpinned_bytes - unpinned_before, Relaxed);
         Ok(Some(Saved { rooms, through: marks.iter().map(|mark| mark.batch).collect() }))
     }
 

@@ -41,7 +41,7 @@ pub fn sample_with(commit: CommitIn) -> Folder {
     let mut recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
     let [mut first, mut second] = [0, 1].map(|core| Writer {
         journal: Journal::new(disk.clone(), recovered.progress.clone(), core, false),
-        batch: Batch { number: 2, entries: Vec::new(), entry_count: 0 },
+        batch: Batch { number: 2, ..Batch::default() },
         heads: HashMap::new(),
     });
 
@@ -171,7 +171,7 @@ impl Writer {
     }
 
     fn commit(&mut self) {
-        let next = Batch { number: self.batch.number + 1, entries: Vec::new(), entry_count: 0 };
+        let next = Batch { number: self.batch.number + 1, ..Batch::default() };
         self.journal.grant().unwrap();
         self.journal.commit(&[std::mem::replace(&mut self.batch, next)]).unwrap();
         self.journal.sync().unwrap();

@@ -6,9 +6,11 @@ mod writes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, RandomState};
+use hashlink::LinkedHashMap;
 
 use super::cache::{Cache, Key, Residence};
+use crate::config::limits::PINNED_NOTE_BYTES;
 use crate::protocol::{Name, NoteId, RoomNote, Timestamp};
 use crate::storage::catalog::StoredNote;
 use crate::storage::journal::BatchNumber;
@@ -40,7 +42,8 @@ struct Namespace {
 
 #[derive(Default)]
 pub(super) struct Notes {
-    cached: AHashMap<NoteId, Note>,
+    /// Its order is unused. Its entries are boxed, so the table stays small when it doubles.
+    cached: LinkedHashMap<NoteId, Note, RandomState>,
     /// Only those that live on one core; `Caps` counts the others.
     namespaces: AHashMap<Name, Namespace>,
     /// Listed notes made (true) or deleted since the last checkpoint, by `<ns>/<key>`.
@@ -73,7 +76,7 @@ impl Notes {
         let note = self.cached.get_mut(id).expect("a note is loaded before it is changed");
         let (existed, exists) = (note.live().is_some(), new.live().is_some());
         *note = Note { residence: note.residence, ..new };
-        note.residence.batch = batch;
+        cache.pin(&mut note.residence, batch, PINNED_NOTE_BYTES);
         cache.resize(&mut note.residence, memory_bytes(&note.value));
         if existed == exists {
             return;
@@ -176,7 +179,7 @@ impl Notes {
     }
 }
 
-/// The table's capacity can be twice its length.
+/// The second half stands for its links, its slots in the table, and its key while that is unsaved.
 fn memory_bytes(value: &Option<Arc<str>>) -> usize {
     2 * size_of::<(NoteId, Note)>() + value.as_ref().map_or(0, |value| value.len() + 32)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::guards::{Nonces, WriteIds};
 use super::tail::Tail;
+use crate::config::limits::PINNED_ROOM_BYTES;
 use crate::protocol::{Line, Name, Seq, Timestamp};
 use crate::shard::Window;
 use crate::shard::cache::{Cache, Key, Residence};
@@ -101,7 +102,8 @@ impl Room {
             cached.write_ids.insert(StoredWriteId { id, seq, at });
         }
         cached.tail.push(line);
-        (cached.window, cached.residence.batch) = (None, batch);
+        cached.window = None;
+        cache.pin(&mut cached.residence, batch, PINNED_ROOM_BYTES);
         cached.recount(cache);
         (self.head, self.written_at, self.bytes) = (seq, at, self.bytes + bytes as u64);
         first_in_batch

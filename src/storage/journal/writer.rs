@@ -16,11 +16,13 @@ pub type BatchNumber = u64;
 pub const REPLAYED_BATCH: BatchNumber = 1;
 
 /// Encoded entries that become durable together or not at all.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Batch {
     pub number: BatchNumber,
     pub entries: Vec<u8>,
     pub entry_count: usize,
+    /// The memory of the rooms and notes that had no unsaved change before it.
+    pub pinned_bytes: u64,
 }
 
 impl Batch {
@@ -47,6 +49,8 @@ pub struct Mark {
     pub batch: BatchNumber,
     /// Where the segment being written starts.
     pub segment_start: u64,
+    /// Summed over the batches up to here.
+    pub pinned_bytes: u64,
 }
 
 /// What the journals and the checkpoint know of each other.
@@ -56,15 +60,26 @@ pub struct Progress {
     marks: Vec<Mutex<Mark>>,
     /// Journal bytes that no checkpoint has saved.
     pub lag_bytes: AtomicU64,
+    /// The same for the batches' pinned memory.
+    pub pinned_bytes: AtomicU64,
     /// Set while checkpoints fail or the ballast is spent.
     pub failing: AtomicBool,
 }
 
 impl Progress {
     pub fn new(run: u64, cores: usize, lag_bytes: u64) -> Self {
-        let start = Mark { position: 0, batch: REPLAYED_BATCH, segment_start: 0 };
+        let start = Mark { position: 0, batch: REPLAYED_BATCH, segment_start: 0, pinned_bytes: 0 };
         let marks = (0..cores).map(|_| Mutex::new(start)).collect();
-        Self { run, marks, lag_bytes: lag_bytes.into(), failing: false.into() }
+        Self { run, marks, lag_bytes: lag_bytes.into(), pinned_bytes: 0.into(), failing: false.into() }
+    }
+
+    pub fn wants_checkpoint(&self) -> bool {
+        self.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES
+    }
+
+    fn is_far_behind(&self) -> bool {
+        self.lag_bytes.load(Relaxed) >= CHECKPOINT_LAG_BYTES_MAX
+            || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES_MAX
     }
 
     pub fn marks(&self) -> Vec<Mark> {
@@ -125,6 +140,9 @@ impl Journal {
             self.sync()?;
         }
         self.progress.lag_bytes.fetch_add(self.frame.len() as u64, Relaxed);
+        let pinned_bytes = batches.iter().map(|batch| batch.pinned_bytes).sum();
+        self.progress.pinned_bytes.fetch_add(pinned_bytes, Relaxed);
+        self.mark.pinned_bytes += pinned_bytes;
         self.publish();
         Ok(())
     }
@@ -139,7 +157,7 @@ impl Journal {
             self.reserve_ahead(JOURNAL_SPARE_BYTES);
         }
         // Holding back the grant is what slows writers down to the checkpoint's pace.
-        if self.progress.lag_bytes.load(Relaxed) < CHECKPOINT_LAG_BYTES_MAX {
+        if !self.progress.is_far_behind() {
             self.granted_bytes = self.granted_bytes.max(self.spent_bytes + self.reserved - self.mark.position);
         }
         Ok(Grant { committed: self.mark.batch, bytes: self.granted_bytes, full })
@@ -192,5 +210,37 @@ impl Journal {
 
     fn publish(&self) {
         *self.progress.marks[self.id.core].lock().expect("no holder panics") = self.mark;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Settings;
+    use crate::protocol::{Name, Timestamp};
+    use crate::storage::disk::{Contents, DataDirectory};
+    use crate::storage::journal::Entry;
+    use crate::storage::recover;
+
+    #[test]
+    fn few_bytes_that_pin_much_memory_hold_writers_back_until_a_checkpoint() {
+        let root = tempfile::tempdir().unwrap();
+        let disk = Arc::new(DataDirectory::open(root.path(), Contents::Any).unwrap());
+        let settings = Settings::from_variables([("CHAT_CORES", "1")]).unwrap();
+        let mut recovered = recover(disk.clone(), settings.into()).unwrap();
+        let mut journal = Journal::new(disk, recovered.progress.clone(), 0, false);
+        let granted = journal.grant().unwrap().bytes;
+
+        let mut batch = Batch { number: 2, pinned_bytes: CHECKPOINT_PINNED_BYTES_MAX, ..Batch::default() };
+        while batch.cost() < JOURNAL_RESERVE_BYTES * 2 / 3 {
+            Entry::Redact { room: Name::EVENTS, seq: 1 }.encode(&mut batch.entries);
+        }
+        journal.commit(&[batch]).unwrap();
+        assert!(recovered.progress.wants_checkpoint());
+        assert_eq!(journal.grant().unwrap().bytes, granted);
+
+        recovered.keeper.checkpoint(Timestamp(0)).unwrap();
+        assert!(!recovered.progress.wants_checkpoint());
+        assert!(journal.grant().unwrap().bytes > granted);
     }
 }

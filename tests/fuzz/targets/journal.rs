@@ -72,6 +72,6 @@ fn check_changed_byte(start: u64, input: &[u8], offset: usize, flip: u8, lag: u8
     let was_synced = hit + usize::from(lag) + 1 < offsets.len();
     let mut changed = stream(start, bytes);
     assert!(changed.for_each_entry(changed.end(), |_| Ok(())).is_err());
-    let kept_bytes = changed.cut_torn_end().ok().map(|()| changed.bytes.len());
+    let kept_bytes = changed.cut_torn_end().ok().map(|_| changed.bytes.len());
     assert_eq!(kept_bytes, (!was_synced).then_some(offsets[hit]));
 }
