@@ -110,3 +110,10 @@ fn a_seed_always_runs_the_same_way() {
     };
     (0..10).for_each(|seed| assert!(outcome(seed) == outcome(seed), "seed {seed} cannot be replayed"));
 }
+
+#[test]
+fn an_expiry_that_sees_a_write_in_flight_waits_for_it() {
+    for seed in [3106, 5481, 11_736] {
+        run(seed, None, false);
+    }
+}

@@ -81,6 +81,8 @@ impl Shard {
     pub(super) fn expire_ownership(&mut self, room: &Name, now: Now) -> Step<bool> {
         let notes = self.ownership_notes(room)?;
         if self.rooms.get_mut(room).is_some() || !notes.iter().all(|note| self.is_idle(note, now)) {
+            // The room may owe its life to a write in flight.
+            self.commits.rest_on_everything();
             return Ok(false);
         }
         self.commits.check_space_for_removal()?;
