@@ -60,7 +60,7 @@ class Worker:
         return self.chance.choice(BUSY_ROOMS)
 
     def text(self, n):
-        return f"message {n} " + "x" * int(self.chance.paretovariate(1) * 400 % 4000)
+        return f"message {n} x" + "x" * int(self.chance.paretovariate(1) * 400 % 4000)
 
     def say(self, n):
         self.fetch(f"/r/{self.room()}?id={n}", {"from": f"nick{n}", "text": self.text(n)})
