@@ -16,12 +16,23 @@ const ROW_HEIGHT: f64 = 48.0;
 const ROWS_TOP: f64 = 70.0;
 
 pub fn render(results: &Results) -> Result<String> {
-    let is_drawn = |row: &&Row| row.has_peer && !matches!(row.verdict(), Some(Verdict::Void | Verdict::Unjudged));
+    let is_drawn = |row: &&Row| {
+        row.has_peer && !matches!(row.verdict(), Some(Verdict::Void | Verdict::Unjudged))
+    };
     let rows = Vec::from_iter(results.rows.iter().filter(is_drawn));
-    ensure!(!rows.is_empty(), "nothing to draw: the chart shows the reads, writes, signed and wake groups");
+    ensure!(
+        !rows.is_empty(),
+        "nothing to draw: the chart shows the reads, writes, signed and wake groups"
+    );
 
-    let longest = rows.iter().filter_map(|row| row.ratio()).fold(1.0, f64::max);
-    let bars = rows.iter().enumerate().filter_map(|(index, row)| pair(row, index, BAR_LENGTH_MAX / longest));
+    let longest = rows
+        .iter()
+        .filter_map(|row| row.ratio())
+        .fold(1.0, f64::max);
+    let bars = rows
+        .iter()
+        .enumerate()
+        .filter_map(|(index, row)| pair(row, index, BAR_LENGTH_MAX / longest));
     let bars = String::from_iter(bars);
     let height = ROWS_TOP + ROW_HEIGHT * rows.len() as f64 + 28.0;
     let (machine, footer_y) = (escape(&rows[0].machine), height - 16.0);
@@ -43,18 +54,31 @@ fn pair(row: &Row, index: usize, peer_length: f64) -> Option<String> {
     let (ours, peer, ratio) = (row.ours.as_ref()?, row.baseline.as_ref()?, row.ratio()?);
     let top = ROWS_TOP + ROW_HEIGHT * index as f64;
     let our_caption = format!("{ratio:.2}× · {}", quantity(ours.median().value, row.unit));
-    let peer_caption = format!("{} · {}", peer.label, quantity(peer.median().value, row.unit));
+    let peer_caption = format!(
+        "{} · {}",
+        peer.label,
+        quantity(peer.median().value, row.unit)
+    );
     Some(format!(
         "<text x=\"{MARGIN}\" y=\"{}\">{}</text>\n{}{}",
         top + BAR_HEIGHT + 5.0,
         escape(&row.title),
         bar(("ours", "strong"), top, peer_length * ratio, &our_caption),
-        bar(("peer", "quiet"), top + BAR_HEIGHT + 2.0, peer_length, &peer_caption),
+        bar(
+            ("peer", "quiet"),
+            top + BAR_HEIGHT + 2.0,
+            peer_length,
+            &peer_caption
+        ),
     ))
 }
 
 fn bar((bar_class, text_class): (&str, &str), top: f64, length: f64, caption: &str) -> String {
-    let (x, y, caption) = (BARS_LEFT + length + 8.0, top + BAR_HEIGHT - 3.0, escape(caption));
+    let (x, y, caption) = (
+        BARS_LEFT + length + 8.0,
+        top + BAR_HEIGHT - 3.0,
+        escape(caption),
+    );
     format!(
         r#"<rect class="{bar_class}" x="{BARS_LEFT}" y="{top}" width="{length:.1}" height="{BAR_HEIGHT}" rx="2"/>
 <text class="{text_class}" x="{x:.1}" y="{y}">{caption}</text>

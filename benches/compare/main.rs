@@ -28,14 +28,21 @@ type Outcomes = HashMap<Trial, Result<Vec<Samples>, String>>;
 
 fn main() -> ExitCode {
     let outcome = run(&Options::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
-    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if outcome.is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 fn run(options: &Options) -> Result<()> {
     let selected = scenarios::select(options)?;
     if options.list {
         for scenario in &selected {
-            println!("{:<8} {:<22} {}", scenario.group, scenario.name, scenario.title);
+            println!(
+                "{:<8} {:<22} {}",
+                scenario.group, scenario.name, scenario.title
+            );
         }
         return Ok(());
     }
@@ -47,24 +54,40 @@ fn run(options: &Options) -> Result<()> {
     for path in &options.report {
         results.merge(Results::read(path)?);
     }
-    results.rows.retain(|row| selected.iter().any(|scenario| scenario.name == row.name));
+    results
+        .rows
+        .retain(|row| selected.iter().any(|scenario| scenario.name == row.name));
 
     print!("{}", table::render(&results));
     if let Some(path) = &options.chart {
-        std::fs::write(path, chart::render(&results)?).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(path, chart::render(&results)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    ensure!(results.rows.iter().all(|row| row.void.is_none()), "some runs were void");
+    ensure!(
+        results.rows.iter().all(|row| row.void.is_none()),
+        "some runs were void"
+    );
     Ok(())
 }
 
 fn measure(options: &Options, selected: &[Scenario]) -> Result<Results> {
     let mut rig = Rig::new(options, selected.iter().flat_map(Scenario::trials))?;
-    let path = options.save.clone().unwrap_or_else(|| options.dir.join("results.json"));
-    let mut saved = if path.exists() { Results::read(&path)? } else { Results::default() };
+    let path = options
+        .save
+        .clone()
+        .unwrap_or_else(|| options.dir.join("results.json"));
+    let mut saved = if path.exists() {
+        Results::read(&path)?
+    } else {
+        Results::default()
+    };
     let mut results = Results::default();
     for batch in batches(selected) {
         let outcomes = run_rounds(&mut rig, &batch);
-        let rows = batch.iter().map(|scenario| summarize(&rig, scenario, &outcomes)).collect();
+        let rows = batch
+            .iter()
+            .map(|scenario| summarize(&rig, scenario, &outcomes))
+            .collect();
         results.merge(Results { rows });
         // Saved as it goes, so that an interrupted suite keeps the rows that it finished.
         saved.merge(results.clone());
@@ -78,8 +101,15 @@ fn measure(options: &Options, selected: &[Scenario]) -> Result<Results> {
 fn batches(selected: &[Scenario]) -> Vec<Vec<&Scenario>> {
     let mut batches: Vec<Vec<&Scenario>> = Vec::new();
     for scenario in selected {
-        let shares_trial = |other: &&Scenario| other.trials().any(|trial| scenario.trials().any(|own| own == trial));
-        match batches.iter_mut().find(|batch| batch.iter().any(shares_trial)) {
+        let shares_trial = |other: &&Scenario| {
+            other
+                .trials()
+                .any(|trial| scenario.trials().any(|own| own == trial))
+        };
+        match batches
+            .iter_mut()
+            .find(|batch| batch.iter().any(shares_trial))
+        {
             Some(batch) => batch.push(scenario),
             None => batches.push(vec![scenario]),
         }
@@ -107,7 +137,9 @@ fn run_rounds(rig: &mut Rig, batch: &[&Scenario]) -> Outcomes {
             eprintln!("round {round} of {}: {trial}", rig.options.rounds);
             match trial.run(rig, wanted) {
                 Ok(samples) => {
-                    for (metric, sample) in samples.iter().filter(|(metric, _)| wanted.contains(metric)) {
+                    for (metric, sample) in
+                        samples.iter().filter(|(metric, _)| wanted.contains(metric))
+                    {
                         eprintln!("  {metric}: {}", table::describe(sample, metric.unit()));
                     }
                     rounds.push(samples);
@@ -125,15 +157,30 @@ fn run_rounds(rig: &mut Rig, batch: &[&Scenario]) -> Outcomes {
 fn summarize(rig: &Rig, scenario: &Scenario, outcomes: &Outcomes) -> Row {
     let side = |figure: &Figure| -> Result<Side, String> {
         let rounds = outcomes[&figure.trial].as_ref()?;
-        let runs = rounds.iter().flatten().filter(|(metric, _)| *metric == figure.metric);
-        Ok(Side { label: figure.label.into(), runs: runs.map(|(_, sample)| *sample).collect() })
+        let runs = rounds
+            .iter()
+            .flatten()
+            .filter(|(metric, _)| *metric == figure.metric);
+        Ok(Side {
+            label: figure.label.into(),
+            runs: runs.map(|(_, sample)| *sample).collect(),
+        })
     };
     let mut row = Row::new(scenario, rig);
-    match (side(&scenario.ours), scenario.baselines.iter().map(side).collect::<Result<Vec<_>, _>>()) {
+    match (
+        side(&scenario.ours),
+        scenario
+            .baselines
+            .iter()
+            .map(side)
+            .collect::<Result<Vec<_>, _>>(),
+    ) {
         (Ok(ours), Ok(baselines)) => {
             row.ours = Some(ours);
             // Only rates have several baselines, so the largest is the best.
-            row.baseline = baselines.into_iter().max_by(|a, b| a.median().value.total_cmp(&b.median().value));
+            row.baseline = baselines
+                .into_iter()
+                .max_by(|a, b| a.median().value.total_cmp(&b.median().value));
         }
         (Err(reason), _) | (_, Err(reason)) => row.void = Some(reason),
     }

@@ -95,8 +95,14 @@ impl Options {
         departures.extend(self.seconds.map(|seconds| format!("--seconds {seconds}")));
         departures.extend((self.waiters != WAITERS).then(|| format!("--waiters {}", self.waiters)));
         departures.extend((self.rooms != ROOMS).then(|| format!("--rooms {}", self.rooms)));
-        departures.extend((self.tail_rate != TAIL_RATE).then(|| format!("--tail-rate {}", self.tail_rate)));
-        departures.extend(self.env.iter().map(|(name, value)| format!("--env {name}={value}")));
+        departures.extend(
+            (self.tail_rate != TAIL_RATE).then(|| format!("--tail-rate {}", self.tail_rate)),
+        );
+        departures.extend(
+            self.env
+                .iter()
+                .map(|(name, value)| format!("--env {name}={value}")),
+        );
         departures.extend(self.url.map(|address| format!("--url http://{address}")));
         departures.extend(self.attach.as_ref().map(|_| "--attach".to_owned()));
         departures
@@ -115,11 +121,16 @@ fn parse_setting(text: &str) -> Result<(String, String)> {
 /// No name is resolved, so no DNS record can send the load to another machine.
 fn parse_loopback_url(text: &str) -> Result<SocketAddr> {
     let url: Uri = text.parse()?;
-    ensure!(url.scheme_str() == Some("http") && url.path() == "/", "write it as http://127.0.0.1:<port>");
+    ensure!(
+        url.scheme_str() == Some("http") && url.path() == "/",
+        "write it as http://127.0.0.1:<port>"
+    );
     let ip = match url.host() {
         Some("localhost") => Some(IpAddr::from(Ipv4Addr::LOCALHOST)),
         host => host.and_then(|host| host.trim_matches(['[', ']']).parse().ok()),
     };
-    let ip = ip.filter(IpAddr::is_loopback).context("load goes to loopback only: use 127.0.0.1, [::1] or localhost")?;
+    let ip = ip
+        .filter(IpAddr::is_loopback)
+        .context("load goes to loopback only: use 127.0.0.1, [::1] or localhost")?;
     Ok(SocketAddr::new(ip, url.port_u16().unwrap_or(80)))
 }

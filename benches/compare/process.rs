@@ -31,7 +31,8 @@ impl Process {
             });
         }
         let child = command.stdin(Stdio::null()).spawn();
-        let child = child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let child =
+            child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         Ok(Self { child, stop_signal })
     }
 
@@ -71,28 +72,46 @@ fn cpu_set(cpus: &[usize]) -> CpuSet {
 
 /// User and system time of all of a process's threads, and of the children that it has reaped.
 pub fn cpu_seconds(pid: u32) -> Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).with_context(|| format!("no process {pid}"))?;
-    let ticks = stat_fields(&stat).skip(11).take(4).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))
+        .with_context(|| format!("no process {pid}"))?;
+    let ticks = stat_fields(&stat)
+        .skip(11)
+        .take(4)
+        .map(str::parse::<f64>)
+        .sum::<Result<f64, _>>()?;
     Ok(ticks / TICKS_PER_SECOND)
 }
 
 /// As `cpu_seconds`, with the live children too: nginx's worker, and Redis's log rewriter.
 pub fn family_cpu_seconds(pid: u32) -> Result<f64> {
-    Ok(cpu_seconds(pid)? + children(pid)?.into_iter().flat_map(cpu_seconds).sum::<f64>())
+    Ok(cpu_seconds(pid)?
+        + children(pid)?
+            .into_iter()
+            .flat_map(cpu_seconds)
+            .sum::<f64>())
 }
 
 /// A line of `/proc/<pid>/status`, such as `VmRSS`, summed over a process and its children.
 pub fn family_memory_kib(pid: u32, field: &str) -> Result<f64> {
     let read = |pid: u32| -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB"));
-        Ok(value.with_context(|| format!("process {pid} has no {field}"))?.trim().parse()?)
+        let value = status.lines().find_map(|line| {
+            line.strip_prefix(field)?
+                .strip_prefix(':')?
+                .strip_suffix("kB")
+        });
+        Ok(value
+            .with_context(|| format!("process {pid} has no {field}"))?
+            .trim()
+            .parse()?)
     };
     Ok(read(pid)? + children(pid)?.into_iter().flat_map(read).sum::<f64>())
 }
 
 pub fn holds_io_uring(pid: u32) -> Result<bool> {
-    let mut targets = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten().flat_map(|fd| fs::read_link(fd.path()));
+    let mut targets = fs::read_dir(format!("/proc/{pid}/fd"))?
+        .flatten()
+        .flat_map(|fd| fs::read_link(fd.path()));
     Ok(targets.any(|target| target.as_os_str() == "anon_inode:[io_uring]"))
 }
 
@@ -100,13 +119,19 @@ pub fn holds_io_uring(pid: u32) -> Result<bool> {
 fn children(parent: u32) -> Result<Vec<u32>> {
     let parent = parent.to_string();
     let is_child = |pid: &u32| {
-        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat_fields(&stat).nth(1) == Some(&parent))
+        fs::read_to_string(format!("/proc/{pid}/stat"))
+            .is_ok_and(|stat| stat_fields(&stat).nth(1) == Some(&parent))
     };
-    let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let pids = fs::read_dir("/proc")?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     Ok(pids.filter(is_child).collect())
 }
 
 /// The fields after the command's name, which may itself hold spaces and brackets.
 fn stat_fields(stat: &str) -> impl Iterator<Item = &str> {
-    stat.rsplit(')').next().unwrap_or_default().split_whitespace()
+    stat.rsplit(')')
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
 }

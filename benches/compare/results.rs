@@ -23,7 +23,10 @@ pub struct Sample {
 
 impl From<f64> for Sample {
     fn from(value: f64) -> Self {
-        Self { value, ..Self::default() }
+        Self {
+            value,
+            ..Self::default()
+        }
     }
 }
 
@@ -122,8 +125,15 @@ impl Row {
     /// A row that has no runs yet.
     pub fn new(scenario: &Scenario, rig: &Rig) -> Self {
         let departures = rig.options.departures();
-        let mut notes = Vec::from_iter((!departures.is_empty()).then(|| format!("run with {}", departures.join(" "))));
-        notes.extend(scenario.figures().filter_map(|figure| figure.trial.caveat(figure.metric, rig)).map(String::from));
+        let mut notes = Vec::from_iter(
+            (!departures.is_empty()).then(|| format!("run with {}", departures.join(" "))),
+        );
+        notes.extend(
+            scenario
+                .figures()
+                .filter_map(|figure| figure.trial.caveat(figure.metric, rig))
+                .map(String::from),
+        );
         notes.dedup();
         Self {
             name: scenario.name.into(),
@@ -133,7 +143,8 @@ impl Row {
             ours: None,
             baseline: None,
             has_peer: scenario.trials().any(Trial::is_peer),
-            unoptimised_baseline: cfg!(debug_assertions) && scenario.trials().any(|trial| trial == Trial::Verify),
+            unoptimised_baseline: cfg!(debug_assertions)
+                && scenario.trials().any(|trial| trial == Trial::Verify),
             void: None,
             notes,
             machine: rig.machine.clone(),
@@ -144,12 +155,15 @@ impl Row {
     /// Ours over the baseline. A time with a least ratio to reach is compared as a speed, so that more is better.
     pub fn ratio(&self) -> Option<f64> {
         let ratio = self.ours.as_ref()?.median().value / self.baseline.as_ref()?.median().value;
-        let as_speed = self.unit == Unit::Milliseconds && matches!(self.target, Some(Target::AtLeast(_)));
+        let as_speed =
+            self.unit == Unit::Milliseconds && matches!(self.target, Some(Target::AtLeast(_)));
         Some(if as_speed { ratio.recip() } else { ratio })
     }
 
     pub fn verdict(&self) -> Option<Verdict> {
-        let Some(ours) = &self.ours else { return Some(Verdict::Void) };
+        let Some(ours) = &self.ours else {
+            return Some(Verdict::Void);
+        };
         let value = self.ratio().unwrap_or(ours.median().value);
         Some(match self.target? {
             _ if self.unoptimised_baseline => Verdict::Unjudged,
@@ -169,7 +183,8 @@ pub struct Results {
 impl Results {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        serde_json::from_slice(&bytes).with_context(|| format!("{} holds no benchmark results", path.display()))
+        serde_json::from_slice(&bytes)
+            .with_context(|| format!("{} holds no benchmark results", path.display()))
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -179,9 +194,11 @@ impl Results {
 
     /// Replaces whole rows, so that both sides of a ratio always come from one run.
     pub fn merge(&mut self, newer: Self) {
-        self.rows.retain(|row| newer.rows.iter().all(|new| new.name != row.name));
+        self.rows
+            .retain(|row| newer.rows.iter().all(|new| new.name != row.name));
         self.rows.extend(newer.rows);
         let order = scenarios::all();
-        self.rows.sort_by_key(|row| order.iter().position(|scenario| scenario.name == row.name));
+        self.rows
+            .sort_by_key(|row| order.iter().position(|scenario| scenario.name == row.name));
     }
 }

@@ -24,19 +24,41 @@ pub struct Tool {
 }
 
 impl Tool {
-    pub const WRK: Self = Self { file: "wrk", package: "wrk" };
-    pub const NGINX: Self = Self { file: "nginx", package: "nginx-light" };
-    pub const NCHAN: Self = Self { file: "ngx_nchan_module.so", package: "libnginx-mod-nchan" };
-    pub const REDIS: Self = Self { file: "redis-server", package: "redis-server" };
-    pub const REDIS_BENCHMARK: Self = Self { file: "redis-benchmark", package: "redis-tools" };
-    pub const REDIS_CLI: Self = Self { file: "redis-cli", package: "redis-tools" };
+    pub const WRK: Self = Self {
+        file: "wrk",
+        package: "wrk",
+    };
+    pub const NGINX: Self = Self {
+        file: "nginx",
+        package: "nginx-light",
+    };
+    pub const NCHAN: Self = Self {
+        file: "ngx_nchan_module.so",
+        package: "libnginx-mod-nchan",
+    };
+    pub const REDIS: Self = Self {
+        file: "redis-server",
+        package: "redis-server",
+    };
+    pub const REDIS_BENCHMARK: Self = Self {
+        file: "redis-benchmark",
+        package: "redis-tools",
+    };
+    pub const REDIS_CLI: Self = Self {
+        file: "redis-cli",
+        package: "redis-tools",
+    };
 
     pub fn path(self) -> Result<PathBuf> {
         // Debian leaves /usr/sbin out of an ordinary user's PATH.
         let further = ["/usr/sbin", "/usr/lib/nginx/modules"].map(PathBuf::from);
         let path = env::var_os("PATH").unwrap_or_default();
-        let mut candidates = env::split_paths(&path).chain(further).map(|folder| folder.join(self.file));
-        candidates.find(|candidate| candidate.is_file()).with_context(|| format!("{} is missing", self.file))
+        let mut candidates = env::split_paths(&path)
+            .chain(further)
+            .map(|folder| folder.join(self.file));
+        candidates
+            .find(|candidate| candidate.is_file())
+            .with_context(|| format!("{} is missing", self.file))
     }
 }
 
@@ -61,19 +83,34 @@ impl<'a> Rig<'a> {
         require(trials.flat_map(Trial::tools).copied().collect())?;
 
         let allowed = sched_getaffinity(None)?;
-        let mut server_cpus: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-        ensure!(server_cpus.len() >= 2, "this needs two CPUs: one for the server and one for the load");
+        let mut server_cpus: Vec<usize> = (0..CpuSet::MAX_CPU)
+            .filter(|&cpu| allowed.is_set(cpu))
+            .collect();
+        ensure!(
+            server_cpus.len() >= 2,
+            "this needs two CPUs: one for the server and one for the load"
+        );
         let machine = describe_machine(server_cpus.len())?;
         let load_cpu = server_cpus.remove(server_cpus.len() - 1);
         process::pin_self(load_cpu)?;
 
         let descriptors = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: descriptors, maximum: descriptors })?;
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: descriptors,
+                maximum: descriptors,
+            },
+        )?;
 
         let dir = &options.dir;
         fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
         let in_memory = rustix::fs::statfs(dir)?.f_type == TMPFS_MAGIC;
-        ensure!(!in_memory, "{} is on tmpfs, where a sync costs nothing: give --dir a folder on a disk", dir.display());
+        ensure!(
+            !in_memory,
+            "{} is on tmpfs, where a sync costs nothing: give --dir a folder on a disk",
+            dir.display()
+        );
         Ok(Self {
             options,
             load_cpu,
@@ -107,7 +144,8 @@ fn require(mut tools: BTreeSet<Tool>) -> Result<()> {
     tools.retain(|tool| tool.path().is_err());
     if !tools.is_empty() {
         let files = Vec::from_iter(tools.iter().map(|tool| tool.file)).join(", ");
-        let packages = Vec::from_iter(BTreeSet::from_iter(tools.iter().map(|tool| tool.package))).join(" ");
+        let packages =
+            Vec::from_iter(BTreeSet::from_iter(tools.iter().map(|tool| tool.package))).join(" ");
         bail!("missing: {files}\nOn Debian or Ubuntu: sudo apt-get install {packages}");
     }
     Ok(())
@@ -115,7 +153,13 @@ fn require(mut tools: BTreeSet<Tool>) -> Result<()> {
 
 fn describe_machine(cpus: usize) -> Result<String> {
     let info = fs::read_to_string("/proc/cpuinfo")?;
-    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let model = info
+        .lines()
+        .find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    Ok(format!("{cpus} CPUs ({}), Linux {}", model.map_or(env::consts::ARCH, |(_, name)| name), kernel.trim()))
+    Ok(format!(
+        "{cpus} CPUs ({}), Linux {}",
+        model.map_or(env::consts::ARCH, |(_, name)| name),
+        kernel.trim()
+    ))
 }

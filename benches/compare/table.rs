@@ -2,19 +2,37 @@
 
 use crate::results::{Results, Row, Sample, Side, Target, Unit};
 
-const HEADINGS: [&str; 7] = ["Scenario", "Server", "Against", "Its figure", "Ratio", "Target", "Result"];
-const LEGEND: &str = "Medians. In brackets: the server's CPU time a request, and how busy the load's CPU was.";
+const HEADINGS: [&str; 7] = [
+    "Scenario",
+    "Server",
+    "Against",
+    "Its figure",
+    "Ratio",
+    "Target",
+    "Result",
+];
+const LEGEND: &str =
+    "Medians. In brackets: the server's CPU time a request, and how busy the load's CPU was.";
 
 pub fn render(results: &Results) -> String {
     let mut lines = vec![HEADINGS.map(String::from)];
     lines.extend(results.rows.iter().map(cells));
-    let widths: [usize; 7] =
-        std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; 7] = std::array::from_fn(|column| {
+        lines
+            .iter()
+            .map(|line| line[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     lines.insert(1, widths.map(|width| "-".repeat(width)));
 
     let mut text = String::new();
     for line in lines {
-        let padded = Vec::from_iter(line.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}")));
+        let padded = Vec::from_iter(
+            line.iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell:<width$}")),
+        );
         text += &format!("| {} |\n", padded.join(" | "));
     }
     format!("{text}\n{LEGEND}\n{}", footnotes(results))
@@ -23,9 +41,17 @@ pub fn render(results: &Results) -> String {
 fn cells(row: &Row) -> [String; 7] {
     let figure = |side: &Option<Side>| side.as_ref().map(|side| describe(&side.median(), row.unit));
     let target = row.target.map(|target| {
-        let sign = if matches!(target, Target::AtMost(_)) { '≤' } else { '≥' };
+        let sign = if matches!(target, Target::AtMost(_)) {
+            '≤'
+        } else {
+            '≥'
+        };
         let is_absolute = matches!(row.unit, Unit::Kib | Unit::Mib);
-        let goal = if is_absolute { quantity(target.goal(), row.unit) } else { format!("{:.2}", target.goal()) };
+        let goal = if is_absolute {
+            quantity(target.goal(), row.unit)
+        } else {
+            format!("{:.2}", target.goal())
+        };
         format!("{sign} {goal}")
     });
     [
@@ -44,7 +70,11 @@ fn cells(row: &Row) -> [String; 7] {
 fn footnotes(results: &Results) -> String {
     let mut remarks: Vec<(&String, Vec<&str>)> = Vec::new();
     for row in &results.rows {
-        for remark in [&row.machine].into_iter().chain(&row.notes).chain(&row.void) {
+        for remark in [&row.machine]
+            .into_iter()
+            .chain(&row.notes)
+            .chain(&row.void)
+        {
             match remarks.iter_mut().find(|(known, _)| *known == remark) {
                 Some((_, names)) => names.push(&row.name),
                 None => remarks.push((remark, vec![&row.name])),
@@ -59,11 +89,19 @@ fn footnotes(results: &Results) -> String {
 }
 
 pub fn describe(sample: &Sample, unit: Unit) -> String {
-    let server = sample.server_us.map(|micros| quantity(micros, Unit::Microseconds));
-    let load = sample.load_share.map(|share| format!("load {:.0}%", share * 100.0));
+    let server = sample
+        .server_us
+        .map(|micros| quantity(micros, Unit::Microseconds));
+    let load = sample
+        .load_share
+        .map(|share| format!("load {:.0}%", share * 100.0));
     let costs = Vec::from_iter(server.into_iter().chain(load)).join(", ");
     let value = quantity(sample.value, unit);
-    if costs.is_empty() { value } else { format!("{value} ({costs})") }
+    if costs.is_empty() {
+        value
+    } else {
+        format!("{value} ({costs})")
+    }
 }
 
 pub fn quantity(value: f64, unit: Unit) -> String {

@@ -20,7 +20,8 @@ pub fn scratch_directory() -> tempfile::TempDir {
 /// A batch goes to another thread and comes back.
 pub fn mailbox(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("mailbox");
-    let ((there, mut far_bell), (back, mut near_bell)) = (Mailbox::new().unwrap(), Mailbox::new().unwrap());
+    let ((there, mut far_bell), (back, mut near_bell)) =
+        (Mailbox::new().unwrap(), Mailbox::new().unwrap());
     let (there, back) = (Arc::new(there), Arc::new(back));
     let (inbox, outbox) = (there.clone(), back.clone());
     std::thread::spawn(move || {
@@ -32,9 +33,9 @@ pub fn mailbox(criterion: &mut Criterion) {
     });
     for batch in [1, 64] {
         let mut returned = Vec::new();
-        group.throughput(Throughput::Elements(batch)).bench_function(
-            BenchmarkId::new("round trip", batch),
-            |bencher| {
+        group
+            .throughput(Throughput::Elements(batch))
+            .bench_function(BenchmarkId::new("round trip", batch), |bencher| {
                 bencher.iter(|| {
                     there.post(0..batch);
                     while returned.is_empty() && near_bell.read(&mut [0; 64]).is_ok() {
@@ -42,8 +43,7 @@ pub fn mailbox(criterion: &mut Criterion) {
                     }
                     returned.clear();
                 })
-            },
-        );
+            });
     }
 }
 
@@ -55,7 +55,12 @@ pub fn journal(criterion: &mut Criterion) {
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
         let progress = Arc::new(Progress::new(1, 1, 0));
         let mut journal = Journal::new(disk, progress.clone(), 0, true);
-        let batches = [Batch { number: 2, entries, entry_count, pinned_bytes: 0 }];
+        let batches = [Batch {
+            number: 2,
+            entries,
+            entry_count,
+            pinned_bytes: 0,
+        }];
         group.throughput(Throughput::Elements(entry_count as u64));
         group.bench_function(BenchmarkId::new("commit", entry_count), |bencher| {
             bencher.iter(|| {
@@ -65,9 +70,20 @@ pub fn journal(criterion: &mut Criterion) {
                 journal.commit(&batches).unwrap();
             })
         });
-        let mut file = std::fs::File::options().create(true).append(true).open(directory.path().join("plain")).unwrap();
-        group.bench_function(BenchmarkId::new("baseline: append and sync", entry_count), |bencher| {
-            bencher.iter(|| file.write_all(&batches[0].entries).and_then(|()| file.sync_data()).unwrap())
-        });
+        let mut file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(directory.path().join("plain"))
+            .unwrap();
+        group.bench_function(
+            BenchmarkId::new("baseline: append and sync", entry_count),
+            |bencher| {
+                bencher.iter(|| {
+                    file.write_all(&batches[0].entries)
+                        .and_then(|()| file.sync_data())
+                        .unwrap()
+                })
+            },
+        );
     }
 }

@@ -35,30 +35,82 @@ pub struct InProcess {
 
 impl InProcess {
     pub fn start() -> Self {
-        let rates = ["CHAT_RATE_READ", "CHAT_RATE_WRITE", "CHAT_RATE_ROOMS_PER_DAY"].map(|rate| (rate, "1000000000"));
-        let settings = Settings::from_variables(rates.into_iter().chain([("CHAT_CORES", "1")])).unwrap();
-        let (directory, commons) =
-            (crate::commits::scratch_directory(), Arc::new(Commons::new(settings.into(), [1; 4])));
+        let rates = [
+            "CHAT_RATE_READ",
+            "CHAT_RATE_WRITE",
+            "CHAT_RATE_ROOMS_PER_DAY",
+        ]
+        .map(|rate| (rate, "1000000000"));
+        let settings =
+            Settings::from_variables(rates.into_iter().chain([("CHAT_CORES", "1")])).unwrap();
+        let (directory, commons) = (
+            crate::commits::scratch_directory(),
+            Arc::new(Commons::new(settings.into(), [1; 4])),
+        );
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
-        let Started { mut shards, keeper, progress } = shard::start(disk.clone(), &commons).unwrap();
-        let (mut shard, mut journal) = (shards.remove(0), Journal::new(disk.clone(), progress.clone(), 0, false));
+        let Started {
+            mut shards,
+            keeper,
+            progress,
+        } = shard::start(disk.clone(), &commons).unwrap();
+        let (mut shard, mut journal) = (
+            shards.remove(0),
+            Journal::new(disk.clone(), progress.clone(), 0, false),
+        );
         shard.on_grant(journal.grant().unwrap(), Now::read());
-        let threads = Threads { shard, journal, keeper, reader: Reader::open(disk).unwrap(), progress }.into();
-        Self { service: Service::new(commons), client: Client::new(0).into(), threads, _directory: directory }
+        let threads = Threads {
+            shard,
+            journal,
+            keeper,
+            reader: Reader::open(disk).unwrap(),
+            progress,
+        }
+        .into();
+        Self {
+            service: Service::new(commons),
+            client: Client::new(0).into(),
+            threads,
+            _directory: directory,
+        }
     }
 
     /// From a request's bytes to its reply's. Panics on any status but 200.
     pub fn get(&self, target: &str) -> Vec<u8> {
-        let mut input = ["GET ", target, " HTTP/1.1\r\nHost: x\r\n\r\n"].concat().into_bytes();
+        let mut input = ["GET ", target, " HTTP/1.1\r\nHost: x\r\n\r\n"]
+            .concat()
+            .into_bytes();
         let mut parser = Parser::default();
         parser.advance(&mut input).unwrap();
         let request = parser.request(&input);
-        let answer = pin!(api::answer(self, &request, Ipv4Addr::LOCALHOST.into(), Now::read()));
-        let Poll::Ready(answer) = answer.poll(&mut Context::from_waker(Waker::noop())) else { panic!("nothing waits") };
-        assert_eq!(answer.response.status, 200, "{}", answer.response.body.escape_ascii());
-        let (date, framing) = ("Thu, 01 Jan 1970 00:00:00 GMT", Framing::Length(answer.response.body.len() as u64));
+        let answer = pin!(api::answer(
+            self,
+            &request,
+            Ipv4Addr::LOCALHOST.into(),
+            Now::read()
+        ));
+        let Poll::Ready(answer) = answer.poll(&mut Context::from_waker(Waker::noop())) else {
+            panic!("nothing waits")
+        };
+        assert_eq!(
+            answer.response.status,
+            200,
+            "{}",
+            answer.response.body.escape_ascii()
+        );
+        let (date, framing) = (
+            "Thu, 01 Jan 1970 00:00:00 GMT",
+            Framing::Length(answer.response.body.len() as u64),
+        );
         let mut output = Vec::with_capacity(320 + answer.response.body.len());
-        answer.response.write_head(Envelope { date, framing, keep_alive: true, http_1_0: false }, &mut output);
+        answer.response.write_head(
+            Envelope {
+                date,
+                framing,
+                keep_alive: true,
+                http_1_0: false,
+            },
+            &mut output,
+        );
         output.extend_from_slice(&answer.response.body);
         output
     }
@@ -72,9 +124,12 @@ impl Threads {
                 return outcome;
             }
             for (id, load) in std::mem::take(&mut self.shard.outbox.loads) {
-                self.shard.on_loaded(id, &load, self.reader.load(&load), now);
+                self.shard
+                    .on_loaded(id, &load, self.reader.load(&load), now);
             }
-            self.journal.commit(self.shard.take_batch().as_slice()).unwrap();
+            self.journal
+                .commit(self.shard.take_batch().as_slice())
+                .unwrap();
             self.shard.on_grant(self.journal.grant().unwrap(), now);
             if self.progress.wants_checkpoint() {
                 let saved = self.keeper.checkpoint(now.wall).unwrap().unwrap();
@@ -99,7 +154,12 @@ impl Backend for InProcess {
 
     fn call(&self, _: usize, request: Request, now: Now) -> Self::Call {
         let threads = &mut *self.threads.borrow_mut();
-        ready(threads.shard.handle(Ticket::NOBODY, request, now).unwrap_or_else(|| threads.run(now)))
+        ready(
+            threads
+                .shard
+                .handle(Ticket::NOBODY, request, now)
+                .unwrap_or_else(|| threads.run(now)),
+        )
     }
 
     async fn client(&self, _: ClientId) -> Arc<Client> {

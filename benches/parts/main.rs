@@ -15,8 +15,7 @@ use std::time::Duration;
 use criterion::{Criterion, criterion_group, criterion_main};
 
 /// 100 characters, like the messages of the side-by-side benchmark.
-const TEXT: &str =
-    "task 4 is done: the build is green, the notes are under plans/next, and task 5 is free to be claimed";
+const TEXT: &str = "task 4 is done: the build is green, the notes are under plans/next, and task 5 is free to be claimed";
 
 criterion_group! {
     name = parts;

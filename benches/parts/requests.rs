@@ -11,7 +11,9 @@ pub fn whole(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("request");
     group.throughput(Throughput::Elements(1));
     let (server, text) = (InProcess::start(), TEXT[..90].replace(' ', "%20"));
-    let say = |n: u64, room: u64, query: &str| server.get(&format!("/r/room-{room}/say/alice/{text}{n:010}{query}"));
+    let say = |n: u64, room: u64, query: &str| {
+        server.get(&format!("/r/room-{room}/say/alice/{text}{n:010}{query}"))
+    };
     (0..50 * ROOMS).for_each(|n| drop(say(n, n % ROOMS, "")));
     server.get(&format!("/kv/plans/next/set/{text}"));
 
@@ -28,9 +30,15 @@ pub fn whole(criterion: &mut Criterion) {
     // Each write has a journal write to itself here, where a busy server shares one among many.
     let mut numbers = 50 * ROOMS..;
     for (name, query) in [("write", ""), ("write with ack", "?ack=1")] {
-        group.bench_function(name, |bencher| bencher.iter(|| numbers.next().map(|n| say(n, n % ROOMS, query))));
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| numbers.next().map(|n| say(n, n % ROOMS, query)))
+        });
     }
     group.bench_function("overwrite a note", |bencher| {
-        bencher.iter(|| numbers.next().map(|n| server.get(&format!("/kv/plans/key-{}/set/{text}{n:010}", n % ROOMS))))
+        bencher.iter(|| {
+            numbers
+                .next()
+                .map(|n| server.get(&format!("/kv/plans/key-{}/set/{text}{n:010}", n % ROOMS)))
+        })
     });
 }

@@ -19,64 +19,96 @@ const HEAD: &str = "GET /r/lobby?after=41&wait=10 HTTP/1.1\r\nHost: chat.example
 pub fn parse(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("parse");
     let chunks = format!("64\r\n{TEXT}\r\n").repeat(10);
-    let chunked = format!("POST /r/lobby HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}0\r\n\r\n");
+    let chunked = format!(
+        "POST /r/lobby HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}0\r\n\r\n"
+    );
     for (name, request) in [("head", HEAD), ("chunked", &chunked)] {
         let (mut parser, mut buffer) = (Parser::default(), Vec::new());
-        group.throughput(Throughput::Bytes(request.len() as u64)).bench_function(name, |bencher| {
+        group
+            .throughput(Throughput::Bytes(request.len() as u64))
+            .bench_function(name, |bencher| {
+                bencher.iter(|| {
+                    buffer.extend_from_slice(request.as_bytes());
+                    parser.advance(&mut buffer).unwrap();
+                    black_box(parser.request(&buffer));
+                    parser.finish(&mut buffer);
+                })
+            });
+    }
+    group
+        .throughput(Throughput::Bytes(HEAD.len() as u64))
+        .bench_function("baseline: httparse on the head", |bencher| {
             bencher.iter(|| {
-                buffer.extend_from_slice(request.as_bytes());
-                parser.advance(&mut buffer).unwrap();
-                black_box(parser.request(&buffer));
-                parser.finish(&mut buffer);
+                httparse::Request::new(&mut [httparse::EMPTY_HEADER; 48])
+                    .parse(black_box(HEAD.as_bytes()))
             })
         });
-    }
-    group.throughput(Throughput::Bytes(HEAD.len() as u64)).bench_function(
-        "baseline: httparse on the head",
-        |bencher| {
-            bencher.iter(|| httparse::Request::new(&mut [httparse::EMPTY_HEADER; 48]).parse(black_box(HEAD.as_bytes())))
-        },
-    );
 }
 
 pub fn route(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("route");
     group.throughput(Throughput::Elements(1));
-    for (name, path) in [("room", "/r/lobby"), ("say", "/r/lobby/say/alice/hello%20bob"), ("document", "/skill.md")] {
-        group.bench_function(name, |bencher| bencher.iter(|| Route::parse(black_box(path.as_bytes()))));
+    for (name, path) in [
+        ("room", "/r/lobby"),
+        ("say", "/r/lobby/say/alice/hello%20bob"),
+        ("document", "/skill.md"),
+    ] {
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| Route::parse(black_box(path.as_bytes())))
+        });
     }
 }
 
 pub fn sweep(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("sweep");
-    for (name, text) in [("ascii", TEXT.to_owned()), ("korean", "작업이 끝났습니다\u{200b}\n".repeat(10))] {
+    for (name, text) in [
+        ("ascii", TEXT.to_owned()),
+        ("korean", "작업이 끝났습니다\u{200b}\n".repeat(10)),
+    ] {
         let swept = SweptText::message(text.as_str().into()).unwrap();
         group.throughput(Throughput::Bytes(text.len() as u64));
-        group.bench_function(name, |bencher| bencher.iter(|| SweptText::message(black_box(text.as_str()).into())));
-        group.bench_function(format!("fold {name}"), |bencher| bencher.iter(|| fold_for_comparison(black_box(&swept))));
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| SweptText::message(black_box(text.as_str()).into()))
+        });
+        group.bench_function(format!("fold {name}"), |bencher| {
+            bencher.iter(|| fold_for_comparison(black_box(&swept)))
+        });
     }
     group.throughput(Throughput::Bytes(TEXT.len() as u64));
-    group.bench_function("baseline: copy ascii", |bencher| bencher.iter(|| black_box(TEXT).to_owned()));
+    group.bench_function("baseline: copy ascii", |bencher| {
+        bencher.iter(|| black_box(TEXT).to_owned())
+    });
 }
 
 pub fn render(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("render");
-    let (author, text) = (Author::Nick(Name::constant("alice")), SweptText::message(TEXT.into()).unwrap());
+    let (author, text) = (
+        Author::Nick(Name::constant("alice")),
+        SweptText::message(TEXT.into()).unwrap(),
+    );
     let (at, scratch) = (Timestamp::now(), &mut Vec::new());
     let line = Line::render(&Record::new(41, at, &author, &text), at, scratch);
     group.throughput(Throughput::Elements(1));
     group.bench_function("new message", |bencher| {
         bencher.iter(|| Line::render(&Record::new(black_box(41), at, &author, &text), at, scratch))
     });
-    group.bench_function("stored message", |bencher| bencher.iter(|| Line::parse(black_box(line.json()), scratch)));
+    group.bench_function("stored message", |bencher| {
+        bencher.iter(|| Line::parse(black_box(line.json()), scratch))
+    });
 }
 
 pub fn signature(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("signature");
     let (key, signed) = (SigningKey::from_bytes(&[1; 32]), format!("lobby|1|{TEXT}"));
     let (public, signature) = (key.verifying_key().to_bytes(), key.sign(signed.as_bytes()));
-    let (did, encoded) = (Did::of(public), base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(signature.to_bytes()));
-    let (room, text) = (Name::constant("lobby"), SweptText::message(TEXT.into()).unwrap());
+    let (did, encoded) = (
+        Did::of(public),
+        base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(signature.to_bytes()),
+    );
+    let (room, text) = (
+        Name::constant("lobby"),
+        SweptText::message(TEXT.into()).unwrap(),
+    );
     group.throughput(Throughput::Elements(1));
     group.bench_function("parse and verify", |bencher| {
         let credentials = || Credentials::parse(black_box(did.as_str()), &encoded, "1").unwrap();

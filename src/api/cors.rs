@@ -8,7 +8,9 @@ fn allows_all(settings: &Settings) -> bool {
 }
 
 fn allowed_origin<'a>(request: &Request<'a>, settings: &Settings) -> Option<&'a str> {
-    let origin = request.header("origin").filter(|origin| settings.allows_origin(origin.as_bytes()))?;
+    let origin = request
+        .header("origin")
+        .filter(|origin| settings.allows_origin(origin.as_bytes()))?;
     Some(if allows_all(settings) { "*" } else { origin })
 }
 
@@ -29,12 +31,24 @@ pub(super) fn preflight(request: &Request<'_>, settings: &Settings) -> Option<Re
 }
 
 pub(super) fn decorate(response: Response, request: &Request<'_>, settings: &Settings) -> Response {
-    if settings.cors_origins.is_empty() { response } else { grant(response, allowed_origin(request, settings)) }
+    if settings.cors_origins.is_empty() {
+        response
+    } else {
+        grant(response, allowed_origin(request, settings))
+    }
 }
 
 /// A request can be refused before its `Origin` arrives, which does not matter where every origin is allowed.
-pub(super) fn decorate_unread(response: Response, fragment: &Request<'_>, settings: &Settings) -> Response {
-    if allows_all(settings) { grant(response, Some("*")) } else { decorate(response, fragment, settings) }
+pub(super) fn decorate_unread(
+    response: Response,
+    fragment: &Request<'_>,
+    settings: &Settings,
+) -> Response {
+    if allows_all(settings) {
+        grant(response, Some("*"))
+    } else {
+        decorate(response, fragment, settings)
+    }
 }
 
 fn grant(mut response: Response, origin: Option<&str>) -> Response {
@@ -42,7 +56,10 @@ fn grant(mut response: Response, origin: Option<&str>) -> Response {
     match origin {
         Some(origin) => response
             .with_header("Access-Control-Allow-Origin", origin)
-            .with_header("Access-Control-Expose-Headers", "Retry-After, X-Room-Generation"),
+            .with_header(
+                "Access-Control-Expose-Headers",
+                "Retry-After, X-Room-Generation",
+            ),
         None => response,
     }
 }

@@ -53,9 +53,14 @@ impl Spent {
 
     pub fn write_footer(&self, out: &mut Vec<u8>) {
         if self.is_running_low() {
-            let Self { bucket, left, max, .. } = self;
+            let Self {
+                bucket, left, max, ..
+            } = self;
             let rate = refill_rate(*max, 60);
-            let _ = writeln!(out, "# budget: {left} of {max} {bucket}s left this minute (refills at {rate})");
+            let _ = writeln!(
+                out,
+                "# budget: {left} of {max} {bucket}s left this minute (refills at {rate})"
+            );
         }
     }
 }
@@ -80,22 +85,48 @@ impl Waited {
 }
 
 pub(super) fn name(segment: &[u8], what: &str) -> Result<Name, Refusal> {
-    Name::parse(segment).or_else(|| Name::parse(decode_path(segment).as_bytes())).ok_or_else(|| Refusal::bad_name(what))
+    Name::parse(segment)
+        .or_else(|| Name::parse(decode_path(segment).as_bytes()))
+        .ok_or_else(|| Refusal::bad_name(what))
 }
 
 /// The last item of the header's last line: the one that the nearest proxy wrote, and a client cannot.
 fn forwarded_address(request: &Request<'_>, header: &str) -> Option<IpAddr> {
-    let item = request.headers(header).last()?.rsplit(|byte| *byte == b',').next()?;
+    let item = request
+        .headers(header)
+        .last()?
+        .rsplit(|byte| *byte == b',')
+        .next()?;
     let item = std::str::from_utf8(item).ok()?.trim();
-    item.parse().ok().or_else(|| item.parse::<SocketAddr>().ok().map(|with_port| with_port.ip()))
+    item.parse().ok().or_else(|| {
+        item.parse::<SocketAddr>()
+            .ok()
+            .map(|with_port| with_port.ip())
+    })
 }
 
 impl<'a, B: Backend> Exchange<'a, B> {
     pub(super) fn new(backend: &'a B, request: &'a Request<'a>, peer: IpAddr, now: Now) -> Self {
-        let header = backend.service().commons.settings.client_ip_header.as_deref();
-        let address = header.and_then(|header| forwarded_address(request, header)).unwrap_or(peer).to_canonical();
+        let header = backend
+            .service()
+            .commons
+            .settings
+            .client_ip_header
+            .as_deref();
+        let address = header
+            .and_then(|header| forwarded_address(request, header))
+            .unwrap_or(peer)
+            .to_canonical();
         let (stored, stream, leases) = Default::default();
-        let exchange = Self { backend, request, address, now: now.into(), stored, stream, leases };
+        let exchange = Self {
+            backend,
+            request,
+            address,
+            now: now.into(),
+            stored,
+            stream,
+            leases,
+        };
         if request.proxied && header.is_none() {
             exchange.counters().proxied_ignored.fetch_add(1, Relaxed);
         }
@@ -116,7 +147,9 @@ impl<'a, B: Backend> Exchange<'a, B> {
         let stored_before = self.stored.replace(false);
         self.now.set(Now::read());
         let handled = Box::pin(async {
-            let mut response = self.dispatch(&Route::of(&request, self.settings()), &request).await?;
+            let mut response = self
+                .dispatch(&Route::of(&request, self.settings()), &request)
+                .await?;
             let mut lease = self.lease_reply(response.body.len())?;
             if let Some(mut stream) = self.take_stream() {
                 while stream.next(self.backend, &mut response.body).await? {
@@ -129,7 +162,10 @@ impl<'a, B: Backend> Exchange<'a, B> {
         });
         let response = handled.await.unwrap_or_else(|refusal| self.refuse(refusal));
         self.stored.set(self.stored.get() || stored_before);
-        (response.status, String::from_utf8_lossy(&response.body).into_owned())
+        (
+            response.status,
+            String::from_utf8_lossy(&response.body).into_owned(),
+        )
     }
 
     /// The rare routes are boxed, so that every connection's task need not be as large as the largest of them.
@@ -139,16 +175,21 @@ impl<'a, B: Backend> Exchange<'a, B> {
         }
         let (endpoint, posted) = (route.endpoint(), request.method == Method::Post);
         if endpoint != Endpoint::Unknown && !endpoint.allows(request.method) {
-            return Ok(Response::from(Refusal::wrong_method(endpoint.allow())).with_header("Allow", endpoint.allow()));
+            return Ok(Response::from(Refusal::wrong_method(endpoint.allow()))
+                .with_header("Allow", endpoint.allow()));
         }
         match *route {
             Route::Room { room } if !posted => self.read_room(room, request).await,
-            Route::Room { .. } | Route::Say { .. } | Route::SaySigned { .. } => self.write_room(route, request).await,
+            Route::Room { .. } | Route::Say { .. } | Route::SaySigned { .. } => {
+                self.write_room(route, request).await
+            }
             Route::Note { ns, key } if !posted => self.read_note(ns, key, request).await,
             Route::Note { .. } | Route::Set { .. } => self.write_note(route, request).await,
             Route::Export { room } => Box::pin(self.export(room)).await,
             Route::Namespace { ns } => Box::pin(self.list_keys(ns, request)).await,
-            Route::Document(document) => Ok(self.backend.service().documents.serve(document, request)),
+            Route::Document(document) => {
+                Ok(self.backend.service().documents.serve(document, request))
+            }
             Route::Fixed(Endpoint::Rooms) => Box::pin(self.list_rooms(request)).await,
             Route::Fixed(Endpoint::Watch) => Box::pin(self.watch(request)).await,
             Route::Fixed(Endpoint::Mcp) => Ok(Box::pin(mcp::serve(self, request)).await),
@@ -166,7 +207,9 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     pub(super) fn refuse(&self, refusal: Refusal) -> Response {
         match refusal.kind() {
-            Kind::RateLimited | Kind::CreationLimited => _ = self.counters().rate_limited.fetch_add(1, Relaxed),
+            Kind::RateLimited | Kind::CreationLimited => {
+                _ = self.counters().rate_limited.fetch_add(1, Relaxed)
+            }
             Kind::Duplicate => _ = self.counters().duplicates.fetch_add(1, Relaxed),
             Kind::CannotRead => self.backend.service().metrics.read_failures.inc(),
             _ => {}
@@ -175,7 +218,8 @@ impl<'a, B: Backend> Exchange<'a, B> {
     }
 
     fn humans_page(&self) -> Response {
-        let mut response = humans::page().with_header("Link", documents::links(&self.origin().unwrap_or_default()));
+        let mut response = humans::page()
+            .with_header("Link", documents::links(&self.origin().unwrap_or_default()));
         response.vary.host = self.settings().public_url.is_none();
         response
     }
@@ -200,7 +244,8 @@ impl<'a, B: Backend> Exchange<'a, B> {
     }
 
     pub(super) fn call_owner(&self, name: &Name, request: shard::Request) -> B::Call {
-        self.backend.call(self.commons().owner(name), request, self.now())
+        self.backend
+            .call(self.commons().owner(name), request, self.now())
     }
 
     pub(super) async fn spend_read(&self) -> Result<Spent, Refusal> {
@@ -220,30 +265,61 @@ impl<'a, B: Backend> Exchange<'a, B> {
         };
         counter.fetch_add(1, Relaxed);
         client.record_request(now);
-        let left = tokens.spend(rate, now).map_err(|wait| Refusal::rate_limited(bucket, rate.tokens, wait))?;
-        Ok(Spent { client, bucket, left, max: rate.tokens })
+        let left = tokens
+            .spend(rate, now)
+            .map_err(|wait| Refusal::rate_limited(bucket, rate.tokens, wait))?;
+        Ok(Spent {
+            client,
+            bucket,
+            left,
+            max: rate.tokens,
+        })
     }
 
     pub(super) fn check_ban(&self, did: Option<&Did>) -> Result<(), Refusal> {
         let service = self.backend.service();
-        let banned = service.with_bans(self.backend.core(), |bans| bans.cover(self.address, did, self.now().wall));
-        if banned { Err(Refusal::banned()) } else { Ok(()) }
+        let banned = service.with_bans(self.backend.core(), |bans| {
+            bans.cover(self.address, did, self.now().wall)
+        });
+        if banned {
+            Err(Refusal::banned())
+        } else {
+            Ok(())
+        }
     }
 
     /// Holds one waiter slot until any of `reads` has something. However it ends, every wait ends with it.
-    pub(super) async fn wait(&self, client: &Client, reads: &[shard::Read], duration: Duration) -> Waited {
+    pub(super) async fn wait(
+        &self,
+        client: &Client,
+        reads: &[shard::Read],
+        duration: Duration,
+    ) -> Waited {
         let _slot = match client.take_waiter_slot(&self.commons().caps) {
             Ok(slot) => slot,
             Err(cap) => return Waited::NotHeld(cap),
         };
-        let mut calls: Vec<_> =
-            reads.iter().map(|read| self.call_owner(&read.room, shard::Request::Wait(*read))).collect();
+        let mut calls: Vec<_> = reads
+            .iter()
+            .map(|read| self.call_owner(&read.room, shard::Request::Wait(*read)))
+            .collect();
         let mut hold = pin!(self.backend.hold(duration));
-        let waited =
-            poll_fn(|context| match calls.iter_mut().map(|call| Pin::new(call).poll(context)).find(Poll::is_ready) {
+        let waited = poll_fn(|context| {
+            match calls
+                .iter_mut()
+                .map(|call| Pin::new(call).poll(context))
+                .find(Poll::is_ready)
+            {
                 Some(ready) => ready.map(Waited::Woken),
-                None => hold.as_mut().poll(context).map(|held| if held { Waited::Quiet } else { Waited::CutShort }),
-            });
+                None => hold.as_mut().poll(context).map(|held| {
+                    if held {
+                        Waited::Quiet
+                    } else {
+                        Waited::CutShort
+                    }
+                }),
+            }
+        });
         let waited = waited.await;
         self.now.set(Now::read());
         waited
@@ -251,7 +327,11 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     /// A read that any client would be given alike may be kept by a proxy for a moment.
     pub(super) fn shared_cache(&self, spent: &Spent, waits: bool) -> Cache {
-        if waits || spent.is_running_low() { Cache::NoStore } else { Cache::Edge(self.settings().edge_cache_seconds) }
+        if waits || spent.is_running_low() {
+            Cache::NoStore
+        } else {
+            Cache::Edge(self.settings().edge_cache_seconds)
+        }
     }
 
     pub(super) fn continue_with(&self, stream: Stream) {

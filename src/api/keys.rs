@@ -17,16 +17,30 @@ use crate::storage::{KeyRange, Load, Loaded};
 async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>, Refusal> {
     let (commons, now) = (&backend.service().commons, Now::read());
     let owner = commons.owner(&range.ns);
-    let cores = if RoomNote::of(&range.ns).is_some() { 0..commons.settings.cores } else { owner..owner + 1 };
+    let cores = if RoomNote::of(&range.ns).is_some() {
+        0..commons.settings.cores
+    } else {
+        owner..owner + 1
+    };
     let ask = |core| backend.call(core, shard::Request::UnsavedKeys(range.clone().into()), now);
     let mut unsaved = Vec::new();
     for call in cores.map(ask).collect::<Vec<_>>() {
-        let Reply::UnsavedKeys(keys) = call.await? else { unreachable!("asked for unsaved keys") };
+        let Reply::UnsavedKeys(keys) = call.await? else {
+            unreachable!("asked for unsaved keys")
+        };
         unsaved.extend(keys);
     }
-    let (count, deleted) = (range.count, unsaved.iter().filter(|(_, exists)| !exists).count());
-    let load = Load::Keys(KeyRange { count: count + deleted, ..range });
-    let Loaded::Keys(saved) = super::stream::fetch(backend, load).await? else { unreachable!("asked for keys") };
+    let (count, deleted) = (
+        range.count,
+        unsaved.iter().filter(|(_, exists)| !exists).count(),
+    );
+    let load = Load::Keys(KeyRange {
+        count: count + deleted,
+        ..range
+    });
+    let Loaded::Keys(saved) = super::stream::fetch(backend, load).await? else {
+        unreachable!("asked for keys")
+    };
     let mut keys = BTreeSet::from_iter(saved);
     for (key, exists) in unsaved {
         if exists {
@@ -42,7 +56,14 @@ fn write_keys(ns: &Name, keys: &[Name], format: Format, continued: bool, out: &m
     for (index, key) in keys.iter().enumerate() {
         match format {
             Format::Text => push_all(out, ["/kv/", ns.as_str(), "/", key.as_str(), "\n"]),
-            Format::Json => push_all(out, [if continued || index > 0 { ",\"" } else { "\"" }, key.as_str(), "\""]),
+            Format::Json => push_all(
+                out,
+                [
+                    if continued || index > 0 { ",\"" } else { "\"" },
+                    key.as_str(),
+                    "\"",
+                ],
+            ),
         }
     }
 }
@@ -58,12 +79,24 @@ pub struct KeyStream {
 }
 
 impl KeyStream {
-    pub(super) async fn next(&mut self, backend: &impl Backend, out: &mut Vec<u8>) -> Result<bool, Refusal> {
+    pub(super) async fn next(
+        &mut self,
+        backend: &impl Backend,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Refusal> {
         if self.ending.is_none() {
             return Ok(false);
         }
         let keys = params::name_range(&self.after.map(|key| key.to_string().into()), &None);
-        let keys = find_keys(backend, KeyRange { ns: self.ns, keys, count: PAGE_KEYS_MAX }).await?;
+        let keys = find_keys(
+            backend,
+            KeyRange {
+                ns: self.ns,
+                keys,
+                count: PAGE_KEYS_MAX,
+            },
+        )
+        .await?;
         write_keys(&self.ns, &keys, self.format, self.after.is_some(), out);
         self.after = keys.last().copied();
         if keys.len() < PAGE_KEYS_MAX {
@@ -77,7 +110,8 @@ impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn list_keys(&self, ns: &[u8], request: &Request<'_>) -> Handled {
         let spent = self.spend_read().await?;
         let ns = name(ns, "namespace")?;
-        let ([limit, after, prefix, format], _) = params::pick(request.query, ["limit", "after", "prefix", "format"]);
+        let ([limit, after, prefix, format], _) =
+            params::pick(request.query, ["limit", "after", "prefix", "format"]);
         let (format, mut out, mut ending) = (params::format(&format), Vec::new(), Vec::new());
         match format {
             Format::Json => push_all(&mut out, [r#"{"ns":""#, ns.as_str(), r#"","keys":["#]),
@@ -85,20 +119,42 @@ impl<B: Backend> Exchange<'_, B> {
         }
         if limit.is_some() || after.is_some() || prefix.is_some() {
             let limit = params::limit(&limit, PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX);
-            let range = KeyRange { ns, keys: params::name_range(&after, &prefix), count: limit + 1 };
+            let range = KeyRange {
+                ns,
+                keys: params::name_range(&after, &prefix),
+                count: limit + 1,
+            };
             let keys = find_keys(self.backend, range).await?;
             write_keys(&ns, &keys[..keys.len().min(limit)], format, false, &mut out);
-            let next = (keys.len() > limit)
-                .then(|| params::next_page(&format!("/kv/{ns}"), keys[limit - 1].as_str(), &prefix, limit, format));
+            let next = (keys.len() > limit).then(|| {
+                params::next_page(
+                    &format!("/kv/{ns}"),
+                    keys[limit - 1].as_str(),
+                    &prefix,
+                    limit,
+                    format,
+                )
+            });
             let _ = match (format, next) {
-                (Format::Json, next) => writeln!(out, r#"],"next":{}}}"#, serde_json::Value::from(next)),
+                (Format::Json, next) => {
+                    writeln!(out, r#"],"next":{}}}"#, serde_json::Value::from(next))
+                }
                 (Format::Text, Some(next)) => writeln!(out, "# next: {next}"),
                 (Format::Text, None) => Ok(()),
             };
             out.extend(ending);
         } else {
-            push_all(&mut ending, [if format == Format::Json { "]}\n" } else { "" }]);
-            let mut stream = KeyStream { ns, after: None, format, ending: Some(ending), lease: Lease::default() };
+            push_all(
+                &mut ending,
+                [if format == Format::Json { "]}\n" } else { "" }],
+            );
+            let mut stream = KeyStream {
+                ns,
+                after: None,
+                format,
+                ending: Some(ending),
+                lease: Lease::default(),
+            };
             stream.next(self.backend, &mut out).await?;
             if stream.ending.is_some() {
                 stream.lease = self.commons().budget.lease(4 * STREAM_CHUNK_BYTES)?;
@@ -108,6 +164,9 @@ impl<B: Backend> Exchange<'_, B> {
         if out.is_empty() {
             out.push(b'\n');
         }
-        Ok(Response::ok(if format == Format::Json { JSON } else { TEXT }, out))
+        Ok(Response::ok(
+            if format == Format::Json { JSON } else { TEXT },
+            out,
+        ))
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use ahash::AHashMap;
 use prometheus::local::LocalHistogram;
 use prometheus::{
-    Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TEXT_FORMAT,
-    TextEncoder, core::Collector, exponential_buckets,
+    Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts,
+    Registry, TEXT_FORMAT, TextEncoder, core::Collector, exponential_buckets,
 };
 
 use super::exchange::Handled;
@@ -19,7 +19,9 @@ use crate::config::limits::{BUFFER_BUDGET_BYTES, CLIENTS_MAX};
 use crate::http::Response;
 use crate::shard::Gauges;
 
-const SECONDS_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
+const SECONDS_BUCKETS: [f64; 12] = [
+    0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0,
+];
 
 pub struct Metrics {
     requests: IntCounterVec,
@@ -41,21 +43,46 @@ impl Default for Metrics {
 
 impl Metrics {
     fn new() -> prometheus::Result<Self> {
-        let timed = |name: &str, help: &str| HistogramOpts::new(name, help).buckets(SECONDS_BUCKETS.into());
-        let batch = HistogramOpts::new("chat_commit_batch_entries", "Journal entries in one commit.");
+        let timed =
+            |name: &str, help: &str| HistogramOpts::new(name, help).buckets(SECONDS_BUCKETS.into());
+        let batch = HistogramOpts::new(
+            "chat_commit_batch_entries",
+            "Journal entries in one commit.",
+        );
         let labels = ["route", "status"];
         Ok(Self {
-            requests: IntCounterVec::new(Opts::new("chat_requests_total", "Requests answered."), &labels)?,
-            request_seconds: HistogramVec::new(
-                timed("chat_request_duration_seconds", "From a complete request to its reply, waits included."),
+            requests: IntCounterVec::new(
+                Opts::new("chat_requests_total", "Requests answered."),
                 &labels,
             )?,
-            commit_seconds: Histogram::with_opts(timed("chat_commit_duration_seconds", "One journal write and sync."))?,
+            request_seconds: HistogramVec::new(
+                timed(
+                    "chat_request_duration_seconds",
+                    "From a complete request to its reply, waits included.",
+                ),
+                &labels,
+            )?,
+            commit_seconds: Histogram::with_opts(timed(
+                "chat_commit_duration_seconds",
+                "One journal write and sync.",
+            ))?,
             commit_entries: Histogram::with_opts(batch.buckets(exponential_buckets(1.0, 4.0, 7)?))?,
-            checkpoint_seconds: Histogram::with_opts(timed("chat_checkpoint_duration_seconds", "One checkpoint."))?,
-            checkpoint_failures: IntCounter::new("chat_checkpoint_failures_total", "Checkpoints that failed.")?,
-            read_failures: IntCounter::new("chat_read_failures_total", "Requests refused for unreadable data.")?,
-            checkpointed_at: Gauge::new("chat_checkpoint_timestamp_seconds", "Writes before this are checkpointed.")?,
+            checkpoint_seconds: Histogram::with_opts(timed(
+                "chat_checkpoint_duration_seconds",
+                "One checkpoint.",
+            ))?,
+            checkpoint_failures: IntCounter::new(
+                "chat_checkpoint_failures_total",
+                "Checkpoints that failed.",
+            )?,
+            read_failures: IntCounter::new(
+                "chat_read_failures_total",
+                "Requests refused for unreadable data.",
+            )?,
+            checkpointed_at: Gauge::new(
+                "chat_checkpoint_timestamp_seconds",
+                "Writes before this are checkpointed.",
+            )?,
         })
     }
 
@@ -78,10 +105,19 @@ impl Metrics {
 pub struct LocalRequests(AHashMap<(u8, u16), (LocalHistogram, IntCounter)>);
 
 impl LocalRequests {
-    pub fn observe(&mut self, metrics: &Metrics, endpoint: Endpoint, status: u16, duration: Duration) {
+    pub fn observe(
+        &mut self,
+        metrics: &Metrics,
+        endpoint: Endpoint,
+        status: u16,
+        duration: Duration,
+    ) {
         let (histogram, _) = self.0.entry((endpoint as u8, status)).or_insert_with(|| {
             let labels = [endpoint.template(), &status.to_string()];
-            (metrics.request_seconds.with_label_values(&labels).local(), metrics.requests.with_label_values(&labels))
+            (
+                metrics.request_seconds.with_label_values(&labels).local(),
+                metrics.requests.with_label_values(&labels),
+            )
         });
         histogram.observe(duration.as_secs_f64());
     }
@@ -97,56 +133,120 @@ impl LocalRequests {
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn metrics(&self) -> Handled {
         let survey = self.backend.survey().await;
-        let text = self.render_metrics(&survey).expect("the names are valid and distinct");
+        let text = self
+            .render_metrics(&survey)
+            .expect("the names are valid and distinct");
         Ok(Response::ok(TEXT_FORMAT, text))
     }
 
     fn render_metrics(&self, survey: &Survey) -> prometheus::Result<String> {
-        let (service, settings, commons) = (self.backend.service(), self.settings(), self.commons());
+        let (service, settings, commons) =
+            (self.backend.service(), self.settings(), self.commons());
         let (registry, caps) = (Registry::new(), &commons.caps);
-        service.metrics.collectors().into_iter().try_for_each(|collector| registry.register(collector))?;
+        service
+            .metrics
+            .collectors()
+            .into_iter()
+            .try_for_each(|collector| registry.register(collector))?;
         let sum = |figure: fn(&Gauges) -> u64| survey.shards.iter().map(figure).sum::<u64>();
 
         for (name, help, value) in [
-            ("chat_cache_hits_total", "Shard requests answered from memory.", sum(|shard| shard.cache_hits)),
-            ("chat_log_lines_dropped_total", "Lines that a slow log reader missed.", survey.dropped_log_lines as u64),
-            ("chat_cache_misses_total", "Loads from disk.", sum(|shard| shard.cache_misses)),
+            (
+                "chat_cache_hits_total",
+                "Shard requests answered from memory.",
+                sum(|shard| shard.cache_hits),
+            ),
+            (
+                "chat_log_lines_dropped_total",
+                "Lines that a slow log reader missed.",
+                survey.dropped_log_lines as u64,
+            ),
+            (
+                "chat_cache_misses_total",
+                "Loads from disk.",
+                sum(|shard| shard.cache_misses),
+            ),
         ] {
             let counter = IntCounter::new(name, help)?;
             counter.inc_by(value);
             registry.register(Box::new(counter))?;
         }
         for (name, help, value) in [
-            ("chat_ready", "1 while writes can be stored.", service.can_store(self.now()).into()),
-            ("chat_connections", "Open connections.", survey.connections as u64),
-            ("chat_waiters", "Long polls being held.", caps.waiters.used()),
-            ("chat_room_waiters", "Rooms waited on, counted once a poll.", sum(|shard| shard.waiters as u64)),
-            ("chat_checkpoint_lag_bytes", "Journal bytes that no checkpoint has saved.", survey.lag_bytes),
-            ("chat_disk_free_bytes", "Free space on the data directory's volume.", survey.free_disk_bytes),
+            (
+                "chat_ready",
+                "1 while writes can be stored.",
+                service.can_store(self.now()).into(),
+            ),
+            (
+                "chat_connections",
+                "Open connections.",
+                survey.connections as u64,
+            ),
+            (
+                "chat_waiters",
+                "Long polls being held.",
+                caps.waiters.used(),
+            ),
+            (
+                "chat_room_waiters",
+                "Rooms waited on, counted once a poll.",
+                sum(|shard| shard.waiters as u64),
+            ),
+            (
+                "chat_checkpoint_lag_bytes",
+                "Journal bytes that no checkpoint has saved.",
+                survey.lag_bytes,
+            ),
+            (
+                "chat_disk_free_bytes",
+                "Free space on the data directory's volume.",
+                survey.free_disk_bytes,
+            ),
         ] {
             let gauge = Gauge::new(name, help)?;
             gauge.set(value as f64);
             registry.register(Box::new(gauge))?;
         }
 
-        let used = GaugeVec::new(Opts::new("chat_cap_used", "How much of a cap is in use."), &["cap"])?;
+        let used = GaugeVec::new(
+            Opts::new("chat_cap_used", "How much of a cap is in use."),
+            &["cap"],
+        )?;
         let limit = GaugeVec::new(Opts::new("chat_cap_limit", "The cap."), &["cap"])?;
         let room_bytes = caps.room_bytes.load(Relaxed).max(0) as u64;
         for (cap, in_use, max) in [
             ("rooms", caps.rooms.used(), caps.rooms.max),
             ("room_bytes", room_bytes, settings.max_total_room_bytes),
             ("notes", caps.notes.used(), caps.notes.max),
-            ("notes_per_namespace", service.largest_namespace.load(Relaxed), settings.max_notes_per_ns),
+            (
+                "notes_per_namespace",
+                service.largest_namespace.load(Relaxed),
+                settings.max_notes_per_ns,
+            ),
             ("waiters", caps.waiters.used(), caps.waiters.max),
-            ("connections", survey.connections as u64, survey.connections_max as u64),
+            (
+                "connections",
+                survey.connections as u64,
+                survey.connections_max as u64,
+            ),
             ("clients", survey.clients as u64, CLIENTS_MAX as u64),
-            ("cache_bytes", sum(|shard| shard.cache_bytes as u64), settings.cache_bytes),
-            ("buffer_bytes", commons.budget.used_bytes() as u64, BUFFER_BUDGET_BYTES as u64),
+            (
+                "cache_bytes",
+                sum(|shard| shard.cache_bytes as u64),
+                settings.cache_bytes,
+            ),
+            (
+                "buffer_bytes",
+                commons.budget.used_bytes() as u64,
+                BUFFER_BUDGET_BYTES as u64,
+            ),
         ] {
             used.with_label_values(&[cap]).set(in_use as f64);
             limit.with_label_values(&[cap]).set(max as f64);
         }
-        [used, limit].into_iter().try_for_each(|gauges| registry.register(Box::new(gauges)))?;
+        [used, limit]
+            .into_iter()
+            .try_for_each(|gauges| registry.register(Box::new(gauges)))?;
         TextEncoder::new().encode_to_string(&registry.gather())
     }
 }

@@ -71,21 +71,41 @@ pub fn answer<'a>(
     let exchange = Exchange::new(backend, request, peer, now);
     let route = Route::of(request, &backend.service().commons.settings);
     async move {
-        let mut response = exchange.dispatch(&route, request).await.unwrap_or_else(|refusal| exchange.refuse(refusal));
+        let mut response = exchange
+            .dispatch(&route, request)
+            .await
+            .unwrap_or_else(|refusal| exchange.refuse(refusal));
         let (mut stream, mut lease) = (exchange.take_stream(), Lease::default());
         match exchange.lease_reply(response.body.len()) {
             Ok(granted) => lease = granted,
             Err(refusal) => (response, stream) = (refusal.into(), None),
         }
         let response = cors::decorate(response, request, exchange.settings());
-        Answer { response, stream, lease, endpoint: route.endpoint(), client: exchange.address }
+        Answer {
+            response,
+            stream,
+            lease,
+            endpoint: route.endpoint(),
+            client: exchange.address,
+        }
     }
 }
 
 impl Answer {
     /// For a request that never got as far as a route.
-    pub fn unrouted(refusal: Refusal, fragment: &Request<'_>, service: &Service, peer: IpAddr) -> Self {
+    pub fn unrouted(
+        refusal: Refusal,
+        fragment: &Request<'_>,
+        service: &Service,
+        peer: IpAddr,
+    ) -> Self {
         let response = cors::decorate_unread(refusal.into(), fragment, &service.commons.settings);
-        Self { response, stream: None, lease: Lease::default(), endpoint: Endpoint::Unknown, client: peer }
+        Self {
+            response,
+            stream: None,
+            lease: Lease::default(),
+            endpoint: Endpoint::Unknown,
+            client: peer,
+        }
     }
 }

@@ -27,18 +27,28 @@ pub(super) fn credentials(signed: Signed<'_>) -> Result<Credentials, Refusal> {
     Credentials::parse(&did, &signature, &nonce)
 }
 
-fn parse_message(route: &Route<'_>, request: &Request<'_>) -> Result<(Name, Author, SweptText, Body), Refusal> {
-    let (Route::Room { room } | Route::Say { room, .. } | Route::SaySigned { room, .. }) = *route else {
+fn parse_message(
+    route: &Route<'_>,
+    request: &Request<'_>,
+) -> Result<(Name, Author, SweptText, Body), Refusal> {
+    let (Route::Room { room } | Route::Say { room, .. } | Route::SaySigned { room, .. }) = *route
+    else {
         unreachable!("not a room's route")
     };
     let (room, body) = (name(room, "room")?, body_of(request)?);
     let (author, text) = match *route {
         Route::Say { nick, text, .. } => (Author::Nick(name(nick, "nick")?), decode_path(text)),
-        Route::SaySigned { signed, text, .. } => (Author::Key(credentials(signed)?.into()), decode_path(text)),
+        Route::SaySigned { signed, text, .. } => {
+            (Author::Key(credentials(signed)?.into()), decode_path(text))
+        }
         _ => match body.credentials()? {
-            Some(credentials) => (Author::Key(credentials.into()), body.required("text")?.into()),
+            Some(credentials) => (
+                Author::Key(credentials.into()),
+                body.required("text")?.into(),
+            ),
             None => {
-                let nick = Name::parse(body.required("from")?.as_bytes()).ok_or_else(Refusal::bad_from)?;
+                let nick =
+                    Name::parse(body.required("from")?.as_bytes()).ok_or_else(Refusal::bad_from)?;
                 (Author::Nick(nick), body.required("text")?.into())
             }
         },
@@ -47,7 +57,11 @@ fn parse_message(route: &Route<'_>, request: &Request<'_>) -> Result<(Name, Auth
 }
 
 pub(super) fn body_of(request: &Request<'_>) -> Result<Body, Refusal> {
-    if request.method == Method::Post { Body::parse(request.body) } else { Ok(Body::default()) }
+    if request.method == Method::Post {
+        Body::parse(request.body)
+    } else {
+        Ok(Body::default())
+    }
 }
 
 impl<B: Backend> Exchange<'_, B> {
@@ -55,24 +69,51 @@ impl<B: Backend> Exchange<'_, B> {
         let spent = self.spend_read().await?;
         let (mut read, wait) = {
             let names = ["after", "before", "since", "limit", "format", "wait"];
-            let ([after, before, since, limit, format, wait], _) = params::pick(request.query, names);
-            let (cursor, limit) = (params::cursor(&after, &before, &since), params::message_limit(&limit));
+            let ([after, before, since, limit, format, wait], _) =
+                params::pick(request.query, names);
+            let (cursor, limit) = (
+                params::cursor(&after, &before, &since),
+                params::message_limit(&limit),
+            );
             let (room, format) = (name(room, "room")?, params::format(&format));
-            (Read { room, cursor, limit, bytes_max: PAGE_BYTES_MAX, format }, params::wait(&wait, self.settings()))
+            (
+                Read {
+                    room,
+                    cursor,
+                    limit,
+                    bytes_max: PAGE_BYTES_MAX,
+                    format,
+                },
+                params::wait(&wait, self.settings()),
+            )
         };
-        let (mut view, mut note) =
-            (page(self.call_owner(&read.room, shard::Request::Read(read)).await)?, WaitNote::None);
-        let can_wait = view.count == 0 && matches!(read.cursor, Cursor::Since(_) | Cursor::After(_));
+        let (mut view, mut note) = (
+            page(
+                self.call_owner(&read.room, shard::Request::Read(read))
+                    .await,
+            )?,
+            WaitNote::None,
+        );
+        let can_wait =
+            view.count == 0 && matches!(read.cursor, Cursor::Since(_) | Cursor::After(_));
         if let Some(duration) = wait.filter(|duration| can_wait && !duration.is_zero()) {
             read.cursor = { view }.position.cursor;
-            let waited = Box::pin(self.wait(&spent.client, std::slice::from_ref(&read), duration)).await;
+            let waited =
+                Box::pin(self.wait(&spent.client, std::slice::from_ref(&read), duration)).await;
             note = waited.note();
             view = page(match waited {
                 Waited::Woken(outcome) => outcome,
-                _ => self.call_owner(&read.room, shard::Request::Read(read)).await,
+                _ => {
+                    self.call_owner(&read.room, shard::Request::Read(read))
+                        .await
+                }
             })?;
         }
-        let note = if view.count == 0 { note } else { WaitNote::None };
+        let note = if view.count == 0 {
+            note
+        } else {
+            WaitNote::None
+        };
         let mut out = view.buffer();
         let response = match read.format {
             Format::Json => {
@@ -125,7 +166,10 @@ impl<B: Backend> Exchange<'_, B> {
         let id = either("id", id.as_deref(), body.optional("id")?)?;
         id.map(WriteId::check).transpose()?;
         self.check_ban(author.credentials().map(|signed| &signed.did))?;
-        author.credentials().map(|signed| signed.verify_message(&room, &text)).transpose()?;
+        author
+            .credentials()
+            .map(|signed| signed.verify_message(&room, &text))
+            .transpose()?;
         if room == Name::EVENTS {
             return Err(Refusal::events_are_read_only());
         }
@@ -136,7 +180,11 @@ impl<B: Backend> Exchange<'_, B> {
             room,
             id: id.map(|id| WriteId::of(&author, id, &text)),
             fingerprint: self.commons().fingerprint(&room, &text),
-            ack: ack.as_deref().map(params::flag).or_else(|| body.flag("ack")) == Some(Some(true)),
+            ack: ack
+                .as_deref()
+                .map(params::flag)
+                .or_else(|| body.flag("ack"))
+                == Some(Some(true)),
             format: params::format(&format),
             client: Some(spent.client.clone()),
             author,
@@ -147,22 +195,43 @@ impl<B: Backend> Exchange<'_, B> {
 
     /// Runs after the creation has committed, so a crash can lose an announcement and never repeat one.
     async fn announce(&self, created: Name) {
-        let (true, Ok(text)) = (created.is_listed(), SweptText::message(format!("created {created}").into())) else {
+        let (true, Ok(text)) = (
+            created.is_listed(),
+            SweptText::message(format!("created {created}").into()),
+        ) else {
             return;
         };
         let (room, author, format) = (Name::EVENTS, Author::Nick(Name::SERVER), Format::Text);
-        let post = Post { room, author, text, id: None, fingerprint: None, ack: true, format, client: None };
+        let post = Post {
+            room,
+            author,
+            text,
+            id: None,
+            fingerprint: None,
+            ack: true,
+            format,
+            client: None,
+        };
         // The write that it announces is stored whatever becomes of this.
-        let _ = self.backend.call(self.commons().owner(&room), shard::Request::Post(post.into()), Now::read()).await;
+        let _ = self
+            .backend
+            .call(
+                self.commons().owner(&room),
+                shard::Request::Post(post.into()),
+                Now::read(),
+            )
+            .await;
     }
 
     pub(super) async fn export(&self, room: &[u8]) -> Handled {
         self.spend_read().await?;
         let room = name(room, "room")?;
-        let Reply::Export(export) = self.call_owner(&room, shard::Request::Export(room)).await? else {
+        let Reply::Export(export) = self.call_owner(&room, shard::Request::Export(room)).await?
+        else {
             unreachable!("an export is answered with one")
         };
-        let response = Response::ok(NDJSON, Vec::new()).with_header("X-Room-Generation", export.generation);
+        let response =
+            Response::ok(NDJSON, Vec::new()).with_header("X-Room-Generation", export.generation);
         self.continue_with(Stream::Export(*export));
         Ok(response)
     }

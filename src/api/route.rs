@@ -152,8 +152,16 @@ impl<'a> Route<'a> {
             return Some(Self::Room { room });
         }
         match &*decode_path(segments.next()?) {
-            "say" if !segments.is_done() => Some(Self::Say { room, nick: segments.next()?, text: segments.rest() }),
-            "say-signed" => Some(Self::SaySigned { room, signed: segments.signed()?, text: segments.rest() }),
+            "say" if !segments.is_done() => Some(Self::Say {
+                room,
+                nick: segments.next()?,
+                text: segments.rest(),
+            }),
+            "say-signed" => Some(Self::SaySigned {
+                room,
+                signed: segments.signed()?,
+                text: segments.rest(),
+            }),
             "export" if segments.is_done() => Some(Self::Export { room }),
             _ => None,
         }
@@ -173,7 +181,12 @@ impl<'a> Route<'a> {
             "set-signed" => Some(segments.signed()?),
             _ => return None,
         };
-        Some(Self::Set { ns, key, signed, value: segments.rest() })
+        Some(Self::Set {
+            ns,
+            key,
+            signed,
+            value: segments.rest(),
+        })
     }
 
     fn fixed(encoded: &[u8]) -> Option<Self> {
@@ -182,9 +195,16 @@ impl<'a> Route<'a> {
         if path.matches('/').count() != memchr::memchr_iter(b'/', encoded).count() {
             return None;
         }
-        let path = path.strip_suffix('/').filter(|rest| !matches!(*rest, "" | "/")).unwrap_or(&path);
-        let endpoint = Endpoint::ALL.iter().find(|endpoint| endpoint.template() == path && !path.contains('{'));
-        endpoint.map(|endpoint| Self::Fixed(*endpoint)).or_else(|| Document::at(path).map(Self::Document))
+        let path = path
+            .strip_suffix('/')
+            .filter(|rest| !matches!(*rest, "" | "/"))
+            .unwrap_or(&path);
+        let endpoint = Endpoint::ALL
+            .iter()
+            .find(|endpoint| endpoint.template() == path && !path.contains('{'));
+        endpoint
+            .map(|endpoint| Self::Fixed(*endpoint))
+            .or_else(|| Document::at(path).map(Self::Document))
     }
 
     pub fn endpoint(&self) -> Endpoint {
@@ -204,9 +224,16 @@ impl<'a> Route<'a> {
 }
 
 fn has_token(request: &Request<'_>, settings: &Settings, or_bearer: bool) -> bool {
-    let Some(token) = &settings.stats_token else { return false };
-    let authorization = request.header("authorization").filter(|_| or_bearer).and_then(|value| value.split_once(' '));
-    let bearer = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, rest)| rest.trim());
+    let Some(token) = &settings.stats_token else {
+        return false;
+    };
+    let authorization = request
+        .header("authorization")
+        .filter(|_| or_bearer)
+        .and_then(|value| value.split_once(' '));
+    let bearer = authorization
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, rest)| rest.trim());
     // Comparing digests hides the token's length as well.
     let digest = |text: &str| <sha2::Sha256 as sha2::Digest>::digest(text);
     request
@@ -245,12 +272,23 @@ mod tests {
             ("//", None),
             ("*", None),
         ] {
-            assert_eq!(Route::parse(path.as_bytes()).map(|route| route.endpoint()), expected, "{path}");
+            assert_eq!(
+                Route::parse(path.as_bytes()).map(|route| route.endpoint()),
+                expected,
+                "{path}"
+            );
         }
     }
 
     #[test]
     fn text_is_the_rest_of_the_path() {
-        assert_eq!(Route::parse(b"/r/a/say/b/../c//"), Some(Route::Say { room: b"a", nick: b"b", text: b"../c//" }));
+        assert_eq!(
+            Route::parse(b"/r/a/say/b/../c//"),
+            Some(Route::Say {
+                room: b"a",
+                nick: b"b",
+                text: b"../c//"
+            })
+        );
     }
 }

@@ -74,7 +74,9 @@ impl Service {
 
     pub fn set_bans(&self, bans: Bans) {
         let bans = Arc::new(bans);
-        self.bans.iter().for_each(|copy| *copy.0.write().expect("no holder panics") = bans.clone());
+        self.bans
+            .iter()
+            .for_each(|copy| *copy.0.write().expect("no holder panics") = bans.clone());
     }
 
     pub fn with_bans<T>(&self, core: usize, read: impl FnOnce(&Bans) -> T) -> T {
@@ -82,12 +84,20 @@ impl Service {
     }
 
     pub fn total(&self, counter: impl Fn(&CoreState) -> &AtomicU64) -> u64 {
-        self.cores.iter().map(|core| counter(core).load(Relaxed)).sum()
+        self.cores
+            .iter()
+            .map(|core| counter(core).load(Relaxed))
+            .sum()
     }
 
     pub fn can_store(&self, now: Now) -> bool {
         let stalled_since = now.steady.saturating_sub(COMMIT_STALL).as_millis() as u64;
-        let stalled = |core: &CoreState| (1..stalled_since).contains(&core.committing_since_millis.load(Relaxed));
-        !self.cores.iter().any(|core| core.disk_full.load(Relaxed) || stalled(core))
+        let stalled = |core: &CoreState| {
+            (1..stalled_since).contains(&core.committing_since_millis.load(Relaxed))
+        };
+        !self
+            .cores
+            .iter()
+            .any(|core| core.disk_full.load(Relaxed) || stalled(core))
     }
 }

@@ -37,7 +37,10 @@ pub async fn sample(backend: &impl Backend, now: Now) -> Result<Map<String, Valu
         ("counters", json!(listing.tally.counters)),
         ("engagement", json!(listing.engagement())),
     ];
-    Ok(groups.into_iter().map(|(name, figures)| (name.to_owned(), figures)).collect())
+    Ok(groups
+        .into_iter()
+        .map(|(name, figures)| (name.to_owned(), figures))
+        .collect())
 }
 
 impl<B: Backend> Exchange<'_, B> {

@@ -15,22 +15,35 @@ pub enum Stream {
 impl Stream {
     /// The bytes that are left, if that is known.
     pub fn size(&self) -> Option<u64> {
-        let Self::Export(Export { saved, unsaved, .. }) = self else { return None };
-        let saved_bytes = saved.as_ref().map_or(0, |(_, offsets)| offsets.end - offsets.start);
+        let Self::Export(Export { saved, unsaved, .. }) = self else {
+            return None;
+        };
+        let saved_bytes = saved
+            .as_ref()
+            .map_or(0, |(_, offsets)| offsets.end - offsets.start);
         Some(saved_bytes + unsaved.iter().map(Line::exported_bytes).sum::<usize>() as u64)
     }
 
     /// Appends the next piece to `out`, or returns false at the end.
-    pub async fn next(&mut self, backend: &impl Backend, out: &mut Vec<u8>) -> Result<bool, Refusal> {
+    pub async fn next(
+        &mut self,
+        backend: &impl Backend,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Refusal> {
         match self {
             Self::Keys(keys) => keys.next(backend, out).await,
-            Self::Export(Export { saved: saved @ Some(_), .. }) => {
+            Self::Export(Export {
+                saved: saved @ Some(_),
+                ..
+            }) => {
                 let (file, left) = saved.take().expect("just matched");
                 let offsets = left.start..left.end.min(left.start + STREAM_CHUNK_BYTES as u64);
                 // A small export has no lease, so it must not keep its file open while a client dawdles.
                 *saved = (offsets.end < left.end).then(|| (file.clone(), offsets.end..left.end));
                 let loaded = fetch(backend, Load::Bytes { file, offsets }).await?;
-                let Loaded::Bytes(bytes) = loaded else { unreachable!("asked for bytes") };
+                let Loaded::Bytes(bytes) = loaded else {
+                    unreachable!("asked for bytes")
+                };
                 match out.is_empty() {
                     true => *out = bytes,
                     false => out.extend(bytes),
@@ -52,7 +65,14 @@ impl Stream {
 }
 
 pub(super) async fn fetch(backend: &impl Backend, load: Load) -> Result<Loaded, Refusal> {
-    match backend.call(backend.core(), shard::Request::Fetch(load.into()), Now::read()).await? {
+    match backend
+        .call(
+            backend.core(),
+            shard::Request::Fetch(load.into()),
+            Now::read(),
+        )
+        .await?
+    {
         Reply::Fetched(loaded) => Ok(*loaded),
         other => unreachable!("a fetch was answered with {other:?}"),
     }

@@ -11,7 +11,9 @@ use crate::shard::{Cursor, Occasion, Page};
 const FRAME_BYTES: usize = 512;
 
 pub(super) fn push_all<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
-    parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+    parts
+        .iter()
+        .for_each(|part| out.extend_from_slice(part.as_bytes()));
 }
 
 fn push_optional(out: &mut Vec<u8>, seq: Option<Seq>, absent: &str) {
@@ -47,12 +49,31 @@ impl Page {
         push_optional(out, self.first_seq(), "None");
         push_all(out, [".."]);
         push_number(out, self.last_seq());
-        push_all(out, ["\n", BANNER, if self.count == 0 { "\n\n(no new messages)\n" } else { "\n\n" }]);
+        push_all(
+            out,
+            [
+                "\n",
+                BANNER,
+                if self.count == 0 {
+                    "\n\n(no new messages)\n"
+                } else {
+                    "\n\n"
+                },
+            ],
+        );
         out.extend_from_slice(&self.records);
-        let cursor = if matches!(self.position.cursor, Cursor::After(_)) { "?after=" } else { "?since=" };
+        let cursor = if matches!(self.position.cursor, Cursor::After(_)) {
+            "?after="
+        } else {
+            "?since="
+        };
         push_all(out, ["\nnext: /r/", room, cursor]);
         push_number(out, self.last_seq());
-        let say = if self.position.room.classes().mailbox { "/say-signed/<did>/<sig>/<nonce>" } else { "/say/<nick>" };
+        let say = if self.position.room.classes().mailbox {
+            "/say-signed/<did>/<sig>/<nonce>"
+        } else {
+            "/say/<nick>"
+        };
         push_all(out, ["\nsay:  /r/", room, say, "/<text%20url%20encoded>\n"]);
         self.write_paging_footers(out);
     }
@@ -64,16 +85,29 @@ impl Page {
         match self.position.cursor {
             Cursor::After(after) => {
                 if let more @ 1.. = head - self.last_seq() {
-                    let _ = writeln!(out, "# more: {more} waiting in /r/{room}; fetch the next: line to read on");
+                    let _ = writeln!(
+                        out,
+                        "# more: {more} waiting in /r/{room}; fetch the next: line to read on"
+                    );
                 }
                 if after + 1 < oldest {
-                    let _ = writeln!(out, "# gap: {}..{} of /r/{room} are no longer retained", after + 1, oldest - 1);
+                    let _ = writeln!(
+                        out,
+                        "# gap: {}..{} of /r/{room} are no longer retained",
+                        after + 1,
+                        oldest - 1
+                    );
                 }
             }
             Cursor::Since(since) => {
-                if let Some(skipped @ 1..) = self.first_seq().map(|first| first.saturating_sub(oldest.max(since + 1))) {
-                    let _ =
-                        writeln!(out, "# skipped: {skipped} older than these; read them with /r/{room}?after={since}");
+                if let Some(skipped @ 1..) = self
+                    .first_seq()
+                    .map(|first| first.saturating_sub(oldest.max(since + 1)))
+                {
+                    let _ = writeln!(
+                        out,
+                        "# skipped: {skipped} older than these; read them with /r/{room}?after={since}"
+                    );
                 }
             }
             Cursor::None | Cursor::Before(_) => {}
@@ -82,7 +116,10 @@ impl Page {
 
     /// Leaves the object open, for the keys that only some replies have.
     pub(super) fn open_json(&self, out: &mut Vec<u8>) {
-        push_all(out, [r#"{"room":""#, self.position.room.as_str(), r#"","count":"#]);
+        push_all(
+            out,
+            [r#"{"room":""#, self.position.room.as_str(), r#"","count":"#],
+        );
         push_number(out, self.count);
         push_all(out, [r#","first_seq":"#]);
         push_optional(out, self.first_seq(), "null");
@@ -119,7 +156,14 @@ impl Page {
         }
         push_all(out, [r#","posted":"#]);
         out.extend_from_slice(&self.records[self.last_record_offset..]);
-        push_all(out, [if self.occasion == Occasion::AlreadyStored { ",\"already_stored\":true}\n" } else { "}\n" }]);
+        push_all(
+            out,
+            [if self.occasion == Occasion::AlreadyStored {
+                ",\"already_stored\":true}\n"
+            } else {
+                "}\n"
+            }],
+        );
     }
 }
 
@@ -149,10 +193,19 @@ impl WaitNote {
                 let cause = "the connection is closing. Keep both of its directions open until the reply comes";
                 return push_all(out, ["# wait: not held — ", cause, "\n"]);
             }
-            Self::NotHeld(WaiterCap::PerClient) => ("your IP", settings.max_waiters_per_ip, "max_waiters_per_ip"),
-            Self::NotHeld(WaiterCap::Total) => ("the server", settings.max_waiters_total, "max_waiters_total"),
+            Self::NotHeld(WaiterCap::PerClient) => {
+                ("your IP", settings.max_waiters_per_ip, "max_waiters_per_ip")
+            }
+            Self::NotHeld(WaiterCap::Total) => (
+                "the server",
+                settings.max_waiters_total,
+                "max_waiters_total",
+            ),
         };
         let advice = "Pause before the next poll; /watch waits on many rooms with one";
-        let _ = writeln!(out, "# wait: not held — {holder} is at its cap of {cap} long polls ({setting}). {advice}");
+        let _ = writeln!(
+            out,
+            "# wait: not held — {holder} is at its cap of {cap} long polls ({setting}). {advice}"
+        );
     }
 }

@@ -53,14 +53,19 @@ pub enum Act {
 }
 
 fn name(text: &str) -> Result<Name, &'static str> {
-    Name::parse(text.as_bytes()).ok_or("a name is 1 to 48 of a-z 0-9 _ -, with no /r/ or /kv/ before it")
+    Name::parse(text.as_bytes())
+        .ok_or("a name is 1 to 48 of a-z 0-9 _ -, with no /r/ or /kv/ before it")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let span = text
+        .parse::<jiff::Span>()
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let duration = span.ok().and_then(|signed| Duration::try_from(signed).ok());
     let century = Duration::from_secs(100 * 365 * 86_400);
-    duration.filter(|duration| !duration.is_zero() && *duration <= century).ok_or("give a time such as 90s, 1h or 7d")
+    duration
+        .filter(|duration| !duration.is_zero() && *duration <= century)
+        .ok_or("give a time such as 90s, 1h or 7d")
 }
 
 pub fn run(root: &Path, act: Act) -> anyhow::Result<()> {
@@ -73,8 +78,15 @@ pub fn run(root: &Path, act: Act) -> anyhow::Result<()> {
         Act::Unban { target } => Command::Unban { target },
         Act::Bans => Command::Bans,
     };
-    let no_server = || format!("no server is running on {}; start it, or set CHAT_ROOT", root.display());
-    let text = Session::connect(root)?.with_context(no_server)?.exchange(&command)?;
+    let no_server = || {
+        format!(
+            "no server is running on {}; start it, or set CHAT_ROOT",
+            root.display()
+        )
+    };
+    let text = Session::connect(root)?
+        .with_context(no_server)?
+        .exchange(&command)?;
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
@@ -83,7 +95,9 @@ pub struct Hold(Session);
 
 /// Has the running server, if there is one, checkpoint every write that it has answered.
 pub fn hold(root: &Path) -> anyhow::Result<Option<Hold>> {
-    let Some(mut session) = Session::connect(root)? else { return Ok(None) };
+    let Some(mut session) = Session::connect(root)? else {
+        return Ok(None);
+    };
     session.exchange(&Command::Hold)?;
     Ok(Some(Hold(session)))
 }
@@ -101,10 +115,17 @@ impl Session {
     fn connect(root: &Path) -> anyhow::Result<Option<Self>> {
         match at_socket(root, |path| UnixStream::connect(path)) {
             Ok(stream) => Ok(Some(Self(BufReader::new(stream)))),
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+                ) =>
+            {
                 Ok(None)
             }
-            Err(error) => Err(error).with_context(|| format!("cannot reach the server on {}", root.display())),
+            Err(error) => {
+                Err(error).with_context(|| format!("cannot reach the server on {}", root.display()))
+            }
         }
     }
 
@@ -112,7 +133,9 @@ impl Session {
     fn exchange(&mut self, command: &Command) -> anyhow::Result<String> {
         let stopped = "the server stopped before it answered";
         writeln!(self.0.get_mut(), "{}", serde_json::to_string(command)?).context(stopped)?;
-        self.0.get_ref().set_read_timeout(Some(Duration::from_secs(5)))?;
+        self.0
+            .get_ref()
+            .set_read_timeout(Some(Duration::from_secs(5)))?;
         let mut line = Vec::new();
         while let Err(error) = self.0.read_until(b'\n', &mut line) {
             match error.kind() {
@@ -120,6 +143,8 @@ impl Session {
                 _ => return Err(error).context(stopped),
             }
         }
-        serde_json::from_slice::<Verdict>(&line).context(stopped)?.map_err(|cause| anyhow!(cause))
+        serde_json::from_slice::<Verdict>(&line)
+            .context(stopped)?
+            .map_err(|cause| anyhow!(cause))
     }
 }

@@ -23,8 +23,14 @@ pub fn run(settings: &Settings, target: &Path) -> Result<()> {
     };
     let copy = destination::create(target, root)?;
     let fill = || -> Result<()> {
-        ["", "-wal", "-shm"].iter().try_for_each(|suffix| copy.remove(&format!("{CATALOG_FILE}{suffix}")))?;
-        if hold.is_some() { snapshot_catalog(&source, &copy) } else { copy_catalog_and_journals(&source, &copy) }?;
+        ["", "-wal", "-shm"]
+            .iter()
+            .try_for_each(|suffix| copy.remove(&format!("{CATALOG_FILE}{suffix}")))?;
+        if hold.is_some() {
+            snapshot_catalog(&source, &copy)
+        } else {
+            copy_catalog_and_journals(&source, &copy)
+        }?;
         copy_rings(&source, &copy)?;
         hold.map_or(Ok(()), admin::Hold::confirm)?;
         let _progress = Progress::start("syncing", None);
@@ -40,7 +46,11 @@ pub fn run(settings: &Settings, target: &Path) -> Result<()> {
         "the backup in {} is finished, but holds the damage named above; run `verify --repair` on the data",
         target.display()
     );
-    Ok(writeln!(stdout(), "backed up to {}: {survey}", target.display())?)
+    Ok(writeln!(
+        stdout(),
+        "backed up to {}: {survey}",
+        target.display()
+    )?)
 }
 
 /// The server has checkpointed every write that it answered before the hold, so no journal is needed.
@@ -50,14 +60,23 @@ fn snapshot_catalog(source: &DataDirectory, copy: &DataDirectory) -> Result<()> 
     copy.open(CATALOG_FILE, Mode::Write)?;
     let path = std::path::absolute(copy.root().join(CATALOG_FILE))?;
     let sql = "VACUUM INTO CAST(? AS TEXT)";
-    Catalog::open(source)?.connection().execute(sql, [path.as_os_str().as_encoded_bytes()])?;
-    Ok(Catalog::open(copy)?.connection().execute_batch("PRAGMA journal_mode = WAL")?)
+    Catalog::open(source)?
+        .connection()
+        .execute(sql, [path.as_os_str().as_encoded_bytes()])?;
+    Ok(Catalog::open(copy)?
+        .connection()
+        .execute_batch("PRAGMA journal_mode = WAL")?)
 }
 
 fn copy_catalog_and_journals(source: &DataDirectory, copy: &DataDirectory) -> Result<()> {
     let _progress = Progress::start("copying the catalog and the journals", None);
-    let journals = list_streams(source)?.into_values().flatten().map(|segment| segment.path());
-    let mut paths = [CATALOG_FILE.to_owned(), format!("{CATALOG_FILE}-wal")].into_iter().chain(journals);
+    let journals = list_streams(source)?
+        .into_values()
+        .flatten()
+        .map(|segment| segment.path());
+    let mut paths = [CATALOG_FILE.to_owned(), format!("{CATALOG_FILE}-wal")]
+        .into_iter()
+        .chain(journals);
     paths.try_for_each(|path| copy_file(source, copy, &path, u64::MAX))
 }
 
@@ -73,12 +92,21 @@ fn copy_rings(source: &DataDirectory, copy: &DataDirectory) -> Result<()> {
 }
 
 /// A file that is missing stays missing, for the check of the copy to judge.
-fn copy_file(source: &DataDirectory, copy: &DataDirectory, path: &str, bytes_max: u64) -> Result<()> {
+fn copy_file(
+    source: &DataDirectory,
+    copy: &DataDirectory,
+    path: &str,
+    bytes_max: u64,
+) -> Result<()> {
     let from = match File::open(source.root().join(path)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         from => from?,
     };
-    let mut to = File::options().write(true).create_new(true).mode(0o600).open(copy.root().join(path))?;
+    let mut to = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(copy.root().join(path))?;
     io::copy(&mut from.take(bytes_max), &mut to)?;
     Ok(())
 }

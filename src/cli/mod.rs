@@ -67,16 +67,26 @@ pub fn main() -> ExitCode {
             Ok(()) => return ExitCode::SUCCESS,
             Err(error) => (format!("{error:#}"), ExitCode::FAILURE),
         },
-        Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+        Err(error)
+            if !error.use_stderr()
+                || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
             error.exit()
         }
         Err(error) => {
             let text = error.to_string();
-            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let cause = text
+                .split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
             (format!("{cause}; see --help"), ExitCode::from(2))
         }
     };
-    eprintln!("technocore-chat: {}", cause.split_whitespace().collect::<Vec<_>>().join(" "));
+    eprintln!(
+        "technocore-chat: {}",
+        cause.split_whitespace().collect::<Vec<_>>().join(" ")
+    );
     code
 }
 
@@ -95,7 +105,10 @@ fn run(command: Option<Command>) -> anyhow::Result<()> {
 }
 
 fn check_config(settings: &Settings) -> anyhow::Result<()> {
-    settings.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    settings
+        .warnings
+        .iter()
+        .for_each(|warning| eprintln!("warning: {warning}"));
     for setting in &settings.described {
         let value = match (&setting.value, setting.visibility) {
             (Value::Null, _) => String::new(),
@@ -111,9 +124,19 @@ fn check_config(settings: &Settings) -> anyhow::Result<()> {
 
 fn health(mut address: SocketAddr, ready: bool) -> anyhow::Result<()> {
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
-    let url = format!("http://{address}/{}", if ready { "readyz" } else { "healthz" });
-    let agent = ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_secs(3))).build();
+    let url = format!(
+        "http://{address}/{}",
+        if ready { "readyz" } else { "healthz" }
+    );
+    let agent = ureq::Agent::config_builder()
+        .proxy(None)
+        .timeout_global(Some(Duration::from_secs(3)))
+        .build();
     agent.new_agent().get(&url).call().map(drop).context(url)
 }

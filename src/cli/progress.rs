@@ -28,10 +28,17 @@ impl Progress {
                     (done, None) => format!(": {done}"),
                 };
                 // The work matters more than whoever stopped watching it.
-                let _ = writeln!(std::io::stderr(), "{activity}{count} ({} s)", started.elapsed().as_secs());
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "{activity}{count} ({} s)",
+                    started.elapsed().as_secs()
+                );
             }
         });
-        Self { done, reporter: Some((stop, reporter)) }
+        Self {
+            done,
+            reporter: Some((stop, reporter)),
+        }
     }
 
     pub fn step(&self) {

@@ -16,7 +16,10 @@ impl StandIn {
             RoomNote::Topic => return None,
             RoomNote::Owner => ("lost", "the room now has an owner that no key matches"),
             RoomNote::Allow => ("none", "the room's owner must write the list again"),
-            RoomNote::Nonce => ("9999999999999999999", "the room's owner and allow-list can no longer be changed"),
+            RoomNote::Nonce => (
+                "9999999999999999999",
+                "the room's owner and allow-list can no longer be changed",
+            ),
         };
         Some(Self { value, effect })
     }

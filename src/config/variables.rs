@@ -51,7 +51,12 @@ pub(super) struct Variables {
 impl Variables {
     pub fn new(environment: impl IntoIterator<Item = (String, String)>) -> Self {
         let unread = environment.into_iter().collect();
-        Self { unread, visibility: Visibility::Public, described: Vec::new(), warnings: Vec::new() }
+        Self {
+            unread,
+            visibility: Visibility::Public,
+            described: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     /// An empty variable counts as unset, since that is what a deployment template leaves behind.
@@ -63,12 +68,24 @@ impl Variables {
     ) -> Result<Option<T>, SettingError> {
         match self.unread.remove(variable).as_deref().map(str::trim) {
             None | Some("") => Ok(None),
-            Some(text) => parse(text).map(Some).ok_or(SettingError { variable, expected }),
+            Some(text) => parse(text)
+                .map(Some)
+                .ok_or(SettingError { variable, expected }),
         }
     }
 
-    pub fn describe(&mut self, variable: &'static str, value: impl Into<Value>, description: &'static str) {
-        self.described.push(Setting { variable, value: value.into(), description, visibility: self.visibility });
+    pub fn describe(
+        &mut self,
+        variable: &'static str,
+        value: impl Into<Value>,
+        description: &'static str,
+    ) {
+        self.described.push(Setting {
+            variable,
+            value: value.into(),
+            description,
+            visibility: self.visibility,
+        });
     }
 
     pub fn integer(
@@ -79,9 +96,13 @@ impl Variables {
         description: &'static str,
     ) -> Result<u64, SettingError> {
         let given = self.parse(variable, "a whole number of at most 10^15", |text| {
-            text.parse::<i128>().ok().filter(|number| *number <= INTEGER_MAX)
+            text.parse::<i128>()
+                .ok()
+                .filter(|number| *number <= INTEGER_MAX)
         })?;
-        let value = given.map_or(default, |given| self.raise(variable, given, floor.into()) as u64);
+        let value = given.map_or(default, |given| {
+            self.raise(variable, given, floor.into()) as u64
+        });
         self.describe(variable, value, description);
         Ok(value)
     }
@@ -99,10 +120,12 @@ impl Variables {
         default: bool,
         description: &'static str,
     ) -> Result<bool, SettingError> {
-        let given = self.parse(variable, "0 or 1", |text| match text.to_ascii_lowercase().as_str() {
-            "1" | "true" | "yes" | "on" => Some(true),
-            "0" | "false" | "no" | "off" => Some(false),
-            _ => None,
+        let given = self.parse(variable, "0 or 1", |text| {
+            match text.to_ascii_lowercase().as_str() {
+                "1" | "true" | "yes" | "on" => Some(true),
+                "0" | "false" | "no" | "off" => Some(false),
+                _ => None,
+            }
         })?;
         let value = given.unwrap_or(default);
         self.describe(variable, value, description);
@@ -124,14 +147,17 @@ impl Variables {
 
     pub fn warn_of_unknown(&mut self) {
         let unknown = self.unread.keys().filter(|name| name.starts_with("CHAT_"));
-        self.warnings.extend(unknown.map(|name| format!("{name} is not a setting and is ignored")));
+        self.warnings
+            .extend(unknown.map(|name| format!("{name} is not a setting and is ignored")));
     }
 
     pub fn raise<T: PartialOrd + fmt::Display>(&mut self, variable: &str, value: T, floor: T) -> T {
         if value >= floor {
             return value;
         }
-        self.warnings.push(format!("{variable} is {value}, under its floor: using {floor}"));
+        self.warnings.push(format!(
+            "{variable} is {value}, under its floor: using {floor}"
+        ));
         floor
     }
 }

@@ -24,7 +24,9 @@ impl FromStr for BanTarget {
         };
         let normal = network.map(|network| network.trunc().to_string());
         let normal = normal.or_else(|| Did::parse(text).map(|did| did.to_string()));
-        normal.map(Self).ok_or("give an IP address, a CIDR range or a did:key")
+        normal
+            .map(Self)
+            .ok_or("give an IP address, a CIDR range or a did:key")
     }
 }
 
@@ -32,7 +34,10 @@ impl FromStr for BanTarget {
 fn unmapped(network: IpNet) -> IpNet {
     let address = Some(network.addr().to_canonical()).filter(IpAddr::is_ipv4);
     let length = network.prefix_len().checked_sub(96);
-    address.zip(length).and_then(|(address, length)| IpNet::new(address, length).ok()).unwrap_or(network)
+    address
+        .zip(length)
+        .and_then(|(address, length)| IpNet::new(address, length).ok())
+        .unwrap_or(network)
 }
 
 impl std::fmt::Display for BanTarget {
@@ -86,9 +91,14 @@ impl Bans {
     }
 
     pub fn cover(&self, address: IpAddr, did: Option<&Did>, now: Timestamp) -> bool {
-        let networks = self.prefix_lengths.iter().filter_map(|length| IpNet::new(address.to_canonical(), *length).ok());
+        let networks = self
+            .prefix_lengths
+            .iter()
+            .filter_map(|length| IpNet::new(address.to_canonical(), *length).ok());
         let by_address = networks.filter_map(|network| self.networks.get(&network.trunc()));
-        by_address.chain(did.and_then(|did| self.keys.get(did.as_str()))).any(|ban| ban.holds_at(now))
+        by_address
+            .chain(did.and_then(|did| self.keys.get(did.as_str())))
+            .any(|ban| ban.holds_at(now))
     }
 }
 
@@ -98,15 +108,32 @@ mod tests {
 
     #[test]
     fn a_mapped_range_is_its_ipv4_range() {
-        assert_eq!("::ffff:192.0.2.7/120".parse::<BanTarget>().unwrap().to_string(), "192.0.2.0/24");
+        assert_eq!(
+            "::ffff:192.0.2.7/120"
+                .parse::<BanTarget>()
+                .unwrap()
+                .to_string(),
+            "192.0.2.0/24"
+        );
     }
 
     #[test]
     fn a_ban_covers_its_network_until_it_ends() {
-        let ban = |target: &str, until| Ban { target: target.parse().unwrap(), until };
-        let bans = Bans::new(&[ban("192.0.2.77/24", None), ban("2001:db8::1", Some(Timestamp(10)))]);
-        let covers = |address: &str, now| bans.cover(address.parse().unwrap(), None, Timestamp(now));
-        assert!(covers("192.0.2.1", 99) && covers("::ffff:192.0.2.1", 99) && covers("2001:db8::2", 9));
-        assert!(!covers("192.0.3.1", 0) && !covers("2001:db8:0:1::1", 0) && !covers("2001:db8::1", 10));
+        let ban = |target: &str, until| Ban {
+            target: target.parse().unwrap(),
+            until,
+        };
+        let bans = Bans::new(&[
+            ban("192.0.2.77/24", None),
+            ban("2001:db8::1", Some(Timestamp(10))),
+        ]);
+        let covers =
+            |address: &str, now| bans.cover(address.parse().unwrap(), None, Timestamp(now));
+        assert!(
+            covers("192.0.2.1", 99) && covers("::ffff:192.0.2.1", 99) && covers("2001:db8::2", 9)
+        );
+        assert!(
+            !covers("192.0.3.1", 0) && !covers("2001:db8:0:1::1", 0) && !covers("2001:db8::1", 10)
+        );
     }
 }

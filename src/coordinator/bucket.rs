@@ -11,7 +11,10 @@ pub struct Rate {
 
 impl Rate {
     pub fn new(tokens: u64, period: Duration) -> Self {
-        Self { tokens, interval_nanos: (period.as_nanos() as u64 / tokens).max(1) }
+        Self {
+            tokens,
+            interval_nanos: (period.as_nanos() as u64 / tokens).max(1),
+        }
     }
 
     /// Derived from the rounded interval, so that a full bucket holds exactly `tokens`.
@@ -68,8 +71,16 @@ mod tests {
     #[test]
     fn it_starts_full_and_refills_continuously() {
         let (bucket, rate, at) = (Bucket::default(), Rate::new(4, MINUTE), Duration::from_secs);
-        assert_eq!([0; 4].map(|_| bucket.spend(rate, at(100))), [Ok(3), Ok(2), Ok(1), Ok(0)]);
-        assert_eq!(bucket.spend(rate, at(105)).map_err(|wait| wait.as_secs_f64().ceil()), Err(10.0));
+        assert_eq!(
+            [0; 4].map(|_| bucket.spend(rate, at(100))),
+            [Ok(3), Ok(2), Ok(1), Ok(0)]
+        );
+        assert_eq!(
+            bucket
+                .spend(rate, at(105))
+                .map_err(|wait| wait.as_secs_f64().ceil()),
+            Err(10.0)
+        );
         assert_eq!(bucket.spend(rate, at(115)), Ok(0));
         assert!(!bucket.is_full(at(174)) && bucket.is_full(at(175)));
         assert_eq!(bucket.spend(rate, at(9999)), Ok(3));
@@ -78,7 +89,10 @@ mod tests {
     #[test]
     fn a_billion_tokens_are_exact() {
         for tokens in [7, 999_999_937, 1_000_000_000] {
-            assert_eq!(Bucket::default().spend(Rate::new(tokens, MINUTE), MINUTE), Ok(tokens - 1));
+            assert_eq!(
+                Bucket::default().spend(Rate::new(tokens, MINUTE), MINUTE),
+                Ok(tokens - 1)
+            );
         }
     }
 
@@ -86,6 +100,9 @@ mod tests {
     fn a_clock_read_earlier_on_another_core_costs_no_token() {
         let (bucket, rate) = (Bucket::default(), Rate::new(2, MINUTE));
         assert_eq!(bucket.spend(rate, MINUTE), Ok(1));
-        assert_eq!(bucket.spend(rate, MINUTE - Duration::from_micros(50)), Ok(0));
+        assert_eq!(
+            bucket.spend(rate, MINUTE - Duration::from_micros(50)),
+            Ok(0)
+        );
     }
 }

@@ -28,12 +28,20 @@ impl Budget {
     }
 
     pub fn lease_reply(&self, bytes: usize) -> Result<Lease, Refusal> {
-        if bytes <= SMALL_REPLY_BYTES_MAX { Ok(Lease::default()) } else { self.lease(bytes) }
+        if bytes <= SMALL_REPLY_BYTES_MAX {
+            Ok(Lease::default())
+        } else {
+            self.lease(bytes)
+        }
     }
 
     /// To be taken before the write is stored.
     pub fn lease_write_reply(&self, bytes: usize) -> Result<Lease, Refusal> {
-        if bytes <= SMALL_REPLY_BYTES_MAX { Ok(Lease::default()) } else { self.take(bytes, BUFFER_BUDGET_BYTES) }
+        if bytes <= SMALL_REPLY_BYTES_MAX {
+            Ok(Lease::default())
+        } else {
+            self.take(bytes, BUFFER_BUDGET_BYTES)
+        }
     }
 
     /// For a reply that must be sent whatever the budget says, because a 503 would deny a stored write.
@@ -50,8 +58,12 @@ impl Budget {
     }
 
     fn take(&self, bytes: usize, limit: usize) -> Result<Lease, Refusal> {
-        let taken = self.0.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|sum| *sum <= limit));
-        taken.map(|_| Lease(Some((self.clone(), bytes)))).map_err(|_| Refusal::busy())
+        let taken = self.0.fetch_update(Relaxed, Relaxed, |used| {
+            Some(used + bytes).filter(|sum| *sum <= limit)
+        });
+        taken
+            .map(|_| Lease(Some((self.clone(), bytes))))
+            .map_err(|_| Refusal::busy())
     }
 }
 

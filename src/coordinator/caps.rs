@@ -13,12 +13,19 @@ pub struct Quota {
 
 impl Quota {
     pub fn new(max: u64) -> Self {
-        Self { used: 0.into(), max }
+        Self {
+            used: 0.into(),
+            max,
+        }
     }
 
     /// All of `count`, or none.
     pub fn reserve(&self, count: u64) -> bool {
-        self.used.fetch_update(Relaxed, Relaxed, |used| Some(used + count).filter(|sum| *sum <= self.max)).is_ok()
+        self.used
+            .fetch_update(Relaxed, Relaxed, |used| {
+                Some(used + count).filter(|sum| *sum <= self.max)
+            })
+            .is_ok()
     }
 
     /// For what exists already, which a lowered cap does not evict.
@@ -72,7 +79,9 @@ impl Caps {
     }
 
     fn note_quotas(&self, kind: Option<RoomNote>) -> impl Iterator<Item = &Quota> {
-        kind.map(|kind| self.room_notes(kind)).into_iter().chain([&self.notes])
+        kind.map(|kind| self.room_notes(kind))
+            .into_iter()
+            .chain([&self.notes])
     }
 
     pub fn room_notes(&self, kind: RoomNote) -> &Quota {

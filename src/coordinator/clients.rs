@@ -80,7 +80,15 @@ impl Drop for WaiterSlot<'_> {
 impl Client {
     pub fn new(waiters_max: u64) -> Self {
         let (reads, writes, rooms, recent_requests, seen_at_nanos, forgotten) = Default::default();
-        Self { reads, writes, rooms, waiters: Quota::new(waiters_max), recent_requests, seen_at_nanos, forgotten }
+        Self {
+            reads,
+            writes,
+            rooms,
+            waiters: Quota::new(waiters_max),
+            recent_requests,
+            seen_at_nanos,
+            forgotten,
+        }
     }
 
     pub fn record_request(&self, now: Duration) {
@@ -106,7 +114,10 @@ impl Client {
 
     /// Whether forgetting it would change nothing.
     fn is_like_new(&self, now: Duration) -> bool {
-        self.waiters.used() == 0 && [&self.reads, &self.writes, &self.rooms].iter().all(|bucket| bucket.is_full(now))
+        self.waiters.used() == 0
+            && [&self.reads, &self.writes, &self.rooms]
+                .iter()
+                .all(|bucket| bucket.is_full(now))
     }
 }
 
@@ -118,7 +129,11 @@ pub struct ClientTable {
 
 impl ClientTable {
     pub fn new(clients_max: usize, waiters_max: u64) -> Self {
-        Self { clients: AHashMap::new(), clients_max, waiters_max }
+        Self {
+            clients: AHashMap::new(),
+            clients_max,
+            waiters_max,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -130,7 +145,10 @@ impl ClientTable {
         if self.clients.len() >= self.clients_max && !self.clients.contains_key(&id) {
             self.make_room(now);
         }
-        let client = self.clients.entry(id).or_insert_with(|| Arc::new(Client::new(self.waiters_max)));
+        let client = self
+            .clients
+            .entry(id)
+            .or_insert_with(|| Arc::new(Client::new(self.waiters_max)));
         client.seen_at_nanos.store(now.as_nanos() as u64, Relaxed);
         client.clone()
     }
@@ -138,17 +156,25 @@ impl ClientTable {
     /// Called once a minute. Forgets the clients that have gone quiet and have full buckets.
     pub fn age(&mut self, now: Duration) {
         for client in self.clients.values() {
-            client.recent_requests.fetch_sub(client.recent_requests.load(Relaxed).div_ceil(2), Relaxed);
+            client
+                .recent_requests
+                .fetch_sub(client.recent_requests.load(Relaxed).div_ceil(2), Relaxed);
         }
         let quiet_since = now.saturating_sub(Duration::from_secs(60)).as_nanos() as u64;
-        self.forget(|client| client.is_like_new(now) && client.seen_at_nanos.load(Relaxed) < quiet_since);
+        self.forget(|client| {
+            client.is_like_new(now) && client.seen_at_nanos.load(Relaxed) < quiet_since
+        });
         self.clients.shrink_to_fit();
     }
 
     /// The busiest first, each with its recent requests and held polls.
     pub fn busiest(&self, count: usize) -> Vec<(ClientId, u64, u64)> {
         let row = |(id, client): (&ClientId, &Arc<Client>)| {
-            (*id, client.recent_requests.load(Relaxed), client.waiters.used())
+            (
+                *id,
+                client.recent_requests.load(Relaxed),
+                client.waiters.used(),
+            )
         };
         let mut rows: Vec<_> = self.clients.iter().map(row).collect();
         rows.sort_unstable_by_key(|(_, requests, _)| std::cmp::Reverse(*requests));
@@ -158,15 +184,22 @@ impl ClientTable {
 
     /// Forgets an eighth of the table at once, which keeps an admission cheap on average.
     fn make_room(&mut self, now: Duration) {
-        let rank =
-            |client: &Client| (!client.is_like_new(now), client.waiters.used() > 0, client.seen_at_nanos.load(Relaxed));
+        let rank = |client: &Client| {
+            (
+                !client.is_like_new(now),
+                client.waiters.used() > 0,
+                client.seen_at_nanos.load(Relaxed),
+            )
+        };
         let mut ranks: Vec<_> = self.clients.values().map(|client| rank(client)).collect();
         let last_to_go = *ranks.select_nth_unstable(self.clients_max / 8).1;
         self.forget(|client| rank(client) <= last_to_go);
     }
 
     fn forget(&mut self, goes: impl Fn(&Client) -> bool) {
-        self.clients.extract_if(|_, client| goes(client)).for_each(|(_, client)| client.forgotten.store(true, Relaxed));
+        self.clients
+            .extract_if(|_, client| goes(client))
+            .for_each(|(_, client)| client.forgotten.store(true, Relaxed));
     }
 }
 
@@ -187,8 +220,11 @@ mod tests {
 
     #[test]
     fn full_buckets_are_forgotten_first_and_then_the_least_recently_seen() {
-        let (mut table, rate, at) =
-            (ClientTable::new(3, 1), Rate::new(1, Duration::from_secs(60)), Duration::from_secs);
+        let (mut table, rate, at) = (
+            ClientTable::new(3, 1),
+            Rate::new(1, Duration::from_secs(60)),
+            Duration::from_secs,
+        );
         let clients: Vec<_> = (1..=5)
             .map(|n| {
                 let client = table.admit(id(&format!("192.0.2.{n}")), at(n));
@@ -198,7 +234,10 @@ mod tests {
                 client
             })
             .collect();
-        assert_eq!(clients.iter().map(|c| c.is_forgotten()).collect::<Vec<_>>(), [true, false, true, false, false]);
+        assert_eq!(
+            clients.iter().map(|c| c.is_forgotten()).collect::<Vec<_>>(),
+            [true, false, true, false, false]
+        );
         assert_eq!(table.size(), 3);
     }
 }

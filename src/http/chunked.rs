@@ -37,18 +37,31 @@ impl Decoder {
                 let data;
                 (data, rest) = rest.split_at(missing.min(rest.len()));
                 self.body.extend_from_slice(data);
-                self.expecting =
-                    if data.len() == missing { Expecting::DataEnd } else { Expecting::Data(missing - data.len()) };
+                self.expecting = if data.len() == missing {
+                    Expecting::DataEnd
+                } else {
+                    Expecting::Data(missing - data.len())
+                };
                 continue;
             }
-            let Some(end) = memchr::memchr(b'\n', &rest[..rest.len().min(CHUNK_LINE_BYTES_MAX)]) else {
+            let Some(end) = memchr::memchr(b'\n', &rest[..rest.len().min(CHUNK_LINE_BYTES_MAX)])
+            else {
                 if rest.len() >= CHUNK_LINE_BYTES_MAX {
                     return Err(malformed());
                 }
                 break;
             };
-            let is_clean = |line: &&[u8]| !line.iter().any(|byte| byte.is_ascii_control() && *byte != b'\t');
-            self.read_line(rest[..end].strip_suffix(b"\r").filter(is_clean).ok_or_else(malformed)?)?;
+            let is_clean = |line: &&[u8]| {
+                !line
+                    .iter()
+                    .any(|byte| byte.is_ascii_control() && *byte != b'\t')
+            };
+            self.read_line(
+                rest[..end]
+                    .strip_suffix(b"\r")
+                    .filter(is_clean)
+                    .ok_or_else(malformed)?,
+            )?;
             rest = &rest[end + 1..];
         }
         Ok(input.len() - rest.len())
@@ -58,7 +71,9 @@ impl Decoder {
         self.expecting = match (self.expecting, line) {
             (Expecting::Size, _) => match chunk_size(line).ok_or_else(malformed)? {
                 0 => Expecting::Trailer,
-                size if size > BODY_BYTES_MAX - self.body.len() => return Err(Refusal::body_too_large()),
+                size if size > BODY_BYTES_MAX - self.body.len() => {
+                    return Err(Refusal::body_too_large());
+                }
                 size => Expecting::Data(size),
             },
             (Expecting::DataEnd, []) => Expecting::Size,
@@ -77,12 +92,17 @@ impl Decoder {
 }
 
 fn is_field(line: &[u8]) -> bool {
-    memchr::memchr(b':', line).is_some_and(|colon| colon > 0 && line[..colon].iter().all(u8::is_ascii_graphic))
+    memchr::memchr(b':', line)
+        .is_some_and(|colon| colon > 0 && line[..colon].iter().all(u8::is_ascii_graphic))
 }
 
 /// Hex digits, then nothing or an extension.
 fn chunk_size(line: &[u8]) -> Option<usize> {
-    let (digits, rest) = line.split_at(line.iter().take_while(|byte| byte.is_ascii_hexdigit()).count());
+    let (digits, rest) = line.split_at(
+        line.iter()
+            .take_while(|byte| byte.is_ascii_hexdigit())
+            .count(),
+    );
     if digits.is_empty() || !(rest.is_empty() || rest.trim_ascii_start().starts_with(b";")) {
         return None;
     }

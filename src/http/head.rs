@@ -6,7 +6,12 @@ use super::Method;
 use crate::config::limits::{BODY_BYTES_MAX, HEADERS_MAX};
 use crate::protocol::Refusal;
 
-const PROXY_HEADERS: [&str; 4] = ["cf-connecting-ip", "x-forwarded-for", "x-real-ip", "true-client-ip"];
+const PROXY_HEADERS: [&str; 4] = [
+    "cf-connecting-ip",
+    "x-forwarded-for",
+    "x-real-ip",
+    "true-client-ip",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum BodyLength {
@@ -37,7 +42,9 @@ impl Head {
         let Ok(httparse::Status::Complete((_, headers))) =
             httparse::parse_headers(&buffer[header_lines.clone()], &mut slots)
         else {
-            return Err(Refusal::bad_request("a header is malformed; write each as `Name: value` on one line"));
+            return Err(Refusal::bad_request(
+                "a header is malformed; write each as `Name: value` on one line",
+            ));
         };
         let mut fields = Fields::default();
         for header in headers {
@@ -49,7 +56,11 @@ impl Head {
         }
         let (authority, target) = split_absolute_form(target);
         let position = |part: &[u8]| {
-            let start = if part.is_empty() { 0 } else { part.as_ptr().addr() - buffer.as_ptr().addr() };
+            let start = if part.is_empty() {
+                0
+            } else {
+                part.as_ptr().addr() - buffer.as_ptr().addr()
+            };
             start..start + part.len()
         };
         Ok(Self {
@@ -69,10 +80,18 @@ impl Head {
 
 /// Not left to httparse, which refuses a target that is not UTF-8.
 fn request_line(line: &[u8]) -> Result<(Method, &[u8], bool), Refusal> {
-    let malformed =
-        || Refusal::bad_request("start with `<method> <path> HTTP/1.1`; TLS and HTTP/2 are not spoken here");
-    let (first, last) = memchr::memchr(b' ', line).zip(memchr::memrchr(b' ', line)).ok_or_else(malformed)?;
-    let target = line.get(first + 1..last).filter(|target| !target.is_empty()).ok_or_else(malformed)?;
+    let malformed = || {
+        Refusal::bad_request(
+            "start with `<method> <path> HTTP/1.1`; TLS and HTTP/2 are not spoken here",
+        )
+    };
+    let (first, last) = memchr::memchr(b' ', line)
+        .zip(memchr::memrchr(b' ', line))
+        .ok_or_else(malformed)?;
+    let target = line
+        .get(first + 1..last)
+        .filter(|target| !target.is_empty())
+        .ok_or_else(malformed)?;
     let http_1_0 = match &line[last + 1..] {
         b"HTTP/1.1" => false,
         b"HTTP/1.0" => true,
@@ -86,8 +105,12 @@ fn request_line(line: &[u8]) -> Result<(Method, &[u8], bool), Refusal> {
         other if !other.is_empty() && other.iter().all(u8::is_ascii_graphic) => Method::Other,
         _ => return Err(malformed()),
     };
-    if target.iter().fold(false, |found, byte| found | (*byte <= b' ') | (*byte == 0x7f)) {
-        return Err(Refusal::bad_request("the URL holds a raw space or control character; write a space as %20"));
+    if target.iter().fold(false, |found, byte| {
+        found | (*byte <= b' ') | (*byte == 0x7f)
+    }) {
+        return Err(Refusal::bad_request(
+            "the URL holds a raw space or control character; write a space as %20",
+        ));
     }
     Ok((method, target, http_1_0))
 }
@@ -95,11 +118,15 @@ fn request_line(line: &[u8]) -> Result<(Method, &[u8], bool), Refusal> {
 /// RFC 9112 §3.2.2
 fn split_absolute_form(target: &[u8]) -> (Option<&[u8]>, &[u8]) {
     let after = |scheme: &[u8]| {
-        target.split_at_checked(scheme.len()).filter(|(start, _)| start.eq_ignore_ascii_case(scheme)).map(|(_, r)| r)
+        target
+            .split_at_checked(scheme.len())
+            .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
+            .map(|(_, r)| r)
     };
     match after(b"http://").or_else(|| after(b"https://")) {
         Some(rest) => {
-            let (authority, path) = rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
+            let (authority, path) =
+                rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
             (Some(authority), path)
         }
         None => (None, target),
@@ -128,13 +155,17 @@ impl<'a> Fields<'a> {
         } else if is("content-length") {
             // RFC 9112 §6.3 (5): a repeated length is valid only if every copy is the same.
             for item in items {
-                let length = digits(item).filter(|length| self.content_length.is_none_or(|first| first == *length));
+                let length = digits(item)
+                    .filter(|length| self.content_length.is_none_or(|first| first == *length));
                 self.content_length =
-                    Some(length.ok_or_else(|| Refusal::bad_request("send one Content-Length, in digits"))?);
+                    Some(length.ok_or_else(|| {
+                        Refusal::bad_request("send one Content-Length, in digits")
+                    })?);
             }
         } else if is("transfer-encoding") {
             for coding in items {
-                (self.codings, self.ends_chunked) = (self.codings + 1, coding.eq_ignore_ascii_case(b"chunked"));
+                (self.codings, self.ends_chunked) =
+                    (self.codings + 1, coding.eq_ignore_ascii_case(b"chunked"));
             }
         } else if is("connection") {
             for option in items {
@@ -154,10 +185,12 @@ impl<'a> Fields<'a> {
             (0, length) if length > BODY_BYTES_MAX as u64 => Err(Refusal::body_too_large()),
             (0, length) => Ok(BodyLength::Exactly(length as usize)),
             // RFC 9112 §6.1 and §6.3 (3): a proxy might have framed either of these differently.
-            _ if http_1_0 => Err(Refusal::bad_request("HTTP/1.0 has no Transfer-Encoding; send Content-Length")),
-            _ if self.content_length.is_some() => {
-                Err(Refusal::bad_request("send Content-Length or Transfer-Encoding, not both"))
-            }
+            _ if http_1_0 => Err(Refusal::bad_request(
+                "HTTP/1.0 has no Transfer-Encoding; send Content-Length",
+            )),
+            _ if self.content_length.is_some() => Err(Refusal::bad_request(
+                "send Content-Length or Transfer-Encoding, not both",
+            )),
             (1, _) if self.ends_chunked => Ok(BodyLength::Chunked),
             // RFC 9112 §6.1
             _ => Err(Refusal::unknown_coding()),
@@ -167,6 +200,10 @@ impl<'a> Fields<'a> {
 
 /// Saturates, so that an enormous length is too large and not malformed.
 fn digits(text: &[u8]) -> Option<u64> {
-    (!text.is_empty() && text.iter().all(u8::is_ascii_digit))
-        .then(|| text.iter().fold(0u64, |sum, digit| sum.saturating_mul(10).saturating_add(u64::from(digit - b'0'))))
+    (!text.is_empty() && text.iter().all(u8::is_ascii_digit)).then(|| {
+        text.iter().fold(0u64, |sum, digit| {
+            sum.saturating_mul(10)
+                .saturating_add(u64::from(digit - b'0'))
+        })
+    })
 }

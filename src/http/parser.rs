@@ -74,7 +74,12 @@ impl Parser {
             method: head.method,
             path: if path.is_empty() { b"/" } else { path },
             query,
-            body: self.chunks.as_ref().map_or(&buffer[head.header_lines.end..self.end()], |chunks| &chunks.body),
+            body: self
+                .chunks
+                .as_ref()
+                .map_or(&buffer[head.header_lines.end..self.end()], |chunks| {
+                    &chunks.body
+                }),
             http_1_0: head.http_1_0,
             keep_alive: head.keep_alive,
             proxied: head.proxied,
@@ -85,8 +90,13 @@ impl Parser {
 
     /// As much of a refused request as its reply depends on: whether it is a HEAD, and its whole header lines.
     pub fn fragment<'a>(&self, buffer: &'a [u8]) -> Request<'a> {
-        let is_head = buffer.get(self.start..).is_some_and(|request| request.trim_ascii_start().starts_with(b"HEAD "));
-        let header_lines = self.request_line.as_ref().and_then(|line| buffer.get(line.end + 2..self.line_start));
+        let is_head = buffer
+            .get(self.start..)
+            .is_some_and(|request| request.trim_ascii_start().starts_with(b"HEAD "));
+        let header_lines = self
+            .request_line
+            .as_ref()
+            .and_then(|line| buffer.get(line.end + 2..self.line_start));
         Request {
             method: if is_head { Method::Head } else { Method::Other },
             path: b"/",
@@ -117,17 +127,29 @@ impl Parser {
         if start >= buffer.len() - start {
             buffer.drain(..std::mem::take(&mut start));
         }
-        *self = Self { start, scanned: start, line_start: start, ..Self::default() };
+        *self = Self {
+            start,
+            scanned: start,
+            line_start: start,
+            ..Self::default()
+        };
     }
 
     /// Memory held outside the buffer.
     pub fn decoded_bytes(&self) -> usize {
-        self.chunks.as_ref().map_or(0, |chunks| chunks.body.capacity())
+        self.chunks
+            .as_ref()
+            .map_or(0, |chunks| chunks.body.capacity())
     }
 
     fn end(&self) -> usize {
         let head = self.head.as_ref().expect("a complete request");
-        head.header_lines.end + if let BodyLength::Exactly(length) = head.body { length } else { 0 }
+        head.header_lines.end
+            + if let BodyLength::Exactly(length) = head.body {
+                length
+            } else {
+                0
+            }
     }
 
     /// Returns the request line once the empty line has arrived, and leaves `scanned` just past that.
@@ -137,7 +159,9 @@ impl Parser {
             self.check_size(newline)?;
             // RFC 9112 §2.2 lets a recipient accept a bare LF; a proxy that did otherwise would see other headers.
             if !buffer[self.line_start..newline].ends_with(b"\r") {
-                return Err(Refusal::bad_request("end each line of the head with CRLF, not a bare LF"));
+                return Err(Refusal::bad_request(
+                    "end each line of the head with CRLF, not a bare LF",
+                ));
             }
             let line = self.line_start..newline - 1;
             (self.scanned, self.line_start) = (newline + 1, newline + 1);
@@ -146,7 +170,9 @@ impl Parser {
                 (None, true) => {}
                 (None, false) => self.request_line = Some(line),
                 (Some(request_line), true) => return Ok(Some(request_line.clone())),
-                (Some(_), false) if self.headers == HEADERS_MAX => return Err(Refusal::headers_too_large()),
+                (Some(_), false) if self.headers == HEADERS_MAX => {
+                    return Err(Refusal::headers_too_large());
+                }
                 (Some(_), false) => self.headers += 1,
             }
         }
@@ -157,8 +183,12 @@ impl Parser {
     /// `newline` is the earliest position at which the current line can end; the CR before it does not count.
     fn check_size(&self, newline: usize) -> Result<(), Refusal> {
         match &self.request_line {
-            None if newline - self.start > REQUEST_LINE_BYTES_MAX + 1 => Err(Refusal::uri_too_long()),
-            Some(line) if newline - (line.end + 2) > HEADER_BYTES_MAX + 1 => Err(Refusal::headers_too_large()),
+            None if newline - self.start > REQUEST_LINE_BYTES_MAX + 1 => {
+                Err(Refusal::uri_too_long())
+            }
+            Some(line) if newline - (line.end + 2) > HEADER_BYTES_MAX + 1 => {
+                Err(Refusal::headers_too_large())
+            }
             _ => Ok(()),
         }
     }

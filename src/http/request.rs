@@ -35,15 +35,29 @@ impl<'a> Request<'a> {
     /// A request that the server makes of itself on this one's behalf: to the same host, with no headers.
     pub fn derive(&self, method: Method, target: &'a [u8], body: &'a [u8]) -> Self {
         let (path, query) = split_target(target);
-        Self { method, path, query, body, header_lines: &[], ..*self }
+        Self {
+            method,
+            path,
+            query,
+            body,
+            header_lines: &[],
+            ..*self
+        }
     }
 
     /// The value of each line with this name, in order.
     pub fn headers(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.header_lines.split(|byte| *byte == b'\n').filter_map(move |line| {
-            let (found, value) = line.split_at_checked(name.len())?;
-            Some(value.strip_prefix(b":").filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))?.trim_ascii())
-        })
+        self.header_lines
+            .split(|byte| *byte == b'\n')
+            .filter_map(move |line| {
+                let (found, value) = line.split_at_checked(name.len())?;
+                Some(
+                    value
+                        .strip_prefix(b":")
+                        .filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))?
+                        .trim_ascii(),
+                )
+            })
     }
 
     /// The last line with this name, if it is text.
@@ -56,7 +70,9 @@ impl<'a> Request<'a> {
         if let Some(url) = &settings.public_url {
             return Some(url.into());
         }
-        let host = std::str::from_utf8(self.host).ok().filter(|host| is_plain_host(host))?;
+        let host = std::str::from_utf8(self.host)
+            .ok()
+            .filter(|host| is_plain_host(host))?;
         Some(format!("http://{host}").into())
     }
 }
@@ -69,12 +85,22 @@ pub(super) fn split_target(target: &[u8]) -> (&[u8], Query<'_>) {
 }
 
 fn is_plain_host(authority: &str) -> bool {
-    let is_port = |port: &str| port.bytes().all(|byte| byte.is_ascii_digit()) && port.parse::<u16>().is_ok();
-    let host = authority.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(authority, |(host, _)| host);
-    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+    let is_port =
+        |port: &str| port.bytes().all(|byte| byte.is_ascii_digit()) && port.parse::<u16>().is_ok();
+    let host = authority
+        .rsplit_once(':')
+        .filter(|(_, port)| is_port(port))
+        .map_or(authority, |(host, _)| host);
+    match host
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
         None => {
-            (1..=253).contains(&host.len()) && host.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b))
+            (1..=253).contains(&host.len())
+                && host
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b))
         }
     }
 }

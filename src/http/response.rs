@@ -101,10 +101,27 @@ impl Response {
     }
 
     pub fn write_head(&self, envelope: Envelope<'_>, out: &mut Vec<u8>) {
-        let mut push = |parts: &[&str]| parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
-        push(&["HTTP/1.1 ", itoa::Buffer::new().format(self.status), " ", reason(self.status)]);
-        push(&["\r\nDate: ", envelope.date, "\r\nContent-Type: ", self.content_type]);
-        push(&["\r\nX-Content-Type-Options: nosniff\r\n", &self.extra_headers]);
+        let mut push = |parts: &[&str]| {
+            parts
+                .iter()
+                .for_each(|part| out.extend_from_slice(part.as_bytes()))
+        };
+        push(&[
+            "HTTP/1.1 ",
+            itoa::Buffer::new().format(self.status),
+            " ",
+            reason(self.status),
+        ]);
+        push(&[
+            "\r\nDate: ",
+            envelope.date,
+            "\r\nContent-Type: ",
+            self.content_type,
+        ]);
+        push(&[
+            "\r\nX-Content-Type-Options: nosniff\r\n",
+            &self.extra_headers,
+        ]);
         if !self.indexable {
             push(&["X-Robots-Tag: noindex\r\n"]);
         }
@@ -114,14 +131,25 @@ impl Response {
             (true, false) => {}
         }
         if self.vary != Vary::default() {
-            let names = [(self.vary.accept, "Accept"), (self.vary.host, "Host"), (self.vary.origin, "Origin")];
-            let names: Vec<_> = names.into_iter().filter_map(|(varies, name)| varies.then_some(name)).collect();
+            let names = [
+                (self.vary.accept, "Accept"),
+                (self.vary.host, "Host"),
+                (self.vary.origin, "Origin"),
+            ];
+            let names: Vec<_> = names
+                .into_iter()
+                .filter_map(|(varies, name)| varies.then_some(name))
+                .collect();
             push(&["Vary: ", &names.join(", "), "\r\n"]);
         }
         match envelope.framing {
             // RFC 9110 §8.6
             _ if self.status == 204 => {}
-            Framing::Length(length) => push(&["Content-Length: ", itoa::Buffer::new().format(length), "\r\n"]),
+            Framing::Length(length) => push(&[
+                "Content-Length: ",
+                itoa::Buffer::new().format(length),
+                "\r\n",
+            ]),
             Framing::Chunked => push(&["Transfer-Encoding: chunked\r\n"]),
             Framing::UntilClose => {}
         }
@@ -145,7 +173,11 @@ impl Response {
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Self {
         let (status, retry_after) = (refusal.kind().status(), refusal.retry_after_seconds());
-        let response = Self { status, closes: refusal.kind() == Kind::Busy, ..Self::text(refusal.into_body()) };
+        let response = Self {
+            status,
+            closes: refusal.kind() == Kind::Busy,
+            ..Self::text(refusal.into_body())
+        };
         match retry_after {
             Some(seconds) => response.with_header("Retry-After", seconds),
             None => response,
@@ -161,7 +193,9 @@ pub fn write_chunk(data: &[u8], out: &mut Vec<u8>) {
 }
 
 pub fn http_date(time: Timestamp) -> String {
-    DateTimePrinter::new().timestamp_to_rfc9110_string(&time.to_jiff()).unwrap_or_default()
+    DateTimePrinter::new()
+        .timestamp_to_rfc9110_string(&time.to_jiff())
+        .unwrap_or_default()
 }
 
 fn reason(status: u16) -> &'static str {

@@ -12,7 +12,10 @@ fn decode_query(encoded: &[u8]) -> Cow<'_, str> {
     if !encoded.contains(&b'+') {
         return decode_path(encoded);
     }
-    let spaced: Vec<u8> = encoded.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
+    let spaced: Vec<u8> = encoded
+        .iter()
+        .map(|byte| if *byte == b'+' { b' ' } else { *byte })
+        .collect();
     decode_path(&spaced).into_owned().into()
 }
 
@@ -26,9 +29,15 @@ impl<'a> Query<'a> {
 
     /// Decoded names and values, in order. A name without `=` has an empty value.
     pub fn pairs(self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
-        self.0.split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| {
-            let mut halves = pair.splitn(2, |byte| *byte == b'=');
-            (decode_query(halves.next().unwrap_or_default()), decode_query(halves.next().unwrap_or_default()))
-        })
+        self.0
+            .split(|byte| *byte == b'&')
+            .filter(|pair| !pair.is_empty())
+            .map(|pair| {
+                let mut halves = pair.splitn(2, |byte| *byte == b'=');
+                (
+                    decode_query(halves.next().unwrap_or_default()),
+                    decode_query(halves.next().unwrap_or_default()),
+                )
+            })
     }
 }

@@ -36,7 +36,13 @@ impl Line {
     fn finish(record: &Record<'_>, at: Timestamp, json: &mut Vec<u8>) -> Self {
         let json_bytes = json.len();
         record.write_text(json);
-        Self { seq: record.seq, at, author: AUTHOR_HASHER.hash_one(&record.from), json_bytes, forms: json[..].into() }
+        Self {
+            seq: record.seq,
+            at,
+            author: AUTHOR_HASHER.hash_one(&record.from),
+            json_bytes,
+            forms: json[..].into(),
+        }
     }
 
     /// With no newline.

@@ -38,7 +38,11 @@ impl Name {
         if text.is_empty() || text.len() > NAME_BYTES_MAX || matches!(text[0], b'_' | b'-') {
             return None;
         }
-        let mut name = Self { bytes: [0; NAME_BYTES_MAX], len: text.len() as u8, classes: classes_of(text) };
+        let mut name = Self {
+            bytes: [0; NAME_BYTES_MAX],
+            len: text.len() as u8,
+            classes: classes_of(text),
+        };
         let mut at = 0;
         while at < text.len() {
             if !matches!(text[at], b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-') {
@@ -66,7 +70,12 @@ impl Name {
 
     pub fn classes(&self) -> Classes {
         let has = |class: u8| self.classes & class != 0;
-        Classes { unlisted: has(UNLISTED), mailbox: has(MAILBOX), ownable: has(OWNABLE), ephemeral: has(EPHEMERAL) }
+        Classes {
+            unlisted: has(UNLISTED),
+            mailbox: has(MAILBOX),
+            ownable: has(OWNABLE),
+            ephemeral: has(EPHEMERAL),
+        }
     }
 
     pub fn is_listed(&self) -> bool {
@@ -132,7 +141,9 @@ pub struct Classes {
     pub ephemeral: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct NoteId {
     pub ns: Name,
     pub key: Name,
@@ -141,7 +152,11 @@ pub struct NoteId {
 impl NoteId {
     /// The name whose owning core holds this note: its room if it describes one, else its namespace.
     pub fn home(&self) -> &Name {
-        if RoomNote::of(&self.ns).is_some() { &self.key } else { &self.ns }
+        if RoomNote::of(&self.ns).is_some() {
+            &self.key
+        } else {
+            &self.ns
+        }
     }
 }
 
@@ -171,7 +186,9 @@ impl RoomNote {
     ];
 
     pub fn of(ns: &Name) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.namespace().as_bytes() == ns.as_bytes())
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.namespace().as_bytes() == ns.as_bytes())
     }
 
     pub fn is_ownership(ns: &Name) -> bool {
@@ -183,7 +200,10 @@ impl RoomNote {
     }
 
     pub fn id(self, room: Name) -> NoteId {
-        NoteId { ns: *self.namespace(), key: room }
+        NoteId {
+            ns: *self.namespace(),
+            key: room,
+        }
     }
 }
 
@@ -214,8 +234,17 @@ mod tests {
             ("m-x", ""),
         ] {
             let c = Name::constant(name).classes();
-            let marks = [(c.unlisted, 'p'), (c.mailbox, 'm'), (c.ownable, 'd'), (c.ephemeral, 'e')];
-            let found: String = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
+            let marks = [
+                (c.unlisted, 'p'),
+                (c.mailbox, 'm'),
+                (c.ownable, 'd'),
+                (c.ephemeral, 'e'),
+            ];
+            let found: String = marks
+                .iter()
+                .filter(|mark| mark.0)
+                .map(|mark| mark.1)
+                .collect();
             assert_eq!(found, expected, "{name}");
         }
     }

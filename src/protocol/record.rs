@@ -77,7 +77,13 @@ impl<'a> Record<'a> {
     }
 
     pub fn redact(self) -> Self {
-        Self { text: REDACTED_TEXT.into(), sig: None, nonce_str: None, redacted: true, ..self }
+        Self {
+            text: REDACTED_TEXT.into(),
+            sig: None,
+            nonce_str: None,
+            redacted: true,
+            ..self
+        }
     }
 
     /// Appends the compact JSON object, with no newline.
@@ -93,7 +99,9 @@ impl<'a> Record<'a> {
             Some((first, last)) => [first, "…", last],
             None => ["~", &self.from, ""],
         };
-        for part in ["] ", &self.ts, " <", author[0], author[1], author[2], "> ", &self.text, "\n"] {
+        for part in [
+            "] ", &self.ts, " <", author[0], author[1], author[2], "> ", &self.text, "\n",
+        ] {
             out.extend_from_slice(part.as_bytes());
         }
     }
@@ -111,19 +119,28 @@ mod tests {
         let (mut json, mut text) = (Vec::new(), Vec::new());
         record.write_json(&mut json);
         record.write_text(&mut text);
-        (String::from_utf8(json).unwrap(), String::from_utf8(text).unwrap())
+        (
+            String::from_utf8(json).unwrap(),
+            String::from_utf8(text).unwrap(),
+        )
     }
 
     #[test]
     fn a_line_is_written_as_it_was_read() {
         for (json, text) in [
-            (r#"{"seq":1,"ts":"T","from":"alice","text":"a \"b\" \\ 한"}"#, "[1] T <~alice> a \"b\" \\ 한\n"),
+            (
+                r#"{"seq":1,"ts":"T","from":"alice","text":"a \"b\" \\ 한"}"#,
+                "[1] T <~alice> a \"b\" \\ 한\n",
+            ),
             (
                 r#"{"seq":2,"ts":"T","from":"did:key:z6Mkxx2doK","text":"hi","nonce":7,"sig":"S","nonce_str":"007"}"#,
                 "[2] T <z6Mk…2doK> hi\n",
             ),
         ] {
-            assert_eq!(both_forms(&Record::parse(json.as_bytes()).unwrap()), (json.to_owned(), text.to_owned()));
+            assert_eq!(
+                both_forms(&Record::parse(json.as_bytes()).unwrap()),
+                (json.to_owned(), text.to_owned())
+            );
         }
     }
 
@@ -131,6 +148,9 @@ mod tests {
     fn redaction_keeps_who_and_when() {
         let line = br#"{"seq":2,"ts":"T","from":"k","text":"secret","nonce":7,"sig":"S","nonce_str":"007"}"#;
         let expected = r#"{"seq":2,"ts":"T","from":"k","text":"[removed by the operator]","nonce":7,"redacted":true}"#;
-        assert_eq!(both_forms(&Record::parse(line).unwrap().redact()).0, expected);
+        assert_eq!(
+            both_forms(&Record::parse(line).unwrap().redact()).0,
+            expected
+        );
     }
 }

@@ -27,16 +27,28 @@ pub struct Did {
 
 impl Did {
     pub fn parse(text: &str) -> Option<Self> {
-        let digits = text.strip_prefix(DID_METHOD)?.strip_prefix('z').filter(|_| text.len() == DID_BYTES)?;
+        let digits = text
+            .strip_prefix(DID_METHOD)?
+            .strip_prefix('z')
+            .filter(|_| text.len() == DID_BYTES)?;
         let mut decoded = [0; 34];
         let length = bs58::decode(digits).onto(&mut decoded).ok()?;
-        let key = decoded[..length].strip_prefix(&ED25519_MULTICODEC)?.try_into().ok()?;
-        Some(Self { text: text.to_owned(), key })
+        let key = decoded[..length]
+            .strip_prefix(&ED25519_MULTICODEC)?
+            .try_into()
+            .ok()?;
+        Some(Self {
+            text: text.to_owned(),
+            key,
+        })
     }
 
     pub fn of(key: PublicKey) -> Self {
         let digits = bs58::encode([&ED25519_MULTICODEC[..], &key].concat()).into_string();
-        Self { text: format!("{DID_METHOD}z{digits}"), key }
+        Self {
+            text: format!("{DID_METHOD}z{digits}"),
+            key,
+        }
     }
 
     pub fn as_str(&self) -> &str {
@@ -69,8 +81,12 @@ pub struct Nonce {
 
 impl Nonce {
     pub fn parse(text: &str) -> Option<Self> {
-        let well_formed = text.len() <= NONCE_DIGITS_MAX && text.bytes().all(|byte| byte.is_ascii_digit());
-        Some(Self { value: text.parse().ok().filter(|_| well_formed)?, digits: text.len() })
+        let well_formed =
+            text.len() <= NONCE_DIGITS_MAX && text.bytes().all(|byte| byte.is_ascii_digit());
+        Some(Self {
+            value: text.parse().ok().filter(|_| well_formed)?,
+            digits: text.len(),
+        })
     }
 
     /// The digits as signed, when a JSON number would not give them back to every client.
@@ -111,7 +127,13 @@ impl Credentials {
     }
 
     pub fn verify_note(&self, id: &NoteId, value: &SweptText) -> Result<(), Refusal> {
-        self.verify(&format!("{}|{}|{}|{}", id.ns, id.key, self.nonce, value.as_str()))
+        self.verify(&format!(
+            "{}|{}|{}|{}",
+            id.ns,
+            id.key,
+            self.nonce,
+            value.as_str()
+        ))
     }
 
     fn verify(&self, signed: &str) -> Result<(), Refusal> {
@@ -123,7 +145,9 @@ impl Credentials {
 
 /// The engine refuses padding and stray trailing bits, which leaves one spelling.
 fn decode_signature(text: &str) -> Option<Signature> {
-    let bytes = (text.len() == SIGNATURE_CHARS).then(|| URL_SAFE_NO_PAD.decode(text))?.ok()?;
+    let bytes = (text.len() == SIGNATURE_CHARS)
+        .then(|| URL_SAFE_NO_PAD.decode(text))?
+        .ok()?;
     Signature::from_slice(&bytes).ok()
 }
 
@@ -132,11 +156,15 @@ mod tests {
     use super::*;
 
     const DID: &str = "did:key:z6Mkon3Necd6NkkyfoGoHxid2znGc59LU3K7mubaRcFbLfLX";
-    const SIG: &str = "yaj5d9zmPbK3lYHMHVbcn0kSJTr5cMOlW7ZxEntH4HbdzknoUiVEuxsv9QWcxsddTmAUwmgeA9JpAgZFXF6rDA";
+    const SIG: &str =
+        "yaj5d9zmPbK3lYHMHVbcn0kSJTr5cMOlW7ZxEntH4HbdzknoUiVEuxsv9QWcxsddTmAUwmgeA9JpAgZFXF6rDA";
 
     fn verifies(nonce: &str, text: &str) -> bool {
         let text = SweptText::message(text.into()).unwrap();
-        Credentials::parse(DID, SIG, nonce).unwrap().verify_message(&Name::constant("lobby"), &text).is_ok()
+        Credentials::parse(DID, SIG, nonce)
+            .unwrap()
+            .verify_message(&Name::constant("lobby"), &text)
+            .is_ok()
     }
 
     #[test]
@@ -160,14 +188,28 @@ mod tests {
             (DID, SIG, "", "400 bad nonce"),
             (DID, SIG, "00000000000000000001", "400 bad nonce"),
         ] {
-            assert!(Credentials::parse(did, sig, nonce).unwrap_err().body().starts_with(start), "{start}");
+            assert!(
+                Credentials::parse(did, sig, nonce)
+                    .unwrap_err()
+                    .body()
+                    .starts_with(start),
+                "{start}"
+            );
         }
     }
 
     #[test]
     fn only_a_nonce_that_a_number_would_lose_keeps_its_text() {
-        for (typed, kept) in [("0", false), ("00", true), ("9007199254740991", false), ("9007199254740992", true)] {
-            assert_eq!(Nonce::parse(typed).unwrap().as_lossless_text(), kept.then(|| typed.to_owned()));
+        for (typed, kept) in [
+            ("0", false),
+            ("00", true),
+            ("9007199254740991", false),
+            ("9007199254740992", true),
+        ] {
+            assert_eq!(
+                Nonce::parse(typed).unwrap().as_lossless_text(),
+                kept.then(|| typed.to_owned())
+            );
         }
     }
 }

@@ -23,9 +23,17 @@ impl SweptText {
 
     /// The sweep alone, with no limit applied: what a client must sign.
     pub fn sweep(raw: Cow<'_, str>) -> String {
-        let spaced = if is_printable_ascii(&raw) { raw } else { raw.replace(is_swept, " ").into() };
+        let spaced = if is_printable_ascii(&raw) {
+            raw
+        } else {
+            raw.replace(is_swept, " ").into()
+        };
         let trimmed = spaced.trim();
-        if trimmed.len() == spaced.len() { spaced.into_owned() } else { trimmed.to_owned() }
+        if trimmed.len() == spaced.len() {
+            spaced.into_owned()
+        } else {
+            trimmed.to_owned()
+        }
     }
 
     fn within(raw: Cow<'_, str>, chars_max: usize) -> Result<Self, Refusal> {
@@ -46,7 +54,9 @@ impl SweptText {
 
 /// Folds instead of stopping at the first miss, which lets the compiler test many bytes at once.
 fn is_printable_ascii(text: &str) -> bool {
-    text.bytes().fold(true, |printable, byte| printable & matches!(byte, b' '..=b'~'))
+    text.bytes().fold(true, |printable, byte| {
+        printable & matches!(byte, b' '..=b'~')
+    })
 }
 
 /// Categories Cc, Cf, Co, Zl and Zp of Unicode 15.0 (a `char` is never Cs). Signatures cover swept text, so this
@@ -92,20 +102,38 @@ mod tests {
     #[test]
     fn the_table_has_unicode_15s_number_of_code_points() {
         let (cc, cf, co, zl_zp) = (65, 170, 137_468, 2);
-        assert_eq!((char::MIN..=char::MAX).filter(|c| is_swept(*c)).count(), cc + cf + co + zl_zp);
+        assert_eq!(
+            (char::MIN..=char::MAX).filter(|c| is_swept(*c)).count(),
+            cc + cf + co + zl_zp
+        );
     }
 
     #[test]
     fn length_is_counted_in_code_points_after_the_sweep() {
         assert!(SweptText::message(format!(" {}\n", "😀".repeat(4096)).into()).is_ok());
-        assert!(SweptText::message("x".repeat(4097).into()).unwrap_err().body().starts_with("400 text too long:"));
-        assert!(SweptText::note("\u{200b} ".into()).unwrap_err().body().starts_with("400 empty text:"));
+        assert!(
+            SweptText::message("x".repeat(4097).into())
+                .unwrap_err()
+                .body()
+                .starts_with("400 text too long:")
+        );
+        assert!(
+            SweptText::note("\u{200b} ".into())
+                .unwrap_err()
+                .body()
+                .starts_with("400 empty text:")
+        );
     }
 
     #[test]
     fn copies_fold_alike() {
         let fold = |text: &str| fold_for_comparison(&SweptText::message(text.into()).unwrap());
-        for copy in ["Strasse am see", "STRAßE  am see", "ｓtrasse\u{a0}am\u{3000} SEE", "strasse   am see"] {
+        for copy in [
+            "Strasse am see",
+            "STRAßE  am see",
+            "ｓtrasse\u{a0}am\u{3000} SEE",
+            "strasse   am see",
+        ] {
             assert_eq!(fold(copy), "strasse am see");
         }
     }

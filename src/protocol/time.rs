@@ -7,7 +7,19 @@ use jiff::fmt::temporal::DateTimePrinter;
 use rustix::time::{ClockId, clock_gettime};
 
 /// Microseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
@@ -19,11 +31,16 @@ impl Timestamp {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_microsecond()))
+        text.parse::<jiff::Timestamp>()
+            .ok()
+            .map(|time| Self(time.as_microsecond()))
     }
 
     pub fn minus_seconds(self, seconds: u64) -> Self {
-        Self(self.0.saturating_sub_unsigned(seconds.saturating_mul(1_000_000)))
+        Self(
+            self.0
+                .saturating_sub_unsigned(seconds.saturating_mul(1_000_000)),
+        )
     }
 
     /// Whole seconds from `earlier` to this time, or 0 if the clock has stepped back.
@@ -57,7 +74,10 @@ pub struct Now {
 
 impl Now {
     pub fn read() -> Self {
-        Self { wall: Timestamp::now(), steady: Self::steady() }
+        Self {
+            wall: Timestamp::now(),
+            steady: Self::steady(),
+        }
     }
 
     pub fn steady() -> Duration {
@@ -72,9 +92,18 @@ mod tests {
 
     #[test]
     fn text_always_has_six_decimals() {
-        assert_eq!(Timestamp(1_798_211_894_000_000).to_text(), "2026-12-25T15:18:14.000000Z");
-        assert_eq!(Timestamp::parse("2026-12-25T15:18:14.054511Z"), Some(Timestamp(1_798_211_894_054_511)));
-        assert_eq!(Timestamp::parse("2026-12-25T15:18:14Z"), Some(Timestamp(1_798_211_894_000_000)));
+        assert_eq!(
+            Timestamp(1_798_211_894_000_000).to_text(),
+            "2026-12-25T15:18:14.000000Z"
+        );
+        assert_eq!(
+            Timestamp::parse("2026-12-25T15:18:14.054511Z"),
+            Some(Timestamp(1_798_211_894_054_511))
+        );
+        assert_eq!(
+            Timestamp::parse("2026-12-25T15:18:14Z"),
+            Some(Timestamp(1_798_211_894_000_000))
+        );
         assert_eq!(Timestamp::parse("yesterday"), None);
     }
 }

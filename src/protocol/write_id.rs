@@ -13,7 +13,11 @@ impl WriteId {
     pub fn check(id: &str) -> Result<(), Refusal> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte);
         let well_formed = (1..=WRITE_ID_BYTES_MAX).contains(&id.len()) && id.bytes().all(allowed);
-        if well_formed { Ok(()) } else { Err(Refusal::bad_id()) }
+        if well_formed {
+            Ok(())
+        } else {
+            Err(Refusal::bad_id())
+        }
     }
 
     pub fn of(author: &Author, id: &str, text: &SweptText) -> Self {
@@ -21,6 +25,11 @@ impl WriteId {
         for part in [author.as_str(), "|", id, "|", text.as_str()] {
             hasher.update(part);
         }
-        Self(*hasher.finalize().first_chunk().expect("SHA-256 has 32 bytes"))
+        Self(
+            *hasher
+                .finalize()
+                .first_chunk()
+                .expect("SHA-256 has 32 bytes"),
+        )
     }
 }

@@ -37,16 +37,21 @@ pub struct Acceptor {
 }
 
 pub fn inherited_listener() -> anyhow::Result<Option<TcpListener>> {
-    listenfd::ListenFd::from_env().take_tcp_listener(0).context("the inherited socket (LISTEN_FDS) is no TCP listener")
+    listenfd::ListenFd::from_env()
+        .take_tcp_listener(0)
+        .context("the inherited socket (LISTEN_FDS) is no TCP listener")
 }
 
 impl Acceptor {
-    pub fn new(inherited: Option<TcpListener>, settings: &Settings, driver: &Driver) -> anyhow::Result<Self> {
+    pub fn new(
+        inherited: Option<TcpListener>,
+        settings: &Settings,
+        driver: &Driver,
+    ) -> anyhow::Result<Self> {
         let listener = match inherited {
             Some(listener) => listener,
-            None => {
-                bind(settings.listen).with_context(|| format!("cannot listen on {} (CHAT_LISTEN)", settings.listen))?
-            }
+            None => bind(settings.listen)
+                .with_context(|| format!("cannot listen on {} (CHAT_LISTEN)", settings.listen))?,
         };
         listener.set_nonblocking(true)?;
         // Accepted sockets inherit this.
@@ -57,7 +62,12 @@ impl Acceptor {
         }
         let mut flags = SocketFlags::CLOEXEC;
         flags.set(SocketFlags::NONBLOCK, driver.wants_nonblocking());
-        Ok(Self { listener, signals, flags, connections_max: fit_descriptor_limit(settings) })
+        Ok(Self {
+            listener,
+            signals,
+            flags,
+            connections_max: fit_descriptor_limit(settings),
+        })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -68,7 +78,10 @@ impl Acceptor {
     pub fn run(self, hub: &'static Hub) -> io::Result<()> {
         let mut cores = (0..hub.mailboxes.len()).cycle();
         loop {
-            let mut waiting = [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.listener, PollFlags::IN)];
+            let mut waiting = [
+                PollFd::new(&self.signals, PollFlags::IN),
+                PollFd::new(&self.listener, PollFlags::IN),
+            ];
             rustix::io::retry_on_intr(|| poll(&mut waiting, None))?;
             if !waiting[0].revents().is_empty() {
                 return Ok(());
@@ -82,17 +95,23 @@ impl Acceptor {
                         std::thread::sleep(Duration::from_millis(1));
                         continue;
                     }
-                    Err(error @ (Errno::BADF | Errno::INVAL | Errno::NOTSOCK)) => return Err(error.into()),
+                    Err(error @ (Errno::BADF | Errno::INVAL | Errno::NOTSOCK)) => {
+                        return Err(error.into());
+                    }
                     // accept(2) passes on the network errors of the connection that it was about to return.
                     Err(_) => continue,
                 };
-                let Some(peer) = peer.and_then(|peer| SocketAddr::try_from(peer).ok()) else { continue };
+                let Some(peer) = peer.and_then(|peer| SocketAddr::try_from(peer).ok()) else {
+                    continue;
+                };
                 // When every connection is in the middle of a request, none can go, and the newcomer does.
                 if hub.connections() >= self.connections_max && !close_longest_idle(hub) {
                     continue;
                 }
                 hub.connections.fetch_add(1, Relaxed);
-                hub.run_on(cores.next().unwrap_or(0), move |core| connection::start(core, socket.into(), peer.ip()));
+                hub.run_on(cores.next().unwrap_or(0), move |core| {
+                    connection::start(core, socket.into(), peer.ip())
+                });
             }
         }
     }
@@ -108,20 +127,38 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 /// Returns whether there was one to close.
 fn close_longest_idle(hub: &'static Hub) -> bool {
     let candidates = hub.ask_cores(|core| core.connections.longest_idle());
-    let longest = candidates.iter().enumerate().filter_map(|(core, idleness)| Some(((*idleness)?, core))).min();
-    longest.map(|(_, core)| hub.run_on(core, |core| core.connections.close_longest_idle())).is_some()
+    let longest = candidates
+        .iter()
+        .enumerate()
+        .filter_map(|(core, idleness)| Some(((*idleness)?, core)))
+        .min();
+    longest
+        .map(|(_, core)| hub.run_on(core, |core| core.connections.close_longest_idle()))
+        .is_some()
 }
 
 /// Raises the descriptor limit as far as it may go, and returns how many connections fit under it.
 fn fit_descriptor_limit(settings: &Settings) -> usize {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If this fails, the limit that is in force is still what counts.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let kept = DESCRIPTORS_KEPT + DESCRIPTORS_KEPT_A_CORE * settings.cores as u64;
-    let fitting = limit.saturating_sub(kept + DESCRIPTORS_KEPT_FOR_EXPORTS.min(limit / 8)).max(1);
+    let fitting = limit
+        .saturating_sub(kept + DESCRIPTORS_KEPT_FOR_EXPORTS.min(limit / 8))
+        .max(1);
     if fitting < settings.max_connections {
-        tracing::warn!(limit, connections = fitting, "CHAT_MAX_CONNECTIONS is lowered to fit the descriptor limit");
+        tracing::warn!(
+            limit,
+            connections = fitting,
+            "CHAT_MAX_CONNECTIONS is lowered to fit the descriptor limit"
+        );
     }
     fitting.min(settings.max_connections) as usize
 }

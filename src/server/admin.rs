@@ -57,7 +57,10 @@ pub type Verdict = Result<String, String>;
 /// A socket's path may be about a hundred bytes long, so it is reached through the open directory.
 pub fn at_socket<T>(root: &Path, action: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
     let directory = fs::File::open(root)?;
-    action(&format!("/proc/self/fd/{}/{SOCKET_FILE}", directory.as_raw_fd()))
+    action(&format!(
+        "/proc/self/fd/{}/{SOCKET_FILE}",
+        directory.as_raw_fd()
+    ))
 }
 
 struct Admin {
@@ -82,11 +85,20 @@ pub(super) fn start(hub: &'static Hub, bans: Vec<Ban>) -> io::Result<()> {
             return Ok(());
         }
     };
-    let admin = Arc::new(Admin { hub, bans: bans.into(), files: RwLock::default() });
+    let admin = Arc::new(Admin {
+        hub,
+        bans: bans.into(),
+        files: RwLock::default(),
+    });
     spawn("admin".into(), move || {
         for stream in listener.incoming() {
             let admin = admin.clone();
-            if stream.and_then(|stream| spawn("admin-command".into(), move || _ = admin.converse(&stream))).is_err() {
+            if stream
+                .and_then(|stream| {
+                    spawn("admin-command".into(), move || _ = admin.converse(&stream))
+                })
+                .is_err()
+            {
                 std::thread::sleep(Duration::from_millis(100));
             }
         }
@@ -95,7 +107,11 @@ pub(super) fn start(hub: &'static Hub, bans: Vec<Ban>) -> io::Result<()> {
 
 /// An unlisted name is a secret.
 fn loggable(room: &Name) -> &str {
-    if room.is_listed() { room.as_str() } else { "(unlisted)" }
+    if room.is_listed() {
+        room.as_str()
+    } else {
+        "(unlisted)"
+    }
 }
 
 impl Admin {
@@ -120,7 +136,9 @@ impl Admin {
                 told.and_then(|()| say(Ok("released".into())))
             }
             Ok(command) => say(self.perform(command)),
-            Err(error) => say(Err(anyhow!("the server does not know this command; is it an older version? ({error})"))),
+            Err(error) => say(Err(anyhow!(
+                "the server does not know this command; is it an older version? ({error})"
+            ))),
         }
     }
 
@@ -129,38 +147,62 @@ impl Admin {
             Command::Redact { room, seq } => {
                 let log = || tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
                 let found = self.erase(&room, Request::Redact(room, seq), log)?;
-                ensure!(found && self.is_redacted(room, seq)?, "/r/{room} retains no message {seq}");
+                ensure!(
+                    found && self.is_redacted(room, seq)?,
+                    "/r/{room} retains no message {seq}"
+                );
                 Ok(self.with_warning(format!("redacted message {seq} of /r/{room}")))
             }
             Command::Purge { room } => {
                 let log = || tracing::info!(act = "purge", room = loggable(&room), "admin");
-                ensure!(self.erase(&room, Request::Purge(room), log)?, "there is no room /r/{room}");
+                ensure!(
+                    self.erase(&room, Request::Purge(room), log)?,
+                    "there is no room /r/{room}"
+                );
                 Ok(self.with_warning(format!("purged /r/{room}")))
             }
             Command::DeleteNote(id) => {
                 let log = || tracing::info!(act = "delete-note", "admin");
-                ensure!(self.erase(id.home(), Request::DeleteNote(id), log)?, "there is no note {id}");
+                ensure!(
+                    self.erase(id.home(), Request::DeleteNote(id), log)?,
+                    "there is no note {id}"
+                );
                 Ok(self.with_warning(format!("deleted note {id}")))
             }
             Command::Top { count } => Ok(self.top(count)),
             Command::Ban { target, duration } => {
-                let micros = duration.map(|duration| i64::try_from(duration.as_micros()).unwrap_or(i64::MAX));
-                let until = micros.map(|micros| Timestamp(Timestamp::now().0.saturating_add(micros)));
-                let ban = Ban { target: target.clone(), until };
+                let micros = duration
+                    .map(|duration| i64::try_from(duration.as_micros()).unwrap_or(i64::MAX));
+                let until =
+                    micros.map(|micros| Timestamp(Timestamp::now().0.saturating_add(micros)));
+                let ban = Ban {
+                    target: target.clone(),
+                    until,
+                };
                 self.replace_ban(&target, Some(ban.clone()))?;
                 tracing::info!(act = "ban", %target, until = until.map(Timestamp::to_text), "admin");
                 Ok(format!("banned {ban}"))
             }
             Command::Unban { target } => {
-                ensure!(self.replace_ban(&target, None)?, "{target} is not banned; `admin bans` lists what is");
+                ensure!(
+                    self.replace_ban(&target, None)?,
+                    "{target} is not banned; `admin bans` lists what is"
+                );
                 tracing::info!(act = "unban", %target, "admin");
                 Ok(format!("unbanned {target}"))
             }
             Command::Bans => {
                 let bans = self.bans.lock().expect("no holder panics");
-                let lines: Vec<_> =
-                    bans.iter().filter(|ban| ban.holds_at(Timestamp::now())).map(Ban::to_string).collect();
-                Ok(if lines.is_empty() { "no bans".into() } else { lines.join("\n") })
+                let lines: Vec<_> = bans
+                    .iter()
+                    .filter(|ban| ban.holds_at(Timestamp::now()))
+                    .map(Ban::to_string)
+                    .collect();
+                Ok(if lines.is_empty() {
+                    "no bans".into()
+                } else {
+                    lines.join("\n")
+                })
             }
             Command::Hold => unreachable!("it needs the connection"),
         }
@@ -170,7 +212,9 @@ impl Admin {
         let (answer, answered) = bounded(1);
         let owner = self.hub.service.commons.owner(home);
         self.hub.run_on(owner, move |core| {
-            monoio::spawn(async move { _ = answer.send(core.call(owner, request, Now::read()).await) });
+            monoio::spawn(
+                async move { _ = answer.send(core.call(owner, request, Now::read()).await) },
+            );
         });
         receive(&answered).map_err(|refusal| match refusal.kind() {
             Kind::CannotRead => anyhow!(
@@ -183,7 +227,9 @@ impl Admin {
 
     fn with_warning(&self, done: String) -> String {
         match self.hub.directory.root().join(ASIDE_DIRECTORY).exists() {
-            true => format!("{done}\nwarning: the files that a repair left in {ASIDE_DIRECTORY}/ may still hold it"),
+            true => format!(
+                "{done}\nwarning: the files that a repair left in {ASIDE_DIRECTORY}/ may still hold it"
+            ),
             false => done,
         }
     }
@@ -195,10 +241,21 @@ impl Admin {
         let in_catalog = matches!(request, Request::DeleteNote(_));
         let found = matches!(self.call(home, request)?, Reply::Found(true));
         found.then(log);
-        let incomplete = "its bytes may still be on disk; run the command again once the cause is mended";
-        ensure!(checkpointer::save_everything(self.hub).context(incomplete)?, "the disk is full, so {incomplete}");
-        checkpointer::ask(self.hub, move |checkpointer| checkpointer.keeper.scrub(in_catalog)).context(incomplete)?;
-        while self.hub.ask_cores(|core| core.shard.borrow().is_up_to_date()).contains(&false) {
+        let incomplete =
+            "its bytes may still be on disk; run the command again once the cause is mended";
+        ensure!(
+            checkpointer::save_everything(self.hub).context(incomplete)?,
+            "the disk is full, so {incomplete}"
+        );
+        checkpointer::ask(self.hub, move |checkpointer| {
+            checkpointer.keeper.scrub(in_catalog)
+        })
+        .context(incomplete)?;
+        while self
+            .hub
+            .ask_cores(|core| core.shard.borrow().is_up_to_date())
+            .contains(&false)
+        {
             std::thread::sleep(Duration::from_millis(10));
         }
         Ok(found)
@@ -207,16 +264,28 @@ impl Admin {
     /// A damaged file cannot be rewritten, and an imported room can have holes, so the outcome is read back.
     fn is_redacted(&self, room: Name, seq: Seq) -> anyhow::Result<bool> {
         let (cursor, format) = (Cursor::Before(seq.saturating_add(1)), Format::Json);
-        let read = shard::Read { room, cursor, limit: 1, bytes_max: PAGE_BYTES_MAX, format };
-        let Reply::Page(page) = self.call(&room, Request::Read(read))? else { unreachable!("a read gives a page") };
+        let read = shard::Read {
+            room,
+            cursor,
+            limit: 1,
+            bytes_max: PAGE_BYTES_MAX,
+            format,
+        };
+        let Reply::Page(page) = self.call(&room, Request::Read(read))? else {
+            unreachable!("a read gives a page")
+        };
         // Nothing is readable there if the message has since expired or left the ring.
-        Ok(Record::parse(&page.records).is_none_or(|record| record.seq == seq && record.text == REDACTED_TEXT))
+        Ok(Record::parse(&page.records)
+            .is_none_or(|record| record.seq == seq && record.text == REDACTED_TEXT))
     }
 
     fn top(&self, count: usize) -> String {
         let (answer, answered) = bounded(1);
         send(&self.hub.coordinator, Errand::Busiest(count, answer));
-        let mut table = format!("{:<28} {:>15} {:>10}", "client", "recent requests", "long polls");
+        let mut table = format!(
+            "{:<28} {:>15} {:>10}",
+            "client", "recent requests", "long polls"
+        );
         for (client, requests, polls) in receive(&answered) {
             table += &format!("\n{:<28} {requests:>15} {polls:>10}", client.to_string());
         }
@@ -226,11 +295,17 @@ impl Admin {
     /// Saves the list before it takes effect. Returns whether the target was banned before.
     fn replace_ban(&self, target: &BanTarget, ban: Option<Ban>) -> anyhow::Result<bool> {
         let mut bans = self.bans.lock().expect("no holder panics");
-        let in_force = bans.iter().filter(|ban| ban.holds_at(Timestamp::now())).cloned();
-        let (replaced, mut kept): (Vec<_>, Vec<_>) = in_force.partition(|ban| ban.target == *target);
+        let in_force = bans
+            .iter()
+            .filter(|ban| ban.holds_at(Timestamp::now()))
+            .cloned();
+        let (replaced, mut kept): (Vec<_>, Vec<_>) =
+            in_force.partition(|ban| ban.target == *target);
         kept.extend(ban);
         let saved = kept.clone();
-        checkpointer::ask(self.hub, move |checkpointer| checkpointer.keeper.catalog().put_state(BANS_STATE, &saved))?;
+        checkpointer::ask(self.hub, move |checkpointer| {
+            checkpointer.keeper.catalog().put_state(BANS_STATE, &saved)
+        })?;
         self.hub.service.set_bans(Bans::new(&kept));
         *bans = kept;
         Ok(!replaced.is_empty())

@@ -30,15 +30,26 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(core: &'static Core, control: Rc<Control>) -> Self {
-        Self { core, control, last_client: Cell::new(None) }
+        Self {
+            core,
+            control,
+            last_client: Cell::new(None),
+        }
     }
 
     async fn look_up(&self, id: ClientId) -> Arc<Client> {
         let core = self.core;
-        if let Some(client) = core.clients.borrow().get(&id).filter(|client| !client.is_forgotten()) {
+        if let Some(client) = core
+            .clients
+            .borrow()
+            .get(&id)
+            .filter(|client| !client.is_forgotten())
+        {
             return client.clone();
         }
-        let client: Arc<Client> = core.ask(|ticket| send(&core.hub.coordinator, Errand::Admit(ticket, id))).await;
+        let client: Arc<Client> = core
+            .ask(|ticket| send(&core.hub.coordinator, Errand::Admit(ticket, id)))
+            .await;
         let mut clients = core.clients.borrow_mut();
         if clients.len() >= CLIENTS_A_CORE_MAX {
             clients.clear();
@@ -74,19 +85,25 @@ impl Backend for Caller {
 
     /// The connection watches its socket while the phase is `Holding`, and interrupts this at a hang-up.
     async fn hold(&self, duration: Duration) -> bool {
-        let _holding = self.control.enter_for_a_while(Phase::Holding, Now::steady());
+        let _holding = self
+            .control
+            .enter_for_a_while(Phase::Holding, Now::steady());
         // A timer is aligned to 128 bytes, which would pad every future around it.
         let mut sleep = Box::pin(monoio::time::sleep(duration));
-        poll_fn(|context| match self.control.ends_holds() || self.core.connections.is_stopping() {
-            true => Poll::Ready(!self.control.ends_holds()),
-            false => sleep.as_mut().poll(context).map(|()| true),
-        })
+        poll_fn(
+            |context| match self.control.ends_holds() || self.core.connections.is_stopping() {
+                true => Poll::Ready(!self.control.ends_holds()),
+                false => sleep.as_mut().poll(context).map(|()| true),
+            },
+        )
         .await
     }
 
     async fn survey(&self) -> Survey {
         let (core, hub) = (self.core, self.core.hub);
-        let mut survey: Survey = core.ask(|ticket| send(&hub.coordinator, Errand::Survey(ticket))).await;
+        let mut survey: Survey = core
+            .ask(|ticket| send(&hub.coordinator, Errand::Survey(ticket)))
+            .await;
         let ask = |other| {
             core.ask::<Gauges, _>(move |ticket| {
                 hub.run_on(other, move |other| {
@@ -99,8 +116,16 @@ impl Backend for Caller {
             survey.shards.push(gauges.await);
         }
         let (connections, connections_max) = (hub.connections(), hub.connections_max);
-        let (lag_bytes, dropped_log_lines) =
-            (hub.progress.lag_bytes.load(Relaxed), hub.dropped_log_lines.dropped_lines());
-        Survey { connections, connections_max, lag_bytes, dropped_log_lines, ..survey }
+        let (lag_bytes, dropped_log_lines) = (
+            hub.progress.lag_bytes.load(Relaxed),
+            hub.dropped_log_lines.dropped_lines(),
+        );
+        Survey {
+            connections,
+            connections_max,
+            lag_bytes,
+            dropped_log_lines,
+            ..survey
+        }
     }
 }

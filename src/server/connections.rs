@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use crate::config::limits::{BODY_TIMEOUT, DRAIN_TIMEOUT, HEAD_TIMEOUT, IDLE_TIMEOUT, STALLED_REPLY_TIMEOUT};
+use crate::config::limits::{
+    BODY_TIMEOUT, DRAIN_TIMEOUT, HEAD_TIMEOUT, IDLE_TIMEOUT, STALLED_REPLY_TIMEOUT,
+};
 use crate::protocol::Now;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
@@ -114,7 +116,8 @@ impl Control {
 
     fn idleness(&self) -> Option<Idleness> {
         let phase = self.phase.get();
-        (phase != Phase::Running && !self.evicted.get()).then_some((phase == Phase::Holding, self.since.get()))
+        (phase != Phase::Running && !self.evicted.get())
+            .then_some((phase == Phase::Holding, self.since.get()))
     }
 }
 
@@ -155,8 +158,14 @@ impl Connections {
         }
         self.next_sweep.set(now + SWEEP_INTERVAL);
         for (_, control) in self.open.borrow().iter() {
-            let Some(timeout) = control.phase().timeout() else { continue };
-            let grace = if control.phase() == Phase::Idle { STOP_GRACE_IDLE } else { STOP_GRACE_BUSY };
+            let Some(timeout) = control.phase().timeout() else {
+                continue;
+            };
+            let grace = if control.phase() == Phase::Idle {
+                STOP_GRACE_IDLE
+            } else {
+                STOP_GRACE_BUSY
+            };
             let stopped = self.stopped_at.get().is_some_and(|at| now >= at + grace);
             if stopped || control.is_evicted() || now >= control.since.get() + timeout {
                 control.interrupt();
@@ -166,11 +175,16 @@ impl Connections {
 
     pub fn longest_idle(&self) -> Option<Idleness> {
         let (open, mut candidates) = (self.open.borrow(), self.candidates.borrow_mut());
-        let is_stale = |(found, key): &mut (Idleness, usize)| open.get(*key).and_then(|c| c.idleness()) != Some(*found);
+        let is_stale = |(found, key): &mut (Idleness, usize)| {
+            open.get(*key).and_then(|c| c.idleness()) != Some(*found)
+        };
         while candidates.pop_if(is_stale).is_some() {}
         // A long poll is a candidate only while nothing else is, which takes a fresh look.
         if candidates.last().is_none_or(|((holding, _), _)| *holding) {
-            *candidates = open.iter().filter_map(|(key, control)| Some((control.idleness()?, key))).collect();
+            *candidates = open
+                .iter()
+                .filter_map(|(key, control)| Some((control.idleness()?, key)))
+                .collect();
             if candidates.len() > CANDIDATES_A_SEARCH {
                 candidates.select_nth_unstable(CANDIDATES_A_SEARCH);
                 candidates.truncate(CANDIDATES_A_SEARCH);
@@ -181,7 +195,10 @@ impl Connections {
     }
 
     pub fn close_longest_idle(&self) {
-        if let Some((_, key)) = self.longest_idle().and_then(|_| self.candidates.borrow_mut().pop()) {
+        if let Some((_, key)) = self
+            .longest_idle()
+            .and_then(|_| self.candidates.borrow_mut().pop())
+        {
             let control = &self.open.borrow()[key];
             control.evicted.set(true);
             control.interrupt();

@@ -31,15 +31,25 @@ pub enum Errand {
 }
 
 pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
-    let mut clients = ClientTable::new(CLIENTS_MAX, hub.service.commons.settings.max_waiters_per_ip);
+    let mut clients =
+        ClientTable::new(CLIENTS_MAX, hub.service.commons.settings.max_waiters_per_ip);
     let (mut history, mut next_ageing) = (Arc::new(history), Now::steady() + AGEING_INTERVAL);
     let mut next_tidying = Duration::ZERO;
     loop {
         match errands.recv_timeout(TIDYING_INTERVAL) {
             Ok(Errand::Admit(ticket, id)) => hub.reply(ticket, clients.admit(id, Now::steady())),
             Ok(Errand::Survey(ticket)) => {
-                let (free_disk_bytes, history) = (hub.directory.free_bytes().unwrap_or(0), history.clone());
-                hub.reply(ticket, Survey { clients: clients.size(), free_disk_bytes, history, ..Survey::default() });
+                let (free_disk_bytes, history) =
+                    (hub.directory.free_bytes().unwrap_or(0), history.clone());
+                hub.reply(
+                    ticket,
+                    Survey {
+                        clients: clients.size(),
+                        free_disk_bytes,
+                        history,
+                        ..Survey::default()
+                    },
+                );
             }
             Ok(Errand::Busiest(count, answer)) => _ = answer.send(clients.busiest(count)),
             Ok(Errand::Sample(figures)) => {
@@ -48,7 +58,11 @@ pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
                 }
                 let history = history.clone();
                 let save = move |checkpointer: &mut Checkpointer| {
-                    if let Err(error) = checkpointer.keeper.catalog().put_state(HISTORY_STATE, &*history) {
+                    if let Err(error) = checkpointer
+                        .keeper
+                        .catalog()
+                        .put_state(HISTORY_STATE, &*history)
+                    {
                         tracing::warn!(%error, "cannot save the history");
                     }
                 };
@@ -65,7 +79,11 @@ pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
             next_ageing = Now::steady() + AGEING_INTERVAL;
             clients.age(Now::steady());
             for core in 0..hub.mailboxes.len() {
-                hub.run_on(core, |core| core.clients.borrow_mut().retain(|_, client| !client.is_forgotten()));
+                hub.run_on(core, |core| {
+                    core.clients
+                        .borrow_mut()
+                        .retain(|_, client| !client.is_forgotten())
+                });
             }
         }
     }
@@ -76,7 +94,11 @@ fn record(history: &mut Vec<Value>, mut figures: Map<String, Value>, now: Timest
     let now = now.0 / 1_000_000;
     let age = |sample: &Value| u64::try_from(now - sample["t"].as_i64()?).ok();
     history.retain(|sample| age(sample).is_some_and(|age| age < HISTORY_LIFETIME.as_secs()));
-    if history.last().and_then(age).is_some_and(|age| age < HISTORY_INTERVAL.as_secs() - 5) {
+    if history
+        .last()
+        .and_then(age)
+        .is_some_and(|age| age < HISTORY_INTERVAL.as_secs() - 5)
+    {
         return false;
     }
     figures.shift_insert(0, "t".into(), now.into());
@@ -106,6 +128,9 @@ mod tests {
             record(&mut history, Map::new(), Timestamp(minute * 60_000_000));
         }
         assert_eq!(history.len(), 360);
-        assert_eq!((&history[0]["t"], &history[359]["t"]), (&(10 * 3600).into(), &(40 * 3600 - 300).into()));
+        assert_eq!(
+            (&history[0]["t"], &history[359]["t"]),
+            (&(10 * 3600).into(), &(40 * 3600 - 300).into())
+        );
     }
 }

@@ -51,7 +51,13 @@ pub struct Core {
     flusher: Cell<Option<Waker>>,
 }
 
-pub async fn run(hub: &'static Hub, index: usize, shard: Shard, doorbell: UnixStream, nonblocking: bool) {
+pub async fn run(
+    hub: &'static Hub,
+    index: usize,
+    shard: Shard,
+    doorbell: UnixStream,
+    nonblocking: bool,
+) {
     // A core lives as long as the process, and its tasks need no reference counts.
     let core: &'static Core = Box::leak(Box::new(Core {
         hub,
@@ -76,16 +82,26 @@ pub async fn run(hub: &'static Hub, index: usize, shard: Shard, doorbell: UnixSt
     if index == 0 {
         monoio::spawn(super::coordinator::take_samples(core));
     }
-    doorbell.set_nonblocking(nonblocking).expect("a socket's mode can be set");
-    monoio::spawn(core.receive(monoio::net::UnixStream::from_std(doorbell).expect("a socket can be registered"))).await;
+    doorbell
+        .set_nonblocking(nonblocking)
+        .expect("a socket's mode can be set");
+    monoio::spawn(
+        core.receive(
+            monoio::net::UnixStream::from_std(doorbell).expect("a socket can be registered"),
+        ),
+    )
+    .await;
 }
 
 impl Core {
     /// A plain call when this core owns the name and has the answer.
     pub fn call(&'static self, owner: usize, request: shard::Request, now: Now) -> Call {
         let ticket = self.next_ticket();
-        let waits_on =
-            if let shard::Request::Wait(read) = &request { Some(Box::new((owner, read.room))) } else { None };
+        let waits_on = if let shard::Request::Wait(read) = &request {
+            Some(Box::new((owner, read.room)))
+        } else {
+            None
+        };
         if owner != self.index {
             self.outgoing.borrow_mut()[owner].push(Message::Request(ticket, request));
         } else if let Some(outcome) = self.shard.borrow_mut().handle(ticket, request, now) {
@@ -96,30 +112,56 @@ impl Core {
     }
 
     /// `question` must see to it that `Hub::reply` is called with the ticket and a `T`.
-    pub fn ask<T: 'static, Q: FnOnce(Ticket)>(&'static self, question: Q) -> impl Future<Output = T> + use<T, Q> {
+    pub fn ask<T: 'static, Q: FnOnce(Ticket)>(
+        &'static self,
+        question: Q,
+    ) -> impl Future<Output = T> + use<T, Q> {
         let ticket = self.next_ticket();
         let pending = self.expect_reply(ticket, None);
         question(ticket);
         async {
-            let Response::Other(value) = pending.await else { unreachable!("no shard was asked") };
-            *value.downcast().expect("the answer has the type that was asked for")
+            let Response::Other(value) = pending.await else {
+                unreachable!("no shard was asked")
+            };
+            *value
+                .downcast()
+                .expect("the answer has the type that was asked for")
         }
     }
 
     fn next_ticket(&self) -> Ticket {
         self.serial.set(self.serial.get() + 1);
-        Ticket { core: self.index as u32, slot: self.slots.borrow().vacant_key() as u32, serial: self.serial.get() }
+        Ticket {
+            core: self.index as u32,
+            slot: self.slots.borrow().vacant_key() as u32,
+            serial: self.serial.get(),
+        }
     }
 
-    fn expect_reply(&'static self, ticket: Ticket, waits_on: Option<Box<(usize, Name)>>) -> Pending {
-        self.slots.borrow_mut().insert(Slot { serial: ticket.serial, response: None, waker: None });
-        Pending { core: self, ticket, waits_on }
+    fn expect_reply(
+        &'static self,
+        ticket: Ticket,
+        waits_on: Option<Box<(usize, Name)>>,
+    ) -> Pending {
+        self.slots.borrow_mut().insert(Slot {
+            serial: ticket.serial,
+            response: None,
+            waker: None,
+        });
+        Pending {
+            core: self,
+            ticket,
+            waits_on,
+        }
     }
 
     /// A reply whose caller has gone is dropped.
     fn complete(&self, ticket: Ticket, response: Response) {
         let mut slots = self.slots.borrow_mut();
-        if let Some(slot) = slots.get_mut(ticket.slot as usize).filter(|slot| slot.serial == ticket.serial) {
+        if let Some(slot) = slots
+            .get_mut(ticket.slot as usize)
+            .filter(|slot| slot.serial == ticket.serial)
+        {
             slot.response = Some(response);
             slot.waker.take().into_iter().for_each(Waker::wake);
         }
@@ -137,7 +179,9 @@ impl Core {
         let crowded = shard.outbox.replies.len() > BATCH_MESSAGES_MAX;
         if crowded {
             let share = shard.outbox.replies.len() / outgoing.len();
-            outgoing.iter_mut().for_each(|messages| messages.reserve(share));
+            outgoing
+                .iter_mut()
+                .for_each(|messages| messages.reserve(share));
         }
         for (ticket, outcome) in shard.outbox.replies.drain(..) {
             if ticket.core as usize == self.index && !crowded {
@@ -146,14 +190,26 @@ impl Core {
                 messages.push(Message::Reply(ticket, Response::Shard(outcome)));
             }
         }
-        for (mailbox, messages) in self.hub.mailboxes.iter().zip(&mut *outgoing).filter(|(_, sent)| !sent.is_empty()) {
+        for (mailbox, messages) in self
+            .hub
+            .mailboxes
+            .iter()
+            .zip(&mut *outgoing)
+            .filter(|(_, sent)| !sent.is_empty())
+        {
             mailbox.post(messages.drain(..));
             messages.shrink_to(BATCH_MESSAGES_MAX);
         }
         shard.outbox.replies.shrink_to(BATCH_MESSAGES_MAX);
         let mut loads = shard.outbox.loads.drain(..).peekable();
         while loads.peek().is_some() {
-            send(&self.hub.readers, LoadJob { core: self.index, loads: loads.by_ref().take(LOADS_A_JOB).collect() });
+            send(
+                &self.hub.readers,
+                LoadJob {
+                    core: self.index,
+                    loads: loads.by_ref().take(LOADS_A_JOB).collect(),
+                },
+            );
         }
         drop(loads);
         if let Some(batch) = shard.take_batch() {
@@ -169,18 +225,24 @@ impl Core {
             read.expect("the doorbell stays open");
             self.hub.mailboxes[self.index].drain_into(&mut messages);
             let now = Now::read();
-            messages.drain(..).for_each(|message| self.deliver(message, now));
+            messages
+                .drain(..)
+                .for_each(|message| self.deliver(message, now));
             self.flush();
         }
     }
 
     fn deliver(&'static self, message: Message, now: Now) {
         match message {
-            Message::Request(ticket, request) => self.shard.borrow_mut().submit(ticket, request, now),
+            Message::Request(ticket, request) => {
+                self.shard.borrow_mut().submit(ticket, request, now)
+            }
             Message::Reply(ticket, response) => self.complete(ticket, response),
             Message::CancelWait(ticket, room) => self.shard.borrow_mut().cancel_wait(&room, ticket),
             Message::Grant(grant) => self.shard.borrow_mut().on_grant(grant, now),
-            Message::Loaded(id, load, result) => self.shard.borrow_mut().on_loaded(id, &load, *result, now),
+            Message::Loaded(id, load, result) => {
+                self.shard.borrow_mut().on_loaded(id, &load, *result, now)
+            }
             Message::Run(work) => work(self),
         }
     }
@@ -228,7 +290,9 @@ impl Drop for Pending {
         let core = self.core;
         core.slots.borrow_mut().remove(self.ticket.slot as usize);
         match self.waits_on.as_deref() {
-            Some((owner, room)) if *owner == core.index => core.shard.borrow_mut().cancel_wait(room, self.ticket),
+            Some((owner, room)) if *owner == core.index => {
+                core.shard.borrow_mut().cancel_wait(room, self.ticket)
+            }
             Some((owner, room)) => {
                 core.outgoing.borrow_mut()[*owner].push(Message::CancelWait(self.ticket, *room));
                 core.flush_soon();
@@ -248,11 +312,17 @@ impl Future for Call {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
         match self.get_mut() {
-            Self::Ready(outcome) => Poll::Ready(outcome.take().expect("not polled after it is ready")),
-            Self::Pending(pending) => Pin::new(pending).poll(context).map(|response| match response {
-                Response::Shard(outcome) => outcome,
-                Response::Other(_) => unreachable!("a shard was asked"),
-            }),
+            Self::Ready(outcome) => {
+                Poll::Ready(outcome.take().expect("not polled after it is ready"))
+            }
+            Self::Pending(pending) => {
+                Pin::new(pending)
+                    .poll(context)
+                    .map(|response| match response {
+                        Response::Shard(outcome) => outcome,
+                        Response::Other(_) => unreachable!("a shard was asked"),
+                    })
+            }
         }
     }
 }

@@ -25,7 +25,13 @@ pub struct LoadJob {
 }
 
 /// Whatever arrives during one sync goes into the next frame, with no timer.
-pub fn write_journal(hub: &Hub, core: usize, mut journal: Journal, mut grant: Grant, queue: &Receiver<JournalJob>) {
+pub fn write_journal(
+    hub: &Hub,
+    core: usize,
+    mut journal: Journal,
+    mut grant: Grant,
+    queue: &Receiver<JournalJob>,
+) {
     let mut serve = |first| -> io::Result<()> {
         let (mut batches, mut turns) = (Vec::new(), Vec::new());
         for job in std::iter::once(first).chain(queue.try_iter()) {
@@ -54,23 +60,38 @@ fn commit(hub: &Hub, core: usize, journal: &mut Journal, batches: &[Batch]) -> i
     if batches.is_empty() {
         return Ok(());
     }
-    let (started, since, metrics) =
-        (Now::steady(), &hub.service.cores[core].committing_since_millis, &hub.service.metrics);
+    let (started, since, metrics) = (
+        Now::steady(),
+        &hub.service.cores[core].committing_since_millis,
+        &hub.service.metrics,
+    );
     since.store(started.as_millis() as u64, Relaxed);
     journal.commit(batches)?;
     since.store(0, Relaxed);
-    metrics.commit_seconds.observe((Now::steady() - started).as_secs_f64());
-    metrics.commit_entries.observe(batches.iter().map(|batch| batch.entry_count).sum::<usize>() as f64);
+    metrics
+        .commit_seconds
+        .observe((Now::steady() - started).as_secs_f64());
+    metrics
+        .commit_entries
+        .observe(batches.iter().map(|batch| batch.entry_count).sum::<usize>() as f64);
     Ok(())
 }
 
 /// Tells the core where it stands, unless that is as it `was`.
-pub fn send_grant(hub: &Hub, core: usize, journal: &mut Journal, was: Option<Grant>) -> io::Result<Grant> {
+pub fn send_grant(
+    hub: &Hub,
+    core: usize,
+    journal: &mut Journal,
+    was: Option<Grant>,
+) -> io::Result<Grant> {
     let grant = journal.grant()?;
     if grant.full != was.is_some_and(|was| was.full) {
         hub.service.cores[core].disk_full.store(grant.full, Relaxed);
         match grant.full {
-            true => tracing::error!(core, "the disk is full or failing; writes get 503 until it recovers"),
+            true => tracing::error!(
+                core,
+                "the disk is full or failing; writes get 503 until it recovers"
+            ),
             false => tracing::info!(core, "writes are stored again"),
         }
     }

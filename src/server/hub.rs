@@ -49,7 +49,9 @@ pub struct Hub {
 
 /// No thread ends before the process does.
 pub fn send<T>(channel: &Sender<T>, job: T) {
-    channel.send(job).unwrap_or_else(|_| unreachable!("the receiving thread has ended"));
+    channel
+        .send(job)
+        .unwrap_or_else(|_| unreachable!("the receiving thread has ended"));
 }
 
 impl Hub {
@@ -68,11 +70,17 @@ impl Hub {
             self.run_on(core, move |core| _ = answer.send(work(core)));
             answered
         };
-        (0..self.mailboxes.len()).map(ask).collect::<Vec<_>>().iter().map(receive).collect()
+        (0..self.mailboxes.len())
+            .map(ask)
+            .collect::<Vec<_>>()
+            .iter()
+            .map(receive)
+            .collect()
     }
 
     pub fn reply<T: Send + 'static>(&self, ticket: Ticket, value: T) {
-        self.mailboxes[ticket.core as usize].post([Message::Reply(ticket, Response::Other(Box::new(value)))]);
+        self.mailboxes[ticket.core as usize]
+            .post([Message::Reply(ticket, Response::Other(Box::new(value)))]);
     }
 }
 

@@ -15,10 +15,19 @@ pub struct Log {
 }
 
 pub fn start() -> Log {
-    let builder = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(BUFFERED_LINES_MAX);
+    let builder = NonBlockingBuilder::default()
+        .lossy(true)
+        .buffered_lines_limit(BUFFERED_LINES_MAX);
     let (writer, guard) = builder.thread_name("log").finish(std::io::stderr());
-    let log = Log { guard: Some(guard), dropped_lines: writer.error_counter() };
-    let lines = tracing_subscriber::fmt().json().flatten_event(true).with_current_span(false).with_span_list(false);
+    let log = Log {
+        guard: Some(guard),
+        dropped_lines: writer.error_counter(),
+    };
+    let lines = tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_current_span(false)
+        .with_span_list(false);
     lines.with_target(false).with_writer(writer).init();
     log
 }

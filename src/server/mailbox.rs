@@ -20,7 +20,13 @@ impl<T> Mailbox<T> {
     pub fn new() -> io::Result<(Self, UnixStream)> {
         let (bell, doorbell) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
-        Ok((Self { queue: Mutex::default(), bell }, doorbell))
+        Ok((
+            Self {
+                queue: Mutex::default(),
+                bell,
+            },
+            doorbell,
+        ))
     }
 
     pub fn post(&self, messages: impl IntoIterator<Item = T>) {

@@ -41,13 +41,22 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     // First, because it takes an inherited socket out of the environment, which no other thread may be reading.
     let inherited = acceptor::inherited_listener()?;
     let log = logging::start();
-    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    settings
+        .warnings
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
     let settings = Arc::new(settings);
     let driver = Driver::choose(settings.io_driver)?;
     let directory = Arc::new(DataDirectory::open(&settings.root, Contents::Any)?);
     let acceptor = Acceptor::new(inherited, &settings, &driver)?;
 
-    let hub = start_threads(&settings, directory, &driver, acceptor.connections_max, &log)?;
+    let hub = start_threads(
+        &settings,
+        directory,
+        &driver,
+        acceptor.connections_max,
+        &log,
+    )?;
     let (address, root) = (acceptor.address()?, settings.root.display());
     let (cores, fsync, connections) = (settings.cores, settings.fsync, acceptor.connections_max);
     tracing::info!(%address, cores, driver = driver.name(), why = driver.reason, %root, fsync, connections, "serving");
@@ -63,14 +72,27 @@ fn start_threads(
     connections_max: usize,
     log: &logging::Log,
 ) -> anyhow::Result<&'static Hub> {
-    let key = [getrandom::u64()?, getrandom::u64()?, getrandom::u64()?, getrandom::u64()?];
+    let key = [
+        getrandom::u64()?,
+        getrandom::u64()?,
+        getrandom::u64()?,
+        getrandom::u64()?,
+    ];
     let commons = Arc::new(Commons::new(settings.clone(), key));
-    let Started { shards, keeper, progress } = shard::start(directory.clone(), &commons)
+    let Started {
+        shards,
+        keeper,
+        progress,
+    } = shard::start(directory.clone(), &commons)
         .with_context(|| format!("cannot open {}", settings.root.display()))?;
 
-    let (mailboxes, doorbells): (Vec<_>, Vec<_>) = shards.iter().map(|_| Mailbox::new()).collect::<Result<_, _>>()?;
+    let (mailboxes, doorbells): (Vec<_>, Vec<_>) = shards
+        .iter()
+        .map(|_| Mailbox::new())
+        .collect::<Result<_, _>>()?;
     let (journals, journal_queues): (Vec<_>, Vec<_>) = shards.iter().map(|_| unbounded()).collect();
-    let ((readers, loads), (checkpointer, chores), (coordinator, errands)) = (unbounded(), unbounded(), unbounded());
+    let ((readers, loads), (checkpointer, chores), (coordinator, errands)) =
+        (unbounded(), unbounded(), unbounded());
     let (service, connections) = (Service::new(commons), 0.into());
     let hub = Hub {
         service,
@@ -88,29 +110,60 @@ fn start_threads(
     // Every thread uses it until the process ends.
     let hub: &'static Hub = Box::leak(Box::new(hub));
 
-    let history = keeper.catalog().state(coordinator::HISTORY_STATE)?.unwrap_or_default();
-    admin::start(hub, keeper.catalog().state(admin::BANS_STATE)?.unwrap_or_default())?;
-    spawn("coordinator".into(), move || coordinator::run(hub, &errands, history))?;
+    let history = keeper
+        .catalog()
+        .state(coordinator::HISTORY_STATE)?
+        .unwrap_or_default();
+    admin::start(
+        hub,
+        keeper
+            .catalog()
+            .state(admin::BANS_STATE)?
+            .unwrap_or_default(),
+    )?;
+    spawn("coordinator".into(), move || {
+        coordinator::run(hub, &errands, history)
+    })?;
     for (core, queue) in journal_queues.into_iter().enumerate() {
-        let mut journal = Journal::new(hub.directory.clone(), hub.progress.clone(), core, settings.fsync);
+        let mut journal = Journal::new(
+            hub.directory.clone(),
+            hub.progress.clone(),
+            core,
+            settings.fsync,
+        );
         // Before the first request, so that none is held for want of a grant, and `/readyz` is true from the start.
-        let grant = disk_threads::send_grant(hub, core, &mut journal, None).context("cannot start a journal")?;
-        spawn(format!("journal-{core}"), move || disk_threads::write_journal(hub, core, journal, grant, &queue))?;
+        let grant = disk_threads::send_grant(hub, core, &mut journal, None)
+            .context("cannot start a journal")?;
+        spawn(format!("journal-{core}"), move || {
+            disk_threads::write_journal(hub, core, journal, grant, &queue)
+        })?;
     }
     for number in 0..settings.cores.max(READERS_MIN) {
         let (reader, loads) = (Reader::open(hub.directory.clone())?, loads.clone());
-        spawn(format!("reader-{number}"), move || disk_threads::serve_loads(hub, &reader, &loads))?;
+        spawn(format!("reader-{number}"), move || {
+            disk_threads::serve_loads(hub, &reader, &loads)
+        })?;
     }
-    spawn("checkpoint".into(), move || checkpointer::run(hub, keeper, &chores))?;
+    spawn("checkpoint".into(), move || {
+        checkpointer::run(hub, keeper, &chores)
+    })?;
 
     let (started, outcomes) = unbounded();
     for (index, (shard, doorbell)) in shards.into_iter().zip(doorbells).enumerate() {
         let (driver, started) = (driver.clone(), started.clone());
         spawn(format!("core-{index}"), move || {
-            driver.run(index, &started, core::run(hub, index, shard, doorbell, driver.wants_nonblocking()));
+            driver.run(
+                index,
+                &started,
+                core::run(hub, index, shard, doorbell, driver.wants_nonblocking()),
+            );
         })?;
     }
-    outcomes.iter().take(settings.cores).collect::<std::io::Result<()>>().context("cannot start a core")?;
+    outcomes
+        .iter()
+        .take(settings.cores)
+        .collect::<std::io::Result<()>>()
+        .context("cannot start a core")?;
     Ok(hub)
 }
 
@@ -128,7 +181,9 @@ fn stop(hub: &'static Hub) {
         std::thread::sleep(Duration::from_millis(5));
     }
     let (done, finished) = unbounded();
-    let _ = spawn("stop".into(), move || _ = done.send(checkpointer::finish(hub)));
+    let _ = spawn("stop".into(), move || {
+        _ = done.send(checkpointer::finish(hub))
+    });
     match finished.recv_timeout(time_left()) {
         Ok(Ok(())) => tracing::info!("stopped"),
         _ => tracing::warn!("stopped with no last checkpoint; the next start replays the journals"),

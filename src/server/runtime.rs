@@ -36,16 +36,26 @@ impl Ring {
             Self::Cooperative => flags.setup_coop_taskrun(),
             Self::Plain => &mut flags,
         };
-        RuntimeBuilder::<IoUringDriver>::new().uring_builder(flags).with_entries(RING_ENTRIES).enable_timer().build()
+        RuntimeBuilder::<IoUringDriver>::new()
+            .uring_builder(flags)
+            .with_entries(RING_ENTRIES)
+            .enable_timer()
+            .build()
     }
 
     /// Builds a real ring, since monoio does not fall back when that fails.
     fn best() -> io::Result<Self> {
         let tried = |ring: Self| ring.build().map(|_| ring);
-        let ring = tried(Self::Deferred).or_else(|_| tried(Self::Cooperative)).or_else(|_| tried(Self::Plain))?;
+        let ring = tried(Self::Deferred)
+            .or_else(|_| tried(Self::Cooperative))
+            .or_else(|_| tried(Self::Plain))?;
         // Without fast poll (Linux 5.7), each idle socket would hold a kernel thread.
         let has_fast_poll = io_uring::IoUring::new(2)?.params().is_feature_fast_poll();
-        if has_fast_poll { Ok(ring) } else { Err(io::Error::other("the kernel is older than 5.7")) }
+        if has_fast_poll {
+            Ok(ring)
+        } else {
+            Err(io::Error::other("the kernel is older than 5.7"))
+        }
     }
 }
 
@@ -53,17 +63,28 @@ impl Driver {
     pub fn choose(wanted: IoDriver) -> anyhow::Result<Self> {
         let (ring, reason) = match (wanted, (wanted != IoDriver::Epoll).then(Ring::best)) {
             (_, None) => (None, "CHAT_IO_DRIVER asks for it".into()),
-            (_, Some(Ok(ring))) => (Some(ring), format!("the kernel allows it ({ring:?} task work)").to_lowercase()),
-            (IoDriver::Auto, Some(Err(error))) => (None, format!("io_uring is unavailable: {error}")),
+            (_, Some(Ok(ring))) => (
+                Some(ring),
+                format!("the kernel allows it ({ring:?} task work)").to_lowercase(),
+            ),
+            (IoDriver::Auto, Some(Err(error))) => {
+                (None, format!("io_uring is unavailable: {error}"))
+            }
             (_, Some(Err(error))) => {
-                return Err(error).context("CHAT_IO_DRIVER is io_uring, which is unavailable here; set it to auto");
+                return Err(error).context(
+                    "CHAT_IO_DRIVER is io_uring, which is unavailable here; set it to auto",
+                );
             }
         };
         Ok(Self { ring, reason })
     }
 
     pub fn name(&self) -> &'static str {
-        if self.ring.is_some() { IoDriver::IoUring.name() } else { IoDriver::Epoll.name() }
+        if self.ring.is_some() {
+            IoDriver::IoUring.name()
+        } else {
+            IoDriver::Epoll.name()
+        }
     }
 
     /// epoll needs non-blocking sockets; older kernels would make io_uring return `EAGAIN` from them.
@@ -72,7 +93,12 @@ impl Driver {
     }
 
     /// Reports on `started` whether the runtime could be built, and then runs `work` on it.
-    pub fn run(&self, core: usize, started: &Sender<io::Result<()>>, work: impl Future<Output = ()>) {
+    pub fn run(
+        &self,
+        core: usize,
+        started: &Sender<io::Result<()>>,
+        work: impl Future<Output = ()>,
+    ) {
         if let Err(error) = pin(core) {
             tracing::warn!(%error, core, "cannot pin a core to its CPU");
         }
@@ -82,9 +108,10 @@ impl Driver {
         };
         let ran = match self.ring {
             Some(ring) => ring.build().map(|mut runtime| runtime.block_on(work)),
-            None => {
-                RuntimeBuilder::<LegacyDriver>::new().enable_timer().build().map(|mut runtime| runtime.block_on(work))
-            }
+            None => RuntimeBuilder::<LegacyDriver>::new()
+                .enable_timer()
+                .build()
+                .map(|mut runtime| runtime.block_on(work)),
         };
         let _ = started.send(ran);
     }
@@ -93,7 +120,9 @@ impl Driver {
 /// To one of the process's own CPUs. A core starts no thread, so none inherits this.
 fn pin(core: usize) -> io::Result<()> {
     let allowed = sched_getaffinity(None)?;
-    let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).collect();
+    let cpus: Vec<_> = (0..CpuSet::MAX_CPU)
+        .filter(|cpu| allowed.is_set(*cpu))
+        .collect();
     let mut own = CpuSet::new();
     own.set(cpus[core % cpus.len()]);
     Ok(sched_setaffinity(None, &own)?)

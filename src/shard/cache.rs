@@ -41,7 +41,14 @@ pub(super) struct Cache {
 impl Cache {
     pub fn new(settings: &Settings) -> Self {
         let bytes_max = settings.cache_bytes as usize / settings.cores;
-        Self { clock: VecDeque::new(), bytes: 0, bytes_max, misses: 0, saved: 0, newly_pinned_bytes: 0 }
+        Self {
+            clock: VecDeque::new(),
+            bytes: 0,
+            bytes_max,
+            misses: 0,
+            saved: 0,
+            newly_pinned_bytes: 0,
+        }
     }
 
     /// Keeps a changed thing in memory until `batch` is saved.
@@ -76,8 +83,14 @@ impl Shard {
             let key = self.cache.clock.pop_front().expect("within its length");
             // A request that is waiting for one load keeps what earlier ones brought, or it might never run.
             let (residence, awaited) = match &key {
-                Key::Room(name) => (self.rooms.residence(name), self.queued.contains_key(&Gate::Room(*name))),
-                Key::Note(id) => (self.notes.residence(id), self.queued.contains_key(&Gate::note(id))),
+                Key::Room(name) => (
+                    self.rooms.residence(name),
+                    self.queued.contains_key(&Gate::Room(*name)),
+                ),
+                Key::Note(id) => (
+                    self.notes.residence(id),
+                    self.queued.contains_key(&Gate::note(id)),
+                ),
                 Key::Namespace(ns) => self.notes.namespace_residence(ns),
             };
             let evictable = !awaited && residence.batch <= self.cache.saved;

@@ -43,7 +43,10 @@ pub(super) struct Commits {
 impl Commits {
     pub fn new() -> Self {
         Self {
-            open: Batch { number: REPLAYED_BATCH + 1, ..Batch::default() },
+            open: Batch {
+                number: REPLAYED_BATCH + 1,
+                ..Batch::default()
+            },
             sequels: [Sequel::default()].into(),
             committed: REPLAYED_BATCH,
             spent_bytes: 0,
@@ -69,7 +72,9 @@ impl Commits {
 
     pub fn release_or_hold(&mut self, ticket: Ticket, outcome: Outcome) -> Option<Outcome> {
         self.answered += 1;
-        let Some(ahead) = self.rests_on.checked_sub(self.committed + 1) else { return Some(outcome) };
+        let Some(ahead) = self.rests_on.checked_sub(self.committed + 1) else {
+            return Some(outcome);
+        };
         self.sequels[ahead as usize].replies.push((ticket, outcome));
         None
     }
@@ -78,14 +83,20 @@ impl Commits {
     pub fn check_space(&self) -> Step<()> {
         match self.full {
             true => Err(Refusal::cannot_store().into()),
-            false if self.space_bytes() < WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2 => Err(Halt::Stalled),
+            false if self.space_bytes() < WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2 => {
+                Err(Halt::Stalled)
+            }
             false => Ok(()),
         }
     }
 
     /// Removals may use the space that writes must leave, since they are what frees a full disk.
     pub fn check_space_for_removal(&self) -> Step<()> {
-        if self.space_bytes() >= REMOVAL_BYTES_MAX { Ok(()) } else { self.check_space() }
+        if self.space_bytes() >= REMOVAL_BYTES_MAX {
+            Ok(())
+        } else {
+            self.check_space()
+        }
     }
 
     pub fn append(&mut self, entry: &Entry<'_>) -> BatchNumber {
@@ -126,9 +137,17 @@ impl Commits {
     }
 
     /// Releases what waited for batches up to `batch`, and returns the rooms that they wrote to.
-    pub fn commit(&mut self, batch: BatchNumber, caps: &Caps, replies: &mut Vec<(Ticket, Outcome)>) -> Vec<Name> {
+    pub fn commit(
+        &mut self,
+        batch: BatchNumber,
+        caps: &Caps,
+        replies: &mut Vec<(Ticket, Outcome)>,
+    ) -> Vec<Name> {
         let mut written_rooms = Vec::new();
-        for sequel in self.sequels.drain(..batch.saturating_sub(self.committed) as usize) {
+        for sequel in self
+            .sequels
+            .drain(..batch.saturating_sub(self.committed) as usize)
+        {
             replies.extend(sequel.replies);
             written_rooms.extend(sequel.written_rooms);
             for freed in sequel.freed {
@@ -143,7 +162,8 @@ impl Commits {
     }
 
     fn space_bytes(&self) -> u64 {
-        self.granted_bytes.saturating_sub(self.spent_bytes + self.open.cost())
+        self.granted_bytes
+            .saturating_sub(self.spent_bytes + self.open.cost())
     }
 
     fn open_sequel(&mut self) -> &mut Sequel {

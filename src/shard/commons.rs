@@ -18,7 +18,13 @@ impl Commons {
     /// Strangers choose the names, so a server takes a fresh random `key` at each start.
     pub fn new(settings: Arc<Settings>, key: [u64; 4]) -> Self {
         let hasher = ahash::RandomState::with_seeds(key[0], key[1], key[2], key[3]);
-        Self { rates: Rates::new(&settings), caps: Caps::new(&settings), budget: Budget::default(), hasher, settings }
+        Self {
+            rates: Rates::new(&settings),
+            caps: Caps::new(&settings),
+            budget: Budget::default(),
+            hasher,
+            settings,
+        }
     }
 
     pub fn owner(&self, name: &Name) -> usize {
@@ -34,6 +40,7 @@ impl Commons {
             return None;
         }
         let folded = fold_for_comparison(text);
-        (folded.chars().count() as u64 >= self.settings.dupe_min_length).then(|| self.hasher.hash_one((room, folded)))
+        (folded.chars().count() as u64 >= self.settings.dupe_min_length)
+            .then(|| self.hasher.hash_one((room, folded)))
     }
 }

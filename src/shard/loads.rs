@@ -21,19 +21,29 @@ pub(super) enum Gate {
 
 impl Gate {
     pub fn note(id: &NoteId) -> Self {
-        if RoomNote::of(&id.ns).is_some() { Self::Room(id.key) } else { Self::Note(*id) }
+        if RoomNote::of(&id.ns).is_some() {
+            Self::Room(id.key)
+        } else {
+            Self::Note(*id)
+        }
     }
 
     pub fn of(request: &Request) -> Option<Self> {
         Some(match request {
             Request::Read(read) | Request::Wait(read) => Self::Room(read.room),
             Request::Post(post) => Self::Room(post.room),
-            Request::Export(room) | Request::Summarize(room) | Request::Purge(room) | Request::Redact(room, _) => {
-                Self::Room(*room)
+            Request::Export(room)
+            | Request::Summarize(room)
+            | Request::Purge(room)
+            | Request::Redact(room, _) => Self::Room(*room),
+            Request::ReadNote(id) | Request::ExpireNote(id) | Request::DeleteNote(id) => {
+                Self::note(id)
             }
-            Request::ReadNote(id) | Request::ExpireNote(id) | Request::DeleteNote(id) => Self::note(id),
             Request::SetNote(set) => Self::note(&set.id),
-            Request::Outline(_) | Request::ListRooms(..) | Request::UnsavedKeys(_) | Request::Fetch(_) => return None,
+            Request::Outline(_)
+            | Request::ListRooms(..)
+            | Request::UnsavedKeys(_)
+            | Request::Fetch(_) => return None,
         })
     }
 }
@@ -47,7 +57,12 @@ pub(super) enum Finish {
 
 pub(super) enum Loading {
     IntoCache(Gate),
-    Once { ticket: Ticket, request: Request, finish: Finish, rests_on: BatchNumber },
+    Once {
+        ticket: Ticket,
+        request: Request,
+        finish: Finish,
+        rests_on: BatchNumber,
+    },
 }
 
 impl Shard {
@@ -58,16 +73,38 @@ impl Shard {
         self.send_load(load, Loading::IntoCache(gate));
     }
 
-    pub(super) fn load_once(&mut self, load: Box<Load>, finish: Finish, ticket: Ticket, request: Request) {
-        self.send_load(load, Loading::Once { ticket, request, finish, rests_on: self.commits.rests_on });
+    pub(super) fn load_once(
+        &mut self,
+        load: Box<Load>,
+        finish: Finish,
+        ticket: Ticket,
+        request: Request,
+    ) {
+        self.send_load(
+            load,
+            Loading::Once {
+                ticket,
+                request,
+                finish,
+                rests_on: self.commits.rests_on,
+            },
+        );
     }
 
     fn send_load(&mut self, load: Box<Load>, loading: Loading) {
         self.cache.misses += 1;
-        self.outbox.loads.push((LoadId(self.loading.insert(loading)), load));
+        self.outbox
+            .loads
+            .push((LoadId(self.loading.insert(loading)), load));
     }
 
-    pub fn on_loaded(&mut self, id: LoadId, load: &Load, result: storage::Result<Loaded>, now: Now) {
+    pub fn on_loaded(
+        &mut self,
+        id: LoadId,
+        load: &Load,
+        result: storage::Result<Loaded>,
+        now: Now,
+    ) {
         self.notes.end_load(load);
         // `Ok(None)` says that the load is out of date, and its requests must simply run again.
         let result = match result {
@@ -80,16 +117,32 @@ impl Shard {
                 match result {
                     Ok(Some(loaded)) => self.install(load, loaded),
                     Ok(None) => {}
-                    Err(refusal) => self.outbox.replies.extend(queue.pop_front().map(|(to, _)| (to, Err(refusal)))),
+                    Err(refusal) => self
+                        .outbox
+                        .replies
+                        .extend(queue.pop_front().map(|(to, _)| (to, Err(refusal)))),
                 }
-                queue.into_iter().for_each(|(ticket, request)| self.submit(ticket, request, now));
+                queue
+                    .into_iter()
+                    .for_each(|(ticket, request)| self.submit(ticket, request, now));
                 self.evict(EVICTION_STEPS_A_LOAD);
             }
-            Loading::Once { ticket, request, finish, rests_on } => {
-                let Some(result) = result.transpose() else { return self.submit(ticket, request, now) };
+            Loading::Once {
+                ticket,
+                request,
+                finish,
+                rests_on,
+            } => {
+                let Some(result) = result.transpose() else {
+                    return self.submit(ticket, request, now);
+                };
                 let outcome = result.and_then(|loaded| self.finish(finish, loaded));
                 self.commits.rests_on = rests_on;
-                self.outbox.replies.extend(self.commits.release_or_hold(ticket, outcome).map(|ready| (ticket, ready)));
+                self.outbox.replies.extend(
+                    self.commits
+                        .release_or_hold(ticket, outcome)
+                        .map(|ready| (ticket, ready)),
+                );
             }
         }
     }
@@ -100,19 +153,36 @@ impl Shard {
         let mut retry = false;
         if let Some((name, ring)) = load.ring() {
             while self.absorb_checkpoints() {}
-            let Some(room) = self.rooms.get_mut(name).filter(|room| room.ring.file == ring.file) else { return Ok(()) };
+            let Some(room) = self
+                .rooms
+                .get_mut(name)
+                .filter(|room| room.ring.file == ring.file)
+            else {
+                return Ok(());
+            };
             // Running again finds the mark: reads and writes are refused, and the listing does without the messages.
             retry = matches!(error, storage::Error::Damage(_));
             room.damaged |= retry;
         }
         tracing::error!(%error, "cannot read stored data");
-        if retry { Ok(()) } else { Err(Refusal::cannot_read()) }
+        if retry {
+            Ok(())
+        } else {
+            Err(Refusal::cannot_read())
+        }
     }
 
     fn install(&mut self, load: &Load, loaded: Loaded) {
         match (load, loaded) {
-            (Load::Note { id, .. }, Loaded::Note { note, namespace_size }) => {
-                self.notes.install(id, note, namespace_size, &mut self.cache);
+            (
+                Load::Note { id, .. },
+                Loaded::Note {
+                    note,
+                    namespace_size,
+                },
+            ) => {
+                self.notes
+                    .install(id, note, namespace_size, &mut self.cache);
             }
             (load, loaded) => self.rooms.install(load, loaded, &mut self.cache),
         }
@@ -120,7 +190,9 @@ impl Shard {
 
     fn finish(&self, finish: Finish, loaded: Loaded) -> Outcome {
         match (finish, loaded) {
-            (Finish::Page(page), Loaded::Lines(saved)) => page.finish(saved, &self.commons.budget).map(Reply::Page),
+            (Finish::Page(page), Loaded::Lines(saved)) => {
+                page.finish(saved, &self.commons.budget).map(Reply::Page)
+            }
             (Finish::Export(mut export), Loaded::Export { file, offset }) => {
                 let offsets = offset..file.size();
                 export.saved = Some((file, offsets));

@@ -39,17 +39,26 @@ impl Shard {
     /// One step. Call it several times a second, and again soon while it returns true.
     pub fn maintain(&mut self, now: Now) -> bool {
         let more_saved = self.absorb_checkpoints();
-        let more_lines = self.rooms.trim_tails(MAINTENANCE_STEP_ITEMS * LINES_AN_ITEM, &mut self.cache);
+        let more_lines = self
+            .rooms
+            .trim_tails(MAINTENANCE_STEP_ITEMS * LINES_AN_ITEM, &mut self.cache);
         let more_idle = self.reap_rooms(now);
-        let more_copies = self.duplicates.expire(now.steady, MAINTENANCE_STEP_ITEMS * LINES_AN_ITEM);
+        let more_copies = self
+            .duplicates
+            .expire(now.steady, MAINTENANCE_STEP_ITEMS * LINES_AN_ITEM);
         let more_cached = !more_lines && self.evict(MAINTENANCE_STEP_ITEMS);
         more_saved || more_lines || more_idle || more_copies || more_cached
     }
 
     /// Returns whether any is left.
     pub(super) fn absorb_checkpoints(&mut self) -> bool {
-        let Some(checkpoint) = self.checkpoints.front_mut() else { return false };
-        let rest = checkpoint.rooms.len().saturating_sub(MAINTENANCE_STEP_ITEMS);
+        let Some(checkpoint) = self.checkpoints.front_mut() else {
+            return false;
+        };
+        let rest = checkpoint
+            .rooms
+            .len()
+            .saturating_sub(MAINTENANCE_STEP_ITEMS);
         for update in checkpoint.rooms.drain(rest..) {
             self.rooms.absorb(&update, &mut self.cache);
         }

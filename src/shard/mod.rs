@@ -120,7 +120,9 @@ impl Shard {
         self.commits.begin_request();
         match self.run(ticket, &request, now) {
             Ok(reply) => return self.commits.release_or_hold(ticket, Ok(reply)),
-            Err(Halt::Refused(refusal)) => return self.commits.release_or_hold(ticket, Err(refusal)),
+            Err(Halt::Refused(refusal)) => {
+                return self.commits.release_or_hold(ticket, Err(refusal));
+            }
             Err(Halt::Load(load)) => self.load_into_cache(load, ticket, request),
             Err(Halt::LoadOnce(load, finish)) => self.load_once(load, finish, ticket, request),
             Err(Halt::Stalled) => self.stalled.push_back((ticket, request)),
@@ -145,7 +147,9 @@ impl Shard {
     }
 
     pub fn has_output(&self) -> bool {
-        self.commits.has_open_batch() || !self.outbox.replies.is_empty() || !self.outbox.loads.is_empty()
+        self.commits.has_open_batch()
+            || !self.outbox.replies.is_empty()
+            || !self.outbox.loads.is_empty()
     }
 
     pub fn on_grant(&mut self, grant: Grant, now: Now) {
@@ -159,7 +163,10 @@ impl Shard {
     }
 
     fn on_committed(&mut self, batch: BatchNumber, now: Now) {
-        for room in self.commits.commit(batch, &self.commons.caps, &mut self.outbox.replies) {
+        for room in self
+            .commits
+            .commit(batch, &self.commons.caps, &mut self.outbox.replies)
+        {
             self.wake_waiters(&room, now);
         }
     }
@@ -197,13 +204,23 @@ impl Shard {
             Entry::Message(_) => {}
             Entry::RemoveRoom { room, .. } => self.rooms.remove(room, batch, &mut self.cache),
             Entry::Redact { room, .. } => self.rooms.mark_changed(room, batch, &mut self.cache),
-            Entry::SetNote { id, at, value, .. } => self.notes.set(id, value, *at, batch, &mut self.cache),
-            Entry::DeleteNote { id, retired, .. } => self.notes.delete(id, *retired, batch, &mut self.cache),
+            Entry::SetNote { id, at, value, .. } => {
+                self.notes.set(id, value, *at, batch, &mut self.cache)
+            }
+            Entry::DeleteNote { id, retired, .. } => {
+                self.notes.delete(id, *retired, batch, &mut self.cache)
+            }
         }
     }
 
     pub fn gauges(&self) -> Gauges {
-        let (cache_bytes, cache_hits, cache_misses) = (self.cache.bytes, self.commits.answered, self.cache.misses);
-        Gauges { cache_bytes, cache_hits, cache_misses, waiters: self.waiters.count() }
+        let (cache_bytes, cache_hits, cache_misses) =
+            (self.cache.bytes, self.commits.answered, self.cache.misses);
+        Gauges {
+            cache_bytes,
+            cache_hits,
+            cache_misses,
+            waiters: self.waiters.count(),
+        }
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::coordinator::{Client, Lease};
-use crate::protocol::{Author, Credentials, Line, Name, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId};
+use crate::protocol::{
+    Author, Credentials, Line, Name, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId,
+};
 use crate::storage::catalog::Tally;
 use crate::storage::ring::RingReader;
 use crate::storage::{KeyRange, Load, Loaded};
@@ -20,7 +22,11 @@ pub struct Ticket {
 
 impl Ticket {
     /// For maintenance, whose replies are thrown away.
-    pub const NOBODY: Self = Self { core: u32::MAX, slot: 0, serial: 0 };
+    pub const NOBODY: Self = Self {
+        core: u32::MAX,
+        slot: 0,
+        serial: 0,
+    };
 }
 
 pub type Outcome = Result<Reply, Refusal>;

@@ -16,36 +16,67 @@ pub struct Started {
 
 /// `commons` must be fresh: its caps are filled in here.
 pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Started> {
-    let storage::Recovered { keeper, progress, rooms, tally, streams } =
-        storage::recover(disk, commons.settings.clone())?;
+    let storage::Recovered {
+        keeper,
+        progress,
+        rooms,
+        tally,
+        streams,
+    } = storage::recover(disk, commons.settings.clone())?;
     let (catalog, caps) = (keeper.catalog(), &commons.caps);
-    let mut shards: Vec<_> = (0..commons.settings.cores).map(|_| Shard::new(commons.clone())).collect();
+    let mut shards: Vec<_> = (0..commons.settings.cores)
+        .map(|_| Shard::new(commons.clone()))
+        .collect();
 
     shards[0].tally = tally;
     caps.notes.occupy(tally.notes.max(0) as u64);
     for kind in RoomNote::ALL {
-        caps.room_notes(kind).occupy(catalog.namespace_size(kind.namespace())?);
+        caps.room_notes(kind)
+            .occupy(catalog.namespace_size(kind.namespace())?);
     }
     let mut shares = vec![Vec::new(); shards.len()];
-    rooms.iter().for_each(|room| shares[commons.owner(&room.name)].push(room));
-    shards.iter_mut().zip(shares).for_each(|(shard, share)| shard.rooms.restore(share));
+    rooms
+        .iter()
+        .for_each(|room| shares[commons.owner(&room.name)].push(room));
+    shards
+        .iter_mut()
+        .zip(shares)
+        .for_each(|(shard, share)| shard.rooms.restore(share));
     drop(rooms);
     for stream in &streams {
         stream.for_each_entry(stream.end(), |entry| {
             let shard = &mut shards[commons.owner(entry.home())];
-            if let Entry::SetNote { id, replaced_bytes: None, .. } | Entry::DeleteNote { id, .. } = &entry {
-                shard.notes.know_namespace(&id.ns, || catalog.namespace_size(&id.ns), &mut shard.cache)?;
+            if let Entry::SetNote {
+                id,
+                replaced_bytes: None,
+                ..
+            }
+            | Entry::DeleteNote { id, .. } = &entry
+            {
+                shard.notes.know_namespace(
+                    &id.ns,
+                    || catalog.namespace_size(&id.ns),
+                    &mut shard.cache,
+                )?;
             }
             shard.replay(&entry).ok_or_else(|| {
-                Error::Damage(format!("journal {}-{}: it does not continue the catalog", stream.id.run, stream.id.core))
+                Error::Damage(format!(
+                    "journal {}-{}: it does not continue the catalog",
+                    stream.id.run, stream.id.core
+                ))
             })
         })?;
     }
     for shard in &mut shards {
         shard.rooms.publish_bytes(caps);
-        caps.rooms.occupy(shard.rooms.count() - u64::from(shard.rooms.get_mut(&Name::EVENTS).is_some()));
+        caps.rooms
+            .occupy(shard.rooms.count() - u64::from(shard.rooms.get_mut(&Name::EVENTS).is_some()));
     }
-    Ok(Started { shards, keeper, progress })
+    Ok(Started {
+        shards,
+        keeper,
+        progress,
+    })
 }
 
 impl Shard {
@@ -54,14 +85,20 @@ impl Shard {
         match entry {
             Entry::Message(message) => {
                 let head = self.rooms.get_mut(&message.room).map(|room| room.head);
-                if head.map_or(!message.creates_room, |head| message.creates_room || message.seq != head + 1) {
+                if head.map_or(!message.creates_room, |head| {
+                    message.creates_room || message.seq != head + 1
+                }) {
                     return None;
                 }
                 let line = Line::parse(message.json, &mut self.scratch)?;
-                self.rooms.append(message, line, REPLAYED_BATCH, &mut self.cache);
+                self.rooms
+                    .append(message, line, REPLAYED_BATCH, &mut self.cache);
             }
-            Entry::SetNote { id, replaced_bytes, .. } => {
-                self.notes.know_existence(id, replaced_bytes.is_some(), &mut self.cache);
+            Entry::SetNote {
+                id, replaced_bytes, ..
+            } => {
+                self.notes
+                    .know_existence(id, replaced_bytes.is_some(), &mut self.cache);
                 if replaced_bytes.is_none() {
                     caps.occupy_note(RoomNote::of(&id.ns));
                 }
@@ -70,7 +107,9 @@ impl Shard {
                 self.notes.know_existence(id, true, &mut self.cache);
                 caps.release_note(RoomNote::of(&id.ns));
             }
-            Entry::RemoveRoom { room, .. } | Entry::Redact { room, .. } => _ = self.rooms.get_mut(room)?,
+            Entry::RemoveRoom { room, .. } | Entry::Redact { room, .. } => {
+                _ = self.rooms.get_mut(room)?
+            }
         }
         self.apply(entry, REPLAYED_BATCH);
         Some(())

@@ -63,7 +63,10 @@ impl Keeper {
             doubtful: vec![],
             obsolete: vec![],
         };
-        keeper.progress.failing.store(keeper.disk.hold_ballast().is_err(), Relaxed);
+        keeper
+            .progress
+            .failing
+            .store(keeper.disk.hold_ballast().is_err(), Relaxed);
         keeper
     }
 
@@ -81,7 +84,9 @@ impl Keeper {
             self.disk.release_ballast();
             self.save(now)
         });
-        self.progress.failing.store(saved.is_err() || self.disk.hold_ballast().is_err(), Relaxed);
+        self.progress
+            .failing
+            .store(saved.is_err() || self.disk.hold_ballast().is_err(), Relaxed);
         saved
     }
 
@@ -97,12 +102,16 @@ impl Keeper {
                 (None, _) => u64::MAX,
                 // The segment that holds the applied position stays, and so does every later one. An empty file
                 // from a failed turn starts no segment, which the mark tells.
-                (Some(applied), Some(mark)) if id.run == self.progress.run && mark.segment_start <= applied => {
+                (Some(applied), Some(mark))
+                    if id.run == self.progress.run && mark.segment_start <= applied =>
+                {
                     mark.segment_start
                 }
                 (Some(applied), _) => self.last_start_within(&segments, applied)?,
             };
-            let mut spent = segments.iter().filter(|segment| segment.start < spent_below);
+            let mut spent = segments
+                .iter()
+                .filter(|segment| segment.start < spent_below);
             spent.try_for_each(|segment| self.disk.remove(&segment.path()))?;
         }
         Ok(())
@@ -114,24 +123,41 @@ impl Keeper {
         remove_orphans(&*self.disk, &self.catalog.rooms()?)?;
         self.disk.sync_directory(ROOMS_DIRECTORY)?;
         self.disk.sync_directory(JOURNAL_DIRECTORY)?;
-        if notes_too { self.catalog.erase_deleted_rows() } else { Ok(()) }
+        if notes_too {
+            self.catalog.erase_deleted_rows()
+        } else {
+            Ok(())
+        }
     }
 
     /// Notes that look idle, and whether there may be more. Only a note's owner can tell.
     pub fn idle_notes(&self, now: Timestamp) -> Result<(Vec<NoteId>, bool)> {
-        self.catalog.idle_notes(now.minus_seconds(self.settings.idle_seconds), SEARCH_ROWS_MAX)
+        self.catalog.idle_notes(
+            now.minus_seconds(self.settings.idle_seconds),
+            SEARCH_ROWS_MAX,
+        )
     }
 
     /// Forgets remembered names that are too old or too many. Returns them, and whether there may be more.
     pub fn forget_names(&mut self, now: Timestamp) -> Result<(Vec<Name>, bool)> {
-        let excess = self.ledger.remembered.saturating_sub(REMEMBERED_NAMES_PER_ROOM * self.settings.max_rooms);
+        let excess = self
+            .ledger
+            .remembered
+            .saturating_sub(REMEMBERED_NAMES_PER_ROOM * self.settings.max_rooms);
         let cutoff = now.minus_seconds(REMEMBERED_LIFETIME.as_secs());
-        let names = self.catalog.names_to_forget(excess, cutoff, SEARCH_ROWS_MAX)?;
+        let names = self
+            .catalog
+            .names_to_forget(excess, cutoff, SEARCH_ROWS_MAX)?;
         if !names.is_empty() {
             let remembered = self.ledger.remembered.saturating_sub(names.len() as u64);
             self.catalog.transaction(|| {
-                names.iter().try_for_each(|name| self.catalog.forget(name))?;
-                self.catalog.put_ledger(&Ledger { remembered, ..self.ledger.clone() })
+                names
+                    .iter()
+                    .try_for_each(|name| self.catalog.forget(name))?;
+                self.catalog.put_ledger(&Ledger {
+                    remembered,
+                    ..self.ledger.clone()
+                })
             })?;
             self.ledger.remembered = remembered;
         }
@@ -141,7 +167,11 @@ impl Keeper {
 
     /// The start of the last segment that holds anything and starts at or before `position`.
     fn last_start_within(&self, segments: &[Segment], position: u64) -> Result<u64> {
-        for segment in segments.iter().rev().filter(|segment| segment.start <= position) {
+        for segment in segments
+            .iter()
+            .rev()
+            .filter(|segment| segment.start <= position)
+        {
             if self.disk.open(&segment.path(), Mode::Read)?.size()? > 0 {
                 return Ok(segment.start);
             }
@@ -164,19 +194,39 @@ impl Keeper {
         }
         let rooms = self.apply(&changes, &marks, now)?;
         self.inherited = None;
-        self.progress.lag_bytes.fetch_sub(streams.iter().map(|(stream, _)| stream.bytes.len() as u64).sum(), Relaxed);
-        let unpinned_before =
-            std::mem::replace(&mut self.unpinned_bytes, marks.iter().map(|mark| mark.pinned_bytes).sum());
-        self.progress.pinned_bytes.fetch_sub(self.unpinned_bytes - unpinned_before, Relaxed);
-        Ok(Some(Saved { rooms, through: marks.iter().map(|mark| mark.batch).collect() }))
+        self.progress.lag_bytes.fetch_sub(
+            streams
+                .iter()
+                .map(|(stream, _)| stream.bytes.len() as u64)
+                .sum(),
+            Relaxed,
+        );
+        let unpinned_before = std::mem::replace(
+            &mut self.unpinned_bytes,
+            marks.iter().map(|mark| mark.pinned_bytes).sum(),
+        );
+        self.progress
+            .pinned_bytes
+            .fetch_sub(self.unpinned_bytes - unpinned_before, Relaxed);
+        Ok(Some(Saved {
+            rooms,
+            through: marks.iter().map(|mark| mark.batch).collect(),
+        }))
     }
 
     fn read_unsaved(&self, marks: &[Mark]) -> Result<Vec<(Stream, u64)>> {
         let run = self.progress.run;
-        let live = marks.iter().enumerate().map(|(core, mark)| (StreamId { run, core }, mark.position));
+        let live = marks
+            .iter()
+            .enumerate()
+            .map(|(core, mark)| (StreamId { run, core }, mark.position));
         let (on_disk, mut streams) = (list_streams(&*self.disk)?, Vec::new());
         for (id, end) in self.inherited.iter().flatten().copied().chain(live) {
-            if let Some(start) = self.ledger.applied_position(id).filter(|start| *start < end) {
+            if let Some(start) = self
+                .ledger
+                .applied_position(id)
+                .filter(|start| *start < end)
+            {
                 let segments = on_disk.get(&id).map_or(&[][..], Vec::as_slice);
                 streams.push((Stream::read(&*self.disk, id, segments, start..end)?, end));
             }
@@ -185,12 +235,21 @@ impl Keeper {
     }
 
     /// The order is the whole argument: write and sync the files, then commit, and only later delete.
-    fn apply(&mut self, changes: &Changes<'_>, marks: &[Mark], now: Timestamp) -> Result<Vec<RingUpdate>> {
+    fn apply(
+        &mut self,
+        changes: &Changes<'_>,
+        marks: &[Mark],
+        now: Timestamp,
+    ) -> Result<Vec<RingUpdate>> {
         let mut rooms: Vec<_> = changes.rooms.iter().collect();
         rooms.sort_unstable_by_key(|(name, _)| *name);
         let mut writer = RingWriter::new(&*self.disk, &self.settings, now, &mut self.last_file);
         let applied = marks.iter().map(|mark| mark.position).collect();
-        let mut ledger = Ledger { run: self.progress.run, applied, ..self.ledger.clone() };
+        let mut ledger = Ledger {
+            run: self.progress.run,
+            applied,
+            ..self.ledger.clone()
+        };
         let (mut updates, mut committing) = (Vec::new(), false);
         let outcome = self.catalog.transaction(|| {
             for (name, change) in rooms {
@@ -205,11 +264,17 @@ impl Keeper {
         match &outcome {
             Ok(()) => {
                 self.ledger = ledger;
-                self.obsolete.extend(writer.replaced.into_iter().chain(self.doubtful.drain(..)));
+                self.obsolete
+                    .extend(writer.replaced.into_iter().chain(self.doubtful.drain(..)));
             }
-            Err(error) if committing && !error.is_disk_full() => self.doubtful.extend(writer.created),
+            Err(error) if committing && !error.is_disk_full() => {
+                self.doubtful.extend(writer.created)
+            }
             Err(_) => {
-                let undeleted = writer.abandon().into_iter().filter(|path| self.disk.remove(path).is_err());
+                let undeleted = writer
+                    .abandon()
+                    .into_iter()
+                    .filter(|path| self.disk.remove(path).is_err());
                 self.obsolete.extend(undeleted);
             }
         }

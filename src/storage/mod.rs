@@ -32,8 +32,13 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub fn is_disk_full(&self) -> bool {
         match self {
-            Self::Io(error) => matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded),
-            Self::Catalog(error) => error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull),
+            Self::Io(error) => matches!(
+                error.kind(),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+            ),
+            Self::Catalog(error) => {
+                error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull)
+            }
             Self::Damage(_) => false,
         }
     }
@@ -56,7 +61,10 @@ impl fmt::Display for Error {
         match self {
             Self::Io(error) => error.fmt(f),
             Self::Catalog(error) => write!(f, "catalog: {error}"),
-            Self::Damage(place) => write!(f, "damage in {place}; stop the server and run `technocore-chat verify`"),
+            Self::Damage(place) => write!(
+                f,
+                "damage in {place}; stop the server and run `technocore-chat verify`"
+            ),
         }
     }
 }

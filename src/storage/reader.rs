@@ -70,9 +70,15 @@ pub enum Loaded {
     Lines(Vec<Line>),
     Nonces(AHashMap<PublicKey, LastNonce>),
     WriteIds(Vec<StoredWriteId>),
-    Note { note: Option<StoredNote>, namespace_size: Option<u64> },
+    Note {
+        note: Option<StoredNote>,
+        namespace_size: Option<u64>,
+    },
     Keys(Vec<Name>),
-    Export { file: RingReader, offset: u64 },
+    Export {
+        file: RingReader,
+        offset: u64,
+    },
     Bytes(Vec<u8>),
 }
 
@@ -95,33 +101,65 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
-        Ok(Self { catalog: Catalog::open(&*disk)?, disk })
+        Ok(Self {
+            catalog: Catalog::open(&*disk)?,
+            disk,
+        })
     }
 
     pub fn load(&self, load: &Load) -> Result<Loaded> {
         let open = |room, ring: &Ring| RingReader::open(&*self.disk, room, *ring);
         Ok(match load {
             Load::Remembered(name) => Loaded::Remembered(self.catalog.resume_point(name)?),
-            Load::Lines { room, ring, selection } => Loaded::Lines(open(room, ring)?.select(selection)?),
-            Load::Unexpired { room, ring, from, cutoff } => {
+            Load::Lines {
+                room,
+                ring,
+                selection,
+            } => Loaded::Lines(open(room, ring)?.select(selection)?),
+            Load::Unexpired {
+                room,
+                ring,
+                from,
+                cutoff,
+            } => {
                 let file = open(room, ring)?;
-                let (_, first) = file.bisect(|record| record.seq >= *from && record.time() >= *cutoff)?;
-                let (direction, count, bytes_max) = (Direction::Oldest, EXPIRIES_LOADED, EXPIRY_BYTES_LOADED);
-                Loaded::Lines(file.select(&Selection { seqs: first..Seq::MAX, direction, count, bytes_max })?)
+                let (_, first) =
+                    file.bisect(|record| record.seq >= *from && record.time() >= *cutoff)?;
+                let (direction, count, bytes_max) =
+                    (Direction::Oldest, EXPIRIES_LOADED, EXPIRY_BYTES_LOADED);
+                Loaded::Lines(file.select(&Selection {
+                    seqs: first..Seq::MAX,
+                    direction,
+                    count,
+                    bytes_max,
+                })?)
             }
-            Load::Nonces { room, key } => {
-                Loaded::Nonces(self.catalog.nonces(room, key.as_ref())?.into_iter().collect())
+            Load::Nonces { room, key } => Loaded::Nonces(
+                self.catalog
+                    .nonces(room, key.as_ref())?
+                    .into_iter()
+                    .collect(),
+            ),
+            Load::WriteIds { room, since } => {
+                Loaded::WriteIds(self.catalog.write_ids(room, *since)?)
             }
-            Load::WriteIds { room, since } => Loaded::WriteIds(self.catalog.write_ids(room, *since)?),
-            Load::Note { id, with_namespace_size } => Loaded::Note {
+            Load::Note {
+                id,
+                with_namespace_size,
+            } => Loaded::Note {
                 note: self.catalog.note(id)?,
-                namespace_size: with_namespace_size.then(|| self.catalog.namespace_size(&id.ns)).transpose()?,
+                namespace_size: with_namespace_size
+                    .then(|| self.catalog.namespace_size(&id.ns))
+                    .transpose()?,
             },
             Load::Keys(range) => Loaded::Keys(self.catalog.keys(range)?),
             Load::OpenExport { room, ring, from } => {
                 let file = open(room, ring)?;
                 file.check()?;
-                Loaded::Export { offset: file.offset_of(*from)?, file }
+                Loaded::Export {
+                    offset: file.offset_of(*from)?,
+                    file,
+                }
             }
             Load::Bytes { file, offsets } => Loaded::Bytes(file.read(offsets.clone())?),
         })

@@ -25,7 +25,8 @@ pub struct Recovered {
 }
 
 pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered> {
-    let open = || Catalog::open_for_writing(&*disk).and_then(|catalog| Ok((catalog.ledger()?, catalog)));
+    let open =
+        || Catalog::open_for_writing(&*disk).and_then(|catalog| Ok((catalog.ledger()?, catalog)));
     // SQLite rebuilds its index of the log at each start, which takes a few blocks.
     let (ledger, catalog) = open().or_else(|_| {
         disk.release_ballast();
@@ -38,7 +39,9 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     let (mut last_run, mut streams) = (ledger.run, Vec::new());
     for (id, segments) in list_streams(&*disk)? {
         last_run = last_run.max(id.run);
-        let Some(applied) = ledger.applied_position(id) else { continue };
+        let Some(applied) = ledger.applied_position(id) else {
+            continue;
+        };
         // The catalog is older than the files, or a segment is lost. Going on would delete rings as orphans.
         if segments[0].start > applied {
             return Err(id.damage(applied));
@@ -51,7 +54,12 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         let mut stream = Stream::read(&*disk, id, &segments, applied..u64::MAX)?;
         if let dropped_bytes @ 1.. = stream.cut_torn_end()? {
             let (journal, offset) = (format!("{}-{}", id.run, id.core), stream.end());
-            tracing::warn!(journal, offset, dropped_bytes, "dropped the torn end of a journal");
+            tracing::warn!(
+                journal,
+                offset,
+                dropped_bytes,
+                "dropped the torn end of a journal"
+            );
         }
         streams.push(stream);
     }
@@ -59,16 +67,33 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
     let progress = Arc::new(Progress::new(last_run + 1, settings.cores, lag_bytes));
-    let (tally, inherited) = (ledger.tally, streams.iter().map(|stream| (stream.id, stream.end())).collect());
+    let (tally, inherited) = (
+        ledger.tally,
+        streams
+            .iter()
+            .map(|stream| (stream.id, stream.end()))
+            .collect(),
+    );
     let keeper = Keeper::new(disk, settings, progress.clone(), catalog, ledger, inherited);
-    Ok(Recovered { keeper, progress, rooms, tally, streams })
+    Ok(Recovered {
+        keeper,
+        progress,
+        rooms,
+        tally,
+        streams,
+    })
 }
 
 /// Deletes the ring files that `rooms` does not name: a checkpoint's leavings.
 pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<()> {
-    let named: AHashSet<_> = rooms.iter().map(|room| (&room.name, room.ring.file)).collect();
+    let named: AHashSet<_> = rooms
+        .iter()
+        .map(|room| (&room.name, room.ring.file))
+        .collect();
     for file_name in disk.list(ROOMS_DIRECTORY)? {
-        let Some((name, file)) = Ring::parse_file_name(&file_name) else { continue };
+        let Some((name, file)) = Ring::parse_file_name(&file_name) else {
+            continue;
+        };
         if !named.contains(&(&name, file)) {
             disk.remove(&format!("{ROOMS_DIRECTORY}/{file_name}"))?;
         }

@@ -28,7 +28,11 @@ pub struct Ring {
 impl Ring {
     /// The ring of a room whose first message, `seq`, is not saved yet.
     pub fn empty(seq: Seq) -> Self {
-        Self { first_seq: seq, last_seq: seq.saturating_sub(1), ..Self::default() }
+        Self {
+            first_seq: seq,
+            last_seq: seq.saturating_sub(1),
+            ..Self::default()
+        }
     }
 
     pub fn path(&self, room: &Name) -> String {
@@ -54,7 +58,9 @@ pub struct RingReader {
 impl RingReader {
     pub fn open(disk: &dyn Disk, room: &Name, ring: Ring) -> Result<Self> {
         match disk.open(&ring.path(room), Mode::Read) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ring.damage("it is missing")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(ring.damage("it is missing"))
+            }
             file => Ok(Self { ring, file: file? }),
         }
     }
@@ -68,7 +74,9 @@ impl RingReader {
         let mut bytes = vec![0; (offsets.end - offsets.start) as usize];
         match self.file.read_exact_at(&mut bytes, offsets.start) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                return Err(self.ring.damage(format_args!("it ends before offset {}", offsets.end)));
+                return Err(self
+                    .ring
+                    .damage(format_args!("it ends before offset {}", offsets.end)));
             }
             other => other?,
         }
@@ -89,15 +97,28 @@ impl RingReader {
 
     /// The selected records, oldest first. One that crosses `bytes_max` is included, to show that the page is full.
     pub fn select(&self, selection: &Selection) -> Result<Vec<Line>> {
-        let Selection { seqs, direction, count, bytes_max } = selection;
-        let anchor = self.offset_of(if *direction == Direction::Oldest { seqs.start } else { seqs.end })?;
+        let Selection {
+            seqs,
+            direction,
+            count,
+            bytes_max,
+        } = selection;
+        let anchor = self.offset_of(if *direction == Direction::Oldest {
+            seqs.start
+        } else {
+            seqs.end
+        })?;
         let mut window_bytes = (*count as u64 + 1) * TYPICAL_RECORD_BYTES;
         loop {
             let (offsets, exhausted) = match direction {
-                Direction::Oldest => {
-                    (anchor..self.ring.bytes.min(anchor + window_bytes), anchor + window_bytes >= self.ring.bytes)
-                }
-                Direction::Newest => (anchor.saturating_sub(window_bytes)..anchor, window_bytes >= anchor),
+                Direction::Oldest => (
+                    anchor..self.ring.bytes.min(anchor + window_bytes),
+                    anchor + window_bytes >= self.ring.bytes,
+                ),
+                Direction::Newest => (
+                    anchor.saturating_sub(window_bytes)..anchor,
+                    window_bytes >= anchor,
+                ),
             };
             let window = self.read(offsets.clone())?;
             let mut lines = whole_lines(&window, *direction == Direction::Oldest || exhausted);
@@ -134,7 +155,8 @@ impl RingReader {
         let (mut low, mut high) = (0, self.ring.bytes);
         while low < high {
             let middle = low + (high - low) / 2;
-            let Some((start, line)) = self.line_from(middle)?.filter(|(start, _)| *start < high) else {
+            let Some((start, line)) = self.line_from(middle)?.filter(|(start, _)| *start < high)
+            else {
                 high = middle;
                 continue;
             };
@@ -154,7 +176,10 @@ impl RingReader {
         for bytes in [PROBE_BYTES, 2 * RECORD_BYTES_MAX as u64] {
             let window = self.read(from..self.ring.bytes.min(from + bytes))?;
             if let Some(line) = whole_lines(&window, offset == 0).first() {
-                return Ok(Some((from + (line.as_ptr().addr() - window.as_ptr().addr()) as u64, line.to_vec())));
+                return Ok(Some((
+                    from + (line.as_ptr().addr() - window.as_ptr().addr()) as u64,
+                    line.to_vec(),
+                )));
             }
             if from + bytes >= self.ring.bytes && window.ends_with(b"\n") {
                 return Ok(None);
@@ -168,24 +193,38 @@ impl RingReader {
             lines.reverse();
         }
         let scratch = &mut Vec::new();
-        let lines: Option<Vec<_>> = lines.into_iter().map(|json| Line::parse(json, scratch)).collect();
+        let lines: Option<Vec<_>> = lines
+            .into_iter()
+            .map(|json| Line::parse(json, scratch))
+            .collect();
         let in_ring = |line: &Line| (self.ring.first_seq..=self.ring.last_seq).contains(&line.seq);
-        let in_order = |lines: &Vec<Line>| lines.is_sorted_by(|a, b| a.seq < b.seq) && lines.iter().all(in_ring);
-        lines.filter(in_order).ok_or_else(|| self.bad_record(offset))
+        let in_order = |lines: &Vec<Line>| {
+            lines.is_sorted_by(|a, b| a.seq < b.seq) && lines.iter().all(in_ring)
+        };
+        lines
+            .filter(in_order)
+            .ok_or_else(|| self.bad_record(offset))
     }
 
     fn expect_checksum(&self, found: u32) -> Result<()> {
-        if found == self.ring.checksum { Ok(()) } else { Err(self.ring.damage("its checksum is wrong")) }
+        if found == self.ring.checksum {
+            Ok(())
+        } else {
+            Err(self.ring.damage("its checksum is wrong"))
+        }
     }
 
     fn bad_record(&self, offset: u64) -> Error {
-        self.ring.damage(format_args!("a record at or after offset {offset} is unreadable"))
+        self.ring.damage(format_args!(
+            "a record at or after offset {offset} is unreadable"
+        ))
     }
 }
 
 /// The lines that end inside `window`, without their newlines. The first counts only if the window starts with it.
 fn whole_lines(window: &[u8], starts_a_line: bool) -> Vec<&[u8]> {
     let mut start = 0;
-    let lines = memchr::memchr_iter(b'\n', window).map(|end| &window[std::mem::replace(&mut start, end + 1)..end]);
+    let lines = memchr::memchr_iter(b'\n', window)
+        .map(|end| &window[std::mem::replace(&mut start, end + 1)..end]);
     lines.skip(usize::from(!starts_a_line)).collect()
 }

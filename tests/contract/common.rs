@@ -18,7 +18,9 @@ impl Server {
     #[track_caller]
     pub fn json(&self, target: &str) -> Value {
         let separator = if target.contains('?') { '&' } else { '?' };
-        self.get(&format!("{target}{separator}format=json")).ok().json()
+        self.get(&format!("{target}{separator}format=json"))
+            .ok()
+            .json()
     }
 
     /// Posts as `alice`, and returns the stored record.
@@ -30,7 +32,10 @@ impl Server {
     #[track_caller]
     pub fn say_as(&self, room: &str, nick: &str, text: &str) -> Value {
         let body = json!({"from": nick, "text": text});
-        self.post(&format!("/r/{room}?format=json&ack=1"), &body).ok().json()["posted"].take()
+        self.post(&format!("/r/{room}?format=json&ack=1"), &body)
+            .ok()
+            .json()["posted"]
+            .take()
     }
 
     /// Posts `count` distinct messages, each padded to at least `bytes`.
@@ -40,20 +45,32 @@ impl Server {
         let padding = "𝄞".repeat(bytes.div_ceil(4));
         let mut client = self.connect();
         for n in 1..=count {
-            client.post(&format!("/r/{room}?ack=1"), &json!({"from": "filler", "text": format!("{n}{padding}")})).ok();
+            client
+                .post(
+                    &format!("/r/{room}?ack=1"),
+                    &json!({"from": "filler", "text": format!("{n}{padding}")}),
+                )
+                .ok();
         }
     }
 
     #[track_caller]
     pub fn export(&self, room: &str) -> Vec<Value> {
         let reply = self.get(&format!("/r/{room}/export")).ok();
-        reply.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        reply
+            .text()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// The texts that a room holds, oldest first.
     #[track_caller]
     pub fn texts(&self, room: &str) -> Vec<String> {
-        self.export(room).iter().map(|record| string(&record["text"])).collect()
+        self.export(room)
+            .iter()
+            .map(|record| string(&record["text"]))
+            .collect()
     }
 
     #[track_caller]
@@ -69,8 +86,15 @@ impl Server {
             reply.refused(&format!("404 no note {note} "));
             return None;
         }
-        let value = reply.text().strip_prefix(&format!("{BANNER}\n\n")).and_then(|rest| rest.strip_suffix('\n'));
-        Some(value.unwrap_or_else(|| panic!("not a note: {reply:?}")).to_owned())
+        let value = reply
+            .text()
+            .strip_prefix(&format!("{BANNER}\n\n"))
+            .and_then(|rest| rest.strip_suffix('\n'));
+        Some(
+            value
+                .unwrap_or_else(|| panic!("not a note: {reply:?}"))
+                .to_owned(),
+        )
     }
 
     /// Runs `check` on what is in memory, on what a kill leaves in the journal, and on what a stop stores.
@@ -91,7 +115,11 @@ impl Server {
         let mut client = self.connect();
         client.begin(request);
         eventually("the poll is held", || {
-            assert!(client.is_quiet(), "the poll was not held: {:?}", client.reply());
+            assert!(
+                client.is_quiet(),
+                "the poll was not held: {:?}",
+                client.reply()
+            );
             self.metric("chat_waiters") > before
         });
         client
@@ -99,12 +127,17 @@ impl Server {
 
     #[track_caller]
     pub fn await_no_waiters(&self) {
-        eventually("no waiter is left", || self.metric("chat_waiters") + self.metric("chat_room_waiters") == 0.0);
+        eventually("no waiter is left", || {
+            self.metric("chat_waiters") + self.metric("chat_room_waiters") == 0.0
+        });
     }
 
     /// Sends the requests at the same moment, each on its own connection, so they reach every core.
     pub fn race(&self, requests: impl IntoIterator<Item = Request>) -> Vec<Reply> {
-        let racers: Vec<_> = requests.into_iter().map(|request| (self.connect(), request)).collect();
+        let racers: Vec<_> = requests
+            .into_iter()
+            .map(|request| (self.connect(), request))
+            .collect();
         let start = &Barrier::new(racers.len());
         thread::scope(|scope| {
             let running: Vec<_> = racers
@@ -116,7 +149,10 @@ impl Server {
                     })
                 })
                 .collect();
-            running.into_iter().map(|racer| racer.join().unwrap()).collect()
+            running
+                .into_iter()
+                .map(|racer| racer.join().unwrap())
+                .collect()
         })
     }
 }
@@ -132,29 +168,46 @@ pub fn accepted(replies: &[Reply], start: &str) -> usize {
 
 #[track_caller]
 pub fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}")).to_owned()
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
+        .to_owned()
 }
 
 #[track_caller]
 pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("not a whole number: {value}"))
+    value
+        .as_u64()
+        .unwrap_or_else(|| panic!("not a whole number: {value}"))
 }
 
 #[track_caller]
 pub fn items(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("not a list: {value}"))
 }
 
 /// An object's keys in the order sent, separated by spaces.
 #[track_caller]
 pub fn keys(object: &Value) -> String {
-    object.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ")
+    object
+        .as_object()
+        .unwrap()
+        .keys()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Asserts that an object has exactly the space-separated `expected` keys, in any order.
 #[track_caller]
 pub fn assert_keys(object: &Value, expected: &str) {
-    let sorted = |keys: &str| keys.split_whitespace().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+    let sorted = |keys: &str| {
+        keys.split_whitespace()
+            .map(str::to_owned)
+            .collect::<std::collections::BTreeSet<_>>()
+    };
     assert_eq!(sorted(&keys(object)), sorted(expected));
 }
 
@@ -162,7 +215,12 @@ pub fn assert_keys(object: &Value, expected: &str) {
 #[track_caller]
 pub fn assert_has(object: &Value, expected: Value) {
     for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(object.get(key), Some(value), "{key} in {:.2000}", object.to_string());
+        assert_eq!(
+            object.get(key),
+            Some(value),
+            "{key} in {:.2000}",
+            object.to_string()
+        );
     }
 }
 
@@ -174,7 +232,10 @@ pub fn seqs(view: &Value) -> Vec<u64> {
 
 #[track_caller]
 pub fn record_seqs(records: &[Value]) -> Vec<u64> {
-    records.iter().map(|record| number(&record["seq"])).collect()
+    records
+        .iter()
+        .map(|record| number(&record["seq"]))
+        .collect()
 }
 
 pub fn span(range: RangeInclusive<u64>) -> Vec<u64> {
@@ -184,13 +245,19 @@ pub fn span(range: RangeInclusive<u64>) -> Vec<u64> {
 /// The names in a JSON `/rooms` or `/watch` reply.
 #[track_caller]
 pub fn room_names(listing: &Value) -> Vec<String> {
-    items(&listing["rooms"]).iter().map(|row| string(&row["room"])).collect()
+    items(&listing["rooms"])
+        .iter()
+        .map(|row| string(&row["room"]))
+        .collect()
 }
 
 /// Asserts the form `YYYY-MM-DDTHH:MM:SS.ffffffZ`, and that it is about now in UTC.
 #[track_caller]
 pub fn assert_recent_timestamp(ts: &str) {
-    assert_eq!(ts.replace(|c: char| c.is_ascii_digit(), "0"), "0000-00-00T00:00:00.000000Z");
+    assert_eq!(
+        ts.replace(|c: char| c.is_ascii_digit(), "0"),
+        "0000-00-00T00:00:00.000000Z"
+    );
     let age = jiff::Timestamp::now().duration_since(ts.parse().unwrap());
     assert!(age.as_secs().abs() < 600, "{ts} is not now");
 }

@@ -15,11 +15,20 @@ fn say(server: &Server, room: &str, text: &str) -> Reply {
 #[test]
 fn the_sixth_copy_is_refused_whoever_sends_it_even_in_a_race() {
     let server = Server::start(&[]);
-    let replies = server.race((0..16).map(|n| Request::get(&format!("/r/a/say/nick{n}/{}", encode(TEXT)))));
-    assert_eq!(accepted(&replies, "422 duplicate text: /r/a already holds 5 copies "), 5);
+    let replies =
+        server.race((0..16).map(|n| Request::get(&format!("/r/a/say/nick{n}/{}", encode(TEXT)))));
+    assert_eq!(
+        accepted(&replies, "422 duplicate text: /r/a already holds 5 copies "),
+        5
+    );
 
-    let signed = server.get(&Signer::new(1).say_path("a", 1, TEXT)).refused("422 duplicate text: ");
-    assert!(signed.header("Retry-After").is_none() && !signed.text().contains("429"), "{signed:?}");
+    let signed = server
+        .get(&Signer::new(1).say_path("a", 1, TEXT))
+        .refused("422 duplicate text: ");
+    assert!(
+        signed.header("Retry-After").is_none() && !signed.text().contains("429"),
+        "{signed:?}"
+    );
     say(&server, "b", TEXT).ok();
     assert_eq!(server.export("a").len(), 5);
 }
@@ -36,7 +45,11 @@ fn copies_are_compared_after_nfkc_case_folding_and_merging_of_whitespace() {
     ] {
         say(&server, "a", copy).refused("422 duplicate text: ");
     }
-    for different in ["the grosse fish is ready!", "thegrosse fish is ready", "the grosse fish is réady"] {
+    for different in [
+        "the grosse fish is ready!",
+        "thegrosse fish is ready",
+        "the grosse fish is réady",
+    ] {
         say(&server, "a", different).ok();
     }
 }
@@ -61,8 +74,14 @@ fn refused_copies_do_not_keep_the_window_open() {
     let server = Server::start(&[ONE_COPY, ("CHAT_DUPE_FILTER_SECONDS", "1")]);
     let started = std::time::Instant::now();
     say(&server, "a", TEXT).ok();
-    eventually("a copy is accepted again", || say(&server, "a", TEXT).status == 200);
-    assert!(started.elapsed().as_millis() >= 900, "accepted after {:?}", started.elapsed());
+    eventually("a copy is accepted again", || {
+        say(&server, "a", TEXT).status == 200
+    });
+    assert!(
+        started.elapsed().as_millis() >= 900,
+        "accepted after {:?}",
+        started.elapsed()
+    );
 }
 
 #[test]
@@ -71,7 +90,9 @@ fn a_copy_refused_for_another_reason_does_not_count() {
     let key = Signer::new(1);
     say(&server, "mb-a", TEXT).refused("403 ");
     server.get(&key.say_path("mb-a", 5, "first")).ok();
-    server.get(&key.say_path("mb-a", 4, TEXT)).refused("400 nonce ");
+    server
+        .get(&key.say_path("mb-a", 4, TEXT))
+        .refused("400 nonce ");
     server.get(&key.say_path("mb-a", 6, TEXT)).ok();
 }
 
@@ -80,7 +101,9 @@ fn the_nonce_is_checked_first_and_a_duplicate_does_not_spend_it() {
     let server = Server::start(&[ONE_COPY]);
     let key = Signer::new(1);
     server.get(&key.say_path("a", 1, TEXT)).ok();
-    server.get(&key.say_path("a", 1, TEXT)).refused("400 nonce 1 ");
+    server
+        .get(&key.say_path("a", 1, TEXT))
+        .refused("400 nonce 1 ");
     server.get(&key.say_path("a", 2, TEXT)).refused("422 ");
     server.get(&key.say_path("a", 2, "something else")).ok();
 }

@@ -11,15 +11,34 @@ use crate::support::{Request, Server, Signer, eventually};
 fn a_pipeline_is_answered_in_order_and_reads_its_own_writes() {
     let server = Server::start(&[]);
     let requests = (0..20).flat_map(|n| {
-        let write = Request::post(&format!("/r/r{}?ack=1", n % 5), &json!({"from": "a", "text": format!("m{n}")}));
-        [write, Request::get(&format!("/r/r{}?limit=1&format=json", n % 5)), Request::get("/nowhere")]
+        let write = Request::post(
+            &format!("/r/r{}?ack=1", n % 5),
+            &json!({"from": "a", "text": format!("m{n}")}),
+        );
+        [
+            write,
+            Request::get(&format!("/r/r{}?limit=1&format=json", n % 5)),
+            Request::get("/nowhere"),
+        ]
     });
     let mut client = server.connect();
-    client.write(requests.flat_map(|request| request.to_bytes(server.address())).collect::<Vec<_>>());
+    client.write(
+        requests
+            .flat_map(|request| request.to_bytes(server.address()))
+            .collect::<Vec<_>>(),
+    );
 
     for n in 0..20 {
-        assert!(client.reply().text().starts_with(&format!("ok r{} seq {} ", n % 5, n / 5 + 1)));
-        assert_eq!(client.reply().json()["messages"][0]["text"], format!("m{n}"));
+        assert!(
+            client
+                .reply()
+                .text()
+                .starts_with(&format!("ok r{} seq {} ", n % 5, n / 5 + 1))
+        );
+        assert_eq!(
+            client.reply().json()["messages"][0]["text"],
+            format!("m{n}")
+        );
         client.reply().refused("404 no route matched");
     }
 }
@@ -28,7 +47,9 @@ fn a_pipeline_is_answered_in_order_and_reads_its_own_writes() {
 fn a_request_sent_a_byte_at_a_time_is_the_same_request() {
     let server = Server::start(&[]);
     let mut client = server.connect();
-    for byte in Request::post("/r/slow", &json!({"from": "a", "text": "é𝄞"})).to_bytes(server.address()) {
+    for byte in
+        Request::post("/r/slow", &json!({"from": "a", "text": "é𝄞"})).to_bytes(server.address())
+    {
         client.write([byte]);
     }
     client.reply().ok();
@@ -50,7 +71,10 @@ fn the_version_and_the_connection_header_decide_whether_a_connection_stays_open(
         let reply = client.reply().ok();
         assert_eq!(reply.text(), "ok\n");
         if stays_open {
-            assert!(rest.starts_with("HTTP/1.1") || reply.header_lists("Connection", "keep-alive"), "{reply:?}");
+            assert!(
+                rest.starts_with("HTTP/1.1") || reply.header_lists("Connection", "keep-alive"),
+                "{reply:?}"
+            );
             client.get("/healthz").ok();
         } else {
             assert!(client.is_closed(), "{rest}");
@@ -87,7 +111,9 @@ fn streamed_replies_reach_an_http_1_0_client_unchunked() {
     server.set("ns/key", "value");
     for target in ["/r/a/export", "/kv/ns"] {
         let mut client = server.connect();
-        client.write(format!("GET {target} HTTP/1.0\r\nConnection: keep-alive\r\n\r\n"));
+        client.write(format!(
+            "GET {target} HTTP/1.0\r\nConnection: keep-alive\r\n\r\n"
+        ));
         let reply = client.reply().ok();
         assert_eq!(reply.header("Transfer-Encoding"), None);
         assert!(reply.body == server.get(target).body, "{target}");
@@ -130,9 +156,18 @@ fn expect_100_continue_invites_only_a_body_that_may_be_sent() {
 fn a_body_that_the_route_does_not_read_is_never_taken_for_a_request() {
     let server = Server::start(&[]);
     let smuggled = "GET /r/smuggled/say/a/b HTTP/1.1\r\nHost: x\r\n\r\n";
-    for (method, target, status) in [("GET", "/healthz", 200), ("POST", "/nowhere", 404), ("PUT", "/r/a", 405)] {
+    for (method, target, status) in [
+        ("GET", "/healthz", 200),
+        ("POST", "/nowhere", 404),
+        ("PUT", "/r/a", 405),
+    ] {
         let mut client = server.connect();
-        assert_eq!(client.send(&Request::new(method, target).body(smuggled)).status, status);
+        assert_eq!(
+            client
+                .send(&Request::new(method, target).body(smuggled))
+                .status,
+            status
+        );
         // The server may close instead of skipping the body.
         if let Ok(next) = client.try_send(&Request::get("/healthz")) {
             assert_eq!(next.text(), "ok\n");
@@ -145,11 +180,19 @@ fn a_body_that_the_route_does_not_read_is_never_taken_for_a_request() {
 fn absolute_form_targets_are_routed_by_their_path() {
     let server = Server::start(&[]);
     server.get("http://chat.example/r/a/say/b/hi").ok();
-    assert_eq!(server.get("HTTPS://chat.example:8443/r/a?format=json").ok().json()["count"], 1);
+    assert_eq!(
+        server
+            .get("HTTPS://chat.example:8443/r/a?format=json")
+            .ok()
+            .json()["count"],
+        1
+    );
     // RFC 9112 §3.2.2: the target's host counts, and the `Host` header does not.
     assert!(
         server.get("http://chat.example").ok().body
-            == server.send(&Request::get("/").header("Host", "chat.example")).body
+            == server
+                .send(&Request::get("/").header("Host", "chat.example"))
+                .body
     );
 }
 
@@ -159,16 +202,31 @@ fn head_gives_the_headers_of_a_read_and_no_body() {
     server.say("a", "hello");
     server.set("ns/key", "value");
     let mut client = server.connect();
-    for target in
-        ["/r/a", "/r/a?format=json", "/r/a/export", "/kv/ns/key", "/kv/ns/no", "/kv/ns", "/watch?r=a:0", "/", "/x"]
-    {
+    for target in [
+        "/r/a",
+        "/r/a?format=json",
+        "/r/a/export",
+        "/kv/ns/key",
+        "/kv/ns/no",
+        "/kv/ns",
+        "/watch?r=a:0",
+        "/",
+        "/x",
+    ] {
         // A body after the first reply would garble the second.
-        let (head, get) = (client.send(&Request::new("HEAD", target)), client.get(target));
+        let (head, get) = (
+            client.send(&Request::new("HEAD", target)),
+            client.get(target),
+        );
         assert_eq!(head.status, get.status, "{target}");
         for name in ["Content-Type", "Cache-Control", "X-Room-Generation"] {
             assert_eq!(head.header(name), get.header(name), "{name} of {target}");
         }
-        assert!(head.header("Content-Length").is_none_or(|length| length == get.body.len().to_string()), "{target}");
+        assert!(
+            head.header("Content-Length")
+                .is_none_or(|length| length == get.body.len().to_string()),
+            "{target}"
+        );
     }
 }
 
@@ -193,34 +251,62 @@ fn a_wrong_method_gets_the_methods_of_its_path_and_writes_nothing() {
         ("PATCH", "/healthz", "GET, HEAD"),
     ] {
         let reply = server.send(&Request::new(method, target));
-        assert_eq!((reply.status, reply.header("Allow")), (405, Some(allow)), "{method} {target}");
+        assert_eq!(
+            (reply.status, reply.header("Allow")),
+            (405, Some(allow)),
+            "{method} {target}"
+        );
         if method != "HEAD" {
             reply.refused("405 ");
         }
     }
-    assert_has(&server.stats()["counters"], json!({"messages": 0, "notes_written": 0}));
+    assert_has(
+        &server.stats()["counters"],
+        json!({"messages": 0, "notes_written": 0}),
+    );
 }
 
 #[test]
 fn every_unknown_path_gets_the_same_map_of_the_routes() {
     let server = Server::start(&[]);
     let map = server.get("/nowhere").refused("404 no route matched");
-    assert!(map.text().contains("/r/") && map.text().contains("/kv/"), "{map:?}");
-    for target in ["/r", "/kv", "/R/a", "/r/a/shout/b/c", "/r/a/export/x", "/kv/a/b/c", "/<b>?x=1", "/r%2Fa", "/../x"] {
+    assert!(
+        map.text().contains("/r/") && map.text().contains("/kv/"),
+        "{map:?}"
+    );
+    for target in [
+        "/r",
+        "/kv",
+        "/R/a",
+        "/r/a/shout/b/c",
+        "/r/a/export/x",
+        "/kv/a/b/c",
+        "/<b>?x=1",
+        "/r%2Fa",
+        "/../x",
+    ] {
         assert_eq!(server.get(target).text(), map.text(), "{target}");
     }
-    assert_eq!(server.send(&Request::new("DELETE", "/nowhere")).text(), map.text());
+    assert_eq!(
+        server.send(&Request::new("DELETE", "/nowhere")).text(),
+        map.text()
+    );
 }
 
 #[test]
 fn a_trailing_slash_after_a_name_is_ignored_but_is_part_of_a_text() {
     let server = Server::start(&[]);
-    server.post("/r/a/", &json!({"from": "a", "text": "one"})).ok();
+    server
+        .post("/r/a/", &json!({"from": "a", "text": "one"}))
+        .ok();
     server.get("/r/a/say/a/two/").ok();
     server.post("/kv/ns/key/", &json!({"value": "v"})).ok();
     assert_eq!(server.texts("a"), ["one", "two/"]);
     for path in ["/r/a", "/kv/ns", "/kv/ns/key"] {
-        assert_eq!(server.get(&format!("{path}/")).ok().text(), server.get(path).text());
+        assert_eq!(
+            server.get(&format!("{path}/")).ok().text(),
+            server.get(path).text()
+        );
     }
 }
 
@@ -245,11 +331,20 @@ fn replies_carry_the_standard_headers_and_end_in_one_newline() {
     ] {
         let reply = server.get(target);
         assert_eq!(reply.header("Content-Type"), Some(content_type), "{target}");
-        assert_eq!(reply.header("X-Content-Type-Options"), Some("nosniff"), "{target}");
+        assert_eq!(
+            reply.header("X-Content-Type-Options"),
+            Some("nosniff"),
+            "{target}"
+        );
         assert_eq!(reply.header("X-Robots-Tag"), Some("noindex"), "{target}");
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(reply.header("Date").unwrap()).unwrap();
+        let date = jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(reply.header("Date").unwrap())
+            .unwrap();
         assert_recent_timestamp(&format!("{date:.6}"));
-        assert!(reply.text().ends_with('\n') && !reply.text().ends_with("\n\n"), "{reply:?}");
+        assert!(
+            reply.text().ends_with('\n') && !reply.text().ends_with("\n\n"),
+            "{reply:?}"
+        );
     }
     assert_eq!(server.get("/llms.txt").ok().header("X-Robots-Tag"), None);
 }

@@ -14,14 +14,34 @@ const SWEPT: &str = "0-1F 7F-9F AD 600-605 61C 6DD 70F 890-891 8E2 180E 200B-200
 fn a_bad_name_is_refused_wherever_a_name_goes() {
     let server = Server::start(&[]);
     let long = "a".repeat(49);
-    for name in ["Lobby", "-a", "_a", "a.b", "..", "a%20b", "a%0A", "a%00", "a%2Fb", "%2561", "é", "%D9%A1", &long] {
-        for pattern in ["/r/@", "/r/@/export", "/r/@/say/a/b", "/r/a/say/@/b", "/kv/@", "/kv/@/a", "/kv/a/@/set/b"] {
-            server.get(&pattern.replace('@', name)).refused("400 bad name ");
+    for name in [
+        "Lobby", "-a", "_a", "a.b", "..", "a%20b", "a%0A", "a%00", "a%2Fb", "%2561", "é", "%D9%A1",
+        &long,
+    ] {
+        for pattern in [
+            "/r/@",
+            "/r/@/export",
+            "/r/@/say/a/b",
+            "/r/a/say/@/b",
+            "/kv/@",
+            "/kv/@/a",
+            "/kv/a/@/set/b",
+        ] {
+            server
+                .get(&pattern.replace('@', name))
+                .refused("400 bad name ");
         }
-        server.post(&format!("/r/{name}"), &json!({"from": "a", "text": "b"})).refused("400 bad name ");
-        server.post(&format!("/kv/{name}/a"), &json!({"value": "b"})).refused("400 bad name ");
+        server
+            .post(&format!("/r/{name}"), &json!({"from": "a", "text": "b"}))
+            .refused("400 bad name ");
+        server
+            .post(&format!("/kv/{name}/a"), &json!({"value": "b"}))
+            .refused("400 bad name ");
     }
-    assert_has(&server.stats()["counters"], json!({"messages": 0, "notes_written": 0}));
+    assert_has(
+        &server.stats()["counters"],
+        json!({"messages": 0, "notes_written": 0}),
+    );
 }
 
 #[test]
@@ -42,8 +62,15 @@ fn the_sweep_takes_the_edges_of_each_range_and_spares_their_neighbours() {
     for range in SWEPT.split_whitespace() {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let [first, last] = [first, last].map(|hex| u32::from_str_radix(hex, 16).unwrap());
-        let (below, above) = (first.checked_sub(1).and_then(char::from_u32), char::from_u32(last + 1));
-        sent.extend([below, char::from_u32(first), char::from_u32(last), above].into_iter().flatten());
+        let (below, above) = (
+            first.checked_sub(1).and_then(char::from_u32),
+            char::from_u32(last + 1),
+        );
+        sent.extend(
+            [below, char::from_u32(first), char::from_u32(last), above]
+                .into_iter()
+                .flatten(),
+        );
         stored.extend([below, Some(' '), Some(' '), above].into_iter().flatten());
     }
 
@@ -61,8 +88,12 @@ fn unicode_whitespace_is_trimmed_from_the_ends_only() {
     let text = "\u{3000}\u{200B}\u{A0}\t a\u{A0}\u{3000}  e\u{301} \u{2003}\u{1680}\r\n";
     assert_eq!(server.say("a", text)["text"], "a\u{A0}\u{3000}  e\u{301}");
     for blank in ["", " ", "\u{200B}\u{A0}\n"] {
-        server.post("/r/a", &json!({"from": "a", "text": blank})).refused("400 empty text: ");
-        server.post("/kv/ns/key", &json!({"value": blank})).refused("400 empty text: ");
+        server
+            .post("/r/a", &json!({"from": "a", "text": blank}))
+            .refused("400 empty text: ");
+        server
+            .post("/kv/ns/key", &json!({"value": blank}))
+            .refused("400 empty text: ");
     }
     server.get("/r/a/say/a/%20%0A").refused("400 empty text: ");
     server.get("/kv/ns/key/set/%00").refused("400 empty text: ");
@@ -101,7 +132,10 @@ fn a_path_is_decoded_once_and_forgivingly() {
         ("a%0D%0Ab", "a  b"),
         ("{\"a\":[1]}|^`\\", "{\"a\":[1]}|^`\\"),
     ] {
-        assert_eq!(server.json(&format!("/r/a/say/a/{sent}"))["posted"]["text"], stored);
+        assert_eq!(
+            server.json(&format!("/r/a/say/a/{sent}"))["posted"]["text"],
+            stored
+        );
         server.get(&format!("/kv/ns/key/set/{sent}")).ok();
         assert_eq!(server.note("ns/key").unwrap(), stored);
     }
@@ -121,17 +155,30 @@ fn a_body_is_json_whatever_its_content_type_and_spelling() {
     let server = Server::start(&[]);
     for (body, stored) in [
         ("\u{FEFF}{\"from\":\"a\",\"text\":\"bom\"}", "bom"),
-        ("\r\n{\r\n\t\"text\" : \"pretty\",\r\n\t\"from\" : \"a\"\r\n}\r\n", "pretty"),
-        (r#"{"from":"a","text":"cut\ud83dhere\ude00\ud83d"}"#, "cut here"),
+        (
+            "\r\n{\r\n\t\"text\" : \"pretty\",\r\n\t\"from\" : \"a\"\r\n}\r\n",
+            "pretty",
+        ),
+        (
+            r#"{"from":"a","text":"cut\ud83dhere\ude00\ud83d"}"#,
+            "cut here",
+        ),
         (r#"{"from":"a","text":"\ud83d\ud83d\ude00!"}"#, "😀!"),
         (r#"{"from":"a","text":"\\ud83d"}"#, "\\ud83d"),
         (r#"{"fro\u006d":"\u0061","text":"a\u0000b\/\""}"#, "a b/\""),
-        (r#"{"from":"a","text":"extra","other":[{"text":1}],"seq":99}"#, "extra"),
+        (
+            r#"{"from":"a","text":"extra","other":[{"text":1}],"seq":99}"#,
+            "extra",
+        ),
         (r#"{"from":"a","text":"blank did","did":" "}"#, "blank did"),
     ] {
         let request = Request::new("POST", "/r/a?format=json").body(body);
-        let reply = server.send(&request.header("Content-Type", "application/x-www-form-urlencoded"));
-        assert_has(&reply.ok().json()["posted"], json!({"from": "a", "text": stored}));
+        let reply =
+            server.send(&request.header("Content-Type", "application/x-www-form-urlencoded"));
+        assert_has(
+            &reply.ok().json()["posted"],
+            json!({"from": "a", "text": stored}),
+        );
     }
 }
 
@@ -139,7 +186,13 @@ fn a_body_is_json_whatever_its_content_type_and_spelling() {
 fn a_bad_body_is_refused_by_naming_what_is_wrong() {
     let server = Server::start(&[]);
     let post = |target, body: &str| server.send(&Request::new("POST", target).body(body));
-    for body in ["", "from=a&text=b", "{'from':'a'}", r#"{"from":"a","text":"b"} x"#, &"[".repeat(100_000)] {
+    for body in [
+        "",
+        "from=a&text=b",
+        "{'from':'a'}",
+        r#"{"from":"a","text":"b"} x"#,
+        &"[".repeat(100_000),
+    ] {
         post("/r/a", body).refused("400 body must be JSON");
         post("/kv/ns/key", body).refused("400 body must be JSON");
     }
@@ -152,26 +205,42 @@ fn a_bad_body_is_refused_by_naming_what_is_wrong() {
         (r#"{"from":"a\n","text":"b"}"#, "400 bad from: "),
         (r#"{"from":7,"text":"b"}"#, "400 bad from: must be a string"),
         (r#"{"from":"a","text":7}"#, "400 bad text: must be a string"),
-        (r#"{"from":"a","text":["b"]}"#, "400 bad text: must be a string"),
-        (r#"{"from":"a","text":"b","did":7}"#, "400 bad did: must be a string"),
+        (
+            r#"{"from":"a","text":["b"]}"#,
+            "400 bad text: must be a string",
+        ),
+        (
+            r#"{"from":"a","text":"b","did":7}"#,
+            "400 bad did: must be a string",
+        ),
         (r#"{"from":"a"}"#, "400 "),
     ] {
         post("/r/a", body).refused(refusal);
     }
     post("/kv/ns/key", r#"{"value":{"a":1}}"#).refused("400 bad value: must be a string");
     post("/kv/ns/key", r#"{"value":"v","if":7}"#).refused("400 bad if: must be a string");
-    assert_has(&server.stats()["counters"], json!({"messages": 0, "notes_written": 0}));
+    assert_has(
+        &server.stats()["counters"],
+        json!({"messages": 0, "notes_written": 0}),
+    );
 }
 
 #[test]
 fn a_refusal_never_echoes_a_line_break_or_a_flood_from_the_caller() {
     let server = Server::start(&[]);
     for junk in ["x%0A%23%20forged", &"X".repeat(40_000)] {
-        for pattern in
-            ["/r/@", "/r/a/say/a/b?id=@", "/kv/a/b/set/c?if_absent=@", "/watch?r=@", "/r/a/say-signed/@/@/@/b"]
-        {
+        for pattern in [
+            "/r/@",
+            "/r/a/say/a/b?id=@",
+            "/kv/a/b/set/c?if_absent=@",
+            "/watch?r=@",
+            "/r/a/say-signed/@/@/@/b",
+        ] {
             let reply = server.get(&pattern.replace('@', junk)).refused("400 ");
-            assert!(reply.line("# ").is_none() && reply.body.len() < 4096, "{pattern}: {reply:?}");
+            assert!(
+                reply.line("# ").is_none() && reply.body.len() < 4096,
+                "{pattern}: {reply:?}"
+            );
         }
     }
 }

@@ -8,17 +8,32 @@ use crate::support::{BANNER, Request, Server};
 #[test]
 fn a_write_answers_with_the_size_in_bytes_and_a_read_with_the_value_alone() {
     let server = Server::start(&[]);
-    for reply in [server.get("/kv/ns/key/set/%20é𝄞"), server.post("/kv/ns/key", &json!({"value": "é𝄞\n"}))] {
+    for reply in [
+        server.get("/kv/ns/key/set/%20é𝄞"),
+        server.post("/kv/ns/key", &json!({"value": "é𝄞\n"})),
+    ] {
         let reply = reply.ok();
-        assert_recent_timestamp(reply.text().strip_prefix("ok ns/key 6B ").unwrap().trim_end_matches('\n'));
+        assert_recent_timestamp(
+            reply
+                .text()
+                .strip_prefix("ok ns/key 6B ")
+                .unwrap()
+                .trim_end_matches('\n'),
+        );
     }
-    assert_eq!(server.get("/kv/ns/key?format=json&limit=junk").text(), format!("{BANNER}\n\né𝄞\n"));
+    assert_eq!(
+        server.get("/kv/ns/key?format=json&limit=junk").text(),
+        format!("{BANNER}\n\né𝄞\n")
+    );
 
     let written = server.json("/kv/ns/key/set/ab");
     assert_eq!(keys(&written), "ns key bytes ts");
     assert_has(&written, json!({"ns": "ns", "key": "key", "bytes": 2}));
     assert_eq!(server.note("ns/key").unwrap(), "ab");
-    assert_eq!((server.note("ns/other"), server.note("other/key")), (None, None));
+    assert_eq!(
+        (server.note("ns/other"), server.note("other/key")),
+        (None, None)
+    );
 }
 
 #[test]
@@ -38,8 +53,14 @@ fn a_listing_is_sorted_by_bytes_and_merges_stored_with_fresh_keys() {
 
     let expected = ["10", "9", "a", "a-b", "a_b", "b", "p"];
     for ns in ["ns", "topic"] {
-        assert_eq!(server.get(&format!("/kv/{ns}")).lines(), expected.map(|key| format!("/kv/{ns}/{key}")));
-        assert_eq!(server.json(&format!("/kv/{ns}")), json!({"ns": ns, "keys": expected}));
+        assert_eq!(
+            server.get(&format!("/kv/{ns}")).lines(),
+            expected.map(|key| format!("/kv/{ns}/{key}"))
+        );
+        assert_eq!(
+            server.json(&format!("/kv/{ns}")),
+            json!({"ns": ns, "keys": expected})
+        );
     }
     assert_eq!(server.json("/kv/none"), json!({"ns": "none", "keys": []}));
     assert_eq!(server.get("/kv/none").ok().line("/kv/"), None);
@@ -51,17 +72,30 @@ fn a_lost_condition_ends_with_the_current_value() {
     server.set("ns/key", "é𝄞 # x");
     for (query, first_line) in [
         ("if=old", "409 note ns/key changed since you read it"),
-        ("if_absent=1&format=json&unknown=1", "409 note ns/key already exists"),
+        (
+            "if_absent=1&format=json&unknown=1",
+            "409 note ns/key already exists",
+        ),
     ] {
-        let reply = server.get(&format!("/kv/ns/key/set/new?{query}")).refused("409 ");
+        let reply = server
+            .get(&format!("/kv/ns/key/set/new?{query}"))
+            .refused("409 ");
         let lines = reply.lines();
         assert_eq!(lines[..2], [first_line, ""]);
         assert!(lines[2].starts_with("to retry: "), "{reply:?}");
         assert_eq!(lines[3..], ["current value follows (6 chars):", "é𝄞 # x"]);
     }
-    let missing = server.get("/kv/ns/none/set/new?if=old").refused("409 note ns/none changed since you read it\n\n");
-    assert!(missing.lines()[2].starts_with("there is no note there at all"), "{missing:?}");
-    assert_eq!((missing.line("current value"), server.note("ns/none")), (None, None));
+    let missing = server
+        .get("/kv/ns/none/set/new?if=old")
+        .refused("409 note ns/none changed since you read it\n\n");
+    assert!(
+        missing.lines()[2].starts_with("there is no note there at all"),
+        "{missing:?}"
+    );
+    assert_eq!(
+        (missing.line("current value"), server.note("ns/none")),
+        (None, None)
+    );
 }
 
 #[test]
@@ -69,7 +103,9 @@ fn if_is_compared_exactly_and_unswept() {
     let server = Server::start(&[]);
     server.set("ns/key", "a b+c");
     for different in ["", "a%20b%2Bc%20", "a%0Ab%2Bc", "a+b+c", "A+b%2Bc", "a"] {
-        server.get(&format!("/kv/ns/key/set/new?if={different}")).refused("409 ");
+        server
+            .get(&format!("/kv/ns/key/set/new?if={different}"))
+            .refused("409 ");
     }
     server.get("/kv/ns/key/set/new?if").refused("409 ");
     server.get("/kv/ns/none/set/new?if=").refused("409 ");
@@ -91,7 +127,11 @@ fn if_absent_takes_the_usual_spellings_and_no_others() {
             let by_post = server.post("/kv/ns/key", &json!({"value": "v", "if_absent": spelling}));
             for reply in [by_get, by_post] {
                 assert_eq!(reply.status, status, "{spelling}");
-                assert_eq!(reply.text().starts_with("400 bad if_absent: "), status == 400, "{reply:?}");
+                assert_eq!(
+                    reply.text().starts_with("400 bad if_absent: "),
+                    status == 400,
+                    "{reply:?}"
+                );
             }
         }
     }
@@ -112,7 +152,11 @@ fn conditions_come_in_the_query_or_the_body_and_must_agree() {
         ("", json!({"if_absent": false, "if": "v"}), "ok "),
         ("", json!({"if_absent": true, "if": null}), "409 "),
         ("", json!({"if_absent": [true]}), "400 bad if_absent: "),
-        ("", json!({"if_absent": true, "if": ""}), "400 bad if_absent: "),
+        (
+            "",
+            json!({"if_absent": true, "if": ""}),
+            "400 bad if_absent: ",
+        ),
         ("if=v", json!({"if_absent": true}), "400 bad if_absent: "),
         ("if=v", json!({"if": "v"}), "ok "),
         ("if=v", json!({"if": "x"}), "400 "),
@@ -121,7 +165,10 @@ fn conditions_come_in_the_query_or_the_body_and_must_agree() {
     ] {
         body["value"] = json!("v");
         let reply = server.post(&format!("/kv/ns/key?{query}"), &body);
-        assert!(reply.text().starts_with(start), "?{query} with {body}: {reply:?}");
+        assert!(
+            reply.text().starts_with(start),
+            "?{query} with {body}: {reply:?}"
+        );
     }
 }
 
@@ -129,11 +176,22 @@ fn conditions_come_in_the_query_or_the_body_and_must_agree() {
 fn of_racing_claims_one_wins_and_every_loser_is_told_its_value() {
     let server = Server::start(&[("CHAT_CORES", "4")]);
     for round in 0..5 {
-        let replies = server.race((0..12).map(|n| Request::get(&format!("/kv/ns/k{round}/set/by{n}?if_absent=1"))));
+        let replies = server
+            .race((0..12).map(|n| Request::get(&format!("/kv/ns/k{round}/set/by{n}?if_absent=1"))));
         assert_eq!(accepted(&replies, "409 "), 1);
-        let winner = format!("by{}", replies.iter().position(|reply| reply.status == 200).unwrap());
+        let winner = format!(
+            "by{}",
+            replies
+                .iter()
+                .position(|reply| reply.status == 200)
+                .unwrap()
+        );
         assert_eq!(server.note(&format!("ns/k{round}")).unwrap(), winner);
-        assert!(replies.iter().all(|reply| reply.status == 200 || reply.lines().pop() == Some(&winner)));
+        assert!(
+            replies
+                .iter()
+                .all(|reply| reply.status == 200 || reply.lines().pop() == Some(&winner))
+        );
     }
 }
 
@@ -150,7 +208,13 @@ fn a_counter_kept_by_compare_and_swap_loses_no_increment() {
                     if reply.status == 200 {
                         (seen, added) = (seen + 1, added + 1);
                     } else {
-                        seen = reply.refused("409 ").lines().pop().unwrap().parse().unwrap();
+                        seen = reply
+                            .refused("409 ")
+                            .lines()
+                            .pop()
+                            .unwrap()
+                            .parse()
+                            .unwrap();
                     }
                 }
             });

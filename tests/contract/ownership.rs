@@ -24,15 +24,31 @@ fn a_claim_writes_the_owner_and_the_counter_and_creates_no_room() {
     let server = Server::start(&[]);
     let key = Signer::new(1);
     let by_get = server.get(&key.claim_path("d-a", 7)).ok();
-    assert!(by_get.text().starts_with("ok room-owners/d-a 56B "), "{by_get:?}");
-    assert!(by_get.text().ends_with(&format!("Z signed by {}\n", key.short())), "{by_get:?}");
+    assert!(
+        by_get.text().starts_with("ok room-owners/d-a 56B "),
+        "{by_get:?}"
+    );
+    assert!(
+        by_get
+            .text()
+            .ends_with(&format!("Z signed by {}\n", key.short())),
+        "{by_get:?}"
+    );
     assert_eq!(server.note("room-owners/d-a").unwrap(), key.did);
     assert_eq!(server.note("room-nonce/d-a").unwrap(), "7");
     assert_eq!(server.json("/r/d-a")["generation"], 0);
 
-    let by_post = server.post("/kv/room-owners/d-b", &key.set_body("room-owners", "d-b", 1, &key.did)).ok();
+    let by_post = server
+        .post(
+            "/kv/room-owners/d-b",
+            &key.set_body("room-owners", "d-b", 1, &key.did),
+        )
+        .ok();
     assert!(by_post.text().ends_with("Z\n"), "{by_post:?}");
-    assert_eq!(keys(&server.json(&key.claim_path("d-c", 1))), "ns key bytes ts");
+    assert_eq!(
+        keys(&server.json(&key.claim_path("d-c", 1))),
+        "ns key bytes ts"
+    );
 }
 
 #[test]
@@ -51,11 +67,17 @@ fn a_first_claim_needs_an_empty_ownable_room_and_the_signers_own_did() {
         (format!("/kv/room-nonce/{ROOM}/set/9"), "403 "),
         (key.set_path("plans", "next", 1, "v"), "400 "),
         (key.set_path("topic", ROOM, 1, "v"), "400 "),
-        (key.claim_path("d-b", 1).replace("d-b", ROOM), "403 signature does not verify"),
+        (
+            key.claim_path("d-b", 1).replace("d-b", ROOM),
+            "403 signature does not verify",
+        ),
     ] {
         server.get(&target).refused(refusal);
     }
-    assert!(matches!(server.get(&key.set_path("room-nonce", ROOM, 1, "9")).status, 400 | 403));
+    assert!(matches!(
+        server.get(&key.set_path("room-nonce", ROOM, 1, "9")).status,
+        400 | 403
+    ));
     assert_eq!(server.json("/rooms")["notes"]["total"], 0);
 }
 
@@ -65,16 +87,28 @@ fn only_the_owner_and_those_allowed_may_write() {
     let mut nonce = 0;
     let mut statuses = || {
         nonce += 1;
-        server.get(&format!("/r/{ROOM}/say/a/unsigned")).refused("403 ");
+        server
+            .get(&format!("/r/{ROOM}/say/a/unsigned"))
+            .refused("403 ");
         [&owner, &guest, &stranger].map(|key| server.get(&key.say_path(ROOM, nonce, "hi")).status)
     };
     assert_eq!(statuses(), [200, 403, 403]);
-    server.get(&allow(&owner, 2, &format!("{}  {}", Signer::new(9).did, guest.did))).ok();
+    server
+        .get(&allow(
+            &owner,
+            2,
+            &format!("{}  {}", Signer::new(9).did, guest.did),
+        ))
+        .ok();
     assert_eq!(statuses(), [200, 200, 403]);
 
     server.get(&allow(&guest, 3, &stranger.did)).refused("403 ");
     server.get(&guest.claim_path(ROOM, 3)).refused("403 ");
-    for malformed in ["alice", &format!("{},{}", guest.did, stranger.did), &format!("none {}", stranger.did)] {
+    for malformed in [
+        "alice",
+        &format!("{},{}", guest.did, stranger.did),
+        &format!("none {}", stranger.did),
+    ] {
         server.get(&allow(&owner, 3, malformed)).refused("400 ");
     }
     assert_eq!(statuses(), [200, 200, 403]);
@@ -95,26 +129,44 @@ fn a_revoked_key_is_refused_before_its_write_id_is_looked_at() {
 #[test]
 fn a_hand_over_moves_every_right_and_keeps_the_counter() {
     let (mut server, [old, new, _]) = owned_room(&[]);
-    server.get(&old.say_path(ROOM, 1, "messages do not stop a hand-over")).ok();
-    server.get(&old.set_path("room-owners", ROOM, 5, &new.did)).ok();
+    server
+        .get(&old.say_path(ROOM, 1, "messages do not stop a hand-over"))
+        .ok();
+    server
+        .get(&old.set_path("room-owners", ROOM, 5, &new.did))
+        .ok();
     server.kill();
     server.restart(&[("CHAT_CORES", "3")]);
 
-    for target in [old.say_path(ROOM, 2, "hi"), old.claim_path(ROOM, 6), allow(&old, 6, &old.did)] {
+    for target in [
+        old.say_path(ROOM, 2, "hi"),
+        old.claim_path(ROOM, 6),
+        allow(&old, 6, &old.did),
+    ] {
         server.get(&target).refused("403 ");
     }
-    server.get(&allow(&new, 5, "none")).refused("403 nonce 5 was already used for /r/d-a (last 5). ");
+    server
+        .get(&allow(&new, 5, "none"))
+        .refused("403 nonce 5 was already used for /r/d-a (last 5). ");
     server.get(&allow(&new, 6, "none")).ok();
-    server.get(&new.claim_path(ROOM, 2)).refused("403 nonce 2 was already used for /r/d-a (last 6). ");
-    server.get(&new.say_path(ROOM, 1, "messages have their own nonces")).ok();
+    server
+        .get(&new.claim_path(ROOM, 2))
+        .refused("403 nonce 2 was already used for /r/d-a (last 6). ");
+    server
+        .get(&new.say_path(ROOM, 1, "messages have their own nonces"))
+        .ok();
 }
 
 #[test]
 fn a_409_spends_the_nonce_durably_and_no_other_refusal_does() {
     let (mut server, [owner, guest, _]) = owned_room(&[]);
-    server.get(&(allow(&guest, 90, "none") + "?if=x")).refused("403 ");
+    server
+        .get(&(allow(&guest, 90, "none") + "?if=x"))
+        .refused("403 ");
     server.get(&allow(&owner, 91, "junk")).refused("400 ");
-    server.get(&(allow(&owner, 92, "none") + "?if_absent=maybe")).refused("400 ");
+    server
+        .get(&(allow(&owner, 92, "none") + "?if_absent=maybe"))
+        .refused("400 ");
     assert_eq!(server.note("room-nonce/d-a").unwrap(), "1");
 
     let grant = allow(&owner, 2, &guest.did);
@@ -122,7 +174,9 @@ fn a_409_spends_the_nonce_durably_and_no_other_refusal_does() {
     server.kill();
     server.restart(&[]);
     server.get(&grant).refused("403 nonce 2 was already used");
-    server.get(&format!("{grant}?if=x")).refused("403 nonce 2 was already used");
+    server
+        .get(&format!("{grant}?if=x"))
+        .refused("403 nonce 2 was already used");
     assert_eq!(server.note("room-allow/d-a"), None);
 }
 
@@ -141,12 +195,23 @@ fn of_racing_claims_and_first_messages_exactly_one_side_wins() {
     let keys = [1, 2, 3].map(Signer::new);
     for round in 0..12 {
         let room = format!("d-{round}");
-        let claims = keys.iter().zip(1..).map(|(key, nonce)| Request::get(&key.claim_path(&room, nonce)));
+        let claims = keys
+            .iter()
+            .zip(1..)
+            .map(|(key, nonce)| Request::get(&key.claim_path(&room, nonce)));
         let message = (round % 3 > 0).then(|| Request::get(&format!("/r/{room}/say/a/first")));
         let replies = server.race(claims.chain(message));
         assert_eq!(accepted(&replies, "403 "), 1, "{replies:?}");
-        let winner = keys.get(replies.iter().position(|reply| reply.status == 200).unwrap());
-        assert_eq!(server.note(&format!("room-owners/{room}")), winner.map(|key| key.did.clone()));
+        let winner = keys.get(
+            replies
+                .iter()
+                .position(|reply| reply.status == 200)
+                .unwrap(),
+        );
+        assert_eq!(
+            server.note(&format!("room-owners/{room}")),
+            winner.map(|key| key.did.clone())
+        );
         assert_eq!(server.export(&room).len(), usize::from(winner.is_none()));
     }
 }
@@ -157,8 +222,16 @@ fn a_claim_takes_both_of_its_note_slots_or_neither() {
     for n in 0..3 {
         server.set(&format!("ns{n}/key"), "v");
     }
-    server.get(&Signer::new(1).claim_path(ROOM, 1)).refused("400 note limit reached ");
-    assert_eq!((server.note("room-owners/d-a"), server.note("room-nonce/d-a")), (None, None));
+    server
+        .get(&Signer::new(1).claim_path(ROOM, 1))
+        .refused("400 note limit reached ");
+    assert_eq!(
+        (
+            server.note("room-owners/d-a"),
+            server.note("room-nonce/d-a")
+        ),
+        (None, None)
+    );
     server.set("last/slot", "is still free");
 }
 
@@ -168,7 +241,9 @@ fn ownership_lasts_as_long_as_the_room_and_its_counter_outlasts_both() {
     let grant = allow(&owner, 2, &guest.did);
     server.get(&grant).ok();
     server.set("ns/canary", "as old as the three notes");
-    server.get(&guest.say_path(ROOM, 1, "creates the room")).ok();
+    server
+        .get(&guest.say_path(ROOM, 1, "creates the room"))
+        .ok();
 
     // A room that is kept alive holds its notes past their own idle time.
     server.restart(&[("CHAT_IDLE_SECONDS", "3")]);
@@ -185,14 +260,21 @@ fn ownership_lasts_as_long_as_the_room_and_its_counter_outlasts_both() {
     }
 
     server.restart(&[("CHAT_IDLE_SECONDS", "1")]);
-    eventually("the claim lapses", || server.note("room-owners/d-a").is_none());
-    assert_eq!((server.note("room-allow/d-a"), server.export(ROOM)), (None, vec![]));
+    eventually("the claim lapses", || {
+        server.note("room-owners/d-a").is_none()
+    });
+    assert_eq!(
+        (server.note("room-allow/d-a"), server.export(ROOM)),
+        (None, vec![])
+    );
     server.kill();
     server.restart(&[("CHAT_IDLE_SECONDS", "600")]);
     assert_eq!(server.note("room-nonce/d-a").unwrap(), "2");
     assert_eq!(server.json("/rooms")["notes"]["total"], 0);
 
-    server.get(&owner.claim_path(ROOM, 1)).refused("403 nonce 1 was already used for /r/d-a (last 2). ");
+    server
+        .get(&owner.claim_path(ROOM, 1))
+        .refused("403 nonce 1 was already used for /r/d-a (last 2). ");
     server.get(&heir.claim_path(ROOM, 3)).ok();
     server.get(&grant).refused("403 ");
     server.get(&guest.say_path(ROOM, 1, "hi")).refused("403 ");

@@ -7,8 +7,14 @@ use crate::support::{Reply, Server, eventually};
 
 /// The lines after `say:`, each cut to its first `words`.
 fn footers(reply: &Reply, words: usize) -> Vec<String> {
-    let lines = reply.lines().into_iter().skip_while(|line| !line.starts_with("say:  ")).skip(1);
-    lines.map(|line| line.split(' ').take(words).collect::<Vec<_>>().join(" ")).collect()
+    let lines = reply
+        .lines()
+        .into_iter()
+        .skip_while(|line| !line.starts_with("say:  "))
+        .skip(1);
+    lines
+        .map(|line| line.split(' ').take(words).collect::<Vec<_>>().join(" "))
+        .collect()
 }
 
 /// Follows `next` from `start` in JSON, calling `between` before each further page.
@@ -23,7 +29,10 @@ fn walk(
     while let Some(next) = page.get("next").expect("a page has next").as_str() {
         between();
         page = server.json(next);
-        assert!(!names(&page).is_empty() && seen.len() < 5000, "next promised more: {page}");
+        assert!(
+            !names(&page).is_empty() && seen.len() < 5000,
+            "next promised more: {page}"
+        );
         seen.extend(names(&page));
     }
     seen
@@ -55,31 +64,60 @@ fn cursors_select_their_page_and_after_beats_before_beats_since() {
         assert_has(&view, json!({"oldest_seq": 1, "head_seq": 10}));
     }
     for after in ["10", "11", "99999999999999999999999"] {
-        assert_has(&server.json(&format!("/r/a?after={after}")), json!({"count": 0, "last_seq": 10}));
+        assert_has(
+            &server.json(&format!("/r/a?after={after}")),
+            json!({"count": 0, "last_seq": 10}),
+        );
     }
-    assert_has(&server.json("/r/ghost?after=5"), json!({"last_seq": 0, "oldest_seq": null, "head_seq": 0}));
-    assert_has(&server.json("/r/a/say/a/hi"), json!({"oldest_seq": 1, "head_seq": 11}));
+    assert_has(
+        &server.json("/r/ghost?after=5"),
+        json!({"last_seq": 0, "oldest_seq": null, "head_seq": 0}),
+    );
+    assert_has(
+        &server.json("/r/a/say/a/hi"),
+        json!({"oldest_seq": 1, "head_seq": 11}),
+    );
 }
 
 #[test]
 fn footers_count_what_is_waiting_skipped_and_lost() {
     let server = Server::start(&[NO_FSYNC, ("CHAT_ROOM_RING_BYTES", "65536")]);
     server.fill("a", 17, 3900);
-    eventually("the ring is trimmed", || server.json("/r/a")["oldest_seq"] != 1);
+    eventually("the ring is trimmed", || {
+        server.json("/r/a")["oldest_seq"] != 1
+    });
     let oldest = number(&server.json("/r/a")["oldest_seq"]);
     let read = |query: String| server.get(&format!("/r/a?limit=2&{query}")).ok();
 
     let behind = read("after=0".into());
-    assert_eq!(behind.line("next: "), Some(&*format!("next: /r/a?after={}", oldest + 1)));
-    assert_eq!(footers(&behind, 3), [format!("# more: {}", 16 - oldest), format!("# gap: 1..{}", oldest - 1)]);
-    assert_eq!(footers(&read(format!("after={}", oldest - 1)), 2), ["# more:"]);
+    assert_eq!(
+        behind.line("next: "),
+        Some(&*format!("next: /r/a?after={}", oldest + 1))
+    );
+    assert_eq!(
+        footers(&behind, 3),
+        [
+            format!("# more: {}", 16 - oldest),
+            format!("# gap: 1..{}", oldest - 1)
+        ]
+    );
+    assert_eq!(
+        footers(&read(format!("after={}", oldest - 1)), 2),
+        ["# more:"]
+    );
     assert_eq!(footers(&read("after=14".into()), 3), ["# more: 1"]);
     assert!(footers(&read("after=15".into()), 3).is_empty());
 
     let skipping = read("since=12".into());
     assert_eq!(footers(&skipping, 3), ["# skipped: 3"]);
-    assert!(skipping.lines().pop().unwrap().ends_with(" /r/a?after=12"), "{skipping:?}");
-    assert_eq!(footers(&read("since=0".into()), 3), [format!("# skipped: {}", 16 - oldest)]);
+    assert!(
+        skipping.lines().pop().unwrap().ends_with(" /r/a?after=12"),
+        "{skipping:?}"
+    );
+    assert_eq!(
+        footers(&read("since=0".into()), 3),
+        [format!("# skipped: {}", 16 - oldest)]
+    );
     for query in ["since=15", "n=1"] {
         assert!(footers(&read(query.into()), 3).is_empty(), "{query}");
     }
@@ -97,12 +135,21 @@ fn any_page_of_a_large_ring_matches_the_export_whether_stored_or_fresh() {
     }
     let stored = server.export("a");
     assert_eq!(record_seqs(&stored), span(1..=800));
-    for cursor in (7..800).step_by(29).chain([1, 299, 300, 301, 599, 600, 601, 799]) {
+    for cursor in (7..800)
+        .step_by(29)
+        .chain([1, 299, 300, 301, 599, 600, 601, 799])
+    {
         let limit = random.usize(1..40);
         let page = |side| server.json(&format!("/r/a?{side}={cursor}&limit={limit}"));
-        assert!(items(&page("after")["messages"]) == &stored[cursor..800.min(cursor + limit)], "after={cursor}");
+        assert!(
+            items(&page("after")["messages"]) == &stored[cursor..800.min(cursor + limit)],
+            "after={cursor}"
+        );
         let below = &stored[(cursor - 1).saturating_sub(limit)..cursor - 1];
-        assert!(items(&page("before")["messages"]) == below, "before={cursor}");
+        assert!(
+            items(&page("before")["messages"]) == below,
+            "before={cursor}"
+        );
     }
 }
 
@@ -113,14 +160,40 @@ fn a_page_of_keys_is_200_by_default_and_1000_at_most() {
     for n in 0..1005 {
         client.get(&format!("/kv/ns/k{n:04}/set/v")).ok();
     }
-    for (query, count) in [("", 1005), ("after=", 200), ("prefix=k", 200), ("limit=0", 1), ("limit=5000", 1000)] {
-        assert_eq!(key_names(&server.json(&format!("/kv/ns?{query}"))).len(), count, "{query}");
+    for (query, count) in [
+        ("", 1005),
+        ("after=", 200),
+        ("prefix=k", 200),
+        ("limit=0", 1),
+        ("limit=5000", 1000),
+    ] {
+        assert_eq!(
+            key_names(&server.json(&format!("/kv/ns?{query}"))).len(),
+            count,
+            "{query}"
+        );
     }
-    assert_eq!(server.json("/kv/ns?after=k0999&limit=5")["next"], json!(null));
+    assert_eq!(
+        server.json("/kv/ns?after=k0999&limit=5")["next"],
+        json!(null)
+    );
 
     let first = server.get("/kv/ns?prefix=k001&limit=6");
-    let next = first.lines().pop().unwrap().strip_prefix("# next: ").unwrap();
-    assert_eq!(server.get(next).lines(), ["/kv/ns/k0016", "/kv/ns/k0017", "/kv/ns/k0018", "/kv/ns/k0019"]);
+    let next = first
+        .lines()
+        .pop()
+        .unwrap()
+        .strip_prefix("# next: ")
+        .unwrap();
+    assert_eq!(
+        server.get(next).lines(),
+        [
+            "/kv/ns/k0016",
+            "/kv/ns/k0017",
+            "/kv/ns/k0018",
+            "/kv/ns/k0019"
+        ]
+    );
 }
 
 #[test]
@@ -143,8 +216,16 @@ fn a_prefix_and_a_cursor_are_plain_text() {
             ("prefix=a%00", &[]),
             ("prefix='%0D%0A%F4%8F%BF%BF", &[]),
         ] {
-            assert_eq!(key_names(&server.json(&format!("/kv/ns?{query}"))), expected, "{query}");
-            assert_eq!(room_names(&server.json(&format!("/rooms?{query}"))), expected, "{query}");
+            assert_eq!(
+                key_names(&server.json(&format!("/kv/ns?{query}"))),
+                expected,
+                "{query}"
+            );
+            assert_eq!(
+                room_names(&server.json(&format!("/rooms?{query}"))),
+                expected,
+                "{query}"
+            );
         }
     });
 }
@@ -157,7 +238,9 @@ fn a_walk_shows_each_lasting_name_once_and_no_unlisted_one_while_writes_go_on() 
         server.set(&format!("ns/{name}"), "v");
         server.set(&format!("topic/{name}"), "v");
     };
-    let mut lasting: Vec<_> = (0..24).map(|n| format!("{}{n}", ["o", "p", "q"][n % 3])).collect();
+    let mut lasting: Vec<_> = (0..24)
+        .map(|n| format!("{}{n}", ["o", "p", "q"][n % 3]))
+        .collect();
     for (n, name) in lasting.iter().enumerate() {
         create(&server, name);
         create(&server, &format!("p-hidden{n}"));
@@ -174,7 +257,14 @@ fn a_walk_shows_each_lasting_name_once_and_no_unlisted_one_while_writes_go_on() 
         ("/rooms?after=&limit=5", room_names),
     ] {
         let mut seen = walk(&server, start, names, || {
-            create(&server, &format!("{}-new{}", random.choice(["a", "p1", "z"]).unwrap(), random.u16(..)));
+            create(
+                &server,
+                &format!(
+                    "{}-new{}",
+                    random.choice(["a", "p1", "z"]).unwrap(),
+                    random.u16(..)
+                ),
+            );
             create(&server, random.choice(&lasting).unwrap());
         });
         assert!(seen.is_sorted_by(|a, b| a < b), "{start}: {seen:?}");
@@ -182,9 +272,22 @@ fn a_walk_shows_each_lasting_name_once_and_no_unlisted_one_while_writes_go_on() 
         assert_eq!(seen, lasting, "{start}");
     }
     for target in ["/kv/ns?prefix=p-&limit=1", "/rooms?prefix=p-&limit=1"] {
-        assert_eq!(server.json(target).get("next"), Some(&json!(null)), "{target}");
+        assert_eq!(
+            server.json(target).get("next"),
+            Some(&json!(null)),
+            "{target}"
+        );
     }
     let text = server.get("/rooms?prefix=q&limit=7");
-    let rest = server.get(text.lines().pop().unwrap().strip_prefix("# next: ").unwrap());
-    assert!(rest.line("/r/q8 ").is_some() && rest.line("# next: ").is_none(), "{rest:?}");
+    let rest = server.get(
+        text.lines()
+            .pop()
+            .unwrap()
+            .strip_prefix("# next: ")
+            .unwrap(),
+    );
+    assert!(
+        rest.line("/r/q8 ").is_some() && rest.line("# next: ").is_none(),
+        "{rest:?}"
+    );
 }

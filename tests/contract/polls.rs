@@ -13,15 +13,33 @@ fn poll(room: &str, since: u64) -> Request {
 
 #[test]
 fn one_write_wakes_every_waiter_on_every_core_with_the_view_it_asked_for() {
-    let server = Server::start(&[ENDLESS_WAITS, ("CHAT_CORES", "4"), ("CHAT_MAX_WAITERS_PER_IP", "99")]);
+    let server = Server::start(&[
+        ENDLESS_WAITS,
+        ("CHAT_CORES", "4"),
+        ("CHAT_MAX_WAITERS_PER_IP", "99"),
+    ]);
     server.say("a", "old");
     let mut waiters = Vec::new();
-    for query in ["since=1", "since=1&format=json", "after=1", "after=1&format=json&limit=1"].repeat(3) {
-        waiters.push((query, server.hold(&Request::get(&format!("/r/a?{query}&wait=600")))));
+    for query in [
+        "since=1",
+        "since=1&format=json",
+        "after=1",
+        "after=1&format=json&limit=1",
+    ]
+    .repeat(3)
+    {
+        waiters.push((
+            query,
+            server.hold(&Request::get(&format!("/r/a?{query}&wait=600"))),
+        ));
     }
     server.say("a", "new");
     for (query, mut waiter) in waiters {
-        let woken = waiter.reply().ok().text().replace(",\"wait_held\":true", "");
+        let woken = waiter
+            .reply()
+            .ok()
+            .text()
+            .replace(",\"wait_held\":true", "");
         assert_eq!(woken, server.get(&format!("/r/a?{query}")).text());
     }
     server.await_no_waiters();
@@ -45,8 +63,11 @@ fn a_poll_outlasts_everything_but_a_stored_message_in_its_room() {
 fn waiting_on_a_missing_room_creates_nothing_and_a_cursor_past_the_head_is_lowered_first() {
     let server = Server::start(&[ENDLESS_WAITS]);
     server.say("a", "old");
-    let mut waiters =
-        [server.hold(&poll("a", u64::MAX)), server.hold(&poll("ghost", 40)), server.hold(&poll("events", 1))];
+    let mut waiters = [
+        server.hold(&poll("a", u64::MAX)),
+        server.hold(&poll("ghost", 40)),
+        server.hold(&poll("events", 1)),
+    ];
     assert_eq!(server.json("/r/ghost")["generation"], 0);
     server.say("a", "new");
     server.say("ghost", "boo");
@@ -70,11 +91,21 @@ fn a_quiet_poll_ends_at_its_own_time_or_at_the_servers_cap() {
     let mut client = server.connect();
     for (wait, at_least) in [("0.15", 0.14), (".2", 0.19), ("1e9", 0.39)] {
         let started = Instant::now();
-        let view = client.get(&format!("/r/a?since=0&wait={wait}&format=json")).ok().json();
-        assert!(started.elapsed().as_secs_f64() >= at_least, "wait={wait} took {:?}", started.elapsed());
+        let view = client
+            .get(&format!("/r/a?since=0&wait={wait}&format=json"))
+            .ok()
+            .json();
+        assert!(
+            started.elapsed().as_secs_f64() >= at_least,
+            "wait={wait} took {:?}",
+            started.elapsed()
+        );
         assert_has(&view, json!({"count": 0, "wait_held": true}));
     }
-    assert_eq!(client.get("/r/a?since=0&wait=0.01").text(), server.get("/r/a?since=0").text());
+    assert_eq!(
+        client.get("/r/a?since=0&wait=0.01").text(),
+        server.get("/r/a?since=0").text()
+    );
     server.await_no_waiters();
 }
 
@@ -82,39 +113,79 @@ fn a_quiet_poll_ends_at_its_own_time_or_at_the_servers_cap() {
 fn a_read_waits_only_with_a_cursor_a_positive_wait_and_nothing_to_return() {
     let server = Server::start(&[ENDLESS_WAITS]);
     server.say("a", "hi");
-    for query in ["since=1&wait=0", "since=1&wait=-1", "since=1&wait=soon", "since=1&wait=NaN", "since=0&wait=600"] {
-        assert_ne!(server.json(&format!("/r/a?{query}"))["wait_held"], true, "{query}");
+    for query in [
+        "since=1&wait=0",
+        "since=1&wait=-1",
+        "since=1&wait=soon",
+        "since=1&wait=NaN",
+        "since=0&wait=600",
+    ] {
+        assert_ne!(
+            server.json(&format!("/r/a?{query}"))["wait_held"],
+            true,
+            "{query}"
+        );
     }
-    for query in ["wait=600", "since=junk&wait=600", "before=1&since=0&wait=600"] {
-        assert_ne!(server.json(&format!("/r/ghost?{query}"))["wait_held"], true, "{query}");
+    for query in [
+        "wait=600",
+        "since=junk&wait=600",
+        "before=1&since=0&wait=600",
+    ] {
+        assert_ne!(
+            server.json(&format!("/r/ghost?{query}"))["wait_held"],
+            true,
+            "{query}"
+        );
     }
 }
 
 #[test]
 fn over_either_cap_the_reply_is_immediate_and_names_that_cap() {
-    let caps = [("CHAT_MAX_WAITERS_PER_IP", "2"), ("CHAT_MAX_WAITERS_TOTAL", "3"), ("CHAT_CLIENT_IP_HEADER", "X-Ip")];
+    let caps = [
+        ("CHAT_MAX_WAITERS_PER_IP", "2"),
+        ("CHAT_MAX_WAITERS_TOTAL", "3"),
+        ("CHAT_CLIENT_IP_HEADER", "X-Ip"),
+    ];
     let server = Server::start(&[&caps[..], &[ENDLESS_WAITS]].concat());
     let not_held = |ip| {
-        assert_has(&server.send(&poll("a", 0).header("X-Ip", ip)).ok().json(), json!({"wait_held": false}));
-        let reply = server.send(&Request::get("/r/a?since=0&wait=600").header("X-Ip", ip)).ok();
-        reply.line("# wait: not held — ").unwrap_or_else(|| panic!("{reply:?}")).to_owned()
+        assert_has(
+            &server.send(&poll("a", 0).header("X-Ip", ip)).ok().json(),
+            json!({"wait_held": false}),
+        );
+        let reply = server
+            .send(&Request::get("/r/a?since=0&wait=600").header("X-Ip", ip))
+            .ok();
+        reply
+            .line("# wait: not held — ")
+            .unwrap_or_else(|| panic!("{reply:?}"))
+            .to_owned()
     };
     let _first = ["a", "b"].map(|room| server.hold(&poll(room, 0).header("X-Ip", "192.0.2.1")));
     let over_own = not_held("192.0.2.1");
     let _second = server.hold(&poll("c", 0).header("X-Ip", "192.0.2.2"));
     let over_total = not_held("192.0.2.3");
-    assert!(over_own.contains('2') && over_total.contains('3'), "{over_own}\n{over_total}");
+    assert!(
+        over_own.contains('2') && over_total.contains('3'),
+        "{over_own}\n{over_total}"
+    );
 
     // A poll that has something to return needs no slot.
     server.say("full", "hi");
-    assert_eq!(server.get("/r/full?since=0&wait=600").ok().line("# wait"), None);
+    assert_eq!(
+        server.get("/r/full?since=0&wait=600").ok().line("# wait"),
+        None
+    );
 }
 
 #[test]
 fn a_cap_of_zero_holds_nothing() {
     for cap in ["CHAT_MAX_WAITERS_PER_IP", "CHAT_MAX_WAITERS_TOTAL"] {
         let server = Server::start(&[ENDLESS_WAITS, (cap, "0")]);
-        assert_eq!(server.send(&poll("a", 0)).json()["wait_held"], false, "{cap}");
+        assert_eq!(
+            server.send(&poll("a", 0)).json()["wait_held"],
+            false,
+            "{cap}"
+        );
     }
 }
 
@@ -152,7 +223,11 @@ fn a_hang_up_frees_the_slot_for_the_next_poll() {
 fn requests_around_a_held_poll_keep_their_order_and_are_not_held_back_before_it() {
     let server = Server::start(&[ENDLESS_WAITS]);
     let mut client = server.connect();
-    client.write([Request::get("/healthz"), poll("a", 0)].map(|request| request.to_bytes(server.address())).concat());
+    client.write(
+        [Request::get("/healthz"), poll("a", 0)]
+            .map(|request| request.to_bytes(server.address()))
+            .concat(),
+    );
     assert_eq!(client.reply().text(), "ok\n");
     client.write("GET /r/b/say/a/behind?ack=1 HTTP/1.1\r\nHo");
     server.say("a", "wake");
@@ -165,7 +240,11 @@ fn requests_around_a_held_poll_keep_their_order_and_are_not_held_back_before_it(
 fn a_hang_up_is_noticed_behind_a_long_pipeline() {
     let server = Server::start(&[ENDLESS_WAITS]);
     let mut client = server.hold(&poll("a", 0));
-    client.write(Request::get("/healthz").to_bytes(server.address()).repeat(400));
+    client.write(
+        Request::get("/healthz")
+            .to_bytes(server.address())
+            .repeat(400),
+    );
     assert!(client.is_quiet());
     drop(client);
     server.await_no_waiters();
@@ -176,10 +255,20 @@ fn a_long_pipeline_of_polls_is_held_and_answered_in_order() {
     let server = Server::start(&[]);
     let mut client = server.connect();
     let padding = "x".repeat(200);
-    let poll = |n| Request::get(&format!("/r/r{n}?since=0&wait=0.01&format=json")).header("X-Padding", &padding);
-    client.write((0..100).flat_map(|n| poll(n).to_bytes(server.address())).collect::<Vec<_>>());
+    let poll = |n| {
+        Request::get(&format!("/r/r{n}?since=0&wait=0.01&format=json"))
+            .header("X-Padding", &padding)
+    };
+    client.write(
+        (0..100)
+            .flat_map(|n| poll(n).to_bytes(server.address()))
+            .collect::<Vec<_>>(),
+    );
     for n in 0..100 {
-        assert_has(&client.reply().json(), json!({"room": format!("r{n}"), "wait_held": true}));
+        assert_has(
+            &client.reply().json(),
+            json!({"room": format!("r{n}"), "wait_held": true}),
+        );
     }
 }
 
@@ -192,5 +281,9 @@ fn a_poll_that_a_half_close_ends_does_not_claim_to_have_been_held() {
         client.reply().ok()
     };
     assert_eq!(half_closed(poll("a", 0)).json()["wait_held"], false);
-    assert!(half_closed(Request::get("/r/a?since=0&wait=600")).line("# wait: not held — the connection").is_some());
+    assert!(
+        half_closed(Request::get("/r/a?since=0&wait=600"))
+            .line("# wait: not held — the connection")
+            .is_some()
+    );
 }

@@ -16,11 +16,16 @@ fn a_stop_answers_held_polls_as_quiet_and_waits_for_no_lingering_client() {
         server.fill("large", 60, 16_000);
         let held = ["/r/a?since=0", "/watch?r=a,b,c"]
             .map(|it| server.hold(&Request::get(&format!("{it}&wait=600&format=json"))));
-        let (mut idle, mut half_sent, mut not_reading) = (server.connect(), server.connect(), server.connect());
+        let (mut idle, mut half_sent, mut not_reading) =
+            (server.connect(), server.connect(), server.connect());
         idle.get("/healthz").ok();
         half_sent.write("GET /r/a HTTP/1.1\r\n");
         if signal == Signal::TERM {
-            not_reading.write(Request::get("/r/large/export").to_bytes(server.address()).repeat(40));
+            not_reading.write(
+                Request::get("/r/large/export")
+                    .to_bytes(server.address())
+                    .repeat(40),
+            );
         }
 
         server.signal(signal);
@@ -40,8 +45,15 @@ fn write_until(server: &mut Server, end: fn(&mut Server)) -> Vec<u64> {
     thread::scope(|scope| {
         let writers = clients.into_iter().enumerate().map(|(n, mut client)| {
             scope.spawn(move || {
-                let (write, mut last) = (Request::get(&format!("/r/r{n}/say/a/hi?format=json&ack=1")), 0);
-                while let Some(reply) = client.try_send(&write).ok().filter(|reply| reply.status != 503) {
+                let (write, mut last) = (
+                    Request::get(&format!("/r/r{n}/say/a/hi?format=json&ack=1")),
+                    0,
+                );
+                while let Some(reply) = client
+                    .try_send(&write)
+                    .ok()
+                    .filter(|reply| reply.status != 503)
+                {
                     last = number(&reply.ok().json()["posted"]["seq"]);
                     answered.fetch_add(1, Ordering::Relaxed);
                 }
@@ -49,9 +61,14 @@ fn write_until(server: &mut Server, end: fn(&mut Server)) -> Vec<u64> {
             })
         });
         let writers: Vec<_> = writers.collect();
-        eventually("the writers are under way", || answered.load(Ordering::Relaxed) > 200);
+        eventually("the writers are under way", || {
+            answered.load(Ordering::Relaxed) > 200
+        });
         end(server);
-        writers.into_iter().map(|writer| writer.join().unwrap()).collect()
+        writers
+            .into_iter()
+            .map(|writer| writer.join().unwrap())
+            .collect()
     })
 }
 
@@ -61,7 +78,10 @@ fn a_stop_answers_every_write_that_it_stores() {
     let answered = write_until(&mut server, Server::stop);
     server.restart(&[]);
     for (n, last) in answered.into_iter().enumerate() {
-        assert_eq!(record_seqs(&server.export(&format!("r{n}"))), span(1..=last));
+        assert_eq!(
+            record_seqs(&server.export(&format!("r{n}"))),
+            span(1..=last)
+        );
     }
 }
 
@@ -73,20 +93,36 @@ fn a_kill_loses_no_answered_write_with_or_without_fsync_and_repeats_no_announcem
         server.restart(&[("CHAT_FSYNC", fsync), ("CHAT_CORES", cores)]);
         for (n, last) in answered.into_iter().enumerate() {
             let stored = record_seqs(&server.export(&format!("r{n}")));
-            assert!(stored.len() as u64 >= last && stored == span(1..=stored.len() as u64), "{last} of {stored:?}");
+            assert!(
+                stored.len() as u64 >= last && stored == span(1..=stored.len() as u64),
+                "{last} of {stored:?}"
+            );
         }
     }
     let announced = server.texts("events");
-    assert_eq!(announced.iter().collect::<std::collections::BTreeSet<_>>().len(), announced.len(), "{announced:?}");
+    assert_eq!(
+        announced
+            .iter()
+            .collect::<std::collections::BTreeSet<_>>()
+            .len(),
+        announced.len(),
+        "{announced:?}"
+    );
 }
 
 /// Everything that a reader can see of the rooms and notes that the next test writes.
 fn everything(server: &Server) -> Vec<Value> {
-    let mut seen =
-        vec![server.json("/kv/ns"), server.json("/rooms")["notes"].take(), server.stats()["counters"].take()];
+    let mut seen = vec![
+        server.json("/kv/ns"),
+        server.json("/rooms")["notes"].take(),
+        server.stats()["counters"].take(),
+    ];
     for n in 0..12 {
         seen.push(server.json(&format!("/r/r{n}")));
-        seen.push(json!([server.export(&format!("r{n}")), server.note(&format!("ns/k{n}"))]));
+        seen.push(json!([
+            server.export(&format!("r{n}")),
+            server.note(&format!("ns/k{n}"))
+        ]));
     }
     seen
 }
@@ -95,10 +131,15 @@ fn everything(server: &Server) -> Vec<Value> {
 fn a_restart_changes_nothing_whatever_the_cores_and_the_cache() {
     let mut server = Server::start(&[]);
     let ends: [fn(&mut Server); 2] = [Server::kill, Server::stop];
-    for (round, (cores, cache)) in [("1", "1"), ("5", "268435456"), ("3", "1"), ("2", "1")].into_iter().enumerate() {
+    for (round, (cores, cache)) in [("1", "1"), ("5", "268435456"), ("3", "1"), ("2", "1")]
+        .into_iter()
+        .enumerate()
+    {
         for n in round..12 {
             server.say(&format!("r{n}"), &format!("\"é𝄞\\ {round}"));
-            server.get(&Signer::new(1).say_path(&format!("r{n}"), format!("0{round}"), "signed")).ok();
+            server
+                .get(&Signer::new(1).say_path(&format!("r{n}"), format!("0{round}"), "signed"))
+                .ok();
             server.set(&format!("ns/k{n}"), &format!("'é' {round}"));
         }
         let before = everything(&server);
@@ -118,5 +159,11 @@ fn racing_writes_to_a_cold_room_and_a_cold_note_see_what_is_stored() {
         assert_eq!(reply.ok().json()["count"], 20);
     }
     assert_eq!(record_seqs(&server.export("a")), span(1..=38));
-    assert_eq!(accepted(&server.race(vec![Request::get("/kv/ns/key/set/new?if=old"); 8]), "409 "), 1);
+    assert_eq!(
+        accepted(
+            &server.race(vec![Request::get("/kv/ns/key/set/new?if=old"); 8]),
+            "409 "
+        ),
+        1
+    );
 }

@@ -16,12 +16,16 @@ const RING_BYTES: usize = 65_536;
 #[track_caller]
 fn assert_trimmed(server: &Server, room: &str, head: u64) {
     let bytes = wait_for("the ring is trimmed", || {
-        Some(server.get(&format!("/r/{room}/export")).ok().body.len()).filter(|&bytes| bytes <= RING_BYTES)
+        Some(server.get(&format!("/r/{room}/export")).ok().body.len())
+            .filter(|&bytes| bytes <= RING_BYTES)
     });
     assert!(bytes >= RING_BYTES / 2, "only {bytes} bytes are kept");
     let kept = record_seqs(&server.export(room));
     assert_eq!(kept, span(kept[0]..=head));
-    assert_has(&server.json(&format!("/r/{room}?after=0")), json!({"oldest_seq": kept[0], "first_seq": kept[0]}));
+    assert_has(
+        &server.json(&format!("/r/{room}?after=0")),
+        json!({"oldest_seq": kept[0], "first_seq": kept[0]}),
+    );
 }
 
 #[test]
@@ -39,19 +43,29 @@ fn a_ring_keeps_everything_up_to_its_size_and_at_least_half_beyond() {
 
 #[test]
 fn a_full_store_refuses_new_rooms_and_shrinks_the_rings_that_are_written() {
-    let server = Server::start(&[NO_FSYNC, ("CHAT_MAX_TOTAL_ROOM_BYTES", "262144"), ("CHAT_MAX_ROOMS", "4")]);
+    let server = Server::start(&[
+        NO_FSYNC,
+        ("CHAT_MAX_TOTAL_ROOM_BYTES", "262144"),
+        ("CHAT_MAX_ROOMS", "4"),
+    ]);
     server.fill("quiet", 100, 1000);
     server.fill("busy", 100, 1000);
     server.fill("last", 3, 16_000);
     assert!(number(&server.stats()["bytes"]["rooms"]) > 262_144 - 4000);
     server.say("last", &"x".repeat(4000));
-    eventually("the total is known", || number(&server.stats()["bytes"]["rooms"]) >= 262_144);
+    eventually("the total is known", || {
+        number(&server.stats()["bytes"]["rooms"]) >= 262_144
+    });
 
-    server.get("/r/new/say/a/hi").refused("400 room storage is full ");
+    server
+        .get("/r/new/say/a/hi")
+        .refused("400 room storage is full ");
     server.say("busy", "an existing room is never refused");
     assert_trimmed(&server, "busy", 101);
     assert_eq!(server.export("quiet").len(), 100);
-    eventually("there is space again", || server.get("/r/new/say/a/hi").status == 200);
+    eventually("there is space again", || {
+        server.get("/r/new/say/a/hi").status == 200
+    });
 }
 
 #[test]
@@ -73,17 +87,31 @@ fn an_idle_room_is_reaped_for_good_and_continues_its_seq_when_recreated() {
     server.set("ns/key", "v");
     server.restart(&[("CHAT_IDLE_SECONDS", "1")]);
     // The reads in here must not count as activity.
-    eventually("both are reaped", || server.export("a").is_empty() && server.note("ns/key").is_none());
+    eventually("both are reaped", || {
+        server.export("a").is_empty() && server.note("ns/key").is_none()
+    });
     server.kill();
     server.restart(&[("CHAT_IDLE_SECONDS", "600")]);
 
-    assert_has(&server.json("/r/a"), json!({"count": 0, "generation": 1, "head_seq": 3, "oldest_seq": null}));
+    assert_has(
+        &server.json("/r/a"),
+        json!({"count": 0, "generation": 1, "head_seq": 3, "oldest_seq": null}),
+    );
     assert_eq!(server.json("/kv/ns")["keys"], json!([]));
     assert_eq!(room_names(&server.json("/rooms")), ["events"]);
-    assert_has(&server.stats()["counters"], json!({"reaped_idle": 1, "reaped_stillborn": 0}));
+    assert_has(
+        &server.stats()["counters"],
+        json!({"reaped_idle": 1, "reaped_stillborn": 0}),
+    );
 
-    assert_has(&server.json("/r/a/say/a/again"), json!({"count": 1, "first_seq": 4, "generation": 2}));
-    assert_eq!(server.get("/r/a/export").header("X-Room-Generation"), Some("2"));
+    assert_has(
+        &server.json("/r/a/say/a/again"),
+        json!({"count": 1, "first_seq": 4, "generation": 2}),
+    );
+    assert_eq!(
+        server.get("/r/a/export").header("X-Room-Generation"),
+        Some("2")
+    );
     assert!(server.get("/r/a?after=1").line("# gap: 2..3 ").is_some());
     assert_eq!(server.texts("events"), ["created a", "created a"]);
 }
@@ -96,13 +124,29 @@ fn a_room_of_one_message_since_its_last_creation_is_stillborn() {
     server.restart(&[("CHAT_STILLBORN_SECONDS", "1"), ENDLESS_WAITS]);
     for life in 1..=2 {
         let started = Instant::now();
-        assert_has(&server.json("/r/p-a/say/a/anyone"), json!({"last_seq": life, "generation": life}));
+        assert_has(
+            &server.json("/r/p-a/say/a/anyone"),
+            json!({"last_seq": life, "generation": life}),
+        );
         eventually("it is reaped", || server.export("p-a").is_empty());
-        assert!(started.elapsed().as_millis() >= 990, "reaped after {:?}", started.elapsed());
+        assert!(
+            started.elapsed().as_millis() >= 990,
+            "reaped after {:?}",
+            started.elapsed()
+        );
     }
-    assert_eq!((server.export("answered").len(), server.export("events").len()), (2, 1));
+    assert_eq!(
+        (
+            server.export("answered").len(),
+            server.export("events").len()
+        ),
+        (2, 1)
+    );
     assert!(server.note("ns/key").is_some());
-    assert_has(&server.stats()["counters"], json!({"reaped_idle": 0, "reaped_stillborn": 2}));
+    assert_has(
+        &server.stats()["counters"],
+        json!({"reaped_idle": 0, "reaped_stillborn": 2}),
+    );
 }
 
 #[test]
@@ -112,7 +156,10 @@ fn a_poll_survives_the_reaping_of_its_room() {
     let mut waiter = server.hold(&Request::get("/r/a?since=1&wait=600&format=json"));
     eventually("it is reaped", || server.export("a").is_empty());
     server.say("a", "new");
-    assert_has(&waiter.reply().json(), json!({"first_seq": 2, "generation": 2}));
+    assert_has(
+        &waiter.reply().json(),
+        json!({"first_seq": 2, "generation": 2}),
+    );
 }
 
 #[test]
@@ -121,23 +168,45 @@ fn reaping_frees_the_slots_under_every_cap() {
     server.say("a", "takes the only room");
     server.set("ns/a", "takes the only note");
     eventually("both slots are free", || {
-        [server.get("/r/b/say/a/hi").status, server.get("/kv/ns/b/set/v").status] == [200, 200]
+        [
+            server.get("/r/b/say/a/hi").status,
+            server.get("/kv/ns/b/set/v").status,
+        ] == [200, 200]
     });
     assert_eq!((server.export("a"), server.note("ns/a")), (vec![], None));
 }
 
 #[test]
 fn remembered_names_are_bounded_and_the_oldest_are_forgotten_first() {
-    let mut server = Server::start(&[NO_FSYNC, ("CHAT_STILLBORN_SECONDS", "1"), ("CHAT_MAX_ROOMS", "64")]);
+    let mut server = Server::start(&[
+        NO_FSYNC,
+        ("CHAT_STILLBORN_SECONDS", "1"),
+        ("CHAT_MAX_ROOMS", "64"),
+    ]);
     for batch in [0..4, 4..36] {
         for n in batch {
             server.say(&format!("p-{n}"), "hi");
         }
-        eventually("all are reaped", || server.stats()["rooms"]["unlisted"] == 0);
+        eventually("all are reaped", || {
+            server.stats()["rooms"]["unlisted"] == 0
+        });
     }
     server.restart(&[("CHAT_MAX_ROOMS", "1")]);
-    let remembered = || (0..36).filter(|n| server.json(&format!("/r/p-{n}"))["generation"] == 1).collect::<Vec<_>>();
-    eventually("32 names at most are remembered", || remembered().len() <= 32);
-    assert!(remembered().iter().all(|&n| n >= 4) && remembered().len() >= 16, "{:?}", remembered());
-    assert_has(&server.json("/r/p-0/say/a/afresh"), json!({"last_seq": 1, "generation": 1}));
+    let remembered = || {
+        (0..36)
+            .filter(|n| server.json(&format!("/r/p-{n}"))["generation"] == 1)
+            .collect::<Vec<_>>()
+    };
+    eventually("32 names at most are remembered", || {
+        remembered().len() <= 32
+    });
+    assert!(
+        remembered().iter().all(|&n| n >= 4) && remembered().len() >= 16,
+        "{:?}",
+        remembered()
+    );
+    assert_has(
+        &server.json("/r/p-0/say/a/afresh"),
+        json!({"last_seq": 1, "generation": 1}),
+    );
 }

@@ -23,17 +23,27 @@ fn published(server: &Server) -> Value {
 fn failed_start(root: &Path, settings: Settings) -> String {
     let output = run(root, &[], settings);
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(output.status.code().is_some_and(|code| code != 0), "{settings:?} gave {}: {said}", output.status);
+    assert!(
+        output.status.code().is_some_and(|code| code != 0),
+        "{settings:?} gave {}: {said}",
+        output.status
+    );
     assert!(!said.contains("panicked"), "{said}");
     said
 }
 
 fn log_events(server: &Server) -> Vec<Value> {
-    server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    server
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn warns_of(server: &Server, variable: &str) -> bool {
-    log_events(server).iter().any(|event| event["level"] == "WARN" && event.to_string().contains(variable))
+    log_events(server)
+        .iter()
+        .any(|event| event["level"] == "WARN" && event.to_string().contains(variable))
 }
 
 #[test]
@@ -68,11 +78,20 @@ fn a_value_under_its_floor_is_raised_with_a_warning() {
         ("CHAT_DUPE_MAX_COPIES", "0", 1.0),
         ("CHAT_EDGE_CACHE_SECONDS", "-1", 0.0),
     ];
-    let server =
-        Server::stock(&[&floors.map(|(name, value, _)| (name, value))[..], &[("CHAT_MAX_ROOMS", "10")]].concat());
+    let server = Server::stock(
+        &[
+            &floors.map(|(name, value, _)| (name, value))[..],
+            &[("CHAT_MAX_ROOMS", "10")],
+        ]
+        .concat(),
+    );
     let settings = published(&server);
     for (name, _, floor) in floors {
-        assert_eq!(settings[name["CHAT_".len()..].to_lowercase()], floor, "{name}");
+        assert_eq!(
+            settings[name["CHAT_".len()..].to_lowercase()],
+            floor,
+            "{name}"
+        );
         assert!(warns_of(&server, name), "{name} in {}", server.log());
     }
 }
@@ -96,7 +115,10 @@ fn a_value_that_does_not_parse_stops_the_start_with_one_line_that_names_it() {
         ("CHAT_LISTEN", "127.0.0.1:99999"),
     ] {
         let said = failed_start(&root, &[(name, value)]);
-        assert!(said.lines().count() == 1 && said.contains(name), "{name}={value}: {said}");
+        assert!(
+            said.lines().count() == 1 && said.contains(name),
+            "{name}={value}: {said}"
+        );
     }
     assert!(!root.exists());
 }
@@ -105,8 +127,16 @@ fn a_value_that_does_not_parse_stops_the_start_with_one_line_that_names_it() {
 fn the_largest_accepted_values_overflow_nothing() {
     let names = "RATE_READ RATE_WRITE RATE_ROOMS_PER_DAY MAX_ROOMS ROOM_RING_BYTES MAX_TOTAL_ROOM_BYTES IDLE_SECONDS \
                  STILLBORN_SECONDS EPHEMERAL_TTL_SECONDS MAX_WAIT MAX_WAITERS_TOTAL DUPE_FILTER_SECONDS EDGE_CACHE_SECONDS";
-    let names: Vec<_> = names.split_whitespace().map(|name| format!("CHAT_{name}")).collect();
-    let server = Server::start(&names.iter().map(|name| (&**name, "1000000000000000")).collect::<Vec<_>>());
+    let names: Vec<_> = names
+        .split_whitespace()
+        .map(|name| format!("CHAT_{name}"))
+        .collect();
+    let server = Server::start(
+        &names
+            .iter()
+            .map(|name| (&**name, "1000000000000000"))
+            .collect::<Vec<_>>(),
+    );
     let mut waiter = server.hold(&Request::get("/r/e-a?since=0&wait=1e300&format=json"));
     server.say("e-a", "long enough for the duplicate filter");
     server.set("ns/key", "v");
@@ -116,17 +146,38 @@ fn the_largest_accepted_values_overflow_nothing() {
 
 #[test]
 fn an_unknown_variable_gets_a_warning_and_a_retired_one_is_accepted() {
-    let retired = ["CHAT_WAIT_POLL", "CHAT_ROOMS_CACHE_SECONDS", "CHAT_STATS_CACHE_SECONDS", "CHAT_DEBUG"];
-    let server = Server::start(&[&retired.map(|name| (name, "1"))[..], &[("CHAT_STAT_TOKEN", "hunter2")]].concat());
+    let retired = [
+        "CHAT_WAIT_POLL",
+        "CHAT_ROOMS_CACHE_SECONDS",
+        "CHAT_STATS_CACHE_SECONDS",
+        "CHAT_DEBUG",
+    ];
+    let server = Server::start(
+        &[
+            &retired.map(|name| (name, "1"))[..],
+            &[("CHAT_STAT_TOKEN", "hunter2")],
+        ]
+        .concat(),
+    );
     assert!(warns_of(&server, "CHAT_STAT_TOKEN"), "{}", server.log());
     assert!(!server.log().contains("hunter2") && !server.log().contains(STATS_TOKEN));
-    assert_has(&published(&server), json!({"wait_poll": 0.0, "rooms_cache_seconds": 0.0}));
+    assert_has(
+        &published(&server),
+        json!({"wait_poll": 0.0, "rooms_cache_seconds": 0.0}),
+    );
 }
 
 #[test]
 fn the_start_up_line_says_how_the_server_runs() {
-    let server = Server::start(&[("CHAT_CORES", "5"), ("WEB_CONCURRENCY", "3"), ("CHAT_IO_DRIVER", "epoll")]);
-    let serving = log_events(&server).into_iter().find(|event| event["message"] == "serving").unwrap();
+    let server = Server::start(&[
+        ("CHAT_CORES", "5"),
+        ("WEB_CONCURRENCY", "3"),
+        ("CHAT_IO_DRIVER", "epoll"),
+    ]);
+    let serving = log_events(&server)
+        .into_iter()
+        .find(|event| event["message"] == "serving")
+        .unwrap();
     assert_has(&serving, json!({"cores": 5, "driver": "epoll"}));
     for fact in [server.root().to_str().unwrap(), "fsync"] {
         assert!(serving.to_string().contains(fact), "{fact} in {serving}");
@@ -136,7 +187,10 @@ fn the_start_up_line_says_how_the_server_runs() {
 #[test]
 fn a_second_server_can_take_neither_the_directory_nor_the_port() {
     let server = Server::start(&[]);
-    assert_eq!(server.root().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        server.root().metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     let said = failed_start(&server.root(), &[]);
     assert!(said.contains(server.root().to_str().unwrap()), "{said}");
 

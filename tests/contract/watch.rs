@@ -9,11 +9,17 @@ use crate::support::{BANNER, Client, Request, Server, eventually};
 
 /// `r0` to `r<count - 1>` at `cursor`. With 32 of them, each of a few cores all but surely owns one.
 fn rooms(count: usize, cursor: u64) -> String {
-    (0..count).map(|n| format!("r{n}:{cursor}")).collect::<Vec<_>>().join(",")
+    (0..count)
+        .map(|n| format!("r{n}:{cursor}"))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn watch_all(wait: &str) -> Request {
-    Request::get(&format!("/watch?r={}&wait={wait}&format=json", rooms(32, 0)))
+    Request::get(&format!(
+        "/watch?r={}&wait={wait}&format=json",
+        rooms(32, 0)
+    ))
 }
 
 #[test]
@@ -40,17 +46,25 @@ fn each_room_is_read_as_with_after_in_the_order_asked() {
     let watched = server.json("/watch?r=z%3A1%2Cghost:7,p-a:4,m:99999999999999999999999&limit=2");
     let singly = ["z?after=1", "ghost?after=7", "p-a?after=4", "m?after=9"]
         .map(|read| server.json(&format!("/r/{read}&limit=2")));
-    assert_eq!(watched, json!({"rooms": singly, "next": "/watch?r=z:3,ghost:0,p-a:5,m:5"}));
+    assert_eq!(
+        watched,
+        json!({"rooms": singly, "next": "/watch?r=z:3,ghost:0,p-a:5,m:5"})
+    );
 }
 
 #[test]
 fn a_watch_takes_1_to_32_distinct_rooms() {
     let server = Server::start(&[]);
     for list in ["", "a,a", "a:1,b,a:2", ":1", "A:1", &rooms(33, 0)] {
-        server.get(&format!("/watch?r={list}")).refused("400 bad r: ");
+        server
+            .get(&format!("/watch?r={list}"))
+            .refused("400 bad r: ");
     }
     server.get("/watch").refused("400 bad r: ");
-    assert_eq!(room_names(&server.json(&format!("/watch?r={}", rooms(32, 0)))).len(), 32);
+    assert_eq!(
+        room_names(&server.json(&format!("/watch?r={}", rooms(32, 0)))).len(),
+        32
+    );
 }
 
 #[test]
@@ -59,11 +73,23 @@ fn a_write_to_any_room_ends_the_wait_and_a_room_with_no_cursor_starts_at_its_hea
     let names = ["a", "b", "c", "d", "e", "f"];
     server.fill("a", 2, 0);
     for woken in names {
-        let mut watcher = server.hold(&Request::get(&format!("/watch?r={}&wait=600&format=json", names.join(","))));
-        eventually("every room is watched", || server.metric("chat_room_waiters") >= 6.0);
+        let mut watcher = server.hold(&Request::get(&format!(
+            "/watch?r={}&wait=600&format=json",
+            names.join(",")
+        )));
+        eventually("every room is watched", || {
+            server.metric("chat_room_waiters") >= 6.0
+        });
         let posted = server.say(woken, "wake");
         for view in items(&watcher.reply().json()["rooms"]) {
-            assert_eq!(view["messages"], if view["room"] == woken { json!([posted]) } else { json!([]) });
+            assert_eq!(
+                view["messages"],
+                if view["room"] == woken {
+                    json!([posted])
+                } else {
+                    json!([])
+                }
+            );
         }
         server.await_no_waiters();
     }
@@ -79,25 +105,43 @@ fn no_room_is_starved_within_the_mebibyte_of_a_reply() {
     assert!(reply.body.len() < 1_150_000, "{} bytes", reply.body.len());
     let watched = reply.json();
     for view in items(&watched["rooms"]) {
-        assert!(view["count"] != 0 && seqs(view) == span(1..=number(&view["last_seq"])), "{}", view["room"]);
+        assert!(
+            view["count"] != 0 && seqs(view) == span(1..=number(&view["last_seq"])),
+            "{}",
+            view["room"]
+        );
     }
 }
 
 #[test]
 fn a_watch_takes_one_waiter_slot_and_shares_the_cap_with_polls() {
     let server = Server::start(&[ENDLESS_WAITS, ("CHAT_MAX_WAITERS_PER_IP", "2")]);
-    let _held = [server.hold(&watch_all("600")), server.hold(&Request::get("/r/a?after=0&wait=600"))];
+    let _held = [
+        server.hold(&watch_all("600")),
+        server.hold(&Request::get("/r/a?after=0&wait=600")),
+    ];
     assert_eq!(server.metric("chat_waiters"), 2.0);
     assert_eq!(server.send(&watch_all("600")).json()["wait_held"], false);
-    assert!(server.get("/watch?r=a,b&wait=600").line("# wait: not held — ").is_some());
+    assert!(
+        server
+            .get("/watch?r=a,b&wait=600")
+            .line("# wait: not held — ")
+            .is_some()
+    );
 }
 
 #[test]
 fn a_watch_leaves_no_waiter_on_any_core_however_it_ends() {
-    let server = Server::start(&[ENDLESS_WAITS, ("CHAT_CORES", "4"), ("CHAT_MAX_WAITERS_PER_IP", "1")]);
+    let server = Server::start(&[
+        ENDLESS_WAITS,
+        ("CHAT_CORES", "4"),
+        ("CHAT_MAX_WAITERS_PER_IP", "1"),
+    ]);
     let held = || {
         let watcher = server.hold(&watch_all("600"));
-        eventually("it waits on several cores", || server.metric("chat_room_waiters") > 1.0);
+        eventually("it waits on several cores", || {
+            server.metric("chat_room_waiters") > 1.0
+        });
         watcher
     };
     let hang_ups: [fn(Client); 2] = [drop, Client::reset];
@@ -111,7 +155,9 @@ fn a_watch_leaves_no_waiter_on_any_core_however_it_ends() {
             watcher.begin(&watch_all("600"));
             hang_up(watcher);
         }
-        eventually("the connections are gone", || server.metric("chat_connections") == 1.0);
+        eventually("the connections are gone", || {
+            server.metric("chat_connections") == 1.0
+        });
         server.await_no_waiters();
     }
 

@@ -22,15 +22,22 @@ fn a_copy_made_under_load_holds_every_write_answered_before_it() {
             let (mut client, stop, padding) = (server.connect(), &stop, "x".repeat(1500));
             scope.spawn(move || {
                 for count in (1..=WRITES_MAX).take_while(|_| !stop.load(SeqCst)) {
-                    client.get(&format!("/r/room-{writer}/say/w/{count}-{padding}?ack=1")).ok();
+                    client
+                        .get(&format!("/r/room-{writer}/say/w/{count}-{padding}?ack=1"))
+                        .ok();
                     client.get(&format!("/kv/count/{writer}/set/{count}")).ok();
                     answered.store(count, SeqCst);
                 }
             });
         }
         let copies = [60, 120, 180].map(|writes| {
-            eventually("the writers get on", || answered.iter().all(|count| count.load(SeqCst) >= writes));
-            let (before, copy) = (answered.each_ref().map(|count| count.load(SeqCst)), Folder::new());
+            eventually("the writers get on", || {
+                answered.iter().all(|count| count.load(SeqCst) >= writes)
+            });
+            let (before, copy) = (
+                answered.each_ref().map(|count| count.load(SeqCst)),
+                Folder::new(),
+            );
             let output = server.run(&["backup", copy.text()]);
             (before, copy, output)
         });
@@ -43,13 +50,30 @@ fn a_copy_made_under_load_holds_every_write_answered_before_it() {
         let restored = copy.serve();
         for (writer, before) in before.into_iter().enumerate() {
             let export = restored.get(&format!("/r/room-{writer}/export")).ok();
-            let records: Vec<Value> = export.lines().iter().map(|line| serde_json::from_str(line).unwrap()).collect();
+            let records: Vec<Value> = export
+                .lines()
+                .iter()
+                .map(|line| serde_json::from_str(line).unwrap())
+                .collect();
             let last = restored.next(&format!("room-{writer}")).0 - 1;
             for (record, seq) in records.iter().rev().zip((1..=last).rev()) {
-                assert!(record["seq"] == seq && record["text"].as_str().unwrap().starts_with(&format!("{seq}-")));
+                assert!(
+                    record["seq"] == seq
+                        && record["text"]
+                            .as_str()
+                            .unwrap()
+                            .starts_with(&format!("{seq}-"))
+                );
             }
-            let noted: u64 = restored.note(&format!("count/{writer}")).unwrap().parse().unwrap();
-            assert!(records.len() > 10 && last >= before && noted >= before, "{last} and {noted}, after {before}");
+            let noted: u64 = restored
+                .note(&format!("count/{writer}"))
+                .unwrap()
+                .parse()
+                .unwrap();
+            assert!(
+                records.len() > 10 && last >= before && noted >= before,
+                "{last} and {noted}, after {before}"
+            );
         }
     }
 }
@@ -58,9 +82,16 @@ fn a_copy_made_under_load_holds_every_write_answered_before_it() {
 fn a_copy_of_a_running_server_is_private_and_has_everything() {
     let (data, copy) = (sample(), Folder::new());
     let server = data.serve();
-    assert_says(&server.run(&["backup", copy.text()]).succeeded(), &["rooms 6, notes 7"]);
+    assert_says(
+        &server.run(&["backup", copy.text()]).succeeded(),
+        &["rooms 6, notes 7"],
+    );
     for path in copy.files().keys() {
-        assert_eq!(copy.path(path).metadata().unwrap().permissions().mode() & 0o077, 0, "{path}");
+        assert_eq!(
+            copy.path(path).metadata().unwrap().permissions().mode() & 0o077,
+            0,
+            "{path}"
+        );
     }
     assert_serves_sample(&copy.serve());
 }
@@ -85,7 +116,12 @@ fn damage_is_named_and_does_not_cost_the_other_rooms_their_copy() {
     let (data, copy) = (sample(), Folder::new());
     let ring = data.file("rooms/quiet.");
     data.flip(&ring, data.find(&ring, "undisturbed"));
-    assert_says(&data.run(&["backup", copy.text()]).failed("is finished, but holds the damage"), &[&ring]);
+    assert_says(
+        &data
+            .run(&["backup", copy.text()])
+            .failed("is finished, but holds the damage"),
+        &[&ring],
+    );
     assert_eq!(copy.serve().messages("d-plans"), ["1 the plan", "2 agreed"]);
 }
 
@@ -93,8 +129,12 @@ fn damage_is_named_and_does_not_cost_the_other_rooms_their_copy() {
 fn a_wrong_source_or_target_is_refused() {
     let (data, full, empty) = (sample(), sample(), Folder::new());
     let before = full.files();
-    data.run(&["backup", full.text()]).failed("already holds data");
-    data.run(&["backup", &format!("{}/copy", data.text())]).failed("is inside");
-    empty.run(&["backup", full.text()]).failed("holds no technocore-chat data");
+    data.run(&["backup", full.text()])
+        .failed("already holds data");
+    data.run(&["backup", &format!("{}/copy", data.text())])
+        .failed("is inside");
+    empty
+        .run(&["backup", full.text()])
+        .failed("holds no technocore-chat data");
     assert_eq!(full.files(), before);
 }

@@ -7,7 +7,9 @@ use crate::sample::{ALICE, JOURNAL, STRANGER, sample};
 use crate::support::{Server, Signer, eventually};
 
 fn assert_reports_and_serves_the_rest(server: &Server, secret: &str) {
-    eventually("the damage is logged", || server.log().contains("damage in"));
+    eventually("the damage is logged", || {
+        server.log().contains("damage in")
+    });
     assert!(!server.log().contains(secret));
     assert_eq!(server.messages("other"), ["1 on another core"]);
     assert_eq!(server.next("lobby"), (6, 1));
@@ -26,7 +28,12 @@ fn a_damaged_ring_is_never_an_empty_room() {
         let data = sample();
         harm(&data, &data.file("rooms/quiet."));
         let server = data.serve();
-        for target in ["/r/quiet", "/r/quiet?after=0", "/r/quiet/export", "/r/quiet/say/bob/first"] {
+        for target in [
+            "/r/quiet",
+            "/r/quiet?after=0",
+            "/r/quiet/export",
+            "/r/quiet/say/bob/first",
+        ] {
             server.get(target).refused("503");
         }
         assert_reports_and_serves_the_rest(&server, "undisturbed");
@@ -36,11 +43,16 @@ fn a_damaged_ring_is_never_an_empty_room() {
 #[test]
 fn a_damaged_owner_is_never_a_missing_one() {
     let (data, stranger) = (sample(), Signer::new(STRANGER));
-    data.flip("catalog.db", data.find("catalog.db", &Signer::new(ALICE).did) + 20);
+    data.flip(
+        "catalog.db",
+        data.find("catalog.db", &Signer::new(ALICE).did) + 20,
+    );
     let server = data.serve();
     server.get("/kv/room-owners/d-plans").refused("503");
     server.get("/r/d-plans/say/stranger/hello").refused("503");
-    server.get(&stranger.claim_path("d-plans", 99)).refused("503");
+    server
+        .get(&stranger.claim_path("d-plans", 99))
+        .refused("503");
     assert_reports_and_serves_the_rest(&server, "room-owners");
 }
 
@@ -67,7 +79,9 @@ fn a_damaged_note_is_never_an_absent_one() {
     data.flip("catalog.db", data.find("catalog.db", "an unlisted value"));
     let server = data.serve();
     server.get("/kv/cfg/p-key").refused("503");
-    server.get("/kv/cfg/p-key/set/mine?if_absent=1").refused("503");
+    server
+        .get("/kv/cfg/p-key/set/mine?if_absent=1")
+        .refused("503");
     assert_reports_and_serves_the_rest(&server, "p-key");
 }
 
@@ -85,7 +99,9 @@ fn a_torn_end_is_dropped_with_a_warning() {
     let data = sample();
     data.edit(JOURNAL, |bytes| bytes.truncate(bytes.len() - 3));
     let server = data.serve();
-    eventually("the warning is logged", || server.log().contains("dropped the torn end of a journal"));
+    eventually("the warning is logged", || {
+        server.log().contains("dropped the torn end of a journal")
+    });
     assert_eq!(server.messages("d-plans"), ["1 the plan"]);
 }
 
@@ -108,7 +124,9 @@ fn a_lost_format_file_is_named() {
     let data = sample();
     fs::remove_file(data.path("FORMAT")).unwrap();
     data.run(&[]).failed("lost its FORMAT file");
-    Folder::new().run(&["import", data.text()]).failed("own format");
+    Folder::new()
+        .run(&["import", data.text()])
+        .failed("own format");
 }
 
 #[test]
@@ -117,11 +135,18 @@ fn an_erasure_says_what_damage_keeps_from_it() {
     let ring = data.file("rooms/quiet.");
     data.fill(&ring, 0..20, 0);
     let mut server = data.serve();
-    server.run(&["admin", "redact", "quiet", "1"]).failed("verify --repair");
+    server
+        .run(&["admin", "redact", "quiet", "1"])
+        .failed("verify --repair");
     server.stop();
     data.run(&["verify", "--repair"]).succeeded();
     server.restart(&[]);
-    assert!(server.run(&["admin", "purge", "quiet"]).succeeded().contains("damaged/ may still hold it"));
+    assert!(
+        server
+            .run(&["admin", "purge", "quiet"])
+            .succeeded()
+            .contains("damaged/ may still hold it")
+    );
 }
 
 #[test]

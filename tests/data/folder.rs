@@ -20,7 +20,9 @@ impl Folder {
 
     pub fn copy_of(root: &Path) -> Self {
         let copy = Self::new();
-        files(root).iter().for_each(|(path, (bytes, _))| copy.write(path, bytes));
+        files(root)
+            .iter()
+            .for_each(|(path, (bytes, _))| copy.write(path, bytes));
         copy
     }
 
@@ -52,7 +54,11 @@ impl Folder {
     /// The one file whose path starts with `prefix`.
     #[track_caller]
     pub fn file(&self, prefix: &str) -> String {
-        let paths: Vec<_> = self.files().into_keys().filter(|path| path.starts_with(prefix)).collect();
+        let paths: Vec<_> = self
+            .files()
+            .into_keys()
+            .filter(|path| path.starts_with(prefix))
+            .collect();
         let [path] = paths.try_into().expect(prefix);
         path
     }
@@ -60,7 +66,8 @@ impl Folder {
     /// Where `text` last occurs in the file.
     #[track_caller]
     pub fn find(&self, path: &str, text: &str) -> usize {
-        memchr::memmem::rfind(&self.read(path), text.as_bytes()).unwrap_or_else(|| panic!("{path} has no {text}"))
+        memchr::memmem::rfind(&self.read(path), text.as_bytes())
+            .unwrap_or_else(|| panic!("{path} has no {text}"))
     }
 
     pub fn edit(&self, path: &str, change: impl FnOnce(&mut Vec<u8>)) {
@@ -105,10 +112,24 @@ fn files(root: &Path) -> BTreeMap<String, (Vec<u8>, SystemTime)> {
     let (mut found, mut pending) = (BTreeMap::new(), vec![root.to_owned()]);
     while let Some(path) = pending.pop() {
         if path.is_dir() {
-            pending.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+            pending.extend(
+                fs::read_dir(path)
+                    .unwrap()
+                    .map(|entry| entry.unwrap().path()),
+            );
         } else if path.is_file() {
-            let content = (fs::read(&path).unwrap(), path.metadata().unwrap().modified().unwrap());
-            found.insert(path.strip_prefix(root).unwrap().to_str().unwrap().to_owned(), content);
+            let content = (
+                fs::read(&path).unwrap(),
+                path.metadata().unwrap().modified().unwrap(),
+            );
+            found.insert(
+                path.strip_prefix(root)
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .to_owned(),
+                content,
+            );
         }
     }
     found
@@ -131,8 +152,14 @@ impl Outcome for Output {
     #[track_caller]
     fn failed(self, cause: &str) -> String {
         let stderr = String::from_utf8_lossy(&self.stderr);
-        let lines: Vec<_> = stderr.lines().filter(|line| !line.ends_with(" s)") && !line.starts_with('{')).collect();
-        assert!(self.status.code() == Some(1) && lines.len() == 1 && lines[0].contains(cause), "{self:?}");
+        let lines: Vec<_> = stderr
+            .lines()
+            .filter(|line| !line.ends_with(" s)") && !line.starts_with('{'))
+            .collect();
+        assert!(
+            self.status.code() == Some(1) && lines.len() == 1 && lines[0].contains(cause),
+            "{self:?}"
+        );
         String::from_utf8(self.stdout).unwrap()
     }
 }
@@ -157,15 +184,31 @@ pub trait Chat {
 impl Chat for Server {
     #[track_caller]
     fn messages(&self, room: &str) -> Vec<String> {
-        let view = self.get(&format!("/r/{room}?format=json&limit=200")).ok().json();
-        let line = |message: &serde_json::Value| format!("{} {}", message["seq"], message["text"].as_str().unwrap());
-        view["messages"].as_array().unwrap().iter().map(line).collect()
+        let view = self
+            .get(&format!("/r/{room}?format=json&limit=200"))
+            .ok()
+            .json();
+        let line = |message: &serde_json::Value| {
+            format!("{} {}", message["seq"], message["text"].as_str().unwrap())
+        };
+        view["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 
     #[track_caller]
     fn next(&self, room: &str) -> (u64, u64) {
-        let view = self.get(&format!("/r/{room}/say/tester/next?format=json")).ok().json();
-        (view["posted"]["seq"].as_u64().unwrap(), view["generation"].as_u64().unwrap())
+        let view = self
+            .get(&format!("/r/{room}/say/tester/next?format=json"))
+            .ok()
+            .json();
+        (
+            view["posted"]["seq"].as_u64().unwrap(),
+            view["generation"].as_u64().unwrap(),
+        )
     }
 
     #[track_caller]

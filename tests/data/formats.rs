@@ -18,7 +18,10 @@ fn a_directory_of_every_version_opens_whole() {
     for version in 1..=FORMAT_VERSION {
         let copy = Folder::copy_of(&kept(version));
         assert_eq!(copy.read("FORMAT"), format!("{version}\n").as_bytes());
-        assert_says(&copy.run(&["verify"]).succeeded(), &["is whole", "still to apply 11"]);
+        assert_says(
+            &copy.run(&["verify"]).succeeded(),
+            &["is whole", "still to apply 11"],
+        );
         let mut server = copy.serve();
         assert_serves_sample(&server);
         server.stop();
@@ -31,7 +34,11 @@ fn a_directory_of_every_version_opens_whole() {
 fn keep_a_directory_of_this_version() {
     let root = kept(FORMAT_VERSION);
     assert!(!root.exists(), "a kept directory never changes");
-    for (path, (bytes, _)) in sample().files().into_iter().filter(|(_, (bytes, _))| !bytes.is_empty()) {
+    for (path, (bytes, _)) in sample()
+        .files()
+        .into_iter()
+        .filter(|(_, (bytes, _))| !bytes.is_empty())
+    {
         fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
         fs::write(root.join(path), bytes).unwrap();
     }
@@ -44,6 +51,9 @@ fn a_directory_is_made_private_unless_other_programs_share_it() {
         neighbour.inspect(|name| data.write(name, ""));
         fs::set_permissions(data.root(), fs::Permissions::from_mode(0o755)).unwrap();
         data.serve().stop();
-        assert_eq!(fs::metadata(data.root()).unwrap().permissions().mode() & 0o777, mode);
+        assert_eq!(
+            fs::metadata(data.root()).unwrap().permissions().mode() & 0o777,
+            mode
+        );
     }
 }

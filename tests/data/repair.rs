@@ -4,7 +4,9 @@ use std::fs;
 use std::ops::Range;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{ALICE, BOB, CommitIn, JOURNAL, STRANGER, assert_serves_sample, sample, sample_with};
+use crate::sample::{
+    ALICE, BOB, CommitIn, JOURNAL, STRANGER, assert_serves_sample, sample, sample_with,
+};
 use crate::support::{Server, Signer};
 
 /// Returns the report, and a server on the result.
@@ -28,20 +30,33 @@ fn frame_with(data: &Folder, text: &str) -> Range<usize> {
 fn assert_closed_to_strangers(server: &Server, room: &str) {
     let stranger = Signer::new(STRANGER);
     server.get(&stranger.claim_path(room, 1000)).refused("403");
-    server.get(&stranger.say_path(room, 1000, "let me in")).refused("403");
+    server
+        .get(&stranger.say_path(room, 1000, "let me in"))
+        .refused("403");
 }
 
 #[test]
 fn one_wrong_byte_loses_nothing_wherever_it_is() {
     let whole = sample();
-    let (synced, last, ring) =
-        (frame_with(&whole, "first words"), frame_with(&whole, "agreed"), whole.file("rooms/lobby."));
+    let (synced, last, ring) = (
+        frame_with(&whole, "first words"),
+        frame_with(&whole, "agreed"),
+        whole.file("rooms/lobby."),
+    );
     let in_header = [0, 5, 9, 13, 21].map(|field| synced.start + field);
-    let in_journal = in_header.into_iter().chain([whole.find(JOURNAL, "d-new"), 40, last.start + 8, last.end - 1]);
+    let in_journal = in_header.into_iter().chain([
+        whole.find(JOURNAL, "d-new"),
+        40,
+        last.start + 8,
+        last.end - 1,
+    ]);
     let places = in_journal.map(|offset| (JOURNAL, offset)).chain([
         (&*ring, 7),
         (&*ring, whole.find(&ring, "secret")),
-        ("catalog.db", whole.find("catalog.db", &Signer::new(BOB).did) + 20),
+        (
+            "catalog.db",
+            whole.find("catalog.db", &Signer::new(BOB).did) + 20,
+        ),
         ("catalog.db", whole.find("catalog.db", "an unlisted value")),
     ]);
     for (path, offset) in places {
@@ -52,13 +67,19 @@ fn one_wrong_byte_loses_nothing_wherever_it_is() {
         assert_says(&report, &["nothing is lost"]);
         assert_serves_sample(&server);
         let aside = Folder::copy_of(&data.path("damaged")).files();
-        assert!(aside.values().any(|(bytes, _)| *bytes == damaged), "{path} is not set aside");
+        assert!(
+            aside.values().any(|(bytes, _)| *bytes == damaged),
+            "{path} is not set aside"
+        );
     }
 }
 
 #[test]
 fn commits_behind_a_bad_frame_of_the_catalogs_log_are_kept() {
-    for (commit, remedy) in [(CommitIn::Log, "read past its bad frame"), (CommitIn::Both, "nothing is lost")] {
+    for (commit, remedy) in [
+        (CommitIn::Log, "read past its bad frame"),
+        (CommitIn::Both, "nothing is lost"),
+    ] {
         let (data, log) = (sample_with(commit), "catalog.db-wal");
         data.flip(log, data.find(log, "an unlisted value"));
         let (report, server) = repair(&data);
@@ -80,16 +101,31 @@ fn a_frame_that_is_gone_takes_no_seq_with_it() {
     // Nothing shows that these two were written to, or that the second ever existed.
     assert!(server.next("lobby").0 > 5 && server.next("fresh").0 > 1);
     // These two cannot have been: one has a later message, and the other was on another core.
-    let reply = server.get(&format!("{}?format=json", Signer::new(BOB).say_path("d-plans", 2, "next"))).ok();
-    assert_eq!((&reply.json()["posted"]["seq"], server.next("other").0), (&3.into(), 2));
+    let reply = server
+        .get(&format!(
+            "{}?format=json",
+            Signer::new(BOB).say_path("d-plans", 2, "next")
+        ))
+        .ok();
+    assert_eq!(
+        (&reply.json()["posted"]["seq"], server.next("other").0),
+        (&3.into(), 2)
+    );
 }
 
 #[test]
 fn a_reader_at_the_last_message_before_a_skip_is_not_left_spinning() {
     let data = sample();
     data.fill(JOURNAL, frame_with(&data, "first words"), 0);
-    let view = repair(&data).1.get("/r/quiet?since=1&wait=0.05&format=json").ok().json();
-    assert!(view["wait_held"] == true || view["last_seq"] == view["head_seq"], "{view}");
+    let view = repair(&data)
+        .1
+        .get("/r/quiet?since=1&wait=0.05&format=json")
+        .ok()
+        .json();
+    assert!(
+        view["wait_held"] == true || view["last_seq"] == view["head_seq"],
+        "{view}"
+    );
 }
 
 #[test]
@@ -98,7 +134,9 @@ fn what_a_damaged_frame_still_shows_stays_guarded() {
     data.overwrite(JOURNAL, "first words", "forged");
     let (_, server) = repair(&data);
     assert_eq!(server.messages("fresh"), ["1 [lost to disk damage]"]);
-    server.get(&alice.say_path("fresh", 9, "first words")).refused("400 nonce 9 is not greater than 9");
+    server
+        .get(&alice.say_path("fresh", 9, "first words"))
+        .refused("400 nonce 9 is not greater than 9");
     assert_closed_to_strangers(&server, "d-new");
     server.get(&bob.claim_path("d-new", 3)).refused("403");
     assert!(server.next("lobby").0 > 5);
@@ -112,8 +150,12 @@ fn either_half_of_a_claim_keeps_its_room_closed() {
         data.fill(JOURNAL, at..at + 20, 0);
         let (_, server) = repair(&data);
         assert_closed_to_strangers(&server, "d-new");
-        server.run(&["admin", "delete-note", "room-owners", "d-new"]).succeeded();
-        server.get(&bob.claim_path("d-new", 3)).refused("403 nonce 3 was already used");
+        server
+            .run(&["admin", "delete-note", "room-owners", "d-new"])
+            .succeeded();
+        server
+            .get(&bob.claim_path("d-new", 3))
+            .refused("403 nonce 3 was already used");
         server.next("d-new");
     }
 }
@@ -139,7 +181,12 @@ fn a_journal_that_is_cut_short_takes_no_seq_with_it() {
     let cut = frame_with(&data, "agreed").start + 30;
     data.edit(JOURNAL, |bytes| bytes.truncate(cut));
     let (_, server) = repair(&data);
-    let reply = server.get(&format!("{}?format=json", alice.say_path("d-plans", 2, "next"))).ok();
+    let reply = server
+        .get(&format!(
+            "{}?format=json",
+            alice.say_path("d-plans", 2, "next")
+        ))
+        .ok();
     assert!(reply.json()["posted"]["seq"].as_u64().unwrap() > 2);
 }
 
@@ -149,8 +196,13 @@ fn a_ring_keeps_the_records_around_damage_that_shows() {
     let ring = data.file("rooms/lobby.");
     data.fill(&ring, 20..data.find(&ring, "signed hello"), 0);
     let (_, server) = repair(&data);
-    assert_eq!(server.messages("lobby"), ["3 [removed by the operator]", "4 sent once", "5 last words"]);
-    server.get(&alice.say_path("lobby", 5, "signed hello")).refused("400 nonce 5 is not greater than 5");
+    assert_eq!(
+        server.messages("lobby"),
+        ["3 [removed by the operator]", "4 sent once", "5 last words"]
+    );
+    server
+        .get(&alice.say_path("lobby", 5, "signed hello"))
+        .refused("400 nonce 5 is not greater than 5");
     assert_eq!(server.next("lobby"), (6, 1));
 }
 
@@ -162,8 +214,13 @@ fn a_room_outlives_its_whole_ring() {
     let (_, server) = repair(&data);
     assert_eq!(server.messages("quiet"), ["1 [lost to disk damage]"]);
     assert_eq!(server.next("quiet"), (2, 1));
-    assert_eq!(server.messages("d-plans"), ["1 [lost to disk damage]", "2 agreed"]);
-    server.get(&alice.say_path("d-plans", 1, "the plan")).refused("400 nonce 1 is not greater than 1");
+    assert_eq!(
+        server.messages("d-plans"),
+        ["1 [lost to disk damage]", "2 agreed"]
+    );
+    server
+        .get(&alice.say_path("d-plans", 1, "the plan"))
+        .refused("400 nonce 1 is not greater than 1");
     assert_closed_to_strangers(&server, "d-plans");
 }
 
@@ -171,15 +228,26 @@ fn a_room_outlives_its_whole_ring() {
 fn a_lost_note_is_gone_but_a_lost_owner_keeps_the_room_closed() {
     let alice = Signer::new(ALICE);
     // The second leaves no row that says whose owner it was.
-    for (text, with) in [(&*alice.did, "forged"), ("room-ownersd-plans", "room-ownersd-plxyz")] {
+    for (text, with) in [
+        (&*alice.did, "forged"),
+        ("room-ownersd-plans", "room-ownersd-plxyz"),
+    ] {
         let data = sample();
         data.overwrite("catalog.db", text, with);
         data.overwrite("catalog.db", "an unlisted value", "forged");
         let (report, server) = repair(&data);
-        assert_says(&report, &["note cfg/p-key: set aside", "note room-owners/d-plans: lost"]);
+        assert_says(
+            &report,
+            &[
+                "note cfg/p-key: set aside",
+                "note room-owners/d-plans: lost",
+            ],
+        );
         assert_eq!(server.note("cfg/p-key"), None);
         assert_closed_to_strangers(&server, "d-plans");
-        server.get(&Signer::new(BOB).say_path("d-plans", 2, "still allowed")).ok();
+        server
+            .get(&Signer::new(BOB).say_path("d-plans", 2, "still allowed"))
+            .ok();
     }
 }
 
@@ -188,8 +256,12 @@ fn a_lost_counter_lets_no_old_url_through() {
     let (data, alice) = (sample(), Signer::new(ALICE));
     data.overwrite("catalog.db", "room-nonced-plans", "room-xxxxx");
     let (_, server) = repair(&data);
-    server.get(&alice.set_path("room-allow", "d-plans", 10, "none")).refused("403 nonce 10 was already used");
-    server.get(&alice.say_path("d-plans", 2, "still the owner")).ok();
+    server
+        .get(&alice.set_path("room-allow", "d-plans", 10, "none"))
+        .refused("403 nonce 10 was already used");
+    server
+        .get(&alice.say_path("d-plans", 2, "still the owner"))
+        .ok();
 }
 
 #[test]

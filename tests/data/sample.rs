@@ -6,7 +6,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use technocore_chat::config::Settings;
-use technocore_chat::protocol::{Author, Credentials, Name, NoteId, Record, SweptText, Timestamp, WriteId};
+use technocore_chat::protocol::{
+    Author, Credentials, Name, NoteId, Record, SweptText, Timestamp, WriteId,
+};
 use technocore_chat::storage::disk::{Contents, DataDirectory, Disk};
 use technocore_chat::storage::journal::{self, Batch, Entry, Journal, Message, Removal};
 use technocore_chat::storage::recover;
@@ -41,30 +43,72 @@ pub fn sample_with(commit: CommitIn) -> Folder {
     let mut recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
     let [mut first, mut second] = [0, 1].map(|core| Writer {
         journal: Journal::new(disk.clone(), recovered.progress.clone(), core, false),
-        batch: Batch { number: 2, ..Batch::default() },
+        batch: Batch {
+            number: 2,
+            ..Batch::default()
+        },
         heads: HashMap::new(),
     });
 
-    first.say("lobby", "hello").sign("lobby", &alice, 5, "signed hello").say("lobby", "a secret").commit();
-    first.set("room-nonce/d-plans", "10", None).set("room-owners/d-plans", &alice.did, None);
-    first.set("room-allow/d-plans", &bob.did, None).sign("d-plans", &alice, 1, "the plan").commit();
-    first.set("cfg/colour", "blue", None).set("cfg/p-key", "an unlisted value", None).set("cfg/temp", "x", None);
-    first.say("doomed", "brief").say("quiet", "undisturbed").commit();
-    second.message("e-chat", &nick(), "expired", Timestamp(0), None).say("e-chat", "unexpired");
-    second.say("gone", "one").say("gone", "two").remove("gone", Removal::Idle);
-    second.set("room-nonce/d-old", "7", None).delete("room-nonce/d-old", "7").commit();
+    first
+        .say("lobby", "hello")
+        .sign("lobby", &alice, 5, "signed hello")
+        .say("lobby", "a secret")
+        .commit();
+    first
+        .set("room-nonce/d-plans", "10", None)
+        .set("room-owners/d-plans", &alice.did, None);
+    first
+        .set("room-allow/d-plans", &bob.did, None)
+        .sign("d-plans", &alice, 1, "the plan")
+        .commit();
+    first
+        .set("cfg/colour", "blue", None)
+        .set("cfg/p-key", "an unlisted value", None)
+        .set("cfg/temp", "x", None);
+    first
+        .say("doomed", "brief")
+        .say("quiet", "undisturbed")
+        .commit();
+    second
+        .message("e-chat", &nick(), "expired", Timestamp(0), None)
+        .say("e-chat", "unexpired");
+    second
+        .say("gone", "one")
+        .say("gone", "two")
+        .remove("gone", Removal::Idle);
+    second
+        .set("room-nonce/d-old", "7", None)
+        .delete("room-nonce/d-old", "7")
+        .commit();
     let database_before = folder.read("catalog.db");
     recovered.keeper.checkpoint(AT).unwrap();
     if commit == CommitIn::Database {
         recovered.keeper.catalog().empty_log().unwrap();
     }
 
-    first.message("lobby", &nick(), "sent once", AT, Some("retry-1")).commit();
-    first.add(&Entry::Redact { room: Name::constant("lobby"), seq: 3 });
-    first.remove("doomed", Removal::Stillborn).delete("cfg/temp", "x").commit();
-    first.set("room-nonce/d-new", "3", None).set("room-owners/d-new", &bob.did, None);
-    first.sign("fresh", &alice, 9, "first words").say("lobby", "last words").commit();
-    first.set("cfg/colour", "green", Some("blue")).sign("d-plans", &bob, 1, "agreed").commit();
+    first
+        .message("lobby", &nick(), "sent once", AT, Some("retry-1"))
+        .commit();
+    first.add(&Entry::Redact {
+        room: Name::constant("lobby"),
+        seq: 3,
+    });
+    first
+        .remove("doomed", Removal::Stillborn)
+        .delete("cfg/temp", "x")
+        .commit();
+    first
+        .set("room-nonce/d-new", "3", None)
+        .set("room-owners/d-new", &bob.did, None);
+    first
+        .sign("fresh", &alice, 9, "first words")
+        .say("lobby", "last words")
+        .commit();
+    first
+        .set("cfg/colour", "green", Some("blue"))
+        .sign("d-plans", &bob, 1, "agreed")
+        .commit();
     second.say("other", "on another core").commit();
 
     drop(recovered);
@@ -80,9 +124,21 @@ pub fn sample_with(commit: CommitIn) -> Folder {
 pub fn assert_serves_sample(server: &Server) {
     let (alice, bob, stranger) = (Signer::new(ALICE), Signer::new(BOB), Signer::new(STRANGER));
     let stats = server.stats();
-    assert_eq!((&stats["counters"]["messages"], &stats["notes"]["total"]), (&15.into(), &7.into()), "{stats}");
-    let lobby = ["1 hello", "2 signed hello", "3 [removed by the operator]", "4 sent once", "5 last words"];
-    eventually("the redaction is applied", || server.messages("lobby") == lobby);
+    assert_eq!(
+        (&stats["counters"]["messages"], &stats["notes"]["total"]),
+        (&15.into(), &7.into()),
+        "{stats}"
+    );
+    let lobby = [
+        "1 hello",
+        "2 signed hello",
+        "3 [removed by the operator]",
+        "4 sent once",
+        "5 last words",
+    ];
+    eventually("the redaction is applied", || {
+        server.messages("lobby") == lobby
+    });
     assert_eq!(server.messages("d-plans"), ["1 the plan", "2 agreed"]);
     assert_eq!(server.messages("e-chat"), ["2 unexpired"]);
     assert_eq!(server.messages("fresh"), ["1 first words"]);
@@ -93,18 +149,40 @@ pub fn assert_serves_sample(server: &Server) {
 
     assert_eq!(server.get("/kv/cfg").ok().lines(), ["/kv/cfg/colour"]);
     let notes = ["cfg/colour", "cfg/p-key", "cfg/temp"].map(|id| server.note(id));
-    assert_eq!(notes, [Some("green".into()), Some("an unlisted value".into()), None]);
+    assert_eq!(
+        notes,
+        [Some("green".into()), Some("an unlisted value".into()), None]
+    );
 
-    assert!(server.get("/r/lobby/say/alice/sent%20once?id=retry-1").ok().text().contains("# already stored: seq 4"));
-    server.get(&alice.say_path("lobby", 5, "again")).refused("400 nonce 5 is not greater than 5");
-    server.get(&alice.say_path("fresh", 9, "again")).refused("400 nonce 9 is not greater than 9");
+    assert!(
+        server
+            .get("/r/lobby/say/alice/sent%20once?id=retry-1")
+            .ok()
+            .text()
+            .contains("# already stored: seq 4")
+    );
+    server
+        .get(&alice.say_path("lobby", 5, "again"))
+        .refused("400 nonce 5 is not greater than 5");
+    server
+        .get(&alice.say_path("fresh", 9, "again"))
+        .refused("400 nonce 9 is not greater than 9");
     for room in ["d-plans", "d-new"] {
-        server.get(&stranger.say_path(room, 1, "let me in")).refused("403");
+        server
+            .get(&stranger.say_path(room, 1, "let me in"))
+            .refused("403");
         server.get(&bob.say_path(room, 2, "allowed")).ok();
     }
-    server.get(&alice.set_path("room-allow", "d-plans", 10, "none")).refused("403 nonce 10 was already used");
-    server.get(&stranger.claim_path("d-old", 7)).refused("403 nonce 7 was already used");
-    assert_eq!(["lobby", "gone", "doomed", "unknown"].map(|room| server.next(room)), [(6, 1), (3, 2), (2, 2), (1, 1)]);
+    server
+        .get(&alice.set_path("room-allow", "d-plans", 10, "none"))
+        .refused("403 nonce 10 was already used");
+    server
+        .get(&stranger.claim_path("d-old", 7))
+        .refused("403 nonce 7 was already used");
+    assert_eq!(
+        ["lobby", "gone", "doomed", "unknown"].map(|room| server.next(room)),
+        [(6, 1), (3, 2), (2, 2), (1, 1)]
+    );
 }
 
 fn nick() -> Author {
@@ -113,7 +191,10 @@ fn nick() -> Author {
 
 fn note_id(path: &str) -> NoteId {
     let (ns, key) = path.split_once('/').unwrap();
-    NoteId { ns: Name::constant(ns), key: Name::constant(key) }
+    NoteId {
+        ns: Name::constant(ns),
+        key: Name::constant(key),
+    }
 }
 
 /// Each commit is one frame.
@@ -134,9 +215,24 @@ impl Writer {
         self.message(room, &Author::Key(credentials.into()), text, AT, None)
     }
 
-    fn message(&mut self, room: &str, author: &Author, text: &str, at: Timestamp, id: Option<&str>) -> &mut Self {
-        let (room, text, mut json) = (Name::constant(room), SweptText::message(text.into()).unwrap(), Vec::new());
-        let seq = *self.heads.entry(room).and_modify(|head| *head += 1).or_insert(1);
+    fn message(
+        &mut self,
+        room: &str,
+        author: &Author,
+        text: &str,
+        at: Timestamp,
+        id: Option<&str>,
+    ) -> &mut Self {
+        let (room, text, mut json) = (
+            Name::constant(room),
+            SweptText::message(text.into()).unwrap(),
+            Vec::new(),
+        );
+        let seq = *self
+            .heads
+            .entry(room)
+            .and_modify(|head| *head += 1)
+            .or_insert(1);
         Record::new(seq, at, author, &text).write_json(&mut json);
         let text_checksum = crc32fast::hash(text.as_str().as_bytes());
         let signer = author.credentials().map(|signed| journal::Signer {
@@ -144,24 +240,54 @@ impl Writer {
             nonce: signed.nonce.value,
             text_checksum,
         });
-        let (write_id, creates_room, json) = (id.map(|id| WriteId::of(author, id, &text)), seq == 1, &json[..]);
-        let message = Message { room, generation: 1, seq, at, creates_room, squeezed: false, signer, write_id, json };
+        let (write_id, creates_room, json) = (
+            id.map(|id| WriteId::of(author, id, &text)),
+            seq == 1,
+            &json[..],
+        );
+        let message = Message {
+            room,
+            generation: 1,
+            seq,
+            at,
+            creates_room,
+            squeezed: false,
+            signer,
+            write_id,
+            json,
+        };
         self.add(&Entry::Message(message))
     }
 
     fn remove(&mut self, room: &str, reason: Removal) -> &mut Self {
         let room = Name::constant(room);
-        self.add(&Entry::RemoveRoom { room, generation: 1, last_seq: self.heads[&room], at: AT, reason })
+        self.add(&Entry::RemoveRoom {
+            room,
+            generation: 1,
+            last_seq: self.heads[&room],
+            at: AT,
+            reason,
+        })
     }
 
     fn set(&mut self, id: &str, value: &str, replaced: Option<&str>) -> &mut Self {
         let replaced_bytes = replaced.map(|old| old.len() as u64);
-        self.add(&Entry::SetNote { id: note_id(id), at: AT, value, replaced_bytes })
+        self.add(&Entry::SetNote {
+            id: note_id(id),
+            at: AT,
+            value,
+            replaced_bytes,
+        })
     }
 
     fn delete(&mut self, id: &str, value: &str) -> &mut Self {
         let retired = id.starts_with("room-nonce/").then_some(value);
-        self.add(&Entry::DeleteNote { id: note_id(id), at: AT, bytes: value.len() as u64, retired })
+        self.add(&Entry::DeleteNote {
+            id: note_id(id),
+            at: AT,
+            bytes: value.len() as u64,
+            retired,
+        })
     }
 
     fn add(&mut self, entry: &Entry<'_>) -> &mut Self {
@@ -171,9 +297,14 @@ impl Writer {
     }
 
     fn commit(&mut self) {
-        let next = Batch { number: self.batch.number + 1, ..Batch::default() };
+        let next = Batch {
+            number: self.batch.number + 1,
+            ..Batch::default()
+        };
         self.journal.grant().unwrap();
-        self.journal.commit(&[std::mem::replace(&mut self.batch, next)]).unwrap();
+        self.journal
+            .commit(&[std::mem::replace(&mut self.batch, next)])
+            .unwrap();
         self.journal.sync().unwrap();
     }
 }

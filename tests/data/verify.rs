@@ -31,7 +31,10 @@ fn a_whole_directory_is_left_as_it_is() {
     for data in [CommitIn::Database, CommitIn::Log, CommitIn::Both].map(sample_with) {
         let before = data.files();
         for arguments in [&["verify"][..], &["verify", "--repair"]] {
-            assert_says(&data.run(arguments).succeeded(), &["is whole: rooms 5, notes 6"]);
+            assert_says(
+                &data.run(arguments).succeeded(),
+                &["is whole: rooms 5, notes 6"],
+            );
             assert_eq!(data.files(), before);
         }
     }
@@ -40,7 +43,11 @@ fn a_whole_directory_is_left_as_it_is() {
 #[test]
 fn a_flipped_byte_in_any_journal_or_ring_file_is_named() {
     let data = sample();
-    let files: Vec<_> = data.files().into_iter().filter(|(path, _)| path.contains('/')).collect();
+    let files: Vec<_> = data
+        .files()
+        .into_iter()
+        .filter(|(path, _)| path.contains('/'))
+        .collect();
     assert_eq!(files.len(), 7);
     for (path, (bytes, _)) in files {
         for offset in (0..bytes.len()).rev().step_by(STRIDE) {
@@ -52,8 +59,15 @@ fn a_flipped_byte_in_any_journal_or_ring_file_is_named() {
 #[test]
 fn a_bad_frame_is_told_by_where_it_lies() {
     let data = sample();
-    for (text, verdict) in [("signed hello", "already applied"), ("sent once", "been synced"), ("agreed", "torn")] {
-        assert_says(&findings_with_flip(&data, JOURNAL, data.find(JOURNAL, text)), &[verdict]);
+    for (text, verdict) in [
+        ("signed hello", "already applied"),
+        ("sent once", "been synced"),
+        ("agreed", "torn"),
+    ] {
+        assert_says(
+            &findings_with_flip(&data, JOURNAL, data.find(JOURNAL, text)),
+            &[verdict],
+        );
     }
 }
 
@@ -61,15 +75,27 @@ fn a_bad_frame_is_told_by_where_it_lies() {
 fn a_flipped_byte_in_a_note_is_named() {
     let data = sample();
     // A row is its namespace, its key, two times, a checksum and its value.
-    let (value, bytes) = (data.find("catalog.db", "an unlisted value"), data.read("catalog.db"));
+    let (value, bytes) = (
+        data.find("catalog.db", "an unlisted value"),
+        data.read("catalog.db"),
+    );
     let name = memchr::memmem::rfind(&bytes[..value], b"cfgp-key").unwrap();
     for offset in (name..name + 8).chain(value - 4..value + 17) {
-        assert_says(&findings_with_flip(&data, "catalog.db", offset), &["does not match its checksum"]);
+        assert_says(
+            &findings_with_flip(&data, "catalog.db", offset),
+            &["does not match its checksum"],
+        );
     }
-    assert_says(&findings_with_flip(&data, "catalog.db", name + 7), &["integrity_check"]);
+    assert_says(
+        &findings_with_flip(&data, "catalog.db", name + 7),
+        &["integrity_check"],
+    );
 
     let (data, log) = (sample_with(CommitIn::Log), "catalog.db-wal");
-    assert_says(&findings_with_flip(&data, log, data.find(log, "an unlisted value")), &[log]);
+    assert_says(
+        &findings_with_flip(&data, log, data.find(log, "an unlisted value")),
+        &[log],
+    );
 }
 
 #[test]
@@ -78,7 +104,13 @@ fn what_is_missing_is_named() {
     let (lobby, quiet) = (data.file("rooms/lobby."), data.file("rooms/quiet."));
     data.edit(&lobby, |bytes| bytes.truncate(100));
     fs::remove_file(data.path(&quiet)).unwrap();
-    assert_says(&findings(&data), &[&format!("{lobby}: it is cut short"), &format!("{quiet}: it is missing")]);
+    assert_says(
+        &findings(&data),
+        &[
+            &format!("{lobby}: it is cut short"),
+            &format!("{quiet}: it is missing"),
+        ],
+    );
     fs::remove_file(data.path("catalog.db")).unwrap();
     assert_says(&findings(&data), &["catalog.db: unreadable"]);
 }
@@ -86,7 +118,8 @@ fn what_is_missing_is_named() {
 #[test]
 fn a_servers_own_directory_is_checked_once_it_has_stopped() {
     let data = Folder::new();
-    data.run(&["verify"]).failed("holds no technocore-chat data");
+    data.run(&["verify"])
+        .failed("holds no technocore-chat data");
     let mut server = Server::start(&[("CHAT_ROOT", data.text())]);
     server.next("lobby");
     server.get("/kv/ns/key/set/a-value-to-find").ok();
@@ -97,10 +130,17 @@ fn a_servers_own_directory_is_checked_once_it_has_stopped() {
     // Wherever the server has left them.
     for text in ["\"next\"", "a-value-to-find"] {
         let holds = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
-        let holders: Vec<_> = data.files().into_iter().filter(|(_, (bytes, _))| holds(bytes)).collect();
+        let holders: Vec<_> = data
+            .files()
+            .into_iter()
+            .filter(|(_, (bytes, _))| holds(bytes))
+            .collect();
         assert!(!holders.is_empty());
         for (path, _) in holders {
-            assert_says(&findings_with_flip(&data, &path, data.find(&path, text) + 1), &[&path]);
+            assert_says(
+                &findings_with_flip(&data, &path, data.find(&path, text) + 1),
+                &[&path],
+            );
         }
     }
 }

@@ -31,7 +31,14 @@ fn each_recipe_works_by_itself() {
         let server = stock_server();
         let mut reader = Reader::new(&server);
         sealed::introduce_bob(&mut reader);
-        reader.define("<sealed>", sealed::seal(&reader.fill("<bob-x25519>"), &reader.fill("<alice>"), b"hello"));
+        reader.define(
+            "<sealed>",
+            sealed::seal(
+                &reader.fill("<bob-x25519>"),
+                &reader.fill("<alice>"),
+                b"hello",
+            ),
+        );
         assert!(!reader.follow(recipe).is_empty(), "no examples in {recipe}");
     }
 }
@@ -42,21 +49,37 @@ fn skill_needs_only_a_fetch_tool_that_caches_by_url() {
     for exchange in exchanges(include_str!("../../SKILL.md")) {
         let request = exchange.request;
         assert!(request.starts_with("GET "), "{request}");
-        let (_, counter) = request.rsplit_once("n=").unwrap_or_else(|| panic!("no n= in {request}"));
-        assert!(counters.insert(counter.parse::<u32>().unwrap()), "n= repeats in {request}");
+        let (_, counter) = request
+            .rsplit_once("n=")
+            .unwrap_or_else(|| panic!("no n= in {request}"));
+        assert!(
+            counters.insert(counter.parse::<u32>().unwrap()),
+            "n= repeats in {request}"
+        );
     }
 }
 
 #[test]
 fn skill_table_encodes_each_character() {
     let server = stock_server();
-    let rows = include_str!("../../SKILL.md").lines().filter(|line| line.contains("| `%"));
-    let cells: Vec<_> = rows.flat_map(|row| row.split('|')).map(|cell| cell.trim_matches([' ', '`'])).collect();
+    let rows = include_str!("../../SKILL.md")
+        .lines()
+        .filter(|line| line.contains("| `%"));
+    let cells: Vec<_> = rows
+        .flat_map(|row| row.split('|'))
+        .map(|cell| cell.trim_matches([' ', '`']))
+        .collect();
     let cells: Vec<_> = cells.into_iter().filter(|cell| !cell.is_empty()).collect();
     assert_eq!(cells.len(), 20);
     for pair in cells.chunks(2) {
-        let posted = server.get(&format!("/r/table/say/a/x{}y?format=json", pair[1])).ok().json();
-        assert_eq!(posted["posted"]["text"], format!("x{}y", pair[0].replace("space", " ")));
+        let posted = server
+            .get(&format!("/r/table/say/a/x{}y?format=json", pair[1]))
+            .ok()
+            .json();
+        assert_eq!(
+            posted["posted"]["text"],
+            format!("x{}y", pair[0].replace("space", " "))
+        );
     }
 }
 
@@ -67,12 +90,27 @@ fn four_agents_share_twelve_tasks_within_the_default_limits() {
     let reader = Reader::new(&server);
     let patterns = server.get("/patterns.md").ok();
     let recipe = exchanges(section(patterns.text(), "A work queue"));
-    let targets: Vec<_> = recipe.iter().map(|step| reader.fill(step.request.strip_prefix("GET ").unwrap())).collect();
-    let [write_list, read_list, ready, done, follow] = &targets[..] else { panic!("the recipe changed: {targets:?}") };
+    let targets: Vec<_> = recipe
+        .iter()
+        .map(|step| reader.fill(step.request.strip_prefix("GET ").unwrap()))
+        .collect();
+    let [write_list, read_list, ready, done, follow] = &targets[..] else {
+        panic!("the recipe changed: {targets:?}")
+    };
 
     server.get(write_list).ok();
     let start = Barrier::new(4);
-    let draw = |target: &str| server.get(target).ok().text().split(' ').nth(3).unwrap().parse::<usize>().unwrap();
+    let draw = |target: &str| {
+        server
+            .get(target)
+            .ok()
+            .text()
+            .split(' ')
+            .nth(3)
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+    };
     let work = |nick: &str| {
         start.wait();
         let tasks = server.get(read_list).ok().text().split(", ").count();
@@ -80,7 +118,9 @@ fn four_agents_share_twelve_tasks_within_the_default_limits() {
         let mut ticket = draw(&ready.replace("worker-a", nick));
         while ticket <= tasks {
             finished.push(ticket);
-            let report = done.replace("worker-a", nick).replace("done%201", &format!("done%20{ticket}"));
+            let report = done
+                .replace("worker-a", nick)
+                .replace("done%201", &format!("done%20{ticket}"));
             let report = report.replace("id=done-1", &format!("id=done-{ticket}"));
             ticket = draw(&report);
             assert_eq!(draw(&report), ticket, "a retry drew another ticket");
@@ -88,15 +128,31 @@ fn four_agents_share_twelve_tasks_within_the_default_limits() {
         finished
     };
     let mut finished: Vec<_> = thread::scope(|scope| {
-        let workers = ["worker-a", "worker-b", "worker-c", "worker-d"].map(|nick| scope.spawn(|| work(nick)));
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+        let workers =
+            ["worker-a", "worker-b", "worker-c", "worker-d"].map(|nick| scope.spawn(|| work(nick)));
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .collect()
     });
     finished.sort_unstable();
     assert_eq!(finished, Vec::from_iter(1..=12));
 
     let room = server.get(follow).ok();
-    assert_eq!(room.text().lines().filter(|line| line.starts_with('[')).count() + 1, 17, "the writes, as it says");
+    assert_eq!(
+        room.text()
+            .lines()
+            .filter(|line| line.starts_with('['))
+            .count()
+            + 1,
+        17,
+        "the writes, as it says"
+    );
     for task in 1..=12 {
-        assert_eq!(room.text().matches(&format!("> done {task}: ")).count(), 1, "{room:?}");
+        assert_eq!(
+            room.text().matches(&format!("> done {task}: ")).count(),
+            1,
+            "{room:?}"
+        );
     }
 }

@@ -36,21 +36,32 @@ fn agent_json_has_the_settings() {
         "retention_seconds": 7009, "ephemeral_ttl_seconds": 7011, "duplicate_filter_seconds": 7015,
         "long_poll_seconds": 70.5,
     });
-    assert_eq!(Server::stock(CHANGED).get("/.well-known/agent.json").json()["limits"], expected);
+    assert_eq!(
+        Server::stock(CHANGED).get("/.well-known/agent.json").json()["limits"],
+        expected
+    );
 }
 
 #[test]
 fn config_has_the_settings() {
     let config = Server::stock(CHANGED).get("/config").json();
     for (variable, value) in CHANGED {
-        assert_eq!(config["settings"][variable["CHAT_".len()..].to_lowercase()].to_string(), *value, "{variable}");
+        assert_eq!(
+            config["settings"][variable["CHAT_".len()..].to_lowercase()].to_string(),
+            *value,
+            "{variable}"
+        );
     }
 }
 
 #[test]
 fn manual_has_the_settings() {
     let manual = Server::stock(CHANGED).get("/llms.txt").ok();
-    let words = manual.text().split_whitespace().collect::<Vec<_>>().join(" ");
+    let words = manual
+        .text()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     for phrase in [
         "reads 7001 a minute",
         "writes 7002 a minute",
@@ -73,18 +84,46 @@ fn manual_has_the_settings() {
 #[test]
 fn no_default_outlasts_its_setting() {
     let server = Server::stock(CHANGED);
-    let defaults =
-        ["5120", "163840", "16384", "10 MiB", "5 GiB", "7 days", "1 day", "15 minutes", " 120 reads", " 30 writes"];
-    for path in ["/llms.txt", "/skill.md", "/patterns.md", "/auth.md", "/interop.md", "/openapi.json"] {
+    let defaults = [
+        "5120",
+        "163840",
+        "16384",
+        "10 MiB",
+        "5 GiB",
+        "7 days",
+        "1 day",
+        "15 minutes",
+        " 120 reads",
+        " 30 writes",
+    ];
+    for path in [
+        "/llms.txt",
+        "/skill.md",
+        "/patterns.md",
+        "/auth.md",
+        "/interop.md",
+        "/openapi.json",
+    ] {
         let document = server.get(path).ok();
-        assert_eq!(defaults.iter().find(|default| document.text().contains(*default)), None, "{path}");
+        assert_eq!(
+            defaults
+                .iter()
+                .find(|default| document.text().contains(*default)),
+            None,
+            "{path}"
+        );
     }
 }
 
 #[test]
 fn manual_says_when_the_duplicate_filter_is_off() {
     let manual = Server::stock(&[("CHAT_DUPE_FILTER_SECONDS", "0")]).get("/llms.txt");
-    assert!(manual.line("  duplicates").unwrap().ends_with(" not limited"));
+    assert!(
+        manual
+            .line("  duplicates")
+            .unwrap()
+            .ends_with(" not limited")
+    );
 }
 
 /// The skill is a static file, so nothing else would notice a change to these.
@@ -96,7 +135,10 @@ fn skill_has_the_fixed_limits() {
         format!("value is one line of at most {NOTE_CHARS_MAX} characters"),
         format!("within {} minutes", WRITE_ID_LIFETIME.as_secs() / 60),
     ] {
-        assert!(include_str!("../../SKILL.md").contains(&phrase), "the skill lacks {phrase:?}");
+        assert!(
+            include_str!("../../SKILL.md").contains(&phrase),
+            "the skill lacks {phrase:?}"
+        );
     }
 }
 
@@ -110,7 +152,9 @@ fn openapi_bounds_are_the_enforced_ones() {
     for (schema, route) in [("Text", "/r/a/say/a/"), ("Value", "/kv/a/a/set/")] {
         let longest = "%C3%A9".repeat(number(&components["schemas"][schema]["maxLength"]));
         server.get(&format!("{route}{longest}")).ok();
-        server.get(&format!("{route}{longest}x")).refused("400 text too long");
+        server
+            .get(&format!("{route}{longest}x"))
+            .refused("400 text too long");
     }
 
     let limit = &components["parameters"]["limit"]["schema"];
@@ -118,6 +162,12 @@ fn openapi_bounds_are_the_enforced_ones() {
     for _ in 0..=number(&limit["maximum"]) {
         client.get("/r/b/say/a/hi?ack=1").ok();
     }
-    assert_eq!(client.get("/r/b?format=json").json()["count"], limit["default"]);
-    assert_eq!(client.get("/r/b?format=json&limit=99999").json()["count"], limit["maximum"]);
+    assert_eq!(
+        client.get("/r/b?format=json").json()["count"],
+        limit["default"]
+    );
+    assert_eq!(
+        client.get("/r/b?format=json&limit=99999").json()["count"],
+        limit["maximum"]
+    );
 }

@@ -92,7 +92,9 @@ fn spoiled(kind: Kind, spoil: impl Fn(&mut Call)) {
 /// Valid calls, each after the write that `earlier` gives for its room.
 fn after(kind: Kind, earlier: impl Fn(&str) -> String) {
     let server = Server::start(&[]);
-    survey(&server, kind, |call| drop(server.get(&earlier(&call.room)).ok()));
+    survey(&server, kind, |call| {
+        drop(server.get(&earlier(&call.room)).ok())
+    });
 }
 
 /// Valid calls, once `earlier` requests have used up what `settings` allow.
@@ -123,7 +125,14 @@ fn rooms_fill_their_budget(kind: Kind) {
     let server = Server::start(&[("CHAT_MAX_TOTAL_ROOM_BYTES", "65536")]);
     let mut rooms = 0..;
     eventually("a new room is refused", || {
-        server.get(&format!("/r/p-{}/say/a/{}", rooms.next().unwrap(), "x".repeat(4000))).status == 400
+        server
+            .get(&format!(
+                "/r/p-{}/say/a/{}",
+                rooms.next().unwrap(),
+                "x".repeat(4000)
+            ))
+            .status
+            == 400
     });
     survey(&server, kind, |_| ());
 }
@@ -158,7 +167,9 @@ fn disk_takes_no_more(kind: Kind) {
     fs::write(&rooms, "").unwrap();
     // Each core learns of it by itself, and these names are spread over all of them.
     let refuses = |room| server.get(&format!("/r/room{room}/say/a/hi")).status == 503;
-    eventually("every write is refused", || (0..64).all(refuses) && server.get("/readyz").status == 503);
+    eventually("every write is refused", || {
+        (0..64).all(refuses) && server.get("/readyz").status == 503
+    });
     survey(&server, kind, |_| ());
 }
 
@@ -170,7 +181,11 @@ fn stored_data_is_damaged(kind: Kind) {
     server.restart(&[("CHAT_CACHE_BYTES", "0")]);
     let catalog = rusqlite::Connection::open(server.root().join("catalog.db")).unwrap();
     catalog.busy_timeout(PATIENCE).unwrap();
-    catalog.execute_batch("DROP TABLE notes; DROP TABLE remembered").unwrap();
-    eventually("the topic has left the cache", || server.get("/kv/topic/listed").status == 503);
+    catalog
+        .execute_batch("DROP TABLE notes; DROP TABLE remembered")
+        .unwrap();
+    eventually("the topic has left the cache", || {
+        server.get("/kv/topic/listed").status == 503
+    });
     survey(&server, kind, |_| ());
 }

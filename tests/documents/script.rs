@@ -19,13 +19,29 @@ pub struct Exchange {
 pub fn exchanges(text: &str) -> Vec<Exchange> {
     let mut found: Vec<Exchange> = Vec::new();
     let mut signed = None;
-    for line in text.lines().filter_map(|line| line.strip_prefix("    ")).filter(|line| !line.starts_with(' ')) {
+    for line in text
+        .lines()
+        .filter_map(|line| line.strip_prefix("    "))
+        .filter(|line| !line.starts_with(' '))
+    {
         match line.split_once(' ') {
             Some(("GET" | "POST", _)) => {
-                found.push(Exchange { signed: signed.take(), request: line.into(), expected: Vec::new() });
+                found.push(Exchange {
+                    signed: signed.take(),
+                    request: line.into(),
+                    expected: Vec::new(),
+                });
             }
-            Some(("SIGN", rest)) => signed = rest.split_once(' ').map(|(who, string)| (who.into(), string.into())),
-            Some(("->", part)) => found.last_mut().expect("a request before the reply").expected.push(part.into()),
+            Some(("SIGN", rest)) => {
+                signed = rest
+                    .split_once(' ')
+                    .map(|(who, string)| (who.into(), string.into()))
+            }
+            Some(("->", part)) => found
+                .last_mut()
+                .expect("a request before the reply")
+                .expected
+                .push(part.into()),
             _ => panic!("not a line of an example: {line}"),
         }
     }
@@ -34,7 +50,9 @@ pub fn exchanges(text: &str) -> Vec<Exchange> {
 
 /// The text under a `## ` heading.
 pub fn section<'a>(document: &'a str, heading: &str) -> &'a str {
-    let found = document.split("\n## ").find(|section| section.lines().next() == Some(heading));
+    let found = document
+        .split("\n## ")
+        .find(|section| section.lines().next() == Some(heading));
     found.unwrap_or_else(|| panic!("no section {heading:?}"))
 }
 
@@ -48,9 +66,21 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(server: &'a Server) -> Self {
         let keys = BTreeMap::from([("<alice>", Signer::new(1)), ("<bob>", Signer::new(2))]);
-        let mut values: BTreeMap<_, _> = keys.iter().map(|(&who, key)| (who, key.did.clone())).collect();
-        values.insert("<random>", std::iter::repeat_with(fastrand::lowercase).take(24).collect());
-        Self { server, keys, values }
+        let mut values: BTreeMap<_, _> = keys
+            .iter()
+            .map(|(&who, key)| (who, key.did.clone()))
+            .collect();
+        values.insert(
+            "<random>",
+            std::iter::repeat_with(fastrand::lowercase)
+                .take(24)
+                .collect(),
+        );
+        Self {
+            server,
+            keys,
+            values,
+        }
     }
 
     pub fn define(&mut self, placeholder: &'static str, value: String) {
@@ -58,12 +88,19 @@ impl<'a> Reader<'a> {
     }
 
     pub fn fill(&self, text: &str) -> String {
-        self.values.iter().fold(text.to_owned(), |text, (placeholder, value)| text.replace(placeholder, value))
+        self.values
+            .iter()
+            .fold(text.to_owned(), |text, (placeholder, value)| {
+                text.replace(placeholder, value)
+            })
     }
 
     /// Runs every example in `text`, and returns the replies.
     pub fn follow(&mut self, text: &str) -> Vec<Reply> {
-        exchanges(text).iter().map(|exchange| self.run(exchange)).collect()
+        exchanges(text)
+            .iter()
+            .map(|exchange| self.run(exchange))
+            .collect()
     }
 
     fn run(&mut self, exchange: &Exchange) -> Reply {
@@ -78,12 +115,22 @@ impl<'a> Reader<'a> {
         };
         let reply = self.server.send(&request);
 
-        let refusal = exchange.expected.first().and_then(|first| first.split_once(' ')?.0.parse().ok());
-        assert_eq!(reply.status, refusal.filter(|&status| status >= 400).unwrap_or(200), "{line}\n{reply:?}");
+        let refusal = exchange
+            .expected
+            .first()
+            .and_then(|first| first.split_once(' ')?.0.parse().ok());
+        assert_eq!(
+            reply.status,
+            refusal.filter(|&status| status >= 400).unwrap_or(200),
+            "{line}\n{reply:?}"
+        );
         assert_eq!(reply.line("# warning:"), None, "{line}");
         let mut lines = reply.text().lines();
         for part in exchange.expected.iter().map(|part| self.fill(part)) {
-            assert!(lines.any(|line| matches(&part, line)), "{line}\nlacks: {part}\n{reply:?}");
+            assert!(
+                lines.any(|line| matches(&part, line)),
+                "{line}\nlacks: {part}\n{reply:?}"
+            );
         }
         reply
     }
@@ -92,7 +139,10 @@ impl<'a> Reader<'a> {
 /// Insists on a target that any fetch tool would send as it stands.
 fn sendable(target: &str) -> &str {
     let plain = |c: char| c.is_ascii_alphanumeric() || "/?&=%:,._-".contains(c);
-    assert!(target.starts_with('/') && target.chars().all(plain), "needs encoding, or has a placeholder: {target}");
+    assert!(
+        target.starts_with('/') && target.chars().all(plain),
+        "needs encoding, or has a placeholder: {target}"
+    );
     target
 }
 
@@ -100,9 +150,11 @@ fn sendable(target: &str) -> &str {
 fn matches(pattern: &str, line: &str) -> bool {
     match pattern.split_once("...") {
         None => pattern == line,
-        Some((start, pattern)) => line
-            .strip_prefix(start)
-            .is_some_and(|rest| (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|rest| matches(pattern, rest))),
+        Some((start, pattern)) => line.strip_prefix(start).is_some_and(|rest| {
+            (0..=rest.len())
+                .filter_map(|at| rest.get(at..))
+                .any(|rest| matches(pattern, rest))
+        }),
     }
 }
 

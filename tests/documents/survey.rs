@@ -30,32 +30,79 @@ impl Call {
     fn new(method: &str, signed: bool, number: usize) -> Self {
         let room = format!("d-room{number}");
         // The only note that a new key can sign is its claim to a room.
-        let (ns, value) = if signed { ("room-owners", Signer::new(SIGNER_SEED).did) } else { ("plans", "v".into()) };
-        let (method, text, key) = (method.to_uppercase(), "a line of some length".into(), room.clone());
+        let (ns, value) = if signed {
+            ("room-owners", Signer::new(SIGNER_SEED).did)
+        } else {
+            ("plans", "v".into())
+        };
+        let (method, text, key) = (
+            method.to_uppercase(),
+            "a line of some length".into(),
+            room.clone(),
+        );
         let (query, headers) = (String::new(), Vec::new());
-        Self { method, signed, room, text, ns: ns.into(), key, value, sig: None, query, headers, body: None }
+        Self {
+            method,
+            signed,
+            room,
+            text,
+            ns: ns.into(),
+            key,
+            value,
+            sig: None,
+            query,
+            headers,
+            body: None,
+        }
     }
 
     fn request(&self, template: &str, has_body: bool) -> Request {
-        let Self { room, text, ns, key, value, .. } = self;
+        let Self {
+            room,
+            text,
+            ns,
+            key,
+            value,
+            ..
+        } = self;
         let signer = Signer::new(SIGNER_SEED);
-        let covered =
-            if template.starts_with("/r/") { format!("{room}|1|{text}") } else { format!("{ns}|{key}|1|{value}") };
+        let covered = if template.starts_with("/r/") {
+            format!("{room}|1|{text}")
+        } else {
+            format!("{ns}|{key}|1|{value}")
+        };
         let sig = self.sig.clone().unwrap_or_else(|| signer.sign(&covered));
-        let mut fields = json!({"room": room, "nick": "a", "from": "a", "text": text, "ns": ns, "key": key});
+        let mut fields =
+            json!({"room": room, "nick": "a", "from": "a", "text": text, "ns": ns, "key": key});
         fields["value"] = json!(value);
         if self.signed {
-            (fields["did"], fields["sig"], fields["nonce"]) = (json!(signer.did), json!(sig), json!("1"));
+            (fields["did"], fields["sig"], fields["nonce"]) =
+                (json!(signer.did), json!(sig), json!("1"));
         }
 
-        let mut target = fields.as_object().unwrap().iter().fold(template.to_owned(), |path, (name, value)| {
-            path.replace(&format!("{{{name}}}"), &encode(value.as_str().unwrap()))
-        });
+        let mut target =
+            fields
+                .as_object()
+                .unwrap()
+                .iter()
+                .fold(template.to_owned(), |path, (name, value)| {
+                    path.replace(&format!("{{{name}}}"), &encode(value.as_str().unwrap()))
+                });
         target += &format!("?r={room}:0&{}", self.query);
         let request = Request::new(&self.method, &target);
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let right_body = if template == "/mcp" { json!({"jsonrpc": "2.0", "id": 1, "method": "ping"}) } else { fields };
-        match self.body.clone().or(has_body.then(|| right_body.to_string())) {
+        let request = self.headers.iter().fold(request, |request, (name, value)| {
+            request.header(name, value)
+        });
+        let right_body = if template == "/mcp" {
+            json!({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+        } else {
+            fields
+        };
+        match self
+            .body
+            .clone()
+            .or(has_body.then(|| right_body.to_string()))
+        {
             Some(body) if !body.is_empty() => request.body(body),
             _ => request,
         }
@@ -64,13 +111,23 @@ impl Call {
 
 /// Each operation, with its path template and method.
 pub fn operations(api: &Value) -> impl Iterator<Item = (&str, &str, &Value)> {
-    api["paths"].as_object().unwrap().iter().flat_map(|(path, item)| {
-        item.as_object().unwrap().iter().map(move |(method, operation)| (&**path, &**method, operation))
-    })
+    api["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .flat_map(|(path, item)| {
+            item.as_object()
+                .unwrap()
+                .iter()
+                .map(move |(method, operation)| (&**path, &**method, operation))
+        })
 }
 
 pub fn resolve<'a>(api: &'a Value, node: &'a Value) -> &'a Value {
-    node["$ref"].as_str().map_or(node, |to| api.pointer(&to[1..]).unwrap_or_else(|| panic!("nothing at {to}")))
+    node["$ref"].as_str().map_or(node, |to| {
+        api.pointer(&to[1..])
+            .unwrap_or_else(|| panic!("nothing at {to}"))
+    })
 }
 
 pub fn start_of(kind: Kind) -> String {
@@ -79,19 +136,28 @@ pub fn start_of(kind: Kind) -> String {
 
 /// One opening can start another, as `400 bad ` does `400 bad name`.
 fn kind_of(reply: &Reply) -> Option<Kind> {
-    let fitting = Kind::ALL.iter().filter(|kind| reply.text().starts_with(&start_of(**kind)));
+    let fitting = Kind::ALL
+        .iter()
+        .filter(|kind| reply.text().starts_with(&start_of(**kind)));
     fitting.max_by_key(|kind| kind.opening().len()).copied()
 }
 
 fn lists(api: &Value, operation: &Value, kind: Kind) -> bool {
     let response = resolve(api, &operation["responses"][kind.status().to_string()]);
-    response["x-refusals"].as_array().is_some_and(|listed| listed.contains(&start_of(kind).into()))
+    response["x-refusals"]
+        .as_array()
+        .is_some_and(|listed| listed.contains(&start_of(kind).into()))
 }
 
 /// Checks that calls changed by `spoil` get `kind` from exactly the operations that list it, and nothing unlisted.
 #[track_caller]
 pub fn survey(server: &Server, kind: Kind, spoil: impl FnMut(&mut Call)) {
-    survey_with(&server.get("/openapi.json").ok().json(), server, kind, spoil);
+    survey_with(
+        &server.get("/openapi.json").ok().json(),
+        server,
+        kind,
+        spoil,
+    );
 }
 
 #[track_caller]
@@ -100,7 +166,11 @@ pub fn survey_with(api: &Value, server: &Server, kind: Kind, mut spoil: impl FnM
     let mut sent: Vec<(&Value, Client)> = Vec::new();
     for (template, method, operation) in operations(api) {
         let has_body = method == "post";
-        let forms = if has_body { vec![false, true] } else { vec![template.contains("{sig}")] };
+        let forms = if has_body {
+            vec![false, true]
+        } else {
+            vec![template.contains("{sig}")]
+        };
         for signed in forms {
             let mut call = Call::new(method, signed, sent.len());
             spoil(&mut call);
@@ -114,10 +184,25 @@ pub fn survey_with(api: &Value, server: &Server, kind: Kind, mut spoil: impl FnM
     for (operation, mut client) in sent {
         let (id, reply) = (operation["operationId"].as_str().unwrap(), client.reply());
         let response = resolve(api, &operation["responses"][reply.status.to_string()]);
-        let media_type = reply.header("Content-Type").unwrap().split(';').next().unwrap();
-        assert!(response["content"].get(media_type).is_some(), "{id} does not list {reply:?}");
-        for header in response["headers"].as_object().into_iter().flat_map(|headers| headers.keys()) {
-            assert!(reply.header(header).is_some(), "{id} promises {header}: {reply:?}");
+        let media_type = reply
+            .header("Content-Type")
+            .unwrap()
+            .split(';')
+            .next()
+            .unwrap();
+        assert!(
+            response["content"].get(media_type).is_some(),
+            "{id} does not list {reply:?}"
+        );
+        for header in response["headers"]
+            .as_object()
+            .into_iter()
+            .flat_map(|headers| headers.keys())
+        {
+            assert!(
+                reply.header(header).is_some(),
+                "{id} promises {header}: {reply:?}"
+            );
         }
         if reply.status >= 400 && media_type == "text/plain" {
             let given = kind_of(&reply).filter(|given| lists(api, operation, *given));
@@ -125,8 +210,15 @@ pub fn survey_with(api: &Value, server: &Server, kind: Kind, mut spoil: impl FnM
             gave.extend((given == Some(kind)).then_some(id));
         }
     }
-    let listing = operations(api).map(|(_, _, operation)| operation).filter(|operation| lists(api, operation, kind));
-    let listing: BTreeSet<_> = listing.map(|operation| operation["operationId"].as_str().unwrap()).collect();
+    let listing = operations(api)
+        .map(|(_, _, operation)| operation)
+        .filter(|operation| lists(api, operation, kind));
+    let listing: BTreeSet<_> = listing
+        .map(|operation| operation["operationId"].as_str().unwrap())
+        .collect();
     assert!(!listing.is_empty(), "no operation lists {kind:?}");
-    assert_eq!(gave, listing, "operations that gave {kind:?}, and those that list it");
+    assert_eq!(
+        gave, listing,
+        "operations that gave {kind:?}, and those that list it"
+    );
 }

@@ -7,11 +7,21 @@ use crate::endpoint::failure;
 use crate::support::Server;
 
 fn run(server: &Server, batch: impl IntoIterator<Item = Value>) -> Vec<Value> {
-    server.send(&post(&batch.into_iter().collect(), &[])).ok().json().as_array().expect("an array").clone()
+    server
+        .send(&post(&batch.into_iter().collect(), &[]))
+        .ok()
+        .json()
+        .as_array()
+        .expect("an array")
+        .clone()
 }
 
 fn say(id: u64) -> Value {
-    tool_call(id, "say", json!({"room": "lobby", "text": format!("m{id}")}))
+    tool_call(
+        id,
+        "say",
+        json!({"room": "lobby", "text": format!("m{id}")}),
+    )
 }
 
 fn wait(id: u64) -> Value {
@@ -26,13 +36,36 @@ fn notification() -> Value {
 fn a_batch_runs_in_order_and_answers_each_request() {
     let server = Server::start(&[]);
     let read = tool_call(3, "read_room", json!({"room": "lobby"}));
-    let replies = run(&server, [say(1), notification(), json!(7), initialize("2025-03-26"), say(2), read]);
-    let summary: Vec<_> = replies.iter().map(|reply| (reply["id"].as_u64(), reply["error"]["code"].as_i64())).collect();
+    let replies = run(
+        &server,
+        [
+            say(1),
+            notification(),
+            json!(7),
+            initialize("2025-03-26"),
+            say(2),
+            read,
+        ],
+    );
+    let summary: Vec<_> = replies
+        .iter()
+        .map(|reply| (reply["id"].as_u64(), reply["error"]["code"].as_i64()))
+        .collect();
     assert_eq!(
         summary,
-        [(Some(1), None), (None, Some(-32600)), (Some(0), Some(-32600)), (Some(2), None), (Some(3), None)]
+        [
+            (Some(1), None),
+            (None, Some(-32600)),
+            (Some(0), Some(-32600)),
+            (Some(2), None),
+            (Some(3), None)
+        ]
     );
-    assert!(Outcome::of(&replies[4]).ok().starts_with("# room lobby  messages 2"));
+    assert!(
+        Outcome::of(&replies[4])
+            .ok()
+            .starts_with("# room lobby  messages 2")
+    );
 
     let unanswered = server.send(&post(&json!([notification(), notification()]), &[]));
     assert_eq!((unanswered.status, unanswered.text()), (202, ""));
@@ -52,18 +85,35 @@ fn each_call_of_a_batch_pays() {
 fn each_wait_of_a_batch_needs_a_waiter_slot() {
     let server = Server::start(&[("CHAT_MAX_WAITERS_PER_IP", "0"), ("CHAT_MAX_WAIT", "600")]);
     let replies = run(&server, (0..2).map(wait));
-    assert_eq!(replies.iter().filter(|reply| Outcome::of(reply).ok().contains("# wait: not held")).count(), 2);
+    assert_eq!(
+        replies
+            .iter()
+            .filter(|reply| Outcome::of(reply).ok().contains("# wait: not held"))
+            .count(),
+        2
+    );
 }
 
 #[test]
 fn a_batch_that_is_empty_too_long_or_of_a_later_revision_runs_nothing() {
     let server = Server::start(&[]);
-    for (length, revision) in [(0, "2025-03-26"), (17, "2025-03-26"), (1, "2025-06-18"), (1, "2026-07-28")] {
-        let reply = server.send(&post(&(0..length).map(say).collect(), &[("MCP-Protocol-Version", revision)]));
+    for (length, revision) in [
+        (0, "2025-03-26"),
+        (17, "2025-03-26"),
+        (1, "2025-06-18"),
+        (1, "2026-07-28"),
+    ] {
+        let reply = server.send(&post(
+            &(0..length).map(say).collect(),
+            &[("MCP-Protocol-Version", revision)],
+        ));
         assert_eq!(failure(&reply), (400, -32600), "{length} in {revision}");
     }
     assert_eq!(server.get("/r/lobby?format=json").json()["count"], 0);
-    assert_eq!(run(&server, (0..16).map(|id| message(id, "ping", json!({})))).len(), 16);
+    assert_eq!(
+        run(&server, (0..16).map(|id| message(id, "ping", json!({})))).len(),
+        16
+    );
 }
 
 #[test]
@@ -71,7 +121,12 @@ fn calls_after_the_reply_is_full_are_not_run() {
     let server = Server::start(&[("CHAT_DUPE_FILTER_SECONDS", "0"), ("CHAT_FSYNC", "0")]);
     let mut connection = server.connect();
     for _ in 0..40 {
-        connection.post("/r/big?ack=1", &json!({"from": "a", "text": "🦀".repeat(4096)})).ok();
+        connection
+            .post(
+                "/r/big?ack=1",
+                &json!({"from": "a", "text": "🦀".repeat(4096)}),
+            )
+            .ok();
     }
     let read = |id| tool_call(id, "read_room", json!({"room": "big"}));
     let replies = run(&server, [read(1), read(2), read(3), say(4)]);
@@ -86,5 +141,11 @@ fn calls_after_the_reply_is_full_are_not_run() {
 fn the_calls_of_a_batch_share_one_wait() {
     let server = Server::start(&[("CHAT_MAX_WAIT", "4")]);
     let replies = run(&server, (0..16).map(wait));
-    assert_eq!(replies.iter().filter(|reply| Outcome::of(reply).ok().contains("(no new messages)")).count(), 16);
+    assert_eq!(
+        replies
+            .iter()
+            .filter(|reply| Outcome::of(reply).ok().contains("(no new messages)"))
+            .count(),
+        16
+    );
 }

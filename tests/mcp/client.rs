@@ -19,31 +19,48 @@ pub fn message(id: u64, method: &str, params: Value) -> Value {
 }
 
 pub fn tool_call(id: u64, tool: &str, arguments: Value) -> Value {
-    message(id, "tools/call", json!({"name": tool, "arguments": arguments}))
+    message(
+        id,
+        "tools/call",
+        json!({"name": tool, "arguments": arguments}),
+    )
 }
 
 pub fn initialize(revision: &str) -> Value {
     let client = json!({"name": "tests", "version": "1"});
-    message(0, "initialize", json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": client}))
+    message(
+        0,
+        "initialize",
+        json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": client}),
+    )
 }
 
 /// The request with the `_meta` that revision 2026-07-28 puts on each.
 pub fn with_meta(mut message: Value, revision: &str) -> Value {
-    message["params"]["_meta"] =
-        json!({"io.modelcontextprotocol/protocolVersion": revision, "io.modelcontextprotocol/clientCapabilities": {}});
+    message["params"]["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": revision, "io.modelcontextprotocol/clientCapabilities": {}});
     message
 }
 
 pub fn post(body: &Value, headers: &[(&str, &str)]) -> Request {
-    let request = Request::post("/mcp", body).header("Accept", "application/json, text/event-stream");
-    headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+    let request =
+        Request::post("/mcp", body).header("Accept", "application/json, text/event-stream");
+    headers.iter().fold(request, |request, (name, value)| {
+        request.header(name, value)
+    })
 }
 
 /// A POST as revision 2026-07-28 wants it.
 pub fn modern_post(message: Value) -> Request {
     let message = with_meta(message, MODERN);
-    let mut headers = vec![("MCP-Protocol-Version", MODERN), ("Mcp-Method", message["method"].as_str().unwrap())];
-    headers.extend(message["params"]["name"].as_str().map(|name| ("Mcp-Name", name)));
+    let mut headers = vec![
+        ("MCP-Protocol-Version", MODERN),
+        ("Mcp-Method", message["method"].as_str().unwrap()),
+    ];
+    headers.extend(
+        message["params"]["name"]
+            .as_str()
+            .map(|name| ("Mcp-Name", name)),
+    );
     post(&message, &headers)
 }
 
@@ -54,9 +71,19 @@ pub struct Outcome(Result<String, String>);
 impl Outcome {
     #[track_caller]
     pub fn of(response: &Value) -> Self {
-        let blocks = response["result"]["content"].as_array().unwrap_or_else(|| panic!("no tool result: {response}"));
-        let text = blocks.iter().map(|block| block["text"].as_str().unwrap()).collect::<Vec<_>>().join("\x0c");
-        Self(if response["result"]["isError"] == true { Err(text) } else { Ok(text) })
+        let blocks = response["result"]["content"]
+            .as_array()
+            .unwrap_or_else(|| panic!("no tool result: {response}"));
+        let text = blocks
+            .iter()
+            .map(|block| block["text"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join("\x0c");
+        Self(if response["result"]["isError"] == true {
+            Err(text)
+        } else {
+            Ok(text)
+        })
     }
 
     #[track_caller]
@@ -101,7 +128,11 @@ pub fn on_both_transports(settings: Settings, check: impl Fn(&mut dyn Mcp, &Serv
 /// `technocore-chat mcp`, with none of the caller's settings.
 pub fn stdio_command(url: &str, settings: Settings) -> Command {
     let mut command = binary();
-    command.arg("mcp").env_clear().env("TECHNOCORE_URL", url).envs(settings.iter().copied());
+    command
+        .arg("mcp")
+        .env_clear()
+        .env("TECHNOCORE_URL", url)
+        .envs(settings.iter().copied());
     command
 }
 
@@ -114,15 +145,32 @@ pub struct Stdio {
 
 impl Stdio {
     pub fn start(url: &str, settings: Settings) -> Self {
-        let mut child = stdio_command(url, settings).stdin(Pipe::piped()).stdout(Pipe::piped()).spawn().unwrap();
+        let mut child = stdio_command(url, settings)
+            .stdin(Pipe::piped())
+            .stdout(Pipe::piped())
+            .spawn()
+            .unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         let (sender, lines) = channel();
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        Self { input: child.stdin.take(), child, lines }
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
+        Self {
+            input: child.stdin.take(),
+            child,
+            lines,
+        }
     }
 
     pub fn write(&mut self, line: impl std::fmt::Display) {
-        self.input.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.input
+            .as_ref()
+            .unwrap()
+            .write_all(format!("{line}\n").as_bytes())
+            .unwrap();
     }
 
     /// Sends a call and leaves its response for [`Stdio::read`].
@@ -132,7 +180,10 @@ impl Stdio {
 
     #[track_caller]
     pub fn read(&mut self) -> Value {
-        let line = self.lines.recv_timeout(PATIENCE).expect("a line on standard output");
+        let line = self
+            .lines
+            .recv_timeout(PATIENCE)
+            .expect("a line on standard output");
         serde_json::from_str(&line).expect("nothing but JSON on standard output")
     }
 

@@ -31,7 +31,13 @@ fn a_banned_address_can_read_and_cannot_write_by_any_route() {
         Request::get(&signer.claim_path("d-mine", 1)),
         Request::post("/kv/plans/today", &json!({"value": "ship"})),
     ] {
-        assert!(client.send(&request).refused("403 ").text().contains("banned"));
+        assert!(
+            client
+                .send(&request)
+                .refused("403 ")
+                .text()
+                .contains("banned")
+        );
     }
     assert_eq!(client.get("/r/lobby?format=json").ok().json()["count"], 1);
     server.get(WRITE).ok();
@@ -60,9 +66,13 @@ fn a_banned_key_cannot_sign_from_any_address() {
     let (server, banned) = (behind_a_proxy(), Signer::new(1));
     printed(server.run(&["admin", "ban", &banned.did]));
     get_as(&server, "192.0.2.1", &banned.say_path("lobby", 1, "hello")).refused("403 ");
-    server.post("/r/lobby", &banned.say_body("lobby", 1, "hello")).refused("403 ");
+    server
+        .post("/r/lobby", &banned.say_body("lobby", 1, "hello"))
+        .refused("403 ");
     server.get(&banned.claim_path("d-mine", 1)).refused("403 ");
-    server.get(&Signer::new(2).say_path("lobby", 1, "hello")).ok();
+    server
+        .get(&Signer::new(2).say_path("lobby", 1, "hello"))
+        .ok();
 }
 
 #[test]
@@ -74,12 +84,18 @@ fn bans_and_unbans_survive_a_kill() {
     printed(server.run(&["admin", "ban", "192.0.2.3"]));
     printed(server.run(&["admin", "unban", "192.0.2.3"]));
     let listed = printed(server.run(&["admin", "bans"]));
-    assert_eq!(listed.lines().map(|line| &line[..12]).collect::<Vec<_>>(), ["192.0.2.1/32", "192.0.2.2/32"]);
+    assert_eq!(
+        listed.lines().map(|line| &line[..12]).collect::<Vec<_>>(),
+        ["192.0.2.1/32", "192.0.2.2/32"]
+    );
 
     server.kill();
     server.restart(&[]);
     assert_eq!(printed(server.run(&["admin", "bans"])), listed);
-    assert_eq!(["192.0.2.1", "192.0.2.2", "192.0.2.3"].map(|ip| get_as(&server, ip, WRITE).status), [403, 403, 200]);
+    assert_eq!(
+        ["192.0.2.1", "192.0.2.2", "192.0.2.3"].map(|ip| get_as(&server, ip, WRITE).status),
+        [403, 403, 200]
+    );
 }
 
 #[test]
@@ -97,7 +113,10 @@ fn a_mistaken_ban_is_explained() {
     let server = Server::start(&[]);
     assert_fails(server.run(&["admin", "ban", "alice"]), "IP address");
     assert_fails(server.run(&["admin", "ban", "192.0.2.0/33"]), "CIDR");
-    assert_fails(server.run(&["admin", "ban", "192.0.2.1", "--for", "60"]), "such as 90s");
+    assert_fails(
+        server.run(&["admin", "ban", "192.0.2.1", "--for", "60"]),
+        "such as 90s",
+    );
     assert_fails(server.run(&["admin", "unban", "192.0.2.1"]), "not banned");
 }
 
@@ -108,7 +127,11 @@ fn top_ranks_clients_in_a_spelling_that_ban_takes() {
         (0..requests).for_each(|_| _ = get_as(&server, client, "/r/lobby").ok());
     }
     let table = printed(server.run(&["admin", "top", "--count", "2"]));
-    let clients: Vec<_> = table.lines().skip(1).map(|row| row.split(' ').next().unwrap()).collect();
+    let clients: Vec<_> = table
+        .lines()
+        .skip(1)
+        .map(|row| row.split(' ').next().unwrap())
+        .collect();
     assert_eq!(clients, ["2001:db8::/64", "192.0.2.3"], "{table}");
     printed(server.run(&["admin", "ban", clients[0]]));
     get_as(&server, "2001:db8::7", WRITE).refused("403 ");

@@ -12,8 +12,12 @@ use crate::{assert_fails, printed};
 const SECRET: &str = "hunter2-must-leave-the-disk";
 
 fn files_holding(directory: &Path, text: &str) -> Vec<PathBuf> {
-    let holds = |path: &Path| fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some());
-    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    let holds = |path: &Path| {
+        fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+    };
+    let paths = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let search = |path: PathBuf| match path.is_dir() {
         true => files_holding(&path, text),
         false => Vec::from_iter((!path.ends_with("ballast") && holds(&path)).then_some(path)),
@@ -37,7 +41,10 @@ fn check_erasure(write: impl Fn(&Server), command: &[&str], check: impl Fn(&Serv
     for settle in [in_the_journal, checkpointed, left_by_a_crash] {
         let mut server = Server::start(&[]);
         write(&server);
-        assert!(!files_holding(&server.root(), SECRET).is_empty(), "the search must be able to find it");
+        assert!(
+            !files_holding(&server.root(), SECRET).is_empty(),
+            "the search must be able to find it"
+        );
         settle(&mut server);
 
         printed(server.run(command));
@@ -53,7 +60,13 @@ fn check_erasure(write: impl Fn(&Server), command: &[&str], check: impl Fn(&Serv
 }
 
 fn messages(server: &Server, room: &str) -> Vec<Value> {
-    server.get(&format!("/r/{room}/export")).ok().lines().iter().map(|line| line.parse().unwrap()).collect()
+    server
+        .get(&format!("/r/{room}/export"))
+        .ok()
+        .lines()
+        .iter()
+        .map(|line| line.parse().unwrap())
+        .collect()
 }
 
 #[test]
@@ -61,30 +74,56 @@ fn redact_keeps_the_record_and_erases_its_text() {
     let (signer, ts) = (Signer::new(1), std::cell::RefCell::new(Value::Null));
     let write = |server: &Server| {
         server.get("/r/lobby/say/alice/before").ok();
-        server.get(&format!("{}?id=retry-1", signer.say_path("lobby", 7, SECRET))).ok();
+        server
+            .get(&format!(
+                "{}?id=retry-1",
+                signer.say_path("lobby", 7, SECRET)
+            ))
+            .ok();
         server.get("/r/lobby/say/alice/after").ok();
         ts.replace(messages(server, "lobby")[1]["ts"].clone());
     };
     check_erasure(write, &["admin", "redact", "lobby", "2"], |server| {
-        let [before, redacted, after] = &messages(server, "lobby")[..] else { panic!("not three messages") };
-        assert_eq!((&before["text"], &after["text"]), (&json!("before"), &json!("after")));
+        let [before, redacted, after] = &messages(server, "lobby")[..] else {
+            panic!("not three messages")
+        };
+        assert_eq!(
+            (&before["text"], &after["text"]),
+            (&json!("before"), &json!("after"))
+        );
         let text = technocore_chat::protocol::REDACTED_TEXT;
         let ts = &*ts.borrow();
         assert_eq!(
             *redacted,
             json!({"seq": 2, "ts": ts, "from": signer.did, "text": text, "nonce": 7, "redacted": true})
         );
-        assert_eq!(server.get("/r/lobby?format=json").json()["messages"][1], *redacted);
-        assert!(server.get("/r/lobby").ok().line("[2]").unwrap().ends_with(text));
+        assert_eq!(
+            server.get("/r/lobby?format=json").json()["messages"][1],
+            *redacted
+        );
+        assert!(
+            server
+                .get("/r/lobby")
+                .ok()
+                .line("[2]")
+                .unwrap()
+                .ends_with(text)
+        );
         // Or whoever saved the signed URL could put the text back.
-        server.get(&signer.say_path("lobby", 7, SECRET)).refused("400 nonce 7");
+        server
+            .get(&signer.say_path("lobby", 7, SECRET))
+            .refused("400 nonce 7");
     });
 }
 
 #[test]
 fn purge_empties_one_room_and_its_seq_goes_on() {
     let write = |server: &Server| {
-        (1..=3).for_each(|n| _ = server.get(&format!("/r/spam/say/{SECRET}/{SECRET}-{n}")).ok());
+        (1..=3).for_each(|n| {
+            _ = server
+                .get(&format!("/r/spam/say/{SECRET}/{SECRET}-{n}"))
+                .ok()
+        });
         server.get("/r/lobby/say/alice/kept").ok();
     };
     check_erasure(write, &["admin", "purge", "spam"], |server| {
@@ -97,7 +136,10 @@ fn purge_empties_one_room_and_its_seq_goes_on() {
     let server = Server::start(&[]);
     write(&server);
     printed(server.run(&["admin", "purge", "spam"]));
-    assert_eq!(server.get("/r/spam/say/alice/again?format=json").json()["posted"]["seq"], 4);
+    assert_eq!(
+        server.get("/r/spam/say/alice/again?format=json").json()["posted"]["seq"],
+        4
+    );
 }
 
 #[test]
@@ -107,14 +149,25 @@ fn delete_note_erases_the_value_and_those_that_it_replaced() {
         // The long value spills over several database pages.
         for value in [SECRET.repeat(300), format!("{SECRET} again")] {
             client.post("/kv/plans/leak", &json!({"value": value})).ok();
-            (0..20).for_each(|n| _ = client.post(&format!("/kv/plans/k{n}"), &json!({"value": "x".repeat(500)})).ok());
+            (0..20).for_each(|n| {
+                _ = client
+                    .post(
+                        &format!("/kv/plans/k{n}"),
+                        &json!({"value": "x".repeat(500)}),
+                    )
+                    .ok()
+            });
         }
     };
-    check_erasure(write, &["admin", "delete-note", "plans", "leak"], |server| {
-        server.get("/kv/plans/leak").refused("404 no note");
-        assert_eq!(server.get("/kv/plans").ok().lines().len(), 20);
-        assert_eq!(server.stats()["notes"]["total"], 20);
-    });
+    check_erasure(
+        write,
+        &["admin", "delete-note", "plans", "leak"],
+        |server| {
+            server.get("/kv/plans/leak").refused("404 no note");
+            assert_eq!(server.get("/kv/plans").ok().lines().len(), 20);
+            assert_eq!(server.stats()["notes"]["total"], 20);
+        },
+    );
 }
 
 #[test]
@@ -124,9 +177,13 @@ fn a_deleted_topic_leaves_the_room_list() {
         server.get(&format!("/kv/topic/lobby/set/{SECRET}")).ok();
         assert!(server.get("/rooms").text().contains(SECRET));
     };
-    check_erasure(write, &["admin", "delete-note", "topic", "lobby"], |server| {
-        assert!(!server.get("/rooms").ok().text().contains(SECRET));
-    });
+    check_erasure(
+        write,
+        &["admin", "delete-note", "topic", "lobby"],
+        |server| {
+            assert!(!server.get("/rooms").ok().text().contains(SECRET));
+        },
+    );
 }
 
 #[test]
@@ -137,7 +194,9 @@ fn a_redaction_loses_none_of_the_writes_that_race_it() {
         let writer = scope.spawn(|| {
             let mut client = server.connect();
             let numbers = (0..20_000).take_while(|_| !done.load(Relaxed));
-            numbers.inspect(|n| _ = client.get(&format!("/r/lobby/say/bob/{n}?ack=1")).ok()).count()
+            numbers
+                .inspect(|n| _ = client.get(&format!("/r/lobby/say/bob/{n}?ack=1")).ok())
+                .count()
         });
         let output = server.run(&["admin", "redact", "lobby", "1"]);
         done.store(true, Relaxed);
@@ -145,8 +204,16 @@ fn a_redaction_loses_none_of_the_writes_that_race_it() {
         writer.join().unwrap()
     });
     assert_on_no_disk(&server, SECRET);
-    let texts: Vec<_> = messages(&server, "lobby")[1..].iter().map(|message| message["text"].clone()).collect();
-    assert_eq!(texts, (0..written).map(|n| json!(n.to_string())).collect::<Vec<_>>());
+    let texts: Vec<_> = messages(&server, "lobby")[1..]
+        .iter()
+        .map(|message| message["text"].clone())
+        .collect();
+    assert_eq!(
+        texts,
+        (0..written)
+            .map(|n| json!(n.to_string()))
+            .collect::<Vec<_>>()
+    );
 }
 
 #[test]
@@ -163,7 +230,15 @@ fn what_cannot_be_erased_is_named() {
         ("delete-note plans today", "no note plans/today"),
         ("delete-note plans", "<KEY>"),
     ] {
-        assert_fails(server.run(&["admin"].into_iter().chain(command.split(' ')).collect::<Vec<_>>()), cause);
+        assert_fails(
+            server.run(
+                &["admin"]
+                    .into_iter()
+                    .chain(command.split(' '))
+                    .collect::<Vec<_>>(),
+            ),
+            cause,
+        );
     }
     assert_eq!(messages(&server, "lobby")[0]["text"], "hello");
 }

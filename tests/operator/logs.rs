@@ -9,7 +9,10 @@ use crate::restart::Socket;
 use crate::support::{Client, Request, STATS_TOKEN, Server, Signer};
 use crate::{events, printed};
 
-const LOGGED: &[(&str, &str)] = &[("CHAT_ACCESS_LOG", "1"), ("CHAT_CLIENT_IP_HEADER", "X-Real-IP")];
+const LOGGED: &[(&str, &str)] = &[
+    ("CHAT_ACCESS_LOG", "1"),
+    ("CHAT_CLIENT_IP_HEADER", "X-Real-IP"),
+];
 
 #[test]
 fn requests_are_not_logged_unless_asked() {
@@ -24,7 +27,9 @@ fn requests_are_not_logged_unless_asked() {
 fn the_access_log_has_a_line_for_each_request() {
     let mut server = Server::start(LOGGED);
     let mut client = server.connect();
-    client.send(&Request::get("/r/lobby/say/alice/hello").header("X-Real-IP", "192.0.2.1")).ok();
+    client
+        .send(&Request::get("/r/lobby/say/alice/hello").header("X-Real-IP", "192.0.2.1"))
+        .ok();
     client.get("/kv/plans/today");
     client.get("/nowhere");
     client.get("/r/lobby?since=1&wait=0.2").ok();
@@ -32,7 +37,10 @@ fn the_access_log_has_a_line_for_each_request() {
     server.stop();
 
     let lines = events(&server.log(), "request");
-    let summary: Value = lines.iter().map(|line| json!([line["route"], line["status"], line["client"]])).collect();
+    let summary: Value = lines
+        .iter()
+        .map(|line| json!([line["route"], line["status"], line["client"]]))
+        .collect();
     let expected = json!([
         ["/r/{room}/say/{nick}/{text}", 200, "192.0.2.1"],
         ["/kv/{ns}/{key}", 404, "127.0.0.1"],
@@ -40,7 +48,11 @@ fn the_access_log_has_a_line_for_each_request() {
         ["/r/{room}", 200, "127.0.0.1"],
     ]);
     assert_eq!(summary, expected);
-    assert!(lines[3]["duration_ms"].as_f64().unwrap() >= 150.0, "a wait counts: {}", lines[3]);
+    assert!(
+        lines[3]["duration_ms"].as_f64().unwrap() >= 150.0,
+        "a wait counts: {}",
+        lines[3]
+    );
 }
 
 #[test]
@@ -58,7 +70,9 @@ fn no_line_holds_what_a_caller_chose() {
         Request::post("/r/lobby", &json!({"from": "secret", "text": "secret"})),
         Request::new("POST", "/mcp").body("secret"),
         Request::new("SECRET", "/secret"),
-        Request::get("/rooms").header("X-Real-IP", "secret").header("User-Agent", "secret"),
+        Request::get("/rooms")
+            .header("X-Real-IP", "secret")
+            .header("User-Agent", "secret"),
         Request::get("/metrics").header("X-Stats-Token", STATS_TOKEN),
         Request::get("/r/p-secret").header("Content-Length", "secret"),
     ] {
@@ -72,7 +86,10 @@ fn no_line_holds_what_a_caller_chose() {
 
     let log = server.log();
     assert!(events(&log, "request").len() >= 13);
-    assert!(!log.to_lowercase().contains("secret") && !log.contains(STATS_TOKEN), "{log}");
+    assert!(
+        !log.to_lowercase().contains("secret") && !log.contains(STATS_TOKEN),
+        "{log}"
+    );
 }
 
 #[test]
@@ -80,14 +97,34 @@ fn each_act_is_logged() {
     let mut server = Server::start(&[]);
     server.get("/r/lobby/say/alice/hello").ok();
     server.get("/kv/plans/today/set/ship").ok();
-    let acts = ["redact lobby 1", "purge lobby", "delete-note plans today", "ban 192.0.2.1", "unban 192.0.2.1"];
-    let acts = acts.map(|act| ["admin"].into_iter().chain(act.split(' ')).collect::<Vec<_>>());
+    let acts = [
+        "redact lobby 1",
+        "purge lobby",
+        "delete-note plans today",
+        "ban 192.0.2.1",
+        "unban 192.0.2.1",
+    ];
+    let acts = acts.map(|act| {
+        ["admin"]
+            .into_iter()
+            .chain(act.split(' '))
+            .collect::<Vec<_>>()
+    });
     acts.iter().for_each(|act| _ = printed(server.run(act)));
     server.stop();
 
     let lines = events(&server.log(), "admin");
-    assert_eq!(lines.iter().map(|line| line["act"].as_str().unwrap()).collect::<Vec<_>>(), acts.map(|act| act[1]));
-    assert_eq!(json!([lines[0]["room"], lines[0]["seq"], lines[3]["target"]]), json!(["lobby", 1, "192.0.2.1/32"]));
+    assert_eq!(
+        lines
+            .iter()
+            .map(|line| line["act"].as_str().unwrap())
+            .collect::<Vec<_>>(),
+        acts.map(|act| act[1])
+    );
+    assert_eq!(
+        json!([lines[0]["room"], lines[0]["seq"], lines[3]["target"]]),
+        json!(["lobby", 1, "192.0.2.1/32"])
+    );
 }
 
 #[test]
@@ -100,18 +137,27 @@ fn a_log_that_nobody_reads_stalls_nothing() {
     let (mut unread, log) = std::io::pipe().unwrap();
     let server = socket.serve(root.path(), LOGGED, log);
     let mut client = Client::connect(socket.address).unwrap();
-    let batch = Request::get("/healthz").to_bytes(socket.address).repeat(BATCH_REQUESTS);
+    let batch = Request::get("/healthz")
+        .to_bytes(socket.address)
+        .repeat(BATCH_REQUESTS);
     for _ in 0..BATCHES {
         client.write(&batch);
         (0..BATCH_REQUESTS).for_each(|_| _ = client.reply().ok());
     }
     client.get("/r/lobby/say/alice/hello").ok();
-    printed(crate::support::run(root.path(), &["admin", "purge", "lobby"], &[]));
+    printed(crate::support::run(
+        root.path(),
+        &["admin", "purge", "lobby"],
+        &[],
+    ));
     drop(client);
     server.stop();
 
     let mut kept = Vec::new();
     unread.read_to_end(&mut kept).unwrap();
     let lines = kept.split(|byte| *byte == b'\n').count();
-    assert!(lines > 1 && lines < BATCHES * BATCH_REQUESTS, "the pipe did not fill: {lines} lines");
+    assert!(
+        lines > 1 && lines < BATCHES * BATCH_REQUESTS,
+        "the pipe did not fill: {lines} lines"
+    );
 }

@@ -25,14 +25,28 @@ fn printed(output: Output) -> String {
 #[track_caller]
 fn assert_fails(output: Output, cause: &str) {
     let stderr = String::from_utf8_lossy(&output.stderr);
-    assert!(!output.status.success() && output.stdout.is_empty(), "{output:?}");
-    let lines: Vec<_> = stderr.lines().filter(|line| !line.contains("still working")).collect();
-    assert!(matches!(lines[..], [line] if line.contains(cause)), "expected one line with {cause:?}, got {stderr:?}");
+    assert!(
+        !output.status.success() && output.stdout.is_empty(),
+        "{output:?}"
+    );
+    let lines: Vec<_> = stderr
+        .lines()
+        .filter(|line| !line.contains("still working"))
+        .collect();
+    assert!(
+        matches!(lines[..], [line] if line.contains(cause)),
+        "expected one line with {cause:?}, got {stderr:?}"
+    );
 }
 
 /// The events of a finished log that have this `message`. Every line must be JSON.
 #[track_caller]
 fn events(log: &str, message: &str) -> Vec<Value> {
-    let parse = |line: &str| serde_json::from_str::<Value>(line).unwrap_or_else(|error| panic!("{error}: {line}"));
-    log.lines().map(parse).filter(|event| event["message"] == message).collect()
+    let parse = |line: &str| {
+        serde_json::from_str::<Value>(line).unwrap_or_else(|error| panic!("{error}: {line}"))
+    };
+    log.lines()
+        .map(parse)
+        .filter(|event| event["message"] == message)
+        .collect()
 }

@@ -8,12 +8,16 @@ use crate::support::{Reply, Request, STATS_TOKEN, Server, eventually, run};
 const MANUAL: &str = include_str!("../../docs/operations.md");
 
 fn scrape(server: &Server) -> Reply {
-    server.send(&Request::get("/metrics").header("Authorization", &format!("Bearer {STATS_TOKEN}"))).ok()
+    server
+        .send(&Request::get("/metrics").header("Authorization", &format!("Bearer {STATS_TOKEN}")))
+        .ok()
 }
 
 #[track_caller]
 fn sample(metrics: &Reply, series: &str) -> f64 {
-    let line = metrics.line(&format!("{series} ")).unwrap_or_else(|| panic!("no {series} in {}", metrics.text()));
+    let line = metrics
+        .line(&format!("{series} "))
+        .unwrap_or_else(|| panic!("no {series} in {}", metrics.text()));
     line[series.len() + 1..].parse().unwrap()
 }
 
@@ -29,11 +33,18 @@ fn without_the_token_metrics_is_an_unknown_path() {
         (&with_none, "X-Stats-Token", ""),
     ] {
         for method in ["GET", "POST"] {
-            let reply = server.send(&Request::new(method, "/metrics").header(header, value)).refused("404 ");
+            let reply = server
+                .send(&Request::new(method, "/metrics").header(header, value))
+                .refused("404 ");
             assert_eq!(reply.body, server.get("/nowhere").body);
         }
     }
-    assert!(scrape(&with_token).header("Content-Type").unwrap().starts_with("text/plain; version=0.0.4"));
+    assert!(
+        scrape(&with_token)
+            .header("Content-Type")
+            .unwrap()
+            .starts_with("text/plain; version=0.0.4")
+    );
 }
 
 #[test]
@@ -44,13 +55,23 @@ fn metrics_count_what_happened_and_name_nothing() {
     server.get("/r/SECRET").refused("400 ");
     let mut poll = server.connect();
     poll.begin(&Request::get("/r/secret?since=3&wait=600"));
-    eventually("the poll is counted", || server.metric("chat_waiters") == 1.0);
-    eventually("the checkpoint catches up", || server.metric("chat_checkpoint_lag_bytes") == 0.0);
+    eventually("the poll is counted", || {
+        server.metric("chat_waiters") == 1.0
+    });
+    eventually("the checkpoint catches up", || {
+        server.metric("chat_checkpoint_lag_bytes") == 0.0
+    });
 
     let metrics = scrape(&server);
     for (series, value) in [
-        (r#"chat_requests_total{route="/r/{room}/say/{nick}/{text}",status="200"}"#, 3.0),
-        (r#"chat_request_duration_seconds_count{route="/r/{room}",status="400"}"#, 1.0),
+        (
+            r#"chat_requests_total{route="/r/{room}/say/{nick}/{text}",status="200"}"#,
+            3.0,
+        ),
+        (
+            r#"chat_request_duration_seconds_count{route="/r/{room}",status="400"}"#,
+            1.0,
+        ),
         (r#"chat_cap_used{cap="rooms"}"#, 1.0),
         (r#"chat_cap_limit{cap="rooms"}"#, 10.0),
         (r#"chat_cap_used{cap="notes"}"#, 1.0),
@@ -79,11 +100,17 @@ fn the_manual_lists_every_metric_and_cap() {
     server.get("/healthz").ok();
     let metrics = scrape(&server);
     let names = metrics.text().lines().filter_map(|line| {
-        let cap = line.strip_prefix("chat_cap_limit{cap=\"").and_then(|rest| rest.split('"').next());
+        let cap = line
+            .strip_prefix("chat_cap_limit{cap=\"")
+            .and_then(|rest| rest.split('"').next());
         cap.or_else(|| line.strip_prefix("# TYPE ")?.split(' ').next())
     });
-    let (listed, unlisted): (Vec<_>, Vec<_>) = names.partition(|name| MANUAL.contains(&format!("`{name}`")));
-    assert!(unlisted.is_empty() && listed.len() > 20, "docs/operations.md lacks {unlisted:?}");
+    let (listed, unlisted): (Vec<_>, Vec<_>) =
+        names.partition(|name| MANUAL.contains(&format!("`{name}`")));
+    assert!(
+        unlisted.is_empty() && listed.len() > 20,
+        "docs/operations.md lacks {unlisted:?}"
+    );
 }
 
 #[test]
@@ -95,14 +122,39 @@ fn readyz_fails_while_writes_cannot_be_stored() {
     let (rooms, aside) = (server.root().join("rooms"), server.root().join("aside"));
     fs::rename(&rooms, &aside).unwrap();
     server.get("/r/lobby/say/alice/journaled").ok();
-    eventually("the server is not ready", || server.get("/readyz").status != 200);
-    assert!(server.get("/readyz").refused("503 ").header("Retry-After").is_some());
+    eventually("the server is not ready", || {
+        server.get("/readyz").status != 200
+    });
+    assert!(
+        server
+            .get("/readyz")
+            .refused("503 ")
+            .header("Retry-After")
+            .is_some()
+    );
     server.get("/healthz").ok();
     assert_eq!(server.metric("chat_ready"), 0.0);
-    eventually("the failure is counted", || server.metric("chat_checkpoint_failures_total") >= 1.0);
-    assert_fails(run(&server.root(), &["health", "--ready"], &[("CHAT_LISTEN", &server.address().to_string())]), "503");
+    eventually("the failure is counted", || {
+        server.metric("chat_checkpoint_failures_total") >= 1.0
+    });
+    assert_fails(
+        run(
+            &server.root(),
+            &["health", "--ready"],
+            &[("CHAT_LISTEN", &server.address().to_string())],
+        ),
+        "503",
+    );
 
     fs::rename(&aside, &rooms).unwrap();
-    eventually("the server is ready again", || server.get("/readyz").status == 200);
-    assert!(server.get("/r/lobby/say/alice/again").ok().text().contains("journaled"));
+    eventually("the server is ready again", || {
+        server.get("/readyz").status == 200
+    });
+    assert!(
+        server
+            .get("/r/lobby/say/alice/again")
+            .ok()
+            .text()
+            .contains("journaled")
+    );
 }

@@ -20,16 +20,32 @@ pub struct Socket {
 impl Socket {
     pub fn new() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        Self { address: listener.local_addr().unwrap(), listener }
+        Self {
+            address: listener.local_addr().unwrap(),
+            listener,
+        }
     }
 
     /// The shell moves the listener to descriptor 3, and knows the pid that the server will have.
     pub fn serve(&self, root: &Path, settings: Settings, log: impl Into<Stdio>) -> Activated {
         let (server, mut shell) = (binary(), Command::new("sh"));
-        shell.args(["-c", r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$0" 3<&0 >&2 </dev/null"#]).arg(server.get_program());
-        server.get_envs().for_each(|(name, value)| _ = shell.env(name, value.unwrap_or_default()));
-        shell.env("CHAT_ROOT", root).env("CHAT_CORES", "2").envs(settings.iter().copied());
-        shell.stdin(OwnedFd::from(self.listener.try_clone().unwrap())).stdout(Stdio::null()).stderr(log);
+        shell
+            .args([
+                "-c",
+                r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$0" 3<&0 >&2 </dev/null"#,
+            ])
+            .arg(server.get_program());
+        server
+            .get_envs()
+            .for_each(|(name, value)| _ = shell.env(name, value.unwrap_or_default()));
+        shell
+            .env("CHAT_ROOT", root)
+            .env("CHAT_CORES", "2")
+            .envs(settings.iter().copied());
+        shell
+            .stdin(OwnedFd::from(self.listener.try_clone().unwrap()))
+            .stdout(Stdio::null())
+            .stderr(log);
         Activated(shell.spawn().unwrap())
     }
 }
@@ -72,13 +88,22 @@ fn restarts_under_load_fail_no_new_connection_and_store_each_write_once() {
     const RESTARTS: usize = 5;
 
     let (socket, root) = (Socket::new(), TempDir::new().unwrap());
-    let serve = || socket.serve(root.path(), &[("CHAT_RATE_WRITE", "1000000000")], Stdio::null());
+    let serve = || {
+        socket.serve(
+            root.path(),
+            &[("CHAT_RATE_WRITE", "1000000000")],
+            Stdio::null(),
+        )
+    };
     let (answered, done) = (AtomicUsize::new(0), AtomicBool::new(false));
     let write = |writer: usize| {
         let numbers = (0..WRITES_MAX).take_while(|_| !done.load(Relaxed));
         let say = |n: usize| {
-            let mut client = Client::connect(socket.address).expect("a connection is never refused");
-            client.get(&format!("/r/room-{writer}/say/alice/{n}?ack=1")).ok();
+            let mut client =
+                Client::connect(socket.address).expect("a connection is never refused");
+            client
+                .get(&format!("/r/room-{writer}/say/alice/{n}?ack=1"))
+                .ok();
             answered.fetch_add(1, Relaxed);
             n.to_string()
         };
@@ -87,20 +112,36 @@ fn restarts_under_load_fail_no_new_connection_and_store_each_write_once() {
 
     let (_server, written) = std::thread::scope(|scope| {
         let mut server = serve();
-        let writers: Vec<_> = (0..WRITERS).map(|writer| scope.spawn(move || write(writer))).collect();
+        let writers: Vec<_> = (0..WRITERS)
+            .map(|writer| scope.spawn(move || write(writer)))
+            .collect();
         for _ in 0..RESTARTS {
             let before = answered.load(Relaxed);
-            eventually("this server is under load", || answered.load(Relaxed) > before + 10 * WRITERS);
+            eventually("this server is under load", || {
+                answered.load(Relaxed) > before + 10 * WRITERS
+            });
             server.stop();
             server = serve();
         }
         done.store(true, Relaxed);
-        (server, writers.into_iter().map(|writer| writer.join().unwrap()).collect::<Vec<_>>())
+        (
+            server,
+            writers
+                .into_iter()
+                .map(|writer| writer.join().unwrap())
+                .collect::<Vec<_>>(),
+        )
     });
 
     for (writer, texts) in written.into_iter().enumerate() {
-        let export = Client::connect(socket.address).unwrap().get(&format!("/r/room-{writer}/export")).ok();
-        let stored = export.lines().into_iter().map(|line| line.parse::<Value>().unwrap()["text"].take());
+        let export = Client::connect(socket.address)
+            .unwrap()
+            .get(&format!("/r/room-{writer}/export"))
+            .ok();
+        let stored = export
+            .lines()
+            .into_iter()
+            .map(|line| line.parse::<Value>().unwrap()["text"].take());
         assert_eq!(stored.collect::<Vec<_>>(), texts);
     }
 }

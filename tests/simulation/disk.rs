@@ -64,8 +64,13 @@ struct Inode {
 impl Inode {
     fn write_back(&mut self, size: usize, mut lands: impl FnMut() -> bool) {
         self.durable.resize(size, 0);
-        for sector in std::mem::take(&mut self.dirty_sectors).into_iter().filter(|_| lands()) {
-            let end = ((sector + 1) * SECTOR_BYTES).min(size).min(self.cached.len());
+        for sector in std::mem::take(&mut self.dirty_sectors)
+            .into_iter()
+            .filter(|_| lands())
+        {
+            let end = ((sector + 1) * SECTOR_BYTES)
+                .min(size)
+                .min(self.cached.len());
             let bytes = (sector * SECTOR_BYTES).min(end)..end;
             self.durable[bytes.clone()].copy_from_slice(&self.cached[bytes]);
         }
@@ -107,7 +112,13 @@ impl Volume {
 
     pub fn cut_power(&mut self) {
         let rng = &mut self.rng;
-        for path in self.names.keys().chain(self.durable_names.keys()).cloned().collect::<BTreeSet<_>>() {
+        for path in self
+            .names
+            .keys()
+            .chain(self.durable_names.keys())
+            .cloned()
+            .collect::<BTreeSet<_>>()
+        {
             match (rng.bool(), self.names.get(&path)) {
                 (true, Some(inode)) => _ = self.durable_names.insert(path, *inode),
                 (true, None) => _ = self.durable_names.remove(&path),
@@ -139,7 +150,11 @@ impl Volume {
 
     /// The contents of every file that can be opened now, or could be after a power cut.
     pub fn reachable_contents(&self) -> impl Iterator<Item = &[u8]> {
-        let inodes = self.names.values().chain(self.durable_names.values()).map(|inode| &self.inodes[*inode]);
+        let inodes = self
+            .names
+            .values()
+            .chain(self.durable_names.values())
+            .map(|inode| &self.inodes[*inode]);
         inodes.flat_map(|inode| [&inode.cached[..], &inode.durable[..]])
     }
 
@@ -162,26 +177,39 @@ impl Volume {
     /// Whether the barrier is to take effect.
     fn barrier(&mut self, barrier: Barrier) -> io::Result<bool> {
         self.syncs_seen.insert((self.phase, barrier));
-        self.step().map(|()| self.omitted != Some((self.phase, barrier)))
+        self.step()
+            .map(|()| self.omitted != Some((self.phase, barrier)))
     }
 
     fn take_space(&mut self, bytes: u64) -> io::Result<()> {
-        self.free_bytes = self.free_bytes.checked_sub(bytes).ok_or(rustix::io::Errno::NOSPC)?;
+        self.free_bytes = self
+            .free_bytes
+            .checked_sub(bytes)
+            .ok_or(rustix::io::Errno::NOSPC)?;
         Ok(())
     }
 
     fn allocate(&mut self, inode: usize, size: u64) -> io::Result<()> {
         let more_bytes = size.saturating_sub(self.inodes[inode].allocated_bytes);
-        self.take_space(more_bytes).map(|()| self.inodes[inode].allocated_bytes += more_bytes)
+        self.take_space(more_bytes)
+            .map(|()| self.inodes[inode].allocated_bytes += more_bytes)
     }
 
     fn write(&mut self, inode: usize, bytes: &[u8], offset: usize) -> io::Result<()> {
         let was_running = !self.crashed;
-        let outcome = self.step().and_then(|()| self.allocate(inode, (offset + bytes.len()) as u64));
-        let written = if outcome.is_ok() { bytes } else { &bytes[..self.rng.usize(..=bytes.len())] };
+        let outcome = self
+            .step()
+            .and_then(|()| self.allocate(inode, (offset + bytes.len()) as u64));
+        let written = if outcome.is_ok() {
+            bytes
+        } else {
+            &bytes[..self.rng.usize(..=bytes.len())]
+        };
         if was_running && !written.is_empty() {
             let (inode, end) = (&mut self.inodes[inode], offset + written.len());
-            inode.dirty_sectors.extend(offset.min(inode.cached.len()) / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));
+            inode
+                .dirty_sectors
+                .extend(offset.min(inode.cached.len()) / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));
             inode.cached.resize(inode.cached.len().max(end), 0);
             inode.cached[offset..end].copy_from_slice(written);
         }
@@ -197,7 +225,9 @@ pub struct FakeDisk {
 }
 
 fn lock(volume: &Mutex<Volume>) -> MutexGuard<'_, Volume> {
-    volume.try_lock().expect("a world has one thread, and holds no lock across a call")
+    volume
+        .try_lock()
+        .expect("a world has one thread, and holds no lock across a call")
 }
 
 impl FakeDisk {
@@ -220,7 +250,11 @@ impl FakeDisk {
             lossy: false,
         };
         let catalog = Connection::open(&catalog_uri).unwrap().into();
-        let disk = Self { volume: Arc::new(volume.into()), catalog_uri, catalog };
+        let disk = Self {
+            volume: Arc::new(volume.into()),
+            catalog_uri,
+            catalog,
+        };
         Catalog::open(&disk).unwrap().create_tables().unwrap();
         disk
     }
@@ -246,12 +280,19 @@ impl Disk for FakeDisk {
             volume.names.insert(path.to_owned(), volume.inodes.len());
             volume.inodes.push(Inode::default());
         }
-        Ok(Arc::new(FakeFile { volume: self.volume.clone(), inode: volume.names[path], mode }))
+        Ok(Arc::new(FakeFile {
+            volume: self.volume.clone(),
+            inode: volume.names[path],
+            mode,
+        }))
     }
 
     fn list(&self, directory: &str) -> io::Result<Vec<String>> {
         let volume = &mut *self.after_step()?;
-        let names = volume.names.keys().filter_map(|path| path.strip_prefix(directory)?.strip_prefix('/'));
+        let names = volume
+            .names
+            .keys()
+            .filter_map(|path| path.strip_prefix(directory)?.strip_prefix('/'));
         let mut names: Vec<_> = names.map(str::to_owned).collect();
         volume.rng.shuffle(&mut names);
         Ok(names)
@@ -267,10 +308,21 @@ impl Disk for FakeDisk {
 
     fn sync_directory(&self, directory: &str) -> io::Result<()> {
         let volume = &mut *self.volume();
-        if volume.barrier(if directory == "rooms" { Barrier::RoomsDirectory } else { Barrier::JournalDirectory })? {
-            volume.durable_names.retain(|path, _| !path.starts_with(directory));
-            let within = volume.names.iter().filter(|(path, _)| path.starts_with(directory));
-            volume.durable_names.extend(within.map(|(path, inode)| (path.clone(), *inode)));
+        if volume.barrier(if directory == "rooms" {
+            Barrier::RoomsDirectory
+        } else {
+            Barrier::JournalDirectory
+        })? {
+            volume
+                .durable_names
+                .retain(|path, _| !path.starts_with(directory));
+            let within = volume
+                .names
+                .iter()
+                .filter(|(path, _)| path.starts_with(directory));
+            volume
+                .durable_names
+                .extend(within.map(|(path, inode)| (path.clone(), *inode)));
         }
         Ok(())
     }
@@ -334,7 +386,10 @@ impl File for FakeFile {
 
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.after_step(|inode| {
-            io::Read::read_exact(&mut inode.cached.get(offset as usize..).unwrap_or_default(), buffer)
+            io::Read::read_exact(
+                &mut inode.cached.get(offset as usize..).unwrap_or_default(),
+                buffer,
+            )
         })?
     }
 
@@ -357,7 +412,9 @@ impl File for FakeFile {
 
     fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()> {
         let mut volume = lock(&self.volume);
-        volume.step().and_then(|()| volume.allocate(self.inode, offset + bytes))
+        volume
+            .step()
+            .and_then(|()| volume.allocate(self.inode, offset + bytes))
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -378,9 +435,19 @@ impl File for FakeFile {
     fn drop_cached_pages(&self) -> io::Result<()> {
         let volume = &mut *lock(&self.volume);
         if volume.barrier(Barrier::DropCachedPages)? {
-            let Inode { cached, durable, dirty_sectors, .. } = &mut volume.inodes[self.inode];
-            let sectors = cached.chunks_mut(SECTOR_BYTES).zip(durable.chunks(SECTOR_BYTES)).enumerate();
-            for (_, (cached, durable)) in sectors.filter(|(sector, _)| !dirty_sectors.contains(sector)) {
+            let Inode {
+                cached,
+                durable,
+                dirty_sectors,
+                ..
+            } = &mut volume.inodes[self.inode];
+            let sectors = cached
+                .chunks_mut(SECTOR_BYTES)
+                .zip(durable.chunks(SECTOR_BYTES))
+                .enumerate();
+            for (_, (cached, durable)) in
+                sectors.filter(|(sector, _)| !dirty_sectors.contains(sector))
+            {
                 let shared = cached.len().min(durable.len());
                 cached[..shared].copy_from_slice(&durable[..shared]);
             }

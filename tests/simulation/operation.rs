@@ -5,15 +5,21 @@ use std::sync::{Arc, LazyLock};
 use technocore_chat::config::limits::PAGE_BYTES_MAX;
 use technocore_chat::coordinator::Client;
 use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{Author, Credentials, Did, Name, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId};
-use technocore_chat::shard::{self, Condition, Cursor, Format, Occasion, Outcome, Read, Reply, Request, RoomOrder};
+use technocore_chat::protocol::{
+    Author, Credentials, Did, Name, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId,
+};
+use technocore_chat::shard::{
+    self, Condition, Cursor, Format, Occasion, Outcome, Read, Reply, Request, RoomOrder,
+};
 use technocore_chat::storage::KeyRange;
 
 /// A shard takes signatures as verified, so one well-formed signature serves for all.
-const SIGNATURE: &str = "yaj5d9zmPbK3lYHMHVbcn0kSJTr5cMOlW7ZxEntH4HbdzknoUiVEuxsv9QWcxsddTmAUwmgeA9JpAgZFXF6rDA";
+const SIGNATURE: &str =
+    "yaj5d9zmPbK3lYHMHVbcn0kSJTr5cMOlW7ZxEntH4HbdzknoUiVEuxsv9QWcxsddTmAUwmgeA9JpAgZFXF6rDA";
 const LISTED_MAX: usize = 1000;
 
-pub static DIDS: LazyLock<Vec<Did>> = LazyLock::new(|| (1..=24).map(|byte| Did::of([byte; 32])).collect());
+pub static DIDS: LazyLock<Vec<Did>> =
+    LazyLock::new(|| (1..=24).map(|byte| Did::of([byte; 32])).collect());
 
 #[derive(Clone, Copy, Debug)]
 pub struct Signed {
@@ -43,12 +49,23 @@ pub struct Post {
 
 impl Post {
     pub fn new(room: Name, text: &str, signed: Option<Signed>) -> Self {
-        let author = signed.map_or(Author::Nick(Name::SERVER), |signed| Author::Key(signed.credentials().into()));
-        Self { room, author, text: SweptText::message(text.into()).unwrap(), id: None, ack: false }
+        let author = signed.map_or(Author::Nick(Name::SERVER), |signed| {
+            Author::Key(signed.credentials().into())
+        });
+        Self {
+            room,
+            author,
+            text: SweptText::message(text.into()).unwrap(),
+            id: None,
+            ack: false,
+        }
     }
 
     pub fn with_id(self) -> Self {
-        Self { id: Some(WriteId::of(&self.author, "id", &self.text)), ..self }
+        Self {
+            id: Some(WriteId::of(&self.author, "id", &self.text)),
+            ..self
+        }
     }
 }
 
@@ -80,11 +97,21 @@ pub enum Operation {
 }
 
 pub fn page(room: Name, cursor: Cursor, limit: usize) -> Read {
-    Read { room, cursor, limit, bytes_max: PAGE_BYTES_MAX, format: Format::Json }
+    Read {
+        room,
+        cursor,
+        limit,
+        bytes_max: PAGE_BYTES_MAX,
+        format: Format::Json,
+    }
 }
 
 pub fn all_keys(ns: Name) -> KeyRange {
-    KeyRange { ns, keys: String::new().."~".into(), count: LISTED_MAX }
+    KeyRange {
+        ns,
+        keys: String::new().."~".into(),
+        count: LISTED_MAX,
+    }
 }
 
 impl Operation {
@@ -97,30 +124,71 @@ impl Operation {
     }
 
     pub fn set(id: NoteId, value: &str, signed: Option<Signed>) -> Self {
-        Self::SetNote(SetNote { id, value: value.into(), condition: Condition::None, signed })
+        Self::SetNote(SetNote {
+            id,
+            value: value.into(),
+            condition: Condition::None,
+            signed,
+        })
     }
 
     pub fn home(&self) -> Name {
         match self {
-            Self::Post(Post { room, .. }) | Self::Read(Read { room, .. }) | Self::Wait(Read { room, .. }) => *room,
+            Self::Post(Post { room, .. })
+            | Self::Read(Read { room, .. })
+            | Self::Wait(Read { room, .. }) => *room,
             Self::Export(room) | Self::Summarize(room) | Self::ListRooms(room) => *room,
             Self::Purge(room) | Self::Redact(room, _) => *room,
-            Self::ListKeys(id) | Self::ReadNote(id) | Self::ExpireNote(id) | Self::DeleteNote(id) => *id.home(),
+            Self::ListKeys(id)
+            | Self::ReadNote(id)
+            | Self::ExpireNote(id)
+            | Self::DeleteNote(id) => *id.home(),
             Self::SetNote(set) => *set.id.home(),
         }
     }
 
     pub fn to_request(&self) -> Request {
         match self.clone() {
-            Self::Post(Post { room, author, text, id, ack }) => {
+            Self::Post(Post {
+                room,
+                author,
+                text,
+                id,
+                ack,
+            }) => {
                 // A new client each time, so that no budget of new rooms runs out.
                 let client = (room != Name::EVENTS).then(|| Arc::new(Client::new(0)));
-                let post = shard::Post { room, author, text, id, fingerprint: None, ack, format: Format::Json, client };
+                let post = shard::Post {
+                    room,
+                    author,
+                    text,
+                    id,
+                    fingerprint: None,
+                    ack,
+                    format: Format::Json,
+                    client,
+                };
                 Request::Post(post.into())
             }
-            Self::SetNote(SetNote { id, value, condition, signed }) => {
-                let (value, signed) = (SweptText::note(value.into()).unwrap(), signed.map(Signed::credentials));
-                Request::SetNote(shard::SetNote { id, value, condition, signed }.into())
+            Self::SetNote(SetNote {
+                id,
+                value,
+                condition,
+                signed,
+            }) => {
+                let (value, signed) = (
+                    SweptText::note(value.into()).unwrap(),
+                    signed.map(Signed::credentials),
+                );
+                Request::SetNote(
+                    shard::SetNote {
+                        id,
+                        value,
+                        condition,
+                        signed,
+                    }
+                    .into(),
+                )
             }
             Self::Read(read) => Request::Read(read),
             Self::Wait(read) => Request::Wait(read),
@@ -192,9 +260,20 @@ impl From<Outcome> for Answer {
         match outcome {
             Err(refusal) => refusal.into(),
             Ok(Reply::Page(page)) => {
-                let shard::Position { generation, head, oldest, .. } = page.position;
+                let shard::Position {
+                    generation,
+                    head,
+                    oldest,
+                    ..
+                } = page.position;
                 let records = String::from_utf8_lossy(&page.records).into_owned();
-                Self::Page(Page { occasion: page.occasion, generation, head, oldest, records })
+                Self::Page(Page {
+                    occasion: page.occasion,
+                    generation,
+                    head,
+                    oldest,
+                    records,
+                })
             }
             Ok(Reply::Summary(summary)) => Self::Summary(summary.map(|summary| Summary {
                 head: summary.head,

@@ -23,7 +23,10 @@ struct Server {
 
 impl Server {
     fn new(settings: Settings) -> Self {
-        Self { world: World::new(settings, Rng::with_seed(1)), seconds: 0 }
+        Self {
+            world: World::new(settings, Rng::with_seed(1)),
+            seconds: 0,
+        }
     }
 
     fn run_until(&mut self, seconds: u64) {
@@ -34,9 +37,14 @@ impl Server {
 
     /// One pass of all background work, after a time with none.
     fn jump_to(&mut self, seconds: u64) {
-        self.world.pass_micros((seconds - self.seconds) as i64 * 1_000_000);
+        self.world
+            .pass_micros((seconds - self.seconds) as i64 * 1_000_000);
         self.seconds = seconds;
-        for step in [KeeperStep::Checkpoint, KeeperStep::ForgetNames, KeeperStep::FindIdleNotes] {
+        for step in [
+            KeeperStep::Checkpoint,
+            KeeperStep::ForgetNames,
+            KeeperStep::FindIdleNotes,
+        ] {
             self.world.run_until_quiet();
             self.world.keep(step);
         }
@@ -44,22 +52,33 @@ impl Server {
     }
 
     fn restart(&mut self) {
-        self.world.restart(true, self.world.cores() % 3 + 1, None).unwrap();
+        self.world
+            .restart(true, self.world.cores() % 3 + 1, None)
+            .unwrap();
     }
 
     fn say(&mut self, room: Name, messages: usize) {
         for _ in 0..messages {
-            assert!(matches!(self.world.ask(Operation::say(room, "hello")), Answer::Page(_)));
+            assert!(matches!(
+                self.world.ask(Operation::say(room, "hello")),
+                Answer::Page(_)
+            ));
         }
     }
 
     fn claim(&mut self, nonce: u64) -> Answer {
-        self.world.ask(Operation::set(RoomNote::Owner.id(CLUB), DIDS[0].as_str(), Some(Signed { key: 0, nonce })))
+        self.world.ask(Operation::set(
+            RoomNote::Owner.id(CLUB),
+            DIDS[0].as_str(),
+            Some(Signed { key: 0, nonce }),
+        ))
     }
 
     /// The room's generation, its head and its oldest readable message.
     fn position(&mut self, room: Name) -> (u64, Seq, Option<Seq>) {
-        let Answer::Page(page) = self.world.ask(Operation::newest(room)) else { panic!("{room} cannot be read") };
+        let Answer::Page(page) = self.world.ask(Operation::newest(room)) else {
+            panic!("{room} cannot be read")
+        };
         (page.generation, page.head, page.oldest)
     }
 
@@ -83,9 +102,14 @@ impl Server {
 #[test]
 fn a_week_takes_away_what_is_idle_and_nothing_else() {
     let [idle, stillborn, busy] = ["idle", "p-stillborn", "busy"].map(Name::constant);
-    let [note, rewritten] = ["once", "twice"].map(|key| NoteId { ns: Name::constant("ns"), key: Name::constant(key) });
+    let [note, rewritten] = ["once", "twice"].map(|key| NoteId {
+        ns: Name::constant("ns"),
+        key: Name::constant(key),
+    });
     let mut server = Server::new(DEFAULTS.clone());
-    [(idle, 2), (stillborn, 1), (busy, 2), (Name::EVENTS, 1)].into_iter().for_each(|(room, n)| server.say(room, n));
+    [(idle, 2), (stillborn, 1), (busy, 2), (Name::EVENTS, 1)]
+        .into_iter()
+        .for_each(|(room, n)| server.say(room, n));
     server.run_until(HOUR);
     server.world.ask(Operation::set(note, "1", None));
     server.world.ask(Operation::set(rewritten, "1", None));
@@ -114,17 +138,32 @@ fn a_week_takes_away_what_is_idle_and_nothing_else() {
 #[test]
 fn an_ephemeral_message_goes_on_the_second() {
     let room = Name::constant("e-flash");
-    let mut server = Server::new(Settings { cache_bytes: 0, ..DEFAULTS.clone() });
+    let mut server = Server::new(Settings {
+        cache_bytes: 0,
+        ..DEFAULTS.clone()
+    });
     for minute in 0..3 {
         server.run_until(60 * minute);
         server.say(room, 1);
     }
-    for (seconds, oldest) in [(900, Some(1)), (901, Some(2)), (960, Some(2)), (961, Some(3)), (1021, None)] {
+    for (seconds, oldest) in [
+        (900, Some(1)),
+        (901, Some(2)),
+        (960, Some(2)),
+        (961, Some(3)),
+        (1021, None),
+    ] {
         server.run_until(seconds);
         assert_eq!(server.position(room), (1, 3, oldest), "after {seconds}s");
         server.restart();
     }
-    assert_eq!(server.world.ask(Operation::Export(room)), Answer::Export { generation: 1, lines: String::new() });
+    assert_eq!(
+        server.world.ask(Operation::Export(room)),
+        Answer::Export {
+            generation: 1,
+            lines: String::new()
+        }
+    );
 }
 
 #[test]
@@ -132,36 +171,64 @@ fn ownership_lasts_as_long_as_its_room_and_its_counter_as_long_as_the_name() {
     let [owner, allow, counter] = RoomNote::OWNERSHIP.map(|kind| kind.id(CLUB));
     let mut server = Server::new(DEFAULTS.clone());
     assert!(matches!(server.claim(5), Answer::Written(_)));
-    server.world.ask(Operation::set(allow, DIDS[1].as_str(), Some(Signed { key: 0, nonce: 6 })));
+    server.world.ask(Operation::set(
+        allow,
+        DIDS[1].as_str(),
+        Some(Signed { key: 0, nonce: 6 }),
+    ));
     for (nonce, day) in [(1, 0), (2, 0), (3, 3)] {
         server.run_until(day * DAY);
-        server.world.ask(Operation::Post(Post::new(CLUB, "hello", Some(Signed { key: 1, nonce }))));
+        server.world.ask(Operation::Post(Post::new(
+            CLUB,
+            "hello",
+            Some(Signed { key: 1, nonce }),
+        )));
     }
     server.expect_end_at(3 * DAY + WEEK, |server| {
         let has_room = server.has_room(CLUB);
-        assert_eq!([server.has_note(owner), server.has_note(allow)], [has_room; 2]);
+        assert_eq!(
+            [server.has_note(owner), server.has_note(allow)],
+            [has_room; 2]
+        );
         has_room
     });
 
     server.restart();
-    assert_eq!(server.world.ask(Operation::ReadNote(counter)), Answer::Note(Some("6".into())));
-    assert!(matches!(server.claim(6), Answer::Refused(Kind::SpentNonce, _)));
+    assert_eq!(
+        server.world.ask(Operation::ReadNote(counter)),
+        Answer::Note(Some("6".into()))
+    );
+    assert!(matches!(
+        server.claim(6),
+        Answer::Refused(Kind::SpentNonce, _)
+    ));
     // With no room, a claim lasts a week.
     assert!(matches!(server.claim(7), Answer::Written(_)));
     let lapses_at = server.seconds + WEEK;
     server.expect_end_at(lapses_at, |server| server.has_note(owner));
 
     server.jump_to(lapses_at + 90 * DAY - 1);
-    assert_eq!((server.position(CLUB), server.has_note(counter)), ((1, 3, None), true));
+    assert_eq!(
+        (server.position(CLUB), server.has_note(counter)),
+        ((1, 3, None), true)
+    );
     server.run_until(lapses_at + 90 * DAY + 2 * LATE);
-    assert_eq!((server.position(CLUB), server.has_note(counter)), ((0, 0, None), false));
+    assert_eq!(
+        (server.position(CLUB), server.has_note(counter)),
+        ((0, 0, None), false)
+    );
     assert!(matches!(server.claim(1), Answer::Written(_)));
 }
 
 #[test]
 fn only_the_newest_reaped_names_are_remembered() {
-    let mut server = Server::new(Settings { max_rooms: 1, ..DEFAULTS.clone() });
-    let rooms: Vec<_> = (0..40).map(|count| Name::constant(&format!("room-{}", 40 - count))).collect();
+    let mut server = Server::new(Settings {
+        max_rooms: 1,
+        ..DEFAULTS.clone()
+    });
+    let rooms: Vec<_> = (0..40)
+        .map(|count| Name::constant(&format!("room-{}", 40 - count)))
+        .collect();
     for (count, room) in rooms.iter().enumerate() {
         server.say(*room, 1);
         server.jump_to(server.seconds + DAY);
@@ -178,7 +245,10 @@ fn only_the_newest_reaped_names_are_remembered() {
 #[test]
 fn a_room_written_before_the_clock_stepped_back_delays_no_other() {
     let [before, after] = ["before", "after"].map(Name::constant);
-    let mut server = Server::new(Settings { cores: 1, ..DEFAULTS.clone() });
+    let mut server = Server::new(Settings {
+        cores: 1,
+        ..DEFAULTS.clone()
+    });
     server.say(before, 1);
     server.world.pass_micros(-(HOUR as i64) * 1_000_000);
     server.say(after, 1);

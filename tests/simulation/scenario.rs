@@ -18,10 +18,17 @@ type Action = fn(&mut Scenario);
 /// Each with its usual weight. A seed scales every weight, so that it starves some threads and floods others.
 const ACTIONS: [(u32, Action); 21] = [
     (50, Scenario::post),
-    (16, |s| s.workload.resend().into_iter().for_each(|write| s.world.send(write))),
+    (16, |s| {
+        s.workload
+            .resend()
+            .into_iter()
+            .for_each(|write| s.world.send(write))
+    }),
     (50, |s| s.world.send(s.workload.read(&s.world.model))),
     (20, |s| s.world.send(s.workload.set_note(&s.world.model))),
-    (16, |s| s.world.send(s.workload.set_ownership(&s.world.model))),
+    (16, |s| {
+        s.world.send(s.workload.set_ownership(&s.world.model))
+    }),
     (10, |s| s.world.send(s.workload.moderate(&s.world.model))),
     (8, Scenario::wait_or_hang_up),
     (100, |s| s.step(&CoreStep::ROUND)),
@@ -49,15 +56,23 @@ struct Scenario {
 /// Panics at the first broken promise.
 pub fn run(seed: u64, omitted: Option<SyncSite>, is_traced: bool) -> World {
     let mut rng = Rng::with_seed(seed);
-    let flood = [Flood::ManyRooms, Flood::ManyMessages].get(rng.usize(..32)).copied();
+    let flood = [Flood::ManyRooms, Flood::ManyMessages]
+        .get(rng.usize(..32))
+        .copied();
     let mut world = World::new(settings(&mut rng, flood), rng.fork());
     world.disk.volume().omitted = omitted;
     world.is_traced = is_traced;
-    let scale = |(weight, action): (u32, Action)| std::iter::repeat_n(action, (weight << rng.u8(..3)) as usize);
+    let scale = |(weight, action): (u32, Action)| {
+        std::iter::repeat_n(action, (weight << rng.u8(..3)) as usize)
+    };
     let actions: Vec<_> = ACTIONS.into_iter().flat_map(scale).collect();
     let flood_at = rng.usize(..ACTIONS_A_SEED / 2);
 
-    let mut scenario = Scenario { world, workload: Workload::new(rng.fork()), rng };
+    let mut scenario = Scenario {
+        world,
+        workload: Workload::new(rng.fork()),
+        rng,
+    };
     for count in 0..ACTIONS_A_SEED {
         match flood.filter(|_| count == flood_at) {
             Some(flood) => scenario.flood(flood),
@@ -89,11 +104,23 @@ fn settings(rng: &mut Rng, flood: Option<Flood>) -> Settings {
         cores: pick(&[1, 2, 3]) as usize,
         fsync: pick(&[0, 1, 1, 1]) == 1,
         cache_bytes: pick(&[0, 0, 4000, 1 << 20]),
-        max_rooms: if flood.is_some() { 30 } else { pick(&[1, 2, 3, 30]) },
+        max_rooms: if flood.is_some() {
+            30
+        } else {
+            pick(&[1, 2, 3, 30])
+        },
         max_notes_per_ns: pick(&[1, 2, 3, 30]),
         max_notes_total: pick(&[3, 6, 100]),
-        room_ring_bytes: if flood.is_some() { pick(&[50_000, 1 << 20]) } else { pick(&[500, 1500, 6000]) },
-        max_total_room_bytes: pick(&[2000, DEFAULTS.max_total_room_bytes, DEFAULTS.max_total_room_bytes]),
+        room_ring_bytes: if flood.is_some() {
+            pick(&[50_000, 1 << 20])
+        } else {
+            pick(&[500, 1500, 6000])
+        },
+        max_total_room_bytes: pick(&[
+            2000,
+            DEFAULTS.max_total_room_bytes,
+            DEFAULTS.max_total_room_bytes,
+        ]),
         idle_seconds: pick(&[400, 2000]),
         stillborn_seconds: pick(&[100, 1000]),
         ephemeral_ttl_seconds: pick(&[50, 700]),
@@ -118,7 +145,9 @@ impl Scenario {
 
     fn step_in_order(&mut self, steps: &[CoreStep]) {
         let core = self.rng.usize(..self.world.cores());
-        steps.iter().for_each(|step| _ = self.world.step(core, *step));
+        steps
+            .iter()
+            .for_each(|step| _ = self.world.step(core, *step));
     }
 
     /// A shard wakes waiters in the order of a hash keyed at random. Those of one room all ask the same, so that the
@@ -127,9 +156,9 @@ impl Scenario {
         let room = self.workload.room();
         match self.world.wait_on(room) {
             Some(_) if self.rng.bool() => self.world.cancel_waits(room),
-            held => {
-                self.world.send(Operation::Wait(held.unwrap_or_else(|| self.workload.wait(&self.world.model, room))))
-            }
+            held => self.world.send(Operation::Wait(
+                held.unwrap_or_else(|| self.workload.wait(&self.world.model, room)),
+            )),
         }
     }
 
@@ -150,7 +179,10 @@ impl Scenario {
     }
 
     fn fault(&mut self, calls_max: u32) -> (Fault, u32) {
-        (self.pick(&[Fault::Error, Fault::Crash]), self.rng.u32(..calls_max))
+        (
+            self.pick(&[Fault::Error, Fault::Crash]),
+            self.rng.u32(..calls_max),
+        )
     }
 
     /// Aims at one piece of work, and at any of the calls that it makes. What misses strikes whatever comes next.
@@ -171,7 +203,15 @@ impl Scenario {
     }
 
     fn fill_or_mend_disk(&mut self) {
-        let free_bytes = self.pick(&[None, None, None, Some(0), Some(0), Some(1000), Some(300_000)]);
+        let free_bytes = self.pick(&[
+            None,
+            None,
+            None,
+            Some(0),
+            Some(0),
+            Some(1000),
+            Some(300_000),
+        ]);
         self.world.trace(format_args!("free bytes: {free_bytes:?}"));
         let mut volume = self.world.disk.volume();
         match free_bytes {
@@ -182,13 +222,21 @@ impl Scenario {
 
     fn restart(&mut self) {
         loop {
-            let (fault, faults) =
-                ((self.rng.u8(..3) == 0).then(|| self.fault(16)), self.world.disk.volume().struck.len());
-            match self.world.restart(self.rng.bool(), self.rng.usize(1..=4), fault) {
+            let (fault, faults) = (
+                (self.rng.u8(..3) == 0).then(|| self.fault(16)),
+                self.world.disk.volume().struck.len(),
+            );
+            match self
+                .world
+                .restart(self.rng.bool(), self.rng.usize(1..=4), fault)
+            {
                 Ok(()) => return,
                 Err(error) => {
                     let was_injected = self.world.disk.volume().struck.len() > faults;
-                    assert!(was_injected && !matches!(error, Error::Damage(_)), "the server does not start: {error}");
+                    assert!(
+                        was_injected && !matches!(error, Error::Damage(_)),
+                        "the server does not start: {error}"
+                    );
                 }
             }
         }
@@ -198,7 +246,11 @@ impl Scenario {
         let deep = self.workload.room();
         for count in 0..if flood == Flood::ManyRooms { 20 } else { 260 } {
             let spread = Name::constant(&format!("room-{count}"));
-            let post = self.workload.post(if flood == Flood::ManyRooms { spread } else { deep });
+            let post = self.workload.post(if flood == Flood::ManyRooms {
+                spread
+            } else {
+                deep
+            });
             self.world.send(post);
             if count % 20 == 19 {
                 self.world.run_until_quiet();

@@ -47,7 +47,11 @@ const EVENTS: [&str; 19] = [
 ];
 
 fn setting(variable: &str) -> Option<u64> {
-    std::env::var(variable).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{variable} takes a number")))
+    std::env::var(variable).ok().map(|value| {
+        value
+            .parse()
+            .unwrap_or_else(|_| panic!("{variable} takes a number"))
+    })
 }
 
 #[test]
@@ -55,17 +59,31 @@ fn every_seed_keeps_every_promise() {
     if let Some(seed) = setting("SIMULATION_SEED") {
         return drop(run(seed, None, true));
     }
-    let (mut events, mut syncs, mut failed) = (BTreeMap::<String, u64>::new(), BTreeSet::new(), Vec::new());
+    let (mut events, mut syncs, mut failed) =
+        (BTreeMap::<String, u64>::new(), BTreeSet::new(), Vec::new());
     let first = setting("SIMULATION_FIRST_SEED").unwrap_or(0);
-    for seed in first..first + setting("SIMULATION_SEEDS").unwrap_or(0).max(SEEDS_BY_DEFAULT) {
+    for seed in first
+        ..first
+            + setting("SIMULATION_SEEDS")
+                .unwrap_or(0)
+                .max(SEEDS_BY_DEFAULT)
+    {
         let Ok(world) = catch_unwind(|| run(seed, None, false)) else {
-            println!("seed {seed} failed; to watch it: SIMULATION_SEED={seed} cargo test --test simulation every_seed");
+            println!(
+                "seed {seed} failed; to watch it: SIMULATION_SEED={seed} cargo test --test simulation every_seed"
+            );
             failed.push(seed);
-            assert!(failed.len() < FAILURES_MAX, "gave up after seeds {failed:?}");
+            assert!(
+                failed.len() < FAILURES_MAX,
+                "gave up after seeds {failed:?}"
+            );
             continue;
         };
         let volume = world.disk.volume();
-        let faults = volume.struck.iter().map(|(fault, phase)| (format!("{fault:?} in {phase:?}"), 1));
+        let faults = volume
+            .struck
+            .iter()
+            .map(|(fault, phase)| (format!("{fault:?} in {phase:?}"), 1));
         world
             .events
             .clone()
@@ -77,26 +95,43 @@ fn every_seed_keeps_every_promise() {
     println!("{events:#?}");
     assert!(failed.is_empty(), "seeds {failed:?} failed");
 
-    let phases = [Phase::Recovery, Phase::Commit, Phase::Grant, Phase::Checkpoint, Phase::Cleanup, Phase::Reaping];
-    let faults =
-        phases.iter().flat_map(|phase| [Fault::Error, Fault::Crash].map(|fault| format!("{fault:?} in {phase:?}")));
+    let phases = [
+        Phase::Recovery,
+        Phase::Commit,
+        Phase::Grant,
+        Phase::Checkpoint,
+        Phase::Cleanup,
+        Phase::Reaping,
+    ];
+    let faults = phases.iter().flat_map(|phase| {
+        [Fault::Error, Fault::Crash].map(|fault| format!("{fault:?} in {phase:?}"))
+    });
     for event in faults.chain(EVENTS.map(str::to_owned)) {
         assert!(events.contains_key(&event), "no seed reached: {event}");
     }
     // It guards nothing: a segment's name is synced before its first frame is written.
     syncs.remove(&(Phase::Recovery, Barrier::JournalDirectory));
-    assert_eq!(syncs, BTreeSet::from(SYNCS), "each sync must be shown to be needed");
+    assert_eq!(
+        syncs,
+        BTreeSet::from(SYNCS),
+        "each sync must be shown to be needed"
+    );
 }
 
 #[test]
 fn each_missing_sync_is_caught() {
     for sync in SYNCS {
         let is_caught = |seed: &u64| catch_unwind(|| run(*seed, Some(sync), false)).is_err();
-        let first = (0..5000).find(is_caught).unwrap_or_else(|| panic!("no seed notices that {sync:?} is missing"));
+        let first = (0..5000)
+            .find(is_caught)
+            .unwrap_or_else(|| panic!("no seed notices that {sync:?} is missing"));
         // The failure must be that sync's doing.
         run(first, None, false);
         if let Some(seeds) = setting("SIMULATION_SEEDS_A_SYNC") {
-            println!("without {sync:?}: {} of {seeds} seeds fail, first {first}", (0..seeds).filter(is_caught).count());
+            println!(
+                "without {sync:?}: {} of {seeds} seeds fail, first {first}",
+                (0..seeds).filter(is_caught).count()
+            );
         }
     }
 }
@@ -105,10 +140,20 @@ fn each_missing_sync_is_caught() {
 fn a_seed_always_runs_the_same_way() {
     let outcome = |seed| {
         let world = run(seed, None, false);
-        let contents = world.disk.volume().reachable_contents().collect::<Vec<_>>().concat();
+        let contents = world
+            .disk
+            .volume()
+            .reachable_contents()
+            .collect::<Vec<_>>()
+            .concat();
         (world.events, world.model.tick, contents)
     };
-    (0..10).for_each(|seed| assert!(outcome(seed) == outcome(seed), "seed {seed} cannot be replayed"));
+    (0..10).for_each(|seed| {
+        assert!(
+            outcome(seed) == outcome(seed),
+            "seed {seed} cannot be replayed"
+        )
+    });
 }
 
 #[test]

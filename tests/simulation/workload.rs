@@ -7,7 +7,9 @@ use technocore_chat::shard::{Condition, Cursor, Read};
 use crate::model::{Model, State};
 use crate::operation::{DIDS, Operation, Post, SetNote, Signed, page};
 
-const ROOMS: [&str; 8] = ["lobby", "d-club", "e-flash", "p-hidden", "d-e-both", "d-den", "hall", "events"];
+const ROOMS: [&str; 8] = [
+    "lobby", "d-club", "e-flash", "p-hidden", "d-e-both", "d-den", "hall", "events",
+];
 const NAMESPACES: [&str; 2] = ["jobs", "keys"];
 const KEYS: [&str; 5] = ["a", "b", "p-c", "d", "e"];
 
@@ -27,8 +29,18 @@ impl Workload {
         let mut rooms = ROOMS.map(Name::constant).to_vec();
         rng.shuffle(&mut rooms);
         rooms.truncate(rng.usize(1..=5));
-        let (signers, padding_max) = ([2, 2, 3, DIDS.len()][rng.usize(..4)], [1, 1, 100, 3000][rng.usize(..4)]);
-        Self { rng, rooms, signers, padding_max, serial: 0, writes: Vec::new() }
+        let (signers, padding_max) = (
+            [2, 2, 3, DIDS.len()][rng.usize(..4)],
+            [1, 1, 100, 3000][rng.usize(..4)],
+        );
+        Self {
+            rng,
+            rooms,
+            signers,
+            padding_max,
+            serial: 0,
+            writes: Vec::new(),
+        }
     }
 
     pub fn room(&mut self) -> Name {
@@ -37,14 +49,23 @@ impl Workload {
 
     pub fn post(&mut self, room: Name) -> Operation {
         let (text, signed) = (self.text(), self.rng.bool().then(|| self.signed()));
-        let post = Post { ack: self.rng.bool(), ..Post::new(room, &text, signed) };
-        let post = if self.rng.u8(..3) == 0 { post.with_id() } else { post };
+        let post = Post {
+            ack: self.rng.bool(),
+            ..Post::new(room, &text, signed)
+        };
+        let post = if self.rng.u8(..3) == 0 {
+            post.with_id()
+        } else {
+            post
+        };
         self.remember(Operation::Post(post))
     }
 
     pub fn resend(&mut self) -> Option<Operation> {
         let reach = [1, 4, usize::MAX][self.rng.usize(..3)];
-        self.rng.choice(self.writes.iter().rev().take(reach)).cloned()
+        self.rng
+            .choice(self.writes.iter().rev().take(reach))
+            .cloned()
     }
 
     pub fn read(&mut self, model: &Model) -> Operation {
@@ -57,10 +78,22 @@ impl Workload {
             4..=6 => Operation::ReadNote(self.any_note()),
             _ => {
                 let seq = self.seq(model, room);
-                let cursor = [Cursor::None, Cursor::Since(seq), Cursor::After(seq), Cursor::Before(seq)];
-                let read = page(room, cursor[self.rng.usize(..4)], [1, 3, 50, 200][self.rng.usize(..4)]);
+                let cursor = [
+                    Cursor::None,
+                    Cursor::Since(seq),
+                    Cursor::After(seq),
+                    Cursor::Before(seq),
+                ];
+                let read = page(
+                    room,
+                    cursor[self.rng.usize(..4)],
+                    [1, 3, 50, 200][self.rng.usize(..4)],
+                );
                 Operation::Read(if self.rng.u8(..4) == 0 {
-                    Read { bytes_max: self.rng.usize(..900), ..read }
+                    Read {
+                        bytes_max: self.rng.usize(..900),
+                        ..read
+                    }
                 } else {
                     read
                 })
@@ -70,20 +103,41 @@ impl Workload {
 
     pub fn wait(&mut self, model: &Model, room: Name) -> Read {
         let head = state(model, room).map_or(0, |state| state.head);
-        page(room, if self.rng.bool() { Cursor::Since(head) } else { Cursor::After(head) }, 50)
+        page(
+            room,
+            if self.rng.bool() {
+                Cursor::Since(head)
+            } else {
+                Cursor::After(head)
+            },
+            50,
+        )
     }
 
     pub fn set_note(&mut self, model: &Model) -> Operation {
-        let id = if self.rng.u8(..4) == 0 { RoomNote::Topic.id(self.room()) } else { self.plain_note() };
+        let id = if self.rng.u8(..4) == 0 {
+            RoomNote::Topic.id(self.room())
+        } else {
+            self.plain_note()
+        };
         let (value, condition) = (self.text(), self.condition(model, id));
-        self.remember(Operation::SetNote(SetNote { id, value, condition, signed: None }))
+        self.remember(Operation::SetNote(SetNote {
+            id,
+            value,
+            condition,
+            signed: None,
+        }))
     }
 
     /// A claim, a hand-over or an allow-list, mostly by someone who may write it.
     pub fn set_ownership(&mut self, model: &Model) -> Operation {
         let (room, mut signed) = (self.room(), self.signed());
         let owner = state(model, room).and_then(|state| state.note(&RoomNote::Owner.id(room)));
-        if let Some(key) = DIDS.iter().position(|did| Some(did.as_str()) == owner).filter(|_| self.rng.u8(..4) > 0) {
+        if let Some(key) = DIDS
+            .iter()
+            .position(|did| Some(did.as_str()) == owner)
+            .filter(|_| self.rng.u8(..4) > 0)
+        {
             signed.key = key;
         }
         let other = self.signed().did();
@@ -94,7 +148,12 @@ impl Workload {
         };
         let (id, signed) = (kind.id(room), Some(signed));
         let condition = self.condition(model, id);
-        self.remember(Operation::SetNote(SetNote { id, value, condition, signed }))
+        self.remember(Operation::SetNote(SetNote {
+            id,
+            value,
+            condition,
+            signed,
+        }))
     }
 
     pub fn moderate(&mut self, model: &Model) -> Operation {
@@ -120,30 +179,56 @@ impl Workload {
 
     fn signed(&mut self) -> Signed {
         self.serial += 1;
-        let nonce = if self.rng.u8(..6) == 0 { self.rng.u64(..self.serial) } else { self.serial };
+        let nonce = if self.rng.u8(..6) == 0 {
+            self.rng.u64(..self.serial)
+        } else {
+            self.serial
+        };
         // Half of the keys count above what SQLite's signed integers hold.
         let key = self.rng.usize(..self.signers);
-        Signed { key, nonce: nonce + if key % 4 >= 2 { 1 << 63 } else { 0 } }
+        Signed {
+            key,
+            nonce: nonce + if key % 4 >= 2 { 1 << 63 } else { 0 },
+        }
     }
 
     fn seq(&mut self, model: &Model, room: Name) -> Seq {
         let head = state(model, room).map_or(0, |state| state.head);
-        if self.rng.bool() { self.rng.u64(..head + 3) } else { head.saturating_sub(self.rng.u64(..4)) }
+        if self.rng.bool() {
+            self.rng.u64(..head + 3)
+        } else {
+            head.saturating_sub(self.rng.u64(..4))
+        }
     }
 
     fn plain_note(&mut self) -> NoteId {
-        let (ns, key) = (NAMESPACES[self.rng.usize(..NAMESPACES.len())], KEYS[self.rng.usize(..KEYS.len())]);
-        NoteId { ns: Name::constant(ns), key: Name::constant(key) }
+        let (ns, key) = (
+            NAMESPACES[self.rng.usize(..NAMESPACES.len())],
+            KEYS[self.rng.usize(..KEYS.len())],
+        );
+        NoteId {
+            ns: Name::constant(ns),
+            key: Name::constant(key),
+        }
     }
 
     fn any_note(&mut self) -> NoteId {
-        if self.rng.bool() { self.plain_note() } else { RoomNote::ALL[self.rng.usize(..4)].id(self.room()) }
+        if self.rng.bool() {
+            self.plain_note()
+        } else {
+            RoomNote::ALL[self.rng.usize(..4)].id(self.room())
+        }
     }
 
     fn condition(&mut self, model: &Model, id: NoteId) -> Condition {
         match self.rng.u8(..6) {
             0 => Condition::Absent,
-            1 => Condition::Holds(state(model, *id.home()).and_then(|state| state.note(&id)).unwrap_or("?").into()),
+            1 => Condition::Holds(
+                state(model, *id.home())
+                    .and_then(|state| state.note(&id))
+                    .unwrap_or("?")
+                    .into(),
+            ),
             _ => Condition::None,
         }
     }

@@ -12,7 +12,11 @@ use super::{PATIENCE, Reply};
 
 /// Percent-encodes a path segment or a query value.
 pub fn encode(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
@@ -27,7 +31,12 @@ pub struct Request {
 
 impl Request {
     pub fn new(method: &str, target: &str) -> Self {
-        Self { method: method.into(), target: target.into(), headers: Vec::new(), body: None }
+        Self {
+            method: method.into(),
+            target: target.into(),
+            headers: Vec::new(),
+            body: None,
+        }
     }
 
     pub fn get(target: &str) -> Self {
@@ -35,7 +44,9 @@ impl Request {
     }
 
     pub fn post(target: &str, body: &Value) -> Self {
-        Self::new("POST", target).header("Content-Type", "application/json").body(body.to_string())
+        Self::new("POST", target)
+            .header("Content-Type", "application/json")
+            .body(body.to_string())
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -49,7 +60,12 @@ impl Request {
     }
 
     pub fn to_bytes(&self, host: SocketAddr) -> Vec<u8> {
-        let lacks = |name| !self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
+        let lacks = |name| {
+            !self
+                .headers
+                .iter()
+                .any(|(given, _)| given.eq_ignore_ascii_case(name))
+        };
         let mut head = format!("{} {} HTTP/1.1\r\n", self.method, self.target);
         if lacks("Host") {
             head += &format!("Host: {host}\r\n");
@@ -60,7 +76,12 @@ impl Request {
         for (name, value) in &self.headers {
             head += &format!("{name}: {value}\r\n");
         }
-        [head.as_bytes(), b"\r\n", self.body.as_deref().unwrap_or_default()].concat()
+        [
+            head.as_bytes(),
+            b"\r\n",
+            self.body.as_deref().unwrap_or_default(),
+        ]
+        .concat()
     }
 }
 
@@ -87,7 +108,10 @@ impl Client {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { reader: BufReader::new(stream), server })
+        Ok(Self {
+            reader: BufReader::new(stream),
+            server,
+        })
     }
 
     pub fn stream(&self) -> &TcpStream {
@@ -155,13 +179,18 @@ impl Client {
     /// Whether neither bytes nor a close have arrived so far.
     pub fn is_quiet(&mut self) -> bool {
         self.stream().set_nonblocking(true).unwrap();
-        let quiet = self.reader.fill_buf().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let quiet = self
+            .reader
+            .fill_buf()
+            .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
         self.stream().set_nonblocking(false).unwrap();
         quiet
     }
 
     /// Hangs up with an RST, where dropping sends a FIN.
     pub fn reset(self) {
-        SockRef::from(self.stream()).set_linger(Some(Duration::ZERO)).unwrap();
+        SockRef::from(self.stream())
+            .set_linger(Some(Duration::ZERO))
+            .unwrap();
     }
 }

@@ -17,11 +17,20 @@ impl Reply {
     /// Reads one reply. A connection that ends inside it is an error, never a short body.
     pub fn read(reader: &mut impl BufRead, to_head_request: bool) -> io::Result<Self> {
         let status_line = read_line(reader)?;
-        assert!(status_line.starts_with("HTTP/1."), "not a status line: {status_line:.200}");
+        assert!(
+            status_line.starts_with("HTTP/1."),
+            "not a status line: {status_line:.200}"
+        );
         let status = status_line[9..12].parse().unwrap();
-        let mut reply = Self { status, headers: Vec::new(), body: Vec::new() };
+        let mut reply = Self {
+            status,
+            headers: Vec::new(),
+            body: Vec::new(),
+        };
         while let Some((name, value)) = read_line(reader)?.split_once(':') {
-            reply.headers.push((name.to_owned(), value.trim().to_owned()));
+            reply
+                .headers
+                .push((name.to_owned(), value.trim().to_owned()));
         }
 
         if to_head_request || matches!(status, 100..=199 | 204 | 304) {
@@ -56,13 +65,21 @@ impl Reply {
 
     /// The first header of that name, in any case.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| &**value)
+        self.headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| &**value)
     }
 
     /// Whether a comma-separated header, such as `Vary`, has `item` on any of its lines.
     pub fn header_lists(&self, name: &str, item: &str) -> bool {
-        let lines = self.headers.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name));
-        lines.flat_map(|(_, line)| line.split(',')).any(|it| it.trim().eq_ignore_ascii_case(item))
+        let lines = self
+            .headers
+            .iter()
+            .filter(|(key, _)| key.eq_ignore_ascii_case(name));
+        lines
+            .flat_map(|(_, line)| line.split(','))
+            .any(|it| it.trim().eq_ignore_ascii_case(item))
     }
 
     #[track_caller]
@@ -102,8 +119,14 @@ impl Reply {
     pub fn refused(self, start: &str) -> Self {
         let text = self.text();
         assert!(text.starts_with(start), "expected {start:?}, got {self:?}");
-        assert!(text.starts_with(&format!("{} ", self.status)), "two statuses in {self:?}");
-        assert!(text.ends_with('\n') && !text.ends_with("\n\n"), "not one newline after {self:?}");
+        assert!(
+            text.starts_with(&format!("{} ", self.status)),
+            "two statuses in {self:?}"
+        );
+        assert!(
+            text.ends_with('\n') && !text.ends_with("\n\n"),
+            "not one newline after {self:?}"
+        );
         assert_eq!(self.header("Cache-Control"), Some("no-store"), "{self:?}");
         self
     }
@@ -111,12 +134,20 @@ impl Reply {
 
 impl fmt::Debug for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}\n{:.2000}", self.status, self.headers, String::from_utf8_lossy(&self.body))
+        write!(
+            f,
+            "{} {:?}\n{:.2000}",
+            self.status,
+            self.headers,
+            String::from_utf8_lossy(&self.body)
+        )
     }
 }
 
 fn read_line(reader: &mut impl BufRead) -> io::Result<String> {
     let mut line = String::new();
     reader.read_line(&mut line)?;
-    line.strip_suffix("\r\n").map(str::to_owned).ok_or_else(|| ErrorKind::UnexpectedEof.into())
+    line.strip_suffix("\r\n")
+        .map(str::to_owned)
+        .ok_or_else(|| ErrorKind::UnexpectedEof.into())
 }

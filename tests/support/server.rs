@@ -30,7 +30,10 @@ pub fn binary() -> Command {
             command.env_remove(name);
         }
     }
-    command.env_remove("WEB_CONCURRENCY").env("CHAT_LISTEN", "127.0.0.1:0").stdin(Stdio::null());
+    command
+        .env_remove("WEB_CONCURRENCY")
+        .env("CHAT_LISTEN", "127.0.0.1:0")
+        .stdin(Stdio::null());
     command
 }
 
@@ -40,9 +43,16 @@ pub fn run(root: &Path, arguments: &[&str], settings: Settings) -> Output {
     let scratch = TempDir::new().unwrap();
     let (stdout, stderr) = (scratch.path().join("stdout"), scratch.path().join("stderr"));
     let mut command = binary();
-    command.args(arguments).env("CHAT_ROOT", root).envs(settings.iter().copied());
+    command
+        .args(arguments)
+        .env("CHAT_ROOT", root)
+        .envs(settings.iter().copied());
     let status = Process::spawn(command, &stdout, &stderr).wait();
-    Output { status, stdout: fs::read(stdout).unwrap(), stderr: fs::read(stderr).unwrap() }
+    Output {
+        status,
+        stdout: fs::read(stdout).unwrap(),
+        stderr: fs::read(stderr).unwrap(),
+    }
 }
 
 /// A child that does not outlive a failed test.
@@ -50,8 +60,20 @@ struct Process(Child);
 
 impl Process {
     fn spawn(mut command: Command, stdout: &Path, stderr: &Path) -> Self {
-        let append = |path| File::options().create(true).append(true).open(path).unwrap();
-        Self(command.stdout(append(stdout)).stderr(append(stderr)).spawn().unwrap())
+        let append = |path| {
+            File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .unwrap()
+        };
+        Self(
+            command
+                .stdout(append(stdout))
+                .stderr(append(stderr))
+                .spawn()
+                .unwrap(),
+        )
     }
 
     #[track_caller]
@@ -94,7 +116,12 @@ impl Server {
         let base = [("CHAT_ROOT", root.to_str().unwrap()), ("CHAT_CORES", "2")];
         let settings = owned(&base).chain(owned(settings)).collect();
         let (process, address) = launch(&settings, &scratch.path().join("log"));
-        Self { process, address, settings, scratch }
+        Self {
+            process,
+            address,
+            settings,
+            scratch,
+        }
     }
 
     /// Sends SIGTERM and checks that the server exits 0.
@@ -181,14 +208,21 @@ impl Server {
 
     #[track_caller]
     pub fn stats(&self) -> Value {
-        self.send(&Request::get("/stats").header("X-Stats-Token", STATS_TOKEN)).ok().json()
+        self.send(&Request::get("/stats").header("X-Stats-Token", STATS_TOKEN))
+            .ok()
+            .json()
     }
 
     /// The sum of a metric over all its labels.
     #[track_caller]
     pub fn metric(&self, name: &str) -> f64 {
-        let reply = self.send(&Request::get("/metrics").header("X-Stats-Token", STATS_TOKEN)).ok();
-        let samples = reply.text().lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+        let reply = self
+            .send(&Request::get("/metrics").header("X-Stats-Token", STATS_TOKEN))
+            .ok();
+        let samples = reply
+            .text()
+            .lines()
+            .filter(|line| line.split(['{', ' ']).next() == Some(name));
         samples
             .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
             .reduce(|sum, sample| sum + sample)
@@ -201,13 +235,18 @@ impl Drop for Server {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("server log:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
+            eprintln!(
+                "server log:\n{}",
+                lines[lines.len().saturating_sub(20)..].join("\n")
+            );
         }
     }
 }
 
 fn owned(settings: Settings<'_>) -> impl Iterator<Item = (String, String)> {
-    settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()))
+    settings
+        .iter()
+        .map(|&(name, value)| (name.to_owned(), value.to_owned()))
 }
 
 /// Starts the binary and reads its address from the start-up line.
@@ -220,8 +259,13 @@ fn launch(settings: &BTreeMap<String, String>, log: &Path) -> (Process, SocketAd
         let exit = process.0.try_wait().unwrap();
         let bytes = fs::read(log).unwrap();
         let this_run = String::from_utf8_lossy(&bytes[earlier_runs..]);
-        assert!(exit.is_none(), "the server did not start ({exit:?}):\n{this_run}");
-        let mut events = this_run.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        assert!(
+            exit.is_none(),
+            "the server did not start ({exit:?}):\n{this_run}"
+        );
+        let mut events = this_run
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let serving = events.find(|event| event["message"] == "serving")?;
         Some(serving["address"].as_str().unwrap().parse().unwrap())
     });

@@ -19,7 +19,10 @@ impl Signer {
     pub fn new(seed: u8) -> Self {
         let key = SigningKey::from_bytes(&[seed; 32]);
         let multikey = [&[0xed, 0x01][..], key.verifying_key().as_bytes()].concat();
-        Self { key, did: format!("did:key:z{}", bs58::encode(multikey).into_string()) }
+        Self {
+            key,
+            did: format!("did:key:z{}", bs58::encode(multikey).into_string()),
+        }
     }
 
     /// As text views show the signer: `z6Mk…2doK`.
@@ -34,7 +37,11 @@ impl Signer {
     /// The path of a signed message. The sweep must leave `text` as it is, here and below.
     pub fn say_path(&self, room: &str, nonce: impl Display, text: &str) -> String {
         let sig = self.sign(&format!("{room}|{nonce}|{text}"));
-        format!("/r/{room}/say-signed/{}/{sig}/{nonce}/{}", self.did, encode(text))
+        format!(
+            "/r/{room}/say-signed/{}/{sig}/{nonce}/{}",
+            self.did,
+            encode(text)
+        )
     }
 
     /// The POST body of a signed message.
@@ -46,7 +53,11 @@ impl Signer {
     /// The path of a signed note write.
     pub fn set_path(&self, ns: &str, key: &str, nonce: impl Display, value: &str) -> String {
         let sig = self.sign(&format!("{ns}|{key}|{nonce}|{value}"));
-        format!("/kv/{ns}/{key}/set-signed/{}/{sig}/{nonce}/{}", self.did, encode(value))
+        format!(
+            "/kv/{ns}/{key}/set-signed/{}/{sig}/{nonce}/{}",
+            self.did,
+            encode(value)
+        )
     }
 
     /// The POST body of a signed note write.

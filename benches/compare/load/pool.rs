@@ -29,7 +29,12 @@ impl Reply {
     }
 
     pub fn ensure_ok(&self) -> Result<()> {
-        ensure!(self.status == 200, "a request was answered {}: {}", self.status, first_line(&self.body()));
+        ensure!(
+            self.status == 200,
+            "a request was answered {}: {}",
+            self.status,
+            first_line(&self.body())
+        );
         Ok(())
     }
 }
@@ -48,13 +53,28 @@ impl Pool {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let mut connections = Vec::new();
         for index in 0..count {
-            let stream = TcpStream::connect_timeout(&address, REPLY_TIME_MAX)
-                .with_context(|| format!("cannot open connection {} of {count} to {address}", index + 1))?;
+            let stream =
+                TcpStream::connect_timeout(&address, REPLY_TIME_MAX).with_context(|| {
+                    format!(
+                        "cannot open connection {} of {count} to {address}",
+                        index + 1
+                    )
+                })?;
             stream.set_nodelay(true)?;
-            epoll::add(&epoll, &stream, epoll::EventData::new_u64(index as u64), epoll::EventFlags::IN)?;
+            epoll::add(
+                &epoll,
+                &stream,
+                epoll::EventData::new_u64(index as u64),
+                epoll::EventFlags::IN,
+            )?;
             connections.push((stream, Vec::new()));
         }
-        Ok(Self { epoll, events: Vec::with_capacity(1024), connections, scratch: vec![0; 64 * 1024] })
+        Ok(Self {
+            epoll,
+            events: Vec::with_capacity(1024),
+            connections,
+            scratch: vec![0; 64 * 1024],
+        })
     }
 
     pub fn send(&mut self, index: usize, request: &str) -> Result<()> {
@@ -65,7 +85,13 @@ impl Pool {
     pub fn receive(&mut self, timeout: Duration) -> Result<Vec<usize>> {
         let timeout = Timespec::try_from(timeout)?;
         self.events.clear();
-        retry_on_intr(|| epoll::wait(&self.epoll, spare_capacity(&mut self.events), Some(&timeout)))?;
+        retry_on_intr(|| {
+            epoll::wait(
+                &self.epoll,
+                spare_capacity(&mut self.events),
+                Some(&timeout),
+            )
+        })?;
         let mut ready = Vec::with_capacity(self.events.len());
         for event in &self.events {
             let index = { event.data }.u64() as usize;
@@ -90,12 +116,22 @@ impl Pool {
         let received = &mut self.connections[index].1;
         let mut headers = [httparse::EMPTY_HEADER; 24];
         let mut head = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(body_start) = head.parse(received)? else { return Ok(None) };
-        let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-        let length: usize = str::from_utf8(length.context("a reply has no Content-Length")?.value)?.parse()?;
+        let httparse::Status::Complete(body_start) = head.parse(received)? else {
+            return Ok(None);
+        };
+        let length = head
+            .headers
+            .iter()
+            .find(|header| header.name.eq_ignore_ascii_case("content-length"));
+        let length: usize =
+            str::from_utf8(length.context("a reply has no Content-Length")?.value)?.parse()?;
         let status = head.code.unwrap_or_default();
         let is_whole = received.len() >= body_start + length;
-        Ok(is_whole.then(|| Reply { status, bytes: std::mem::take(received), body_start }))
+        Ok(is_whole.then(|| Reply {
+            status,
+            bytes: std::mem::take(received),
+            body_start,
+        }))
     }
 
     /// Sends every request, each as soon as a connection is free, and fails on any reply but a 200.
@@ -109,7 +145,10 @@ impl Pool {
                 sent += 1;
             }
             if answered == sent {
-                return Ok(Count { requests: answered, seconds: started.elapsed().as_secs_f64() });
+                return Ok(Count {
+                    requests: answered,
+                    seconds: started.elapsed().as_secs_f64(),
+                });
             }
             for index in self.receive_due()? {
                 if let Some(reply) = self.take_reply(index)? {

@@ -21,7 +21,10 @@ impl Signer {
         fastrand::fill(&mut seed);
         let key = SigningKey::from_bytes(&seed);
         let tagged = [&ED25519_PREFIX[..], key.verifying_key().as_bytes()].concat();
-        Self { did: format!("did:key:z{}", bs58::encode(tagged).into_string()), key }
+        Self {
+            did: format!("did:key:z{}", bs58::encode(tagged).into_string()),
+            key,
+        }
     }
 
     pub fn public_key(&self) -> [u8; 32] {
@@ -37,6 +40,10 @@ impl Signer {
 
     pub fn request(&self, room: &str, texts: &Texts, serial: usize) -> String {
         let signature = URL_SAFE_NO_PAD.encode(self.sign(room, texts, serial).1);
-        pool::get(&format!("/r/{room}/say-signed/{}/{signature}/{serial}/{}", self.did, texts.encoded(serial)))
+        pool::get(&format!(
+            "/r/{room}/say-signed/{}/{signature}/{serial}/{}",
+            self.did,
+            texts.encoded(serial)
+        ))
     }
 }

@@ -27,10 +27,14 @@ impl Texts {
     /// Each set has a random word, so that no run repeats another's texts to the duplicate filter.
     pub fn new() -> Self {
         let word = fastrand::u32(..);
-        let start =
-            format!("Finished the review of build {word:08x} and left comments on the storage change, see ticket ");
+        let start = format!(
+            "Finished the review of build {word:08x} and left comments on the storage change, see ticket "
+        );
         assert_eq!(start.len() + SERIAL_DIGITS, 100);
-        Self { encoded_start: start.replace(' ', "%20"), start }
+        Self {
+            encoded_start: start.replace(' ', "%20"),
+            start,
+        }
     }
 
     pub fn plain(&self, serial: usize) -> String {
@@ -61,22 +65,41 @@ pub struct Spread {
 
 impl Spread {
     pub const fn new(verb: Verb, family: &'static str, count: usize) -> Self {
-        Self { verb, family, count }
+        Self {
+            verb,
+            family,
+            count,
+        }
     }
 
     pub fn namespaces(&self) -> usize {
-        if matches!(self.verb, Verb::ReadNote | Verb::SetNote) { NAMESPACES } else { 0 }
+        if matches!(self.verb, Verb::ReadNote | Verb::SetNote) {
+            NAMESPACES
+        } else {
+            0
+        }
     }
 
     /// The path for room or note `index`, which wraps around.
     pub fn path(&self, index: usize, encoded_text: &str) -> String {
         let index = index % self.count;
-        self.fill(&(index % NAMESPACES).to_string(), &index.to_string(), encoded_text)
+        self.fill(
+            &(index % NAMESPACES).to_string(),
+            &index.to_string(),
+            encoded_text,
+        )
     }
 
     /// The same path as a format for `requests.lua`.
     pub fn lua_format(&self, texts: &Texts) -> String {
-        self.fill("%d", "%d", &format!("{}%0{SERIAL_DIGITS}d", texts.encoded_start.replace('%', "%%")))
+        self.fill(
+            "%d",
+            "%d",
+            &format!(
+                "{}%0{SERIAL_DIGITS}d",
+                texts.encoded_start.replace('%', "%%")
+            ),
+        )
     }
 
     fn fill(&self, namespace: &str, index: &str, text: &str) -> String {
@@ -92,11 +115,20 @@ impl Spread {
 
     /// Writes to each room or note `times` times.
     pub fn populate(&self, address: SocketAddr, times: usize) -> Result<()> {
-        let verb = if self.namespaces() == 0 { Verb::SayWithAck } else { Verb::SetNote };
+        let verb = if self.namespaces() == 0 {
+            Verb::SayWithAck
+        } else {
+            Verb::SetNote
+        };
         let (writes, texts, total) = (Self { verb, ..*self }, Texts::new(), self.count * times);
-        let requests = (0..total).map(|serial| pool::get(&writes.path(serial, &texts.encoded(serial))));
+        let requests =
+            (0..total).map(|serial| pool::get(&writes.path(serial, &texts.encoded(serial))));
         // More connections make larger commits, which shortens a large fill.
-        let connections = if total > NOTES { 8 * CONNECTIONS } else { CONNECTIONS.min(total) };
+        let connections = if total > NOTES {
+            8 * CONNECTIONS
+        } else {
+            CONNECTIONS.min(total)
+        };
         Pool::open(address, connections)?.replay(requests).map(drop)
     }
 }
@@ -141,13 +173,26 @@ pub const WRITES: Spread = Spread::new(Verb::Say, "bench-room", ROOMS);
 
 impl Work {
     pub fn is_sustained(self) -> bool {
-        matches!(self, Self::WriteRooms | Self::WriteAck | Self::WriteOneRoom | Self::WriteNotes)
+        matches!(
+            self,
+            Self::WriteRooms | Self::WriteAck | Self::WriteOneRoom | Self::WriteNotes
+        )
     }
 
     /// Writes what this work reads or overwrites, and gives its requests. The `Any` kinds use what a fill left.
     pub fn prepare(self, address: SocketAddr, filled_rooms: usize) -> Result<Requests> {
-        let populated = |spread: Spread, times| spread.populate(address, times).map(|()| Requests::Spread(spread));
-        let filled = |verb, each| Ok(Requests::Spread(Spread::new(verb, FILLED, filled_rooms * each)));
+        let populated = |spread: Spread, times| {
+            spread
+                .populate(address, times)
+                .map(|()| Requests::Spread(spread))
+        };
+        let filled = |verb, each| {
+            Ok(Requests::Spread(Spread::new(
+                verb,
+                FILLED,
+                filled_rooms * each,
+            )))
+        };
         let page = || populate_pages(address, 1).map(|()| PAGES.path(0, ""));
         match self {
             Self::ReadText => Ok(Requests::Same(page()?)),
@@ -157,11 +202,23 @@ impl Work {
                 let head = fetch_number(address, &format!("{page}?format=json"), "/last_seq")?;
                 Ok(Requests::Same(format!("{page}?since={head}")))
             }
-            Self::ReadNote => Ok(Requests::Same(populated(Spread::new(Verb::ReadNote, "bench", 1), 1)?.example())),
-            Self::ReadRooms => populate_pages(address, READ_ROOMS).map(|()| Requests::Spread(PAGES)),
-            Self::ListRooms => populate_pages(address, READ_ROOMS).map(|()| Requests::Same("/rooms".into())),
+            Self::ReadNote => Ok(Requests::Same(
+                populated(Spread::new(Verb::ReadNote, "bench", 1), 1)?.example(),
+            )),
+            Self::ReadRooms => {
+                populate_pages(address, READ_ROOMS).map(|()| Requests::Spread(PAGES))
+            }
+            Self::ListRooms => {
+                populate_pages(address, READ_ROOMS).map(|()| Requests::Same("/rooms".into()))
+            }
             Self::WriteRooms => populated(WRITES, 2),
-            Self::WriteAck => populated(Spread { verb: Verb::SayWithAck, ..WRITES }, 2),
+            Self::WriteAck => populated(
+                Spread {
+                    verb: Verb::SayWithAck,
+                    ..WRITES
+                },
+                2,
+            ),
             Self::WriteOneRoom => populated(Spread { count: 1, ..WRITES }, 2),
             Self::WriteNotes => populated(Spread::new(Verb::SetNote, "bench", NOTES), 1),
             Self::ReadAnyRoom => filled(Verb::ReadRoom, 1),
@@ -176,6 +233,9 @@ fn populate_pages(address: SocketAddr, count: usize) -> Result<()> {
     Spread { count, ..PAGES }.populate(address, PAGE_MESSAGES)?;
     // A missing room reads as an empty 200, which would be fast and wrong.
     let messages = fetch_number(address, &(PAGES.path(0, "") + "?format=json"), "/count")?;
-    ensure!(messages == PAGE_MESSAGES as u64, "a read gave {messages} messages, not {PAGE_MESSAGES}");
+    ensure!(
+        messages == PAGE_MESSAGES as u64,
+        "a read gave {messages} messages, not {PAGE_MESSAGES}"
+    );
     Ok(())
 }

@@ -31,13 +31,19 @@ pub struct Setup<'a> {
 /// A new server, or the one that `--url` names.
 pub fn start(rig: &Rig, setup: &Setup) -> Result<Server> {
     if let Some(address) = rig.options.url {
-        return Ok(Server { address, pid: rig.options.pid, owned: None });
+        return Ok(Server {
+            address,
+            pid: rig.options.pid,
+            owned: None,
+        });
     }
     let cores = if setup.two_cores { 2 } else { 1 };
     let server = Server::start(rig, cores, |address, folder| {
         let mut command = Command::new(&rig.options.server_bin);
         // Settings left in the caller's shell would change the result without a trace in it.
-        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CHAT_")) {
+        for (name, _) in
+            env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CHAT_"))
+        {
             command.env_remove(name);
         }
         command

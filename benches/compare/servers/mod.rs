@@ -29,19 +29,30 @@ pub struct Server {
 
 impl Server {
     /// Runs the command that `configure` makes for an address and a folder, and waits until it listens.
-    fn start(rig: &Rig, cores: usize, configure: impl FnOnce(SocketAddr, &Path) -> Result<Command>) -> Result<Self> {
+    fn start(
+        rig: &Rig,
+        cores: usize,
+        configure: impl FnOnce(SocketAddr, &Path) -> Result<Command>,
+    ) -> Result<Self> {
         let folder = TempDir::new_in(rig.scratch())?;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let log = File::create(folder.path().join("log"))?;
         let mut command = configure(address, folder.path())?;
         command.stdout(log.try_clone()?).stderr(log);
         let process = Process::spawn(&mut command, rig.server_cpus(cores), Signal::TERM)?;
-        let mut server = Self { address, pid: Some(process.pid()), owned: Some((process, folder)) };
+        let mut server = Self {
+            address,
+            pid: Some(process.pid()),
+            owned: Some((process, folder)),
+        };
 
         let started = Instant::now();
         while TcpStream::connect(address).is_err() {
             server.ensure_running()?;
-            ensure!(started.elapsed() < START_TIME_MAX, "the server did not listen within {START_TIME_MAX:?}");
+            ensure!(
+                started.elapsed() < START_TIME_MAX,
+                "the server did not listen within {START_TIME_MAX:?}"
+            );
             sleep(Duration::from_millis(1));
         }
         Ok(server)

@@ -15,17 +15,33 @@ pub const FILE_PATH: &str = "/reply.txt";
 /// Serves `body` at `FILE_PATH`.
 pub fn serve_file(rig: &Rig, body: &str, sendfile: bool) -> Result<Server> {
     // Without the cork, sendfile sends the head and the body as two packets.
-    let directives = if sendfile { "sendfile on; tcp_nopush on;" } else { "sendfile off;" };
+    let directives = if sendfile {
+        "sendfile on; tcp_nopush on;"
+    } else {
+        "sendfile off;"
+    };
     start(rig, String::new(), 1024, directives, body)
 }
 
 pub fn serve_nchan(rig: &Rig) -> Result<Server> {
     let module = format!("load_module \"{}\";", Tool::NCHAN.path()?.display());
     // nginx starts to close idle connections when fewer than a sixteenth are free.
-    start(rig, module, rig.options.waiters * 9 / 8 + 1024, NCHAN_LOCATIONS, "")
+    start(
+        rig,
+        module,
+        rig.options.waiters * 9 / 8 + 1024,
+        NCHAN_LOCATIONS,
+        "",
+    )
 }
 
-fn start(rig: &Rig, mut main: String, connections: usize, server: &str, file: &str) -> Result<Server> {
+fn start(
+    rig: &Rig,
+    mut main: String,
+    connections: usize,
+    server: &str,
+    file: &str,
+) -> Result<Server> {
     // Started by root, the worker would become a user who cannot enter the benchmark's folder.
     if rustix::process::geteuid().is_root() {
         main += "user root;";

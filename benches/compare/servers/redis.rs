@@ -16,7 +16,8 @@ use crate::results::Sample;
 use crate::rig::{Rig, Tool};
 
 /// Creates the keys under the names that redis-benchmark gives them, so that every measured `SET` overwrites.
-const CREATE_KEYS: &str = "for i = 0, ARGV[1] - 1 do redis.call('SET', string.format('note:%012d', i), ARGV[2]) end";
+const CREATE_KEYS: &str =
+    "for i = 0, ARGV[1] - 1 do redis.call('SET', string.format('note:%012d', i), ARGV[2]) end";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
@@ -27,8 +28,23 @@ pub enum Operation {
 pub fn measure(rig: &Rig, operation: Operation) -> Result<Sample> {
     let server = Server::start(rig, 1, |address, folder| {
         let mut command = Command::new(Tool::REDIS.path()?);
-        command.args(["--bind", &address.ip().to_string(), "--port", &address.port().to_string(), "--dir"]).arg(folder);
-        command.args(["--appendonly", "yes", "--appendfsync", "always", "--save", ""]);
+        command
+            .args([
+                "--bind",
+                &address.ip().to_string(),
+                "--port",
+                &address.port().to_string(),
+                "--dir",
+            ])
+            .arg(folder);
+        command.args([
+            "--appendonly",
+            "yes",
+            "--appendfsync",
+            "always",
+            "--save",
+            "",
+        ]);
         // The data is thrown away, and a stop would otherwise be refused during the first rewrite.
         command.args(["--shutdown-on-sigterm", "nosave force"]);
         Ok(command)
@@ -36,14 +52,37 @@ pub fn measure(rig: &Rig, operation: Operation) -> Result<Sample> {
     server.run(|server| {
         let text = Texts::new().plain(0);
         let (keys, words) = match operation {
-            Operation::Xadd => (ROOMS, vec!["XADD", "room:__rand_int__", "*", "from", NICK, "text", &text]),
+            Operation::Xadd => (
+                ROOMS,
+                vec![
+                    "XADD",
+                    "room:__rand_int__",
+                    "*",
+                    "from",
+                    NICK,
+                    "text",
+                    &text,
+                ],
+            ),
             Operation::Set => {
-                ask(server.address, &["EVAL", CREATE_KEYS, "0", &NOTES.to_string(), &text])?;
+                ask(
+                    server.address,
+                    &["EVAL", CREATE_KEYS, "0", &NOTES.to_string(), &text],
+                )?;
                 (NOTES, vec!["SET", "note:__rand_int__", &text])
             }
         };
         let mut load = client(Tool::REDIS_BENCHMARK, server.address)?;
-        load.args(["-q", "-c", &CONNECTIONS.to_string(), "-r", &keys.to_string(), "-n", "2000000000"]).args(words);
+        load.args([
+            "-q",
+            "-c",
+            &CONNECTIONS.to_string(),
+            "-r",
+            &keys.to_string(),
+            "-n",
+            "2000000000",
+        ])
+        .args(words);
         load.stdout(Stdio::null());
         Meter::start(server)?.finish(run_for(rig, server.address, &mut load)?)
     })
@@ -60,24 +99,43 @@ fn run_for(rig: &Rig, address: SocketAddr, load: &mut Command) -> Result<Count> 
     let seconds = started.elapsed().as_secs_f64();
     ensure!(load.exit_status().is_none(), "redis-benchmark ended early");
     let errors = statistic(address, "total_error_replies")?;
-    ensure!(errors == 0, "Redis answered {errors} commands with an error");
+    ensure!(
+        errors == 0,
+        "Redis answered {errors} commands with an error"
+    );
     Ok(Count { requests, seconds })
 }
 
 fn statistic(address: SocketAddr, name: &str) -> Result<u64> {
     let info = ask(address, &["INFO", "stats"])?;
-    let value = info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    Ok(value.with_context(|| format!("Redis reports no {name}"))?.parse()?)
+    let value = info
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    Ok(value
+        .with_context(|| format!("Redis reports no {name}"))?
+        .parse()?)
 }
 
 fn ask(address: SocketAddr, words: &[&str]) -> Result<String> {
-    let output = client(Tool::REDIS_CLI, address)?.arg("-e").args(words).output()?;
-    ensure!(output.status.success(), "redis-cli: {}", String::from_utf8_lossy(&output.stderr).trim());
+    let output = client(Tool::REDIS_CLI, address)?
+        .arg("-e")
+        .args(words)
+        .output()?;
+    ensure!(
+        output.status.success(),
+        "redis-cli: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 
 fn client(tool: Tool, address: SocketAddr) -> Result<Command> {
     let mut command = Command::new(tool.path()?);
-    command.args(["-h", &address.ip().to_string(), "-p", &address.port().to_string()]);
+    command.args([
+        "-h",
+        &address.ip().to_string(),
+        "-p",
+        &address.port().to_string(),
+    ]);
     Ok(command)
 }

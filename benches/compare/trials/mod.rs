@@ -68,20 +68,30 @@ impl Trial {
     }
 
     pub fn is_peer(self) -> bool {
-        matches!(self, Self::Nginx { .. } | Self::Redis(_) | Self::Verify | Self::Nchan)
+        matches!(
+            self,
+            Self::Nginx { .. } | Self::Redis(_) | Self::Verify | Self::Nchan
+        )
     }
 
     /// Whether it runs technocore-chat with no setting or data of its own.
     pub fn has_default_settings(self) -> bool {
-        matches!(self, Self::Chat(_, Variant::Default) | Self::Signed | Self::Wake)
+        matches!(
+            self,
+            Self::Chat(_, Variant::Default) | Self::Signed | Self::Wake
+        )
     }
 
     /// What a reader of this figure must know about how it was taken here.
     pub fn caveat(self, metric: Metric, rig: &Rig) -> Option<&'static str> {
         let is_debug = cfg!(debug_assertions);
         match (self, metric) {
-            (Self::Verify, _) if is_debug => Some("the bare rate is too low in a debug build; `cargo bench` judges it"),
-            (Self::Tail { .. }, _) | (_, Metric::MixRate) if is_debug => Some("the load came from a debug build"),
+            (Self::Verify, _) if is_debug => {
+                Some("the bare rate is too low in a debug build; `cargo bench` judges it")
+            }
+            (Self::Tail { .. }, _) | (_, Metric::MixRate) if is_debug => {
+                Some("the load came from a debug build")
+            }
             (Self::Chat(_, Variant::TwoCores), _) if rig.server_cpus(2).len() < 2 => {
                 Some("both cores shared one CPU, since the load has the only other")
             }
@@ -103,7 +113,11 @@ impl fmt::Display for Trial {
             Self::Wake => write!(out, "Wake"),
             Self::Tail { busy } => write!(out, "Tail-{}", if *busy { "Busy" } else { "Alone" }),
             Self::Size(scale) => write!(out, "Size-{scale:?}"),
-            Self::Nginx { work, sendfile } => write!(out, "nginx-{work:?}{}", if *sendfile { "-sendfile" } else { "" }),
+            Self::Nginx { work, sendfile } => write!(
+                out,
+                "nginx-{work:?}{}",
+                if *sendfile { "-sendfile" } else { "" }
+            ),
             Self::Redis(operation) => write!(out, "Redis-{operation:?}"),
             Self::Verify => write!(out, "verify_strict"),
             Self::Nchan => write!(out, "Nchan"),

@@ -14,8 +14,14 @@ use crate::servers::{Server, nginx};
 pub fn chat(rig: &mut Rig, work: Work, variant: Variant, name: &str) -> Result<Samples> {
     let setup = match variant {
         Variant::Default => Setup::default(),
-        Variant::Epoll => Setup { settings: &[("CHAT_IO_DRIVER", "epoll")], ..Setup::default() },
-        Variant::TwoCores => Setup { two_cores: true, ..Setup::default() },
+        Variant::Epoll => Setup {
+            settings: &[("CHAT_IO_DRIVER", "epoll")],
+            ..Setup::default()
+        },
+        Variant::TwoCores => Setup {
+            two_cores: true,
+            ..Setup::default()
+        },
     };
     let rate = chat::start(rig, &setup)?.run(|server| {
         let requests = work.prepare(server.address, 0)?;
@@ -23,10 +29,23 @@ pub fn chat(rig: &mut Rig, work: Work, variant: Variant, name: &str) -> Result<S
         if let Requests::Same(path) = &requests {
             rig.bodies.insert(work, fetch(server.address, path)?);
         }
-        let seconds = if work.is_sustained() { rig.options.sustained_seconds() } else { rig.options.short_seconds() };
+        let seconds = if work.is_sustained() {
+            rig.options.sustained_seconds()
+        } else {
+            rig.options.short_seconds()
+        };
         measure(rig, server, &requests, seconds, Some(name))
     })?;
-    let cpu = rate.server_us.map(|value| (Metric::CpuPerRequest, Sample { value, server_us: None, ..rate }));
+    let cpu = rate.server_us.map(|value| {
+        (
+            Metric::CpuPerRequest,
+            Sample {
+                value,
+                server_us: None,
+                ..rate
+            },
+        )
+    });
     Ok([(Metric::Rate, rate)].into_iter().chain(cpu).collect())
 }
 
@@ -36,7 +55,10 @@ fn check_driver(rig: &mut Rig, server: &Server, variant: Variant) -> Result<()> 
         let is_io_uring = process::holds_io_uring(server.require_pid()?)?;
         match variant {
             Variant::Default => rig.default_is_io_uring = is_io_uring,
-            Variant::Epoll => ensure!(rig.default_is_io_uring, "the default server does not run on io_uring here"),
+            Variant::Epoll => ensure!(
+                rig.default_is_io_uring,
+                "the default server does not run on io_uring here"
+            ),
             Variant::TwoCores => {}
         }
     }
@@ -44,15 +66,33 @@ fn check_driver(rig: &mut Rig, server: &Server, variant: Variant) -> Result<()> 
 }
 
 pub fn nginx(rig: &Rig, work: Work, sendfile: bool) -> Result<Sample> {
-    let body = rig.bodies.get(&work).context("the server gave no reply for nginx to copy")?;
+    let body = rig
+        .bodies
+        .get(&work)
+        .context("the server gave no reply for nginx to copy")?;
     nginx::serve_file(rig, body, sendfile)?.run(|server| {
-        ensure!(fetch(server.address, nginx::FILE_PATH)? == *body, "nginx serves other bytes than the server");
-        measure(rig, server, &Requests::Same(nginx::FILE_PATH.into()), rig.options.short_seconds(), None)
+        ensure!(
+            fetch(server.address, nginx::FILE_PATH)? == *body,
+            "nginx serves other bytes than the server"
+        );
+        measure(
+            rig,
+            server,
+            &Requests::Same(nginx::FILE_PATH.into()),
+            rig.options.short_seconds(),
+            None,
+        )
     })
 }
 
 /// One run of wrk. A run with a name gets the `--attach` command.
-pub fn measure(rig: &Rig, server: &Server, requests: &Requests, seconds: u64, name: Option<&str>) -> Result<Sample> {
+pub fn measure(
+    rig: &Rig,
+    server: &Server,
+    requests: &Requests,
+    seconds: u64,
+    name: Option<&str>,
+) -> Result<Sample> {
     let _attached = name.map(|name| attach(rig, server, name)).transpose()?;
     Meter::start(server)?.finish(wrk::run(rig, server, requests, seconds)?)
 }

@@ -23,7 +23,10 @@ const VERIFIED_KEYS: usize = 1000;
 pub fn writes(rig: &mut Rig, name: &str) -> Result<Sample> {
     // A server behind --url remembers the last round's nonces.
     if rig.signed_requests.is_empty() || rig.options.url.is_some() {
-        let (texts, count) = (Texts::new(), REQUESTS_PER_SECOND * rig.options.short_seconds() as usize);
+        let (texts, count) = (
+            Texts::new(),
+            REQUESTS_PER_SECOND * rig.options.short_seconds() as usize,
+        );
         let request = |serial| Signer::random().request(&room(serial), &texts, serial);
         rig.signed_requests = (1..=count).map(request).collect();
     }
@@ -51,16 +54,26 @@ pub fn bare_verification(rig: &Rig) -> Result<Sample> {
     let texts = Texts::new();
     let case = |serial| {
         let signer = Signer::random();
-        (signer.public_key(), signer.sign(&room(serial), &texts, serial))
+        (
+            signer.public_key(),
+            signer.sign(&room(serial), &texts, serial),
+        )
     };
     let cases = Vec::from_iter((1..=VERIFIED_KEYS).map(case));
 
     pin_self(rig.server_cpus(1)[0])?;
-    let (started, length) = (Instant::now(), Duration::from_secs(rig.options.short_seconds()));
-    let mut in_time = cases.iter().cycle().take_while(|_| started.elapsed() < length);
+    let (started, length) = (
+        Instant::now(),
+        Duration::from_secs(rig.options.short_seconds()),
+    );
+    let mut in_time = cases
+        .iter()
+        .cycle()
+        .take_while(|_| started.elapsed() < length);
     let verified = in_time.try_fold(0.0, |verified, (key, (covered, signature))| {
         let key = VerifyingKey::from_bytes(black_box(key))?;
-        key.verify_strict(covered.as_bytes(), &Signature::from_bytes(signature)).map(|()| verified + 1.0)
+        key.verify_strict(covered.as_bytes(), &Signature::from_bytes(signature))
+            .map(|()| verified + 1.0)
     });
     let seconds = started.elapsed().as_secs_f64();
     pin_self(rig.load_cpu)?;

@@ -39,26 +39,56 @@ pub enum Scale {
 
 /// Restarts a server on the filled directory, and takes the wanted steps on it.
 pub fn tour(rig: &mut Rig, scale: Scale, wanted: &[Metric], name: &str) -> Result<Samples> {
-    let rooms = if scale == Scale::Full { rig.options.rooms } else { rig.options.rooms / 10 };
+    let rooms = if scale == Scale::Full {
+        rig.options.rooms
+    } else {
+        rig.options.rooms / 10
+    };
     let root = filled_directory(rig, rooms)?;
     // The peak is over every kind of work, whichever rates were asked for.
     let is_wanted = |metric| wanted.contains(&metric) || wanted.contains(&Metric::PeakMemory);
     let seconds = rig.options.short_seconds();
 
     let started = Instant::now();
-    chat::start(rig, &Setup { root: Some(&root), ..Setup::default() })?.run(|server| {
+    chat::start(
+        rig,
+        &Setup {
+            root: Some(&root),
+            ..Setup::default()
+        },
+    )?
+    .run(|server| {
         let listed = fetch_number(server.address, "/rooms?limit=1&format=json", "/total")?;
-        let mut samples = vec![(Metric::RestartTime, (started.elapsed().as_secs_f64() * 1e3).into())];
-        ensure!(listed >= rooms as u64, "{} holds {listed} rooms, not {rooms}: remove it", root.display());
+        let mut samples = vec![(
+            Metric::RestartTime,
+            (started.elapsed().as_secs_f64() * 1e3).into(),
+        )];
+        ensure!(
+            listed >= rooms as u64,
+            "{} holds {listed} rooms, not {rooms}: remove it",
+            root.display()
+        );
 
-        for work in STEPS.into_iter().filter(|&work| is_wanted(Metric::RateOf(work))) {
+        for work in STEPS
+            .into_iter()
+            .filter(|&work| is_wanted(Metric::RateOf(work)))
+        {
             let requests = work.prepare(server.address, rooms)?;
-            let sample = rate::measure(rig, server, &requests, seconds, Some(&format!("{name}-{work:?}")))?;
+            let sample = rate::measure(
+                rig,
+                server,
+                &requests,
+                seconds,
+                Some(&format!("{name}-{work:?}")),
+            )?;
             samples.push((Metric::RateOf(work), sample));
         }
         if is_wanted(Metric::MixRate) {
             let requests = mix(rooms, MIX_REQUESTS_PER_SECOND * seconds as usize);
-            samples.push((Metric::MixRate, signed::replay(rig, server, &requests, &format!("{name}-Mix"))?));
+            samples.push((
+                Metric::MixRate,
+                signed::replay(rig, server, &requests, &format!("{name}-Mix"))?,
+            ));
         }
         let fill_kib = rig.fill_memory_kib.get(&rooms).copied().unwrap_or_default();
         let peak_kib = family_memory_kib(server.require_pid()?, "VmHWM")?.max(fill_kib);
@@ -69,13 +99,24 @@ pub fn tour(rig: &mut Rig, scale: Scale, wanted: &[Metric], name: &str) -> Resul
 
 /// The directory takes its name only once it is full, so an interrupted fill is never reused.
 fn filled_directory(rig: &mut Rig, rooms: usize) -> Result<PathBuf> {
-    let parent = if rig.options.keep { &rig.options.dir } else { rig.scratch() };
+    let parent = if rig.options.keep {
+        &rig.options.dir
+    } else {
+        rig.scratch()
+    };
     let root = parent.join(format!("filled-{rooms}"));
     if !root.exists() {
         let (notes, started) = (rooms * NOTES_PER_ROOM, Instant::now());
         eprintln!("  filling {rooms} rooms and {notes} notes");
         let filling = rig.scratch().join(format!("filling-{rooms}"));
-        let peak_kib = chat::start(rig, &Setup { root: Some(&filling), ..Setup::default() })?.run(|server| {
+        let peak_kib = chat::start(
+            rig,
+            &Setup {
+                root: Some(&filling),
+                ..Setup::default()
+            },
+        )?
+        .run(|server| {
             Spread::new(Verb::Say, FILLED, rooms).populate(server.address, MESSAGES_PER_ROOM)?;
             Spread::new(Verb::SetNote, FILLED, notes).populate(server.address, 1)?;
             family_memory_kib(server.require_pid()?, "VmHWM")
@@ -83,7 +124,11 @@ fn filled_directory(rig: &mut Rig, rooms: usize) -> Result<PathBuf> {
         fs::rename(filling, &root)?;
         rig.settle_disk()?;
         rig.fill_memory_kib.insert(rooms, peak_kib);
-        eprintln!("  filled in {:.0?}, with at most {:.0} MiB resident", started.elapsed(), peak_kib / 1024.0);
+        eprintln!(
+            "  filled in {:.0?}, with at most {:.0} MiB resident",
+            started.elapsed(),
+            peak_kib / 1024.0
+        );
     }
     Ok(root)
 }
@@ -99,7 +144,10 @@ fn mix(rooms: usize, count: usize) -> Vec<String> {
         signers[turn % MIX_KEYS].request(&format!("{FILLED}-{room}"), &texts, serial)
     };
     let unsigned = |verb, count, serial| {
-        pool::get(&Spread::new(verb, FILLED, count).path(fastrand::usize(..count), &texts.encoded(serial)))
+        pool::get(
+            &Spread::new(verb, FILLED, count)
+                .path(fastrand::usize(..count), &texts.encoded(serial)),
+        )
     };
     let request = |serial| match fastrand::u8(..20) {
         0..4 => unsigned(Verb::ReadRoom, 1, serial),

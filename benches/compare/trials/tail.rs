@@ -30,20 +30,36 @@ const EXPORT_STEP_BYTES: usize = 32 * 1024;
 const EXPORT_STEP_TIME: Duration = Duration::from_millis(1);
 
 pub fn p99(rig: &Rig, busy: bool, name: &str) -> Result<Sample> {
-    chat::start(rig, &Setup { settings: SETTINGS, ..Setup::default() })?.run(|server| {
+    chat::start(
+        rig,
+        &Setup {
+            settings: SETTINGS,
+            ..Setup::default()
+        },
+    )?
+    .run(|server| {
         let (address, rate, texts) = (server.address, rig.options.tail_rate, Texts::new());
-        let long_write = |serial| LONG_ROOM.path(0, &(texts.encoded(serial) + &"x".repeat(LONG_PADDING)));
+        let long_write =
+            |serial| LONG_ROOM.path(0, &(texts.encoded(serial) + &"x".repeat(LONG_PADDING)));
         Work::ReadRooms.prepare(address, 0)?;
-        let mut streams = vec![Stream::open(address, rate, |serial| PAGES.path(serial, ""))?];
+        let mut streams = vec![Stream::open(address, rate, |serial| {
+            PAGES.path(serial, "")
+        })?];
         let mut export = None;
         if busy {
             Work::WriteRooms.prepare(address, 0)?;
             let first = (0..LONG_MESSAGES_FIRST).map(|serial| pool::get(&long_write(serial)));
             Pool::open(address, CONNECTIONS)?.replay(first)?;
             streams.extend([
-                Stream::open(address, rate / 2, |serial| WRITES.path(serial, &texts.encoded(serial)))?,
-                Stream::open(address, NEW_ROOMS_PER_SECOND, |serial| NEW_ROOMS.path(serial, &texts.encoded(serial)))?,
-                Stream::open(address, LONG_MESSAGES_PER_SECOND, |serial| long_write(LONG_MESSAGES_FIRST + serial))?,
+                Stream::open(address, rate / 2, |serial| {
+                    WRITES.path(serial, &texts.encoded(serial))
+                })?,
+                Stream::open(address, NEW_ROOMS_PER_SECOND, |serial| {
+                    NEW_ROOMS.path(serial, &texts.encoded(serial))
+                })?,
+                Stream::open(address, LONG_MESSAGES_PER_SECOND, |serial| {
+                    long_write(LONG_MESSAGES_FIRST + serial)
+                })?,
             ]);
             export = Some(Export::start(address)?);
         }
@@ -51,7 +67,11 @@ pub fn p99(rig: &Rig, busy: bool, name: &str) -> Result<Sample> {
         let _attached = attach(rig, server, name)?;
         run(&mut streams, &mut export, WARM_UP)?;
         let before = busy.then(|| Upkeep::read(address, &export)).transpose()?;
-        run(&mut streams, &mut export, Duration::from_secs(rig.options.tail_seconds()))?;
+        run(
+            &mut streams,
+            &mut export,
+            Duration::from_secs(rig.options.tail_seconds()),
+        )?;
         if let Some(before) = before {
             Upkeep::read(address, &export)?.ensure_progress_since(&before)?;
         }
@@ -62,11 +82,16 @@ pub fn p99(rig: &Rig, busy: bool, name: &str) -> Result<Sample> {
 /// One thread spins over every stream, so that no timer and no other thread of the load adds to a latency.
 fn run(streams: &mut [Stream], export: &mut Option<Export>, length: Duration) -> Result<()> {
     let started = Instant::now();
-    streams.iter_mut().for_each(|stream| stream.restart(started, length));
+    streams
+        .iter_mut()
+        .for_each(|stream| stream.restart(started, length));
     while !streams.iter().all(Stream::is_done) {
         streams.iter_mut().try_for_each(Stream::step)?;
         export.iter_mut().try_for_each(Export::step)?;
-        ensure!(started.elapsed() < length + REPLY_TIME_MAX, "the server cannot keep up: lower --tail-rate");
+        ensure!(
+            started.elapsed() < length + REPLY_TIME_MAX,
+            "the server cannot keep up: lower --tail-rate"
+        );
     }
     Ok(())
 }
@@ -119,7 +144,11 @@ impl<'a> Stream<'a> {
         } else if let Some(index) = self.free.pop() {
             let request = pool::get(&(self.path)(self.serial));
             // Time spent waiting for a connection is the server's doing, and leaving it out would hide a stall.
-            self.began[index] = if self.is_behind { self.due } else { Instant::now() };
+            self.began[index] = if self.is_behind {
+                self.due
+            } else {
+                Instant::now()
+            };
             self.pool.send(index, &request)?;
             self.serial += 1;
             self.due += self.interval;
@@ -144,8 +173,16 @@ impl<'a> Stream<'a> {
     /// Prints the spread of the latencies, and gives their 99th percentile.
     fn report(&mut self) -> Sample {
         self.latencies.sort_unstable();
-        let at = |share: f64| self.latencies[((self.latencies.len() - 1) as f64 * share) as usize].as_secs_f64() * 1e6;
-        eprintln!("  p50 {:.0} µs, p90 {:.0} µs, p99.9 {:.0} µs, most {:.0} µs", at(0.5), at(0.9), at(0.999), at(1.0));
+        let at = |share: f64| {
+            self.latencies[((self.latencies.len() - 1) as f64 * share) as usize].as_secs_f64() * 1e6
+        };
+        eprintln!(
+            "  p50 {:.0} µs, p90 {:.0} µs, p99.9 {:.0} µs, most {:.0} µs",
+            at(0.5),
+            at(0.9),
+            at(0.999),
+            at(1.0)
+        );
         at(0.99).into()
     }
 }
@@ -163,11 +200,20 @@ struct Export {
 impl Export {
     fn start(address: SocketAddr) -> Result<Self> {
         let mut stream = TcpStream::connect(address)?;
-        let request = format!("GET {LONG_ROOM_PATH}/export HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+        let request = format!(
+            "GET {LONG_ROOM_PATH}/export HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
+        );
         stream.write_all(request.as_bytes())?;
         stream.set_nonblocking(true)?;
         let scratch = vec![0; EXPORT_STEP_BYTES];
-        Ok(Self { address, stream, has_status: false, due: Instant::now(), finished: 0, scratch })
+        Ok(Self {
+            address,
+            stream,
+            has_status: false,
+            due: Instant::now(),
+            finished: 0,
+            scratch,
+        })
     }
 
     fn step(&mut self) -> Result<()> {
@@ -180,10 +226,16 @@ impl Export {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
             other => other?,
         };
-        ensure!(self.has_status || self.scratch[..length].starts_with(b"HTTP/1.1 200"), "an export was refused");
+        ensure!(
+            self.has_status || self.scratch[..length].starts_with(b"HTTP/1.1 200"),
+            "an export was refused"
+        );
         self.has_status = true;
         if length == 0 {
-            *self = Self { finished: self.finished + 1, ..Self::start(self.address)? };
+            *self = Self {
+                finished: self.finished + 1,
+                ..Self::start(self.address)?
+            };
         }
         Ok(())
     }
@@ -200,11 +252,19 @@ struct Upkeep {
 impl Upkeep {
     fn read(address: SocketAddr, export: &Option<Export>) -> Result<Self> {
         let metrics = fetch(address, "/metrics")?;
-        let checkpoints = metrics.lines().find_map(|line| line.strip_prefix("chat_checkpoint_duration_seconds_count "));
+        let checkpoints = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix("chat_checkpoint_duration_seconds_count "));
         Ok(Self {
-            checkpoints: checkpoints.context("/metrics counts no checkpoints")?.parse()?,
+            checkpoints: checkpoints
+                .context("/metrics counts no checkpoints")?
+                .parse()?,
             reaped: fetch_number(address, "/stats", "/counters/reaped_stillborn")?,
-            oldest_seq: fetch_number(address, &format!("{LONG_ROOM_PATH}?limit=1&format=json"), "/oldest_seq")?,
+            oldest_seq: fetch_number(
+                address,
+                &format!("{LONG_ROOM_PATH}?limit=1&format=json"),
+                "/oldest_seq",
+            )?,
             exports: export.as_ref().map_or(0, |export| export.finished),
         })
     }
@@ -216,8 +276,13 @@ impl Upkeep {
             (self.oldest_seq - before.oldest_seq, "messages trimmed"),
             (self.exports - before.exports, "exports"),
         ];
-        let summary = counts.map(|(count, what)| format!("{count} {what}")).join(", ");
-        ensure!(counts.iter().all(|&(count, _)| count > 0), "some upkeep never ran ({summary}): raise --seconds");
+        let summary = counts
+            .map(|(count, what)| format!("{count} {what}"))
+            .join(", ");
+        ensure!(
+            counts.iter().all(|&(count, _)| count > 0),
+            "some upkeep never ran ({summary}): raise --seconds"
+        );
         eprintln!("  {summary}");
         Ok(())
     }

@@ -33,7 +33,10 @@ pub fn chat(rig: &Rig, name: &str) -> Result<Samples> {
         let head = fetch_number(server.address, &(say(WAKES) + "?format=json"), "/last_seq")?;
         let _attached = attach(rig, server, name)?;
         measure(rig, server, &texts, |wake| Exchange {
-            poll: pool::get(&format!("/r/bench-wake?since={}&wait=10", head + wake as u64)),
+            poll: pool::get(&format!(
+                "/r/bench-wake?since={}&wait=10",
+                head + wake as u64
+            )),
             write: pool::get(&say(wake)),
             write_status: 200,
         })
@@ -56,19 +59,36 @@ pub fn nchan(rig: &Rig) -> Result<Samples> {
     })
 }
 
-fn measure(rig: &Rig, server: &Server, texts: &Texts, exchange: impl Fn(usize) -> Exchange) -> Result<Samples> {
+fn measure(
+    rig: &Rig,
+    server: &Server,
+    texts: &Texts,
+    exchange: impl Fn(usize) -> Exchange,
+) -> Result<Samples> {
     let waiters = rig.options.waiters;
-    let resident_kib = || server.pid.map(|pid| family_memory_kib(pid, "VmRSS")).transpose();
+    let resident_kib = || {
+        server
+            .pid
+            .map(|pid| family_memory_kib(pid, "VmRSS"))
+            .transpose()
+    };
     let idle_kib = resident_kib()?;
     let mut parked_kib = None;
     let mut polls = Pool::open(server.address, waiters)?;
     let mut writer = Pool::open(server.address, 1)?;
     let mut times = Vec::new();
     for wake in 0..WAKES {
-        let Exchange { poll, write, write_status } = exchange(wake);
+        let Exchange {
+            poll,
+            write,
+            write_status,
+        } = exchange(wake);
         park(&mut polls, waiters, &poll)?;
         // The most over all wakes, so that what a reply leaves allocated counts too.
-        parked_kib = parked_kib.into_iter().chain(resident_kib()?).reduce(f64::max);
+        parked_kib = parked_kib
+            .into_iter()
+            .chain(resident_kib()?)
+            .reduce(f64::max);
 
         let started = Instant::now();
         writer.send(0, &write)?;
@@ -76,21 +96,35 @@ fn measure(rig: &Rig, server: &Server, texts: &Texts, exchange: impl Fn(usize) -
         times.push(started.elapsed().as_secs_f64() * 1e3);
 
         writer.receive_due()?;
-        let status = writer.take_reply(0)?.context("the write's reply is incomplete")?.status;
+        let status = writer
+            .take_reply(0)?
+            .context("the write's reply is incomplete")?
+            .status;
         ensure!(status == write_status, "the write was answered {status}");
         check_replies(&mut polls, waiters, &texts.plain(wake))?;
     }
     let time = median(times).map(|time| (Metric::WakeTime, time.into()));
-    let memory = parked_kib.zip(idle_kib).map(|(parked, idle)| (parked - idle) / waiters as f64);
-    Ok(time.into_iter().chain(memory.map(|kib| (Metric::MemoryPerWaiter, kib.into()))).collect())
+    let memory = parked_kib
+        .zip(idle_kib)
+        .map(|(parked, idle)| (parked - idle) / waiters as f64);
+    Ok(time
+        .into_iter()
+        .chain(memory.map(|kib| (Metric::MemoryPerWaiter, kib.into())))
+        .collect())
 }
 
 fn park(polls: &mut Pool, waiters: usize, poll: &str) -> Result<()> {
     (0..waiters).try_for_each(|index| polls.send(index, poll))?;
     sleep(PARKING_TIME);
     if let Some(&index) = polls.receive(Duration::ZERO)?.first() {
-        let reply = polls.take_reply(index)?.map(|reply| reply.body().into_owned()).unwrap_or_default();
-        bail!("a poll was not held: {}", reply.lines().last().unwrap_or_default());
+        let reply = polls
+            .take_reply(index)?
+            .map(|reply| reply.body().into_owned())
+            .unwrap_or_default();
+        bail!(
+            "a poll was not held: {}",
+            reply.lines().last().unwrap_or_default()
+        );
     }
     Ok(())
 }
@@ -110,9 +144,14 @@ fn receive_all(polls: &mut Pool, waiters: usize) -> Result<()> {
 /// Looks only at bytes that came before the clock stopped.
 fn check_replies(polls: &mut Pool, waiters: usize, text: &str) -> Result<()> {
     for index in 0..waiters {
-        let reply = polls.take_reply(index)?.context("a waiter had only part of its reply when the clock stopped")?;
+        let reply = polls
+            .take_reply(index)?
+            .context("a waiter had only part of its reply when the clock stopped")?;
         reply.ensure_ok()?;
-        ensure!(reply.body().contains(text), "a waiter was answered without the message");
+        ensure!(
+            reply.body().contains(text),
+            "a waiter was answered without the message"
+        );
     }
     Ok(())
 }

@@ -3,17 +3,38 @@
 /// Whether the `Accept` lines name `text/markdown`, and like it at least as much as `text/plain`.
 pub fn wants_markdown<'a>(accept_lines: impl Iterator<Item = &'a [u8]>) -> bool {
     let lines = accept_lines.filter_map(|line| std::str::from_utf8(line).ok());
-    let ranges: Vec<_> = lines.flat_map(|line| line.split(',')).map(weighted).collect();
-    let weight = |wanted: &str| ranges.iter().find(|(range, _)| range.eq_ignore_ascii_case(wanted)).map(|(_, q)| *q);
+    let ranges: Vec<_> = lines
+        .flat_map(|line| line.split(','))
+        .map(weighted)
+        .collect();
+    let weight = |wanted: &str| {
+        ranges
+            .iter()
+            .find(|(range, _)| range.eq_ignore_ascii_case(wanted))
+            .map(|(_, q)| *q)
+    };
     // The most specific range decides.
-    let plain = ["text/plain", "text/*", "*/*"].into_iter().find_map(weight).unwrap_or(0.0);
+    let plain = ["text/plain", "text/*", "*/*"]
+        .into_iter()
+        .find_map(weight)
+        .unwrap_or(0.0);
     weight("text/markdown").is_some_and(|markdown| markdown > 0.0 && markdown >= plain)
 }
 
 fn weighted(item: &str) -> (&str, f32) {
     let mut parts = item.split(';').map(str::trim);
     let range = parts.next().unwrap_or_default();
-    (range, parts.find_map(|part| part.strip_prefix(['q', 'Q'])?.strip_prefix('=')?.parse().ok()).unwrap_or(1.0))
+    (
+        range,
+        parts
+            .find_map(|part| {
+                part.strip_prefix(['q', 'Q'])?
+                    .strip_prefix('=')?
+                    .parse()
+                    .ok()
+            })
+            .unwrap_or(1.0),
+    )
 }
 
 #[cfg(test)]
@@ -38,7 +59,11 @@ mod tests {
             ("text/markdown;q=NaN", false),
             ("text/markdownish", false),
         ] {
-            assert_eq!(wants_markdown(accept.lines().map(str::as_bytes)), markdown, "{accept}");
+            assert_eq!(
+                wants_markdown(accept.lines().map(str::as_bytes)),
+                markdown,
+                "{accept}"
+            );
         }
     }
 }

@@ -18,18 +18,36 @@ pub fn line(document: &Value) -> String {
 
 /// Each with its published name.
 pub fn public_settings(settings: &Settings) -> impl Iterator<Item = (String, &Setting)> {
-    let public = settings.described.iter().filter(|setting| setting.visibility == Visibility::Public);
-    public.map(|setting| (setting.variable.trim_start_matches(VARIABLE_PREFIX).to_lowercase(), setting))
+    let public = settings
+        .described
+        .iter()
+        .filter(|setting| setting.visibility == Visibility::Public);
+    public.map(|setting| {
+        (
+            setting
+                .variable
+                .trim_start_matches(VARIABLE_PREFIX)
+                .to_lowercase(),
+            setting,
+        )
+    })
 }
 
 pub fn config(settings: &Settings) -> Value {
     let public = |part: fn(&Setting) -> Value| -> Map<_, _> {
-        public_settings(settings).map(|(name, setting)| (name, part(setting))).collect()
+        public_settings(settings)
+            .map(|(name, setting)| (name, part(setting)))
+            .collect()
     };
-    let withheld = settings.described.iter().filter_map(|setting| match setting.visibility {
-        Visibility::Public => None,
-        Visibility::Withheld(reason) | Visibility::Secret(reason) => Some((setting.variable.to_owned(), reason.into())),
-    });
+    let withheld = settings
+        .described
+        .iter()
+        .filter_map(|setting| match setting.visibility {
+            Visibility::Public => None,
+            Visibility::Withheld(reason) | Visibility::Secret(reason) => {
+                Some((setting.variable.to_owned(), reason.into()))
+            }
+        });
     json!({
         "service": SERVICE,
         "version": VERSION,
@@ -41,9 +59,18 @@ pub fn config(settings: &Settings) -> Value {
 }
 
 pub fn sitemap() -> String {
-    let is_site_file = |document| matches!(document, Document::Security | Document::Robots | Document::Sitemap);
-    let listed = Document::ALL.iter().filter(|document| !is_site_file(**document));
-    let urls: String = listed.map(|document| format!("<url><loc>{ORIGIN}{}</loc></url>\n", document.path())).collect();
+    let is_site_file = |document| {
+        matches!(
+            document,
+            Document::Security | Document::Robots | Document::Sitemap
+        )
+    };
+    let listed = Document::ALL
+        .iter()
+        .filter(|document| !is_site_file(**document));
+    let urls: String = listed
+        .map(|document| format!("<url><loc>{ORIGIN}{}</loc></url>\n", document.path()))
+        .collect();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
          <urlset xmlns=\"http://www.sitemaps.org/schemas/sitemap/0.9\">\n{urls}</urlset>\n"
@@ -52,7 +79,11 @@ pub fn sitemap() -> String {
 
 /// The first line of security.txt. It must hold a URI, and operators tend to give a bare mail address.
 pub fn contact(contact: &str) -> String {
-    let scheme = if contact.contains('@') && !contact.contains(':') { "mailto:" } else { "" };
+    let scheme = if contact.contains('@') && !contact.contains(':') {
+        "mailto:"
+    } else {
+        ""
+    };
     format!("Contact: {scheme}{contact}\n")
 }
 

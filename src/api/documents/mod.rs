@@ -88,7 +88,11 @@ impl Document {
             Self::AiCatalog => json(include_str!("json/ai-catalog.json")),
             Self::OpenApi => generated::line(&openapi::describe(values)),
             Self::Config => generated::line(&generated::config(settings)),
-            Self::Security => settings.security_contact.as_deref().map(generated::contact).unwrap_or_default(),
+            Self::Security => settings
+                .security_contact
+                .as_deref()
+                .map(generated::contact)
+                .unwrap_or_default(),
             Self::Sitemap => generated::sitemap(),
         }
     }
@@ -96,9 +100,14 @@ impl Document {
 
 /// The `Link` header of a page that someone may meet first. `origin` is empty if it is unknown.
 pub fn links(origin: &str) -> String {
-    let relations =
-        [(Document::OpenApi, "service-desc"), (Document::Manual, "service-doc"), (Document::ApiCatalog, "api-catalog")];
-    relations.map(|(document, relation)| format!("<{origin}{}>; rel=\"{relation}\"", document.path())).join(", ")
+    let relations = [
+        (Document::OpenApi, "service-desc"),
+        (Document::Manual, "service-doc"),
+        (Document::ApiCatalog, "api-catalog"),
+    ];
+    relations
+        .map(|(document, relation)| format!("<{origin}{}>; rel=\"{relation}\"", document.path()))
+        .join(", ")
 }
 
 pub struct Documents {
@@ -110,8 +119,14 @@ pub struct Documents {
 impl Documents {
     pub fn new(settings: &Settings) -> Self {
         let values = Values::new(settings);
-        let pages = Document::ALL.iter().map(|document| Page::new(&document.render(settings, &values))).collect();
-        Self { settings: settings.clone(), pages }
+        let pages = Document::ALL
+            .iter()
+            .map(|document| Page::new(&document.render(settings, &values)))
+            .collect();
+        Self {
+            settings: settings.clone(),
+            pages,
+        }
     }
 
     pub fn serve(&self, document: Document, request: &Request<'_>) -> Response {
@@ -120,12 +135,14 @@ impl Documents {
             Ok(body) => body,
             Err(refusal) => return refusal.into(),
         };
-        let mut response = if document.is_markdown() && accept::wants_markdown(request.headers("accept")) {
-            // Some caches ignore `Vary: Accept`, and would hand this type to fetch tools that cannot read it.
-            Response::ok(MARKDOWN, body)
-        } else {
-            Response::ok(document.content_type(), body).with_cache(Cache::Static(self.settings.static_cache_seconds))
-        };
+        let mut response =
+            if document.is_markdown() && accept::wants_markdown(request.headers("accept")) {
+                // Some caches ignore `Vary: Accept`, and would hand this type to fetch tools that cannot read it.
+                Response::ok(MARKDOWN, body)
+            } else {
+                Response::ok(document.content_type(), body)
+                    .with_cache(Cache::Static(self.settings.static_cache_seconds))
+            };
         response.indexable = true;
         response.vary.accept = document.is_markdown();
         response.vary.host = self.settings.public_url.is_none();
@@ -142,9 +159,9 @@ impl Documents {
                 "a sitemap needs this server's address. Send a plain Host header, or ask the operator to set \
                  CHAT_PUBLIC_URL.",
             )),
-            Document::Security if self.settings.security_contact.is_none() => {
-                Err(Refusal::not_configured("the operator has not set CHAT_SECURITY_CONTACT."))
-            }
+            Document::Security if self.settings.security_contact.is_none() => Err(
+                Refusal::not_configured("the operator has not set CHAT_SECURITY_CONTACT."),
+            ),
             Document::Security => Ok(text + &generated::expiry(Timestamp::now())),
             _ => Ok(text),
         }

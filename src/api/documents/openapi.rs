@@ -10,10 +10,27 @@ use crate::protocol::refusal::Kind::{self, *};
 type Kinds = &'static [Kind];
 
 /// Decided before any route's own code runs.
-const ANY_ROUTE: Kinds =
-    &[BadRequest, WrongMethod, Timeout, BodyTooLarge, UriTooLong, HeadersTooLarge, UnknownCoding, Busy];
+const ANY_ROUTE: Kinds = &[
+    BadRequest,
+    WrongMethod,
+    Timeout,
+    BodyTooLarge,
+    UriTooLong,
+    HeadersTooLarge,
+    UnknownCoding,
+    Busy,
+];
 const READ: Kinds = &[RateLimited, CannotRead];
-const WRITE: Kinds = &[RateLimited, Banned, BadName, EmptyText, TextTooLong, ServerOnly, CannotStore, CannotRead];
+const WRITE: Kinds = &[
+    RateLimited,
+    Banned,
+    BadName,
+    EmptyText,
+    TextTooLong,
+    ServerOnly,
+    CannotStore,
+    CannotRead,
+];
 const MESSAGE: Kinds = &[BadField, Duplicate, RoomLimit, StorageFull, CreationLimited];
 const NOTE: Kinds = &[BadField, Conflict, NoteLimit];
 const UNSIGNED: Kinds = &[SignatureRequired];
@@ -48,17 +65,32 @@ pub fn describe(values: &Values) -> Value {
 
     let mut shared = Map::from_iter([("NoRoute".to_owned(), refusal_response(&[NoRoute]))]);
     let paths = api["paths"].as_object_mut().expect("paths is an object");
-    for operation in paths.values_mut().filter_map(Value::as_object_mut).flat_map(Map::values_mut) {
+    for operation in paths
+        .values_mut()
+        .filter_map(Value::as_object_mut)
+        .flat_map(Map::values_mut)
+    {
         add_refusals(operation, &mut shared);
     }
-    api["components"]["responses"].as_object_mut().expect("responses is an object").extend(shared);
+    api["components"]["responses"]
+        .as_object_mut()
+        .expect("responses is an object")
+        .extend(shared);
     api
 }
 
 fn document_operation(document: Document) -> Value {
-    let schema = if matches!(document.content_type(), JSON | LINKSET) { "object" } else { "string" };
-    let types = [document.content_type()].into_iter().chain(document.is_markdown().then_some(MARKDOWN));
-    let content: Map<_, _> = types.map(|name| (media_type(name), json!({"schema": {"type": schema}}))).collect();
+    let schema = if matches!(document.content_type(), JSON | LINKSET) {
+        "object"
+    } else {
+        "string"
+    };
+    let types = [document.content_type()]
+        .into_iter()
+        .chain(document.is_markdown().then_some(MARKDOWN));
+    let content: Map<_, _> = types
+        .map(|name| (media_type(name), json!({"schema": {"type": schema}})))
+        .collect();
     json!({
         "operationId": format!("get{document:?}"),
         "tags": ["documents"],
@@ -70,8 +102,16 @@ fn document_operation(document: Document) -> Value {
 /// Operations that refuse alike refer to one entry of `shared`, which keeps the document small.
 fn add_refusals(operation: &mut Value, shared: &mut Map<String, Value>) {
     let mut by_status = BTreeMap::<u16, Vec<Kind>>::new();
-    let own = own_refusals(operation["operationId"].as_str().expect("every operation has an id")).concat();
-    for &kind in Kind::ALL.iter().filter(|kind| ANY_ROUTE.contains(kind) || own.contains(kind)) {
+    let own = own_refusals(
+        operation["operationId"]
+            .as_str()
+            .expect("every operation has an id"),
+    )
+    .concat();
+    for &kind in Kind::ALL
+        .iter()
+        .filter(|kind| ANY_ROUTE.contains(kind) || own.contains(kind))
+    {
         by_status.entry(kind.status()).or_default().push(kind);
     }
     for (status, kinds) in by_status {
@@ -83,7 +123,11 @@ fn add_refusals(operation: &mut Value, shared: &mut Map<String, Value>) {
             response["content"][JSON] = entry["content"][JSON].take();
             *entry = response;
         } else {
-            let name = kinds.iter().map(|kind| format!("{kind:?}")).collect::<Vec<_>>().join("-");
+            let name = kinds
+                .iter()
+                .map(|kind| format!("{kind:?}"))
+                .collect::<Vec<_>>()
+                .join("-");
             *entry = json!({"$ref": format!("#/components/responses/{name}")});
             shared.insert(name, response);
         }
@@ -94,7 +138,8 @@ fn add_refusals(operation: &mut Value, shared: &mut Map<String, Value>) {
 fn refusal_response(kinds: &[Kind]) -> Value {
     let status = kinds[0].status();
     let openings: Vec<_> = kinds.iter().map(|kind| kind.opening()).collect();
-    let schema = json!({"type": "string", "pattern": format!("^{status} ({})", openings.join("|"))});
+    let schema =
+        json!({"type": "string", "pattern": format!("^{status} ({})", openings.join("|"))});
     let mut response = json!({
         "description": explain(kinds),
         "content": {media_type(TEXT): {"schema": schema}},
@@ -110,10 +155,21 @@ fn refusal_response(kinds: &[Kind]) -> Value {
 }
 
 fn explain(kinds: &[Kind]) -> String {
-    let lines = kinds.iter().map(|kind| format!("- `{} {}…` {}", kind.status(), kind.opening(), kind.meaning()));
+    let lines = kinds.iter().map(|kind| {
+        format!(
+            "- `{} {}…` {}",
+            kind.status(),
+            kind.opening(),
+            kind.meaning()
+        )
+    });
     lines.collect::<Vec<_>>().join("\n")
 }
 
 fn media_type(content_type: &str) -> String {
-    content_type.split(';').next().unwrap_or_default().to_owned()
+    content_type
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }

@@ -27,12 +27,18 @@ impl Values {
             ("skill_name", json!(front_matter("name: "))),
             ("skill_description", json!(front_matter("description: "))),
             ("skill_sha256", json!(hex::encode(Sha256::digest(SKILL)))),
-            ("name_pattern", json!(format!("[a-z0-9][a-z0-9_-]{{0,{}}}", NAME_BYTES_MAX - 1))),
+            (
+                "name_pattern",
+                json!(format!("[a-z0-9][a-z0-9_-]{{0,{}}}", NAME_BYTES_MAX - 1)),
+            ),
             ("message_chars", json!(MESSAGE_CHARS_MAX)),
             ("note_chars", json!(NOTE_CHARS_MAX)),
             ("topic_chars", json!(TOPIC_CHARS_SHOWN)),
             ("nonce_digits", json!(NONCE_DIGITS_MAX)),
-            ("sealed_bytes", json!((MESSAGE_CHARS_MAX - SEALED_PREFIX.len()) * 3 / 4 - SEALED_OVERHEAD_BYTES)),
+            (
+                "sealed_bytes",
+                json!((MESSAGE_CHARS_MAX - SEALED_PREFIX.len()) * 3 / 4 - SEALED_OVERHEAD_BYTES),
+            ),
             ("limit_default", json!(PAGE_MESSAGES_DEFAULT)),
             ("limit_max", json!(PAGE_MESSAGES_MAX)),
             ("key_page_default", json!(PAGE_KEYS_DEFAULT)),
@@ -41,19 +47,39 @@ impl Values {
             ("write_view_messages", json!(WRITE_REPLY_MESSAGES)),
             ("write_id_chars", json!(WRITE_ID_BYTES_MAX)),
             ("write_id_messages", json!(WRITE_ID_MESSAGES_MAX)),
-            ("write_id_period", json!(period(WRITE_ID_LIFETIME.as_secs()))),
+            (
+                "write_id_period",
+                json!(period(WRITE_ID_LIFETIME.as_secs())),
+            ),
             ("idle_period", json!(period(settings.idle_seconds))),
-            ("stillborn_period", json!(period(settings.stillborn_seconds))),
-            ("ephemeral_ttl_period", json!(period(settings.ephemeral_ttl_seconds))),
+            (
+                "stillborn_period",
+                json!(period(settings.stillborn_seconds)),
+            ),
+            (
+                "ephemeral_ttl_period",
+                json!(period(settings.ephemeral_ttl_seconds)),
+            ),
             ("room_ring_size", json!(size(settings.room_ring_bytes))),
-            ("total_room_size", json!(size(settings.max_total_room_bytes))),
+            (
+                "total_room_size",
+                json!(size(settings.max_total_room_bytes)),
+            ),
             ("reply_size", json!(size(PAGE_BYTES_MAX as u64))),
-            ("request_line_size", json!(size(REQUEST_LINE_BYTES_MAX as u64))),
+            (
+                "request_line_size",
+                json!(size(REQUEST_LINE_BYTES_MAX as u64)),
+            ),
             ("body_size", json!(size(BODY_BYTES_MAX as u64))),
             ("duplicate_rule", json!(duplicate_rule(settings))),
         ];
-        let public = generated::public_settings(settings).map(|(name, setting)| (name, setting.value.clone()));
-        Self(public.chain(named.map(|(name, value)| (name.to_owned(), value))).collect())
+        let public = generated::public_settings(settings)
+            .map(|(name, setting)| (name, setting.value.clone()));
+        Self(
+            public
+                .chain(named.map(|(name, value)| (name.to_owned(), value)))
+                .collect(),
+        )
     }
 
     /// Templates are part of the binary, so a placeholder without a value is a bug, and stops the start.
@@ -62,7 +88,11 @@ impl Values {
         let mut rest = template;
         while let Some((before, name, after)) = next_placeholder(rest) {
             filled += before;
-            match self.0.get(name).unwrap_or_else(|| panic!("no value for the placeholder {name}")) {
+            match self
+                .0
+                .get(name)
+                .unwrap_or_else(|| panic!("no value for the placeholder {name}"))
+            {
                 Value::String(text) => filled += text,
                 other => filled += &other.to_string(),
             }
@@ -81,7 +111,9 @@ impl Values {
     fn fill_strings(&self, node: &mut Value) {
         match node {
             Value::Array(items) => items.iter_mut().for_each(|item| self.fill_strings(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.fill_strings(field)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.fill_strings(field)),
             Value::String(text) => {
                 *node = match next_placeholder(text) {
                     Some(("", name, "")) if self.0.contains_key(name) => self.0[name].clone(),
@@ -100,7 +132,10 @@ fn next_placeholder(text: &str) -> Option<(&str, &str, &str)> {
 }
 
 fn front_matter(key: &str) -> &'static str {
-    SKILL.lines().find_map(|line| line.strip_prefix(key)).expect("SKILL.md has front matter")
+    SKILL
+        .lines()
+        .find_map(|line| line.strip_prefix(key))
+        .expect("SKILL.md has front matter")
 }
 
 fn duplicate_rule(settings: &Settings) -> String {
@@ -122,14 +157,20 @@ fn count(number: u64, noun: &str) -> String {
 /// In the largest unit that gives the exact value.
 fn period(seconds: u64) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
-    let (unit, name) = units.into_iter().find(|(unit, _)| seconds.is_multiple_of(*unit)).unwrap_or((1, "second"));
+    let (unit, name) = units
+        .into_iter()
+        .find(|(unit, _)| seconds.is_multiple_of(*unit))
+        .unwrap_or((1, "second"));
     count(seconds / unit, name)
 }
 
 /// Likewise.
 fn size(bytes: u64) -> String {
     let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    let (unit, name) = units.into_iter().find(|(unit, _)| bytes.is_multiple_of(*unit)).unwrap_or((1, "bytes"));
+    let (unit, name) = units
+        .into_iter()
+        .find(|(unit, _)| bytes.is_multiple_of(*unit))
+        .unwrap_or((1, "bytes"));
     format!("{} {name}", bytes / unit)
 }
 
@@ -139,14 +180,25 @@ mod tests {
 
     #[test]
     fn units_never_round() {
-        assert_eq!([604_800, 86_400, 5400, 61].map(period), ["7 days", "1 day", "90 minutes", "61 seconds"]);
-        assert_eq!([5 << 30, 1536 << 10, 65_537].map(size), ["5 GiB", "1536 KiB", "65537 bytes"]);
+        assert_eq!(
+            [604_800, 86_400, 5400, 61].map(period),
+            ["7 days", "1 day", "90 minutes", "61 seconds"]
+        );
+        assert_eq!(
+            [5 << 30, 1536 << 10, 65_537].map(size),
+            ["5 GiB", "1536 KiB", "65537 bytes"]
+        );
     }
 
     #[test]
     fn json_keeps_the_type_of_a_lone_placeholder() {
         let values = Values::new(&Settings::from_variables([("CHAT_MAX_WAIT", "2.5")]).unwrap());
-        let filled = values.fill_json(r#"{"a":["{{max_wait}}"],"b":"{{max_wait}} s","c":"[0-9]{1,{{nonce_digits}}}"}"#);
-        assert_eq!(filled, json!({"a": [2.5], "b": "2.5 s", "c": "[0-9]{1,19}"}));
+        let filled = values.fill_json(
+            r#"{"a":["{{max_wait}}"],"b":"{{max_wait}} s","c":"[0-9]{1,{{nonce_digits}}}"}"#,
+        );
+        assert_eq!(
+            filled,
+            json!({"a": [2.5], "b": "2.5 s", "c": "[0-9]{1,19}"})
+        );
     }
 }

@@ -30,8 +30,12 @@ const SCRIPT: &str = concat!(
 
 /// The whole page, cut where the nonce goes.
 static PIECES: LazyLock<[String; 3]> = LazyLock::new(|| {
-    let (head, rest) = include_str!("page.html").split_once("<!--style-->").expect("the page has a place for style");
-    let (body, tail) = rest.split_once("<!--script-->").expect("the page has a place for script");
+    let (head, rest) = include_str!("page.html")
+        .split_once("<!--style-->")
+        .expect("the page has a place for style");
+    let (body, tail) = rest
+        .split_once("<!--script-->")
+        .expect("the page has a place for script");
     [
         format!("{head}<style nonce=\""),
         format!("\">{STYLE}</style>{body}<script type=\"module\" nonce=\""),
@@ -69,10 +73,21 @@ mod tests {
         let response = page();
         assert_eq!(response.cache, Cache::NoStore);
         let mut head = Vec::new();
-        let envelope = Envelope { date: "", framing: Framing::Chunked, keep_alive: true, http_1_0: false };
+        let envelope = Envelope {
+            date: "",
+            framing: Framing::Chunked,
+            keep_alive: true,
+            http_1_0: false,
+        };
         response.write_head(envelope, &mut head);
         let head = String::from_utf8(head).unwrap();
-        let nonce = head.split("script-src 'nonce-").nth(1).unwrap().split('\'').next().unwrap();
+        let nonce = head
+            .split("script-src 'nonce-")
+            .nth(1)
+            .unwrap()
+            .split('\'')
+            .next()
+            .unwrap();
         (nonce.to_owned(), String::from_utf8(response.body).unwrap())
     }
 
@@ -80,14 +95,20 @@ mod tests {
     fn responses_differ_in_their_nonce_alone() {
         let ((first_nonce, first), (second_nonce, second)) = (served(), served());
         assert_ne!(first_nonce, second_nonce);
-        assert_eq!(first.matches(&format!(" nonce=\"{first_nonce}\">")).count(), 2);
+        assert_eq!(
+            first.matches(&format!(" nonce=\"{first_nonce}\">")).count(),
+            2
+        );
         assert_eq!(first.replace(&first_nonce, &second_nonce), second);
     }
 
     #[test]
     fn no_source_can_end_its_element_early() {
         for marker in ["</script", "</style", "<!--"] {
-            assert!(![STYLE, SCRIPT].concat().to_lowercase().contains(marker), "{marker}");
+            assert!(
+                ![STYLE, SCRIPT].concat().to_lowercase().contains(marker),
+                "{marker}"
+            );
         }
     }
 

@@ -37,11 +37,21 @@ pub struct Parameter {
 }
 
 pub const fn required(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
-    Parameter { name, kind, is_required: true, description }
+    Parameter {
+        name,
+        kind,
+        is_required: true,
+        description,
+    }
 }
 
 pub const fn optional(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
-    Parameter { name, kind, is_required: false, description }
+    Parameter {
+        name,
+        kind,
+        is_required: false,
+        description,
+    }
 }
 
 impl Kind {
@@ -72,9 +82,11 @@ impl Kind {
     fn spell(self, value: Value) -> Option<String> {
         let text = match (self, value) {
             (_, Value::String(text)) => text,
-            (Self::List(separator), Value::Array(items)) => {
-                items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(separator)
-            }
+            (Self::List(separator), Value::Array(items)) => items
+                .iter()
+                .map(Value::as_str)
+                .collect::<Option<Vec<_>>>()?
+                .join(separator),
             (Self::Name | Self::Text | Self::Word | Self::List(_), _) => return None,
             (_, scalar) => scalar.to_string(),
         };
@@ -82,12 +94,25 @@ impl Kind {
             Self::Name | Self::Text | Self::Word | Self::List(_) => Some(text),
             Self::Choice(choices) => choices.contains(&text.as_str()).then_some(text),
             // JSON Schema counts 5.0 as an integer.
-            Self::Integer | Self::Limit { .. } => {
-                text.trim().trim_end_matches(".0").parse::<i128>().ok().map(|number| number.to_string())
-            }
+            Self::Integer | Self::Limit { .. } => text
+                .trim()
+                .trim_end_matches(".0")
+                .parse::<i128>()
+                .ok()
+                .map(|number| number.to_string()),
             Self::Nonce => Nonce::parse(&text).map(|_| text),
-            Self::Seconds => text.trim().parse::<f64>().ok().filter(|it| it.is_finite()).map(|it| it.to_string()),
-            Self::Flag => text.trim().to_ascii_lowercase().parse::<bool>().ok().map(|flag| flag.to_string()),
+            Self::Seconds => text
+                .trim()
+                .parse::<f64>()
+                .ok()
+                .filter(|it| it.is_finite())
+                .map(|it| it.to_string()),
+            Self::Flag => text
+                .trim()
+                .to_ascii_lowercase()
+                .parse::<bool>()
+                .ok()
+                .map(|flag| flag.to_string()),
         }
     }
 }
@@ -99,17 +124,25 @@ impl Parameter {
     }
 
     fn check(&self, value: Value) -> Result<Option<String>, Refusal> {
-        let Self { name, kind, description, .. } = *self;
+        let Self {
+            name,
+            kind,
+            description,
+            ..
+        } = *self;
         if self.is_left_out(&value) {
             return if self.is_required {
-                Err(Refusal::bad_field(name, format_args!("required. {description}")))
+                Err(Refusal::bad_field(
+                    name,
+                    format_args!("required. {description}"),
+                ))
             } else {
                 Ok(None)
             };
         }
-        let text = kind
-            .spell(value)
-            .ok_or_else(|| Refusal::bad_field(name, format_args!("must be {}.", kind.expectation())))?;
+        let text = kind.spell(value).ok_or_else(|| {
+            Refusal::bad_field(name, format_args!("must be {}.", kind.expectation()))
+        })?;
         if let Kind::Name = kind {
             Name::parse(text.as_bytes()).ok_or_else(|| Refusal::bad_name(name))?;
         }
@@ -121,14 +154,20 @@ pub fn input_schema(parameters: &[Parameter]) -> JsonObject {
     let property = |parameter: &Parameter| {
         let mut schema = parameter.kind.schema();
         schema["description"] = match parameter.kind {
-            Kind::Limit { default, max } => {
-                format!("{} {default} by default, {max} at most.", parameter.description).into()
-            }
+            Kind::Limit { default, max } => format!(
+                "{} {default} by default, {max} at most.",
+                parameter.description
+            )
+            .into(),
             _ => parameter.description.into(),
         };
         (parameter.name.to_owned(), schema)
     };
-    let required: Vec<_> = parameters.iter().filter(|it| it.is_required).map(|it| it.name).collect();
+    let required: Vec<_> = parameters
+        .iter()
+        .filter(|it| it.is_required)
+        .map(|it| it.name)
+        .collect();
     rmcp::model::object(json!({
         "type": "object",
         "properties": parameters.iter().map(property).collect::<JsonObject>(),
@@ -143,11 +182,21 @@ pub struct Arguments(Vec<(&'static str, String)>);
 impl Arguments {
     /// An unknown argument is refused: were it ignored, a misspelt `if_absent` would overwrite someone's note.
     pub fn check(parameters: &[Parameter], mut given: JsonObject) -> Result<Self, Refusal> {
-        if let Some(unknown) = given.keys().find(|key| parameters.iter().all(|it| it.name != *key)) {
-            let known = parameters.iter().map(|it| it.name).collect::<Vec<_>>().join(", ");
+        if let Some(unknown) = given
+            .keys()
+            .find(|key| parameters.iter().all(|it| it.name != *key))
+        {
+            let known = parameters
+                .iter()
+                .map(|it| it.name)
+                .collect::<Vec<_>>()
+                .join(", ");
             return Err(Refusal::bad_field(
                 "argument",
-                format_args!("{:.64} is none of ({known}).", unknown.escape_debug().to_string()),
+                format_args!(
+                    "{:.64} is none of ({known}).",
+                    unknown.escape_debug().to_string()
+                ),
             ));
         }
         let mut checked = Vec::new();
@@ -159,7 +208,10 @@ impl Arguments {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(given, _)| *given == name).map(|(_, text)| text.as_str())
+        self.0
+            .iter()
+            .find(|(given, _)| *given == name)
+            .map(|(_, text)| text.as_str())
     }
 }
 
@@ -167,6 +219,7 @@ impl std::ops::Index<&str> for Arguments {
     type Output = str;
 
     fn index(&self, name: &str) -> &str {
-        self.get(name).expect("only a required parameter is indexed")
+        self.get(name)
+            .expect("only a required parameter is indexed")
     }
 }

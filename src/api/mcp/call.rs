@@ -9,7 +9,12 @@ use sha2::{Digest, Sha256};
 
 const WAIT_SECONDS_DEFAULT: f64 = 10.0;
 
-const QUERY_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':').remove(b',');
+const QUERY_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b':')
+    .remove(b',');
 
 /// What a transport adds to a call's arguments.
 #[derive(Clone, Copy)]
@@ -57,41 +62,67 @@ pub struct ApiCall {
 
 impl ApiCall {
     pub fn to(path: impl Into<String>) -> Self {
-        Self { target: path.into(), body: None, wait_seconds: 0.0, extension: None }
+        Self {
+            target: path.into(),
+            body: None,
+            wait_seconds: 0.0,
+            extension: None,
+        }
     }
 
     pub(super) fn query<'a>(mut self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
         if let Some(value) = value.into() {
             let separator = if self.target.contains('?') { '&' } else { '?' };
-            let _ = write!(self.target, "{separator}{name}={}", utf8_percent_encode(value, QUERY_ESCAPES));
+            let _ = write!(
+                self.target,
+                "{separator}{name}={}",
+                utf8_percent_encode(value, QUERY_ESCAPES)
+            );
         }
         self
     }
 
     pub(super) fn field<'a>(mut self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
         if let Some(value) = value.into() {
-            self.body.get_or_insert_default().insert(name.to_owned(), value.into());
+            self.body
+                .get_or_insert_default()
+                .insert(name.to_owned(), value.into());
         }
         self
     }
 
     pub(super) fn waiting(self, seconds: Option<&str>, caller: &Caller) -> Self {
-        let asked = seconds.and_then(|seconds| seconds.parse().ok()).unwrap_or(WAIT_SECONDS_DEFAULT);
+        let asked = seconds
+            .and_then(|seconds| seconds.parse().ok())
+            .unwrap_or(WAIT_SECONDS_DEFAULT);
         let wait_seconds = asked.min(caller.wait_seconds_max).max(0.0);
-        Self { wait_seconds, ..self }.query("wait", format!("{wait_seconds:.3}").as_str())
+        Self {
+            wait_seconds,
+            ..self
+        }
+        .query("wait", format!("{wait_seconds:.3}").as_str())
     }
 
     pub(super) fn needing(self, extension: impl Into<Option<Extension>>) -> Self {
-        Self { extension: extension.into(), ..self }
+        Self {
+            extension: extension.into(),
+            ..self
+        }
     }
 
     pub fn body_json(&self) -> Option<Vec<u8>> {
-        self.body.as_ref().map(|body| serde_json::to_vec(body).expect("an object of strings serializes"))
+        self.body
+            .as_ref()
+            .map(|body| serde_json::to_vec(body).expect("an object of strings serializes"))
     }
 }
 
 pub fn random_nick() -> String {
-    anonymous(&getrandom::u32().expect("the kernel gives random bytes").to_be_bytes())
+    anonymous(
+        &getrandom::u32()
+            .expect("the kernel gives random bytes")
+            .to_be_bytes(),
+    )
 }
 
 /// A write id works only for the same author, so a retry must get the nick that the first try got, from a server that

@@ -20,10 +20,19 @@ pub fn server_card(origin: Option<&str>) -> Value {
 
 /// The instance's domain in reverse. An address has no such form.
 fn namespace(origin: &str) -> String {
-    let host = origin.split_once("://").and_then(|(_, rest)| rest.split([':', '/']).next()).unwrap_or_default();
+    let host = origin
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split([':', '/']).next())
+        .unwrap_or_default();
     let is_domain = host.contains(|c: char| c.is_ascii_alphabetic())
-        && host.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'));
-    if is_domain { host.rsplit('.').collect::<Vec<_>>().join(".") } else { "localhost".to_owned() }
+        && host
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'));
+    if is_domain {
+        host.rsplit('.').collect::<Vec<_>>().join(".")
+    } else {
+        "localhost".to_owned()
+    }
 }
 
 #[cfg(test)]
@@ -33,7 +42,10 @@ mod tests {
     #[test]
     fn the_name_comes_from_the_instances_own_domain() {
         for (origin, name) in [
-            (Some("https://chat.example.org:8443/base"), "org.example.chat/technocore-chat"),
+            (
+                Some("https://chat.example.org:8443/base"),
+                "org.example.chat/technocore-chat",
+            ),
             (Some("http://127.0.0.1:8080"), "localhost/technocore-chat"),
             (Some("http://[fe80::1]:8080"), "localhost/technocore-chat"),
             (None, "localhost/technocore-chat"),

@@ -3,14 +3,16 @@
 use std::time::Instant;
 
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, DiscoverResult, ErrorCode, ErrorData, JsonObject, ProtocolVersion,
-    ServerJsonRpcMessage, ServerResult,
+    CacheScope, CallToolRequestParams, DiscoverResult, ErrorCode, ErrorData, JsonObject,
+    ProtocolVersion, ServerJsonRpcMessage, ServerResult,
 };
 use serde_json::value::RawValue;
 use serde_json::{Value, from_value, json};
 
 use super::message::{Headers, Rejection, Request, not_json};
-use super::{Caller, REVISIONS, clock_nonce, implementation, server_info, tool_result, tools, unknown_tool};
+use super::{
+    Caller, REVISIONS, clock_nonce, implementation, server_info, tool_result, tools, unknown_tool,
+};
 use crate::api::{Backend, Exchange, mend_json};
 use crate::config::limits::PAGE_BYTES_MAX;
 use crate::http::{self, Method};
@@ -20,24 +22,44 @@ const BATCH_MESSAGES_MAX: usize = 16;
 /// Once a batch's reply is this long, the tool calls that remain are not run.
 const BATCH_REPLY_BYTES_MAX: usize = PAGE_BYTES_MAX;
 
-pub async fn serve(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'_>) -> http::Response {
+pub async fn serve(
+    exchange: &Exchange<'_, impl Backend>,
+    request: &http::Request<'_>,
+) -> http::Response {
     let (status, body) = answer(exchange, request).await;
     http::Response::ok(http::JSON, body).with_status(status)
 }
 
 /// The status and the body, which is empty if no message asked for an answer.
-async fn answer(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'_>) -> (u16, Vec<u8>) {
+async fn answer(
+    exchange: &Exchange<'_, impl Backend>,
+    request: &http::Request<'_>,
+) -> (u16, Vec<u8>) {
     // Without this, any web page could reach a server on its visitor's own network by DNS rebinding.
-    if request.headers("origin").any(|origin| !exchange.settings().allows_origin(origin)) {
+    if request
+        .headers("origin")
+        .any(|origin| !exchange.settings().allows_origin(origin))
+    {
         return (
             403,
-            rejected(ErrorData::invalid_request("this Origin is not in the server's CHAT_CORS_ORIGINS", None)),
+            rejected(ErrorData::invalid_request(
+                "this Origin is not in the server's CHAT_CORS_ORIGINS",
+                None,
+            )),
         );
     }
     let headers = Headers::read(|name| request.headers(name).last().map(String::from_utf8_lossy));
-    let post = Post { exchange, headers, arrived: Instant::now() };
+    let post = Post {
+        exchange,
+        headers,
+        arrived: Instant::now(),
+    };
     let body = mend_json(request.body);
-    if body.trim_ascii_start().starts_with(b"[") { post.batch(&body).await } else { post.single(&body).await }
+    if body.trim_ascii_start().starts_with(b"[") {
+        post.batch(&body).await
+    } else {
+        post.single(&body).await
+    }
 }
 
 fn rejected(rejection: impl Into<Rejection>) -> Vec<u8> {
@@ -71,10 +93,17 @@ impl<B: Backend> Post<'_, '_, B> {
         for message in batch {
             let reply = match Request::parse(message.get().as_bytes(), &self.headers) {
                 Ok(Some(request)) if request.method == "initialize" => {
-                    let error = ErrorData::invalid_request("send initialize by itself, not in a batch", None);
+                    let error = ErrorData::invalid_request(
+                        "send initialize by itself, not in a batch",
+                        None,
+                    );
                     rejected(Rejection::of(Some(request.id), error))
                 }
-                Ok(Some(request)) => self.respond(request, body.len() < BATCH_REPLY_BYTES_MAX).await.1,
+                Ok(Some(request)) => {
+                    self.respond(request, body.len() < BATCH_REPLY_BYTES_MAX)
+                        .await
+                        .1
+                }
                 Ok(None) => continue,
                 Err(rejection) => rejected(rejection),
             };
@@ -102,7 +131,12 @@ impl<B: Backend> Post<'_, '_, B> {
     }
 
     async fn respond(&self, request: Request, has_space: bool) -> (u16, Vec<u8>) {
-        let Request { id, method, params, is_self_contained } = request;
+        let Request {
+            id,
+            method,
+            params,
+            is_self_contained,
+        } = request;
         let outcome = match (method.as_str(), is_self_contained) {
             ("initialize", false) => initialize(&params),
             ("ping", false) => Ok(ServerResult::empty(())),
@@ -110,10 +144,14 @@ impl<B: Backend> Post<'_, '_, B> {
             ("tools/list", _) => Ok(ServerResult::ListToolsResult(tools::list())),
             ("tools/call", _) => self.call_tool(params, has_space).await,
             _ => {
-                let reason = format!("there is no method {method:.64} here: this server has tools only");
+                let reason =
+                    format!("there is no method {method:.64} here: this server has tools only");
                 let error = ErrorData::new(ErrorCode::METHOD_NOT_FOUND, reason, None);
                 // To a client of an earlier revision, a 404 would say that its session has ended.
-                return (if is_self_contained { 404 } else { 200 }, rejected(Rejection::of(Some(id), error)));
+                return (
+                    if is_self_contained { 404 } else { 200 },
+                    rejected(Rejection::of(Some(id), error)),
+                );
             }
         };
         let body = match outcome {
@@ -127,26 +165,56 @@ impl<B: Backend> Post<'_, '_, B> {
         (200, body)
     }
 
-    async fn call_tool(&self, params: JsonObject, has_space: bool) -> Result<ServerResult, ErrorData> {
-        let CallToolRequestParams { name, arguments, .. } = from_value(params.into())
-            .map_err(|_| ErrorData::invalid_params("tools/call takes a name, and arguments as an object", None))?;
+    async fn call_tool(
+        &self,
+        params: JsonObject,
+        has_space: bool,
+    ) -> Result<ServerResult, ErrorData> {
+        let CallToolRequestParams {
+            name, arguments, ..
+        } = from_value(params.into()).map_err(|_| {
+            ErrorData::invalid_params("tools/call takes a name, and arguments as an object", None)
+        })?;
         let tool = tools::find(&name).ok_or_else(|| unknown_tool(&name))?;
         let outcome = if has_space {
             self.run(tool, arguments.unwrap_or_default()).await
         } else {
-            Err("413 not run: the reply to this batch is full. Send this call again by itself.\n".to_owned())
+            Err(
+                "413 not run: the reply to this batch is full. Send this call again by itself.\n"
+                    .to_owned(),
+            )
         };
         Ok(ServerResult::CallToolResult(tool_result(outcome)))
     }
 
     async fn run(&self, tool: &tools::Tool, arguments: JsonObject) -> Result<String, String> {
         // The calls of a batch share one wait, so that no POST is held for longer than a long poll.
-        let wait_seconds_max = self.exchange.settings().max_wait.saturating_sub(self.arrived.elapsed()).as_secs_f64();
-        let call =
-            tool.request(arguments, &Caller { nick: None, key: None, nonce: clock_nonce(), wait_seconds_max })?;
+        let wait_seconds_max = self
+            .exchange
+            .settings()
+            .max_wait
+            .saturating_sub(self.arrived.elapsed())
+            .as_secs_f64();
+        let call = tool.request(
+            arguments,
+            &Caller {
+                nick: None,
+                key: None,
+                nonce: clock_nonce(),
+                wait_seconds_max,
+            },
+        )?;
         let (status, text) = match call.body_json() {
-            Some(body) => self.exchange.subrequest(Method::Post, &call.target, &body).await,
-            None => self.exchange.subrequest(Method::Get, &call.target, &[]).await,
+            Some(body) => {
+                self.exchange
+                    .subrequest(Method::Post, &call.target, &body)
+                    .await
+            }
+            None => {
+                self.exchange
+                    .subrequest(Method::Get, &call.target, &[])
+                    .await
+            }
         };
         if status == 200 { Ok(text) } else { Err(text) }
     }
@@ -155,15 +223,24 @@ impl<B: Backend> Post<'_, '_, B> {
 /// Agrees to the client's revision, or else offers the newest that has this handshake (2025-11-25, Lifecycle).
 fn initialize(params: &JsonObject) -> Result<ServerResult, ErrorData> {
     let asked = params.get("protocolVersion").and_then(Value::as_str);
-    let asked = asked.ok_or_else(|| ErrorData::invalid_params("initialize takes a protocolVersion", None))?;
-    let agreed = REVISIONS.iter().find(|revision| revision.has_initialize() && revision.as_str() == asked);
-    let revision = agreed.cloned().unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
-    Ok(ServerResult::InitializeResult(server_info().with_protocol_version(revision)))
+    let asked = asked
+        .ok_or_else(|| ErrorData::invalid_params("initialize takes a protocolVersion", None))?;
+    let agreed = REVISIONS
+        .iter()
+        .find(|revision| revision.has_initialize() && revision.as_str() == asked);
+    let revision = agreed
+        .cloned()
+        .unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
+    Ok(ServerResult::InitializeResult(
+        server_info().with_protocol_version(revision),
+    ))
 }
 
 fn discover() -> DiscoverResult {
     let discovered = DiscoverResult::from_server_info(REVISIONS.to_vec(), server_info());
-    discovered.with_ttl_ms(tools::LIST_FRESH_MS).with_cache_scope(CacheScope::Public)
+    discovered
+        .with_ttl_ms(tools::LIST_FRESH_MS)
+        .with_cache_scope(CacheScope::Public)
 }
 
 /// A result with the fields that its revision has.

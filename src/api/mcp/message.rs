@@ -6,9 +6,12 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rmcp::model::{ErrorData, JsonObject, MetaObject, ProtocolVersion, RequestId, RequestMetaObject};
+use rmcp::model::{
+    ErrorData, JsonObject, MetaObject, ProtocolVersion, RequestId, RequestMetaObject,
+};
 use rmcp::transport::common::http_header::{
-    BASE64_HEADER_PREFIX, BASE64_HEADER_SUFFIX, HEADER_MCP_METHOD, HEADER_MCP_NAME, HEADER_MCP_PROTOCOL_VERSION,
+    BASE64_HEADER_PREFIX, BASE64_HEADER_SUFFIX, HEADER_MCP_METHOD, HEADER_MCP_NAME,
+    HEADER_MCP_PROTOCOL_VERSION,
 };
 use serde_json::{Value, from_value};
 
@@ -33,17 +36,23 @@ impl<'a> Headers<'a> {
     /// A client that sends no header speaks the revision that had none (2025-11-25, Transports).
     pub fn revision(&self) -> Result<&'static ProtocolVersion, ErrorData> {
         let named = self.revision.as_deref().unwrap_or("2025-03-26");
-        REVISIONS.iter().find(|revision| revision.as_str() == named).ok_or_else(|| {
-            let requested = from_value(named.into()).expect("any string names a revision");
-            ErrorData::unsupported_protocol_version(requested, REVISIONS)
-        })
+        REVISIONS
+            .iter()
+            .find(|revision| revision.as_str() == named)
+            .ok_or_else(|| {
+                let requested = from_value(named.into()).expect("any string names a revision");
+                ErrorData::unsupported_protocol_version(requested, REVISIONS)
+            })
     }
 }
 
 /// 2026-07-28, Streamable HTTP, Value Encoding. What does not decode is left to fail the comparison.
 fn unwrap_base64(value: Cow<'_, str>) -> Cow<'_, str> {
-    let encoded = value.strip_prefix(BASE64_HEADER_PREFIX).and_then(|rest| rest.strip_suffix(BASE64_HEADER_SUFFIX));
-    let decoded = encoded.and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
+    let encoded = value
+        .strip_prefix(BASE64_HEADER_PREFIX)
+        .and_then(|rest| rest.strip_suffix(BASE64_HEADER_SUFFIX));
+    let decoded =
+        encoded.and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
     decoded.map_or(value, Cow::Owned)
 }
 
@@ -55,7 +64,10 @@ pub struct Rejection {
 
 impl Rejection {
     pub fn of(id: Option<RequestId>, error: ErrorData) -> Self {
-        Self { id, error: Box::new(error) }
+        Self {
+            id,
+            error: Box::new(error),
+        }
     }
 }
 
@@ -87,7 +99,10 @@ impl Request {
         let id = message.remove("id").map(from_value::<RequestId>);
         let usable_id = id.as_ref().and_then(|id| id.as_ref().ok()).cloned();
         let reject = |error| Rejection::of(usable_id.clone(), error);
-        if message.get("jsonrpc").is_none_or(|version| version != "2.0") {
+        if message
+            .get("jsonrpc")
+            .is_none_or(|version| version != "2.0")
+        {
             return Err(reject(invalid("jsonrpc must be \"2.0\"")));
         }
 
@@ -99,7 +114,9 @@ impl Request {
             }
             (_, None) if is_response => return Ok(None),
             (_, Some(Value::String(_))) => {
-                return Err(reject(invalid("a request needs an id, a string or an integer")));
+                return Err(reject(invalid(
+                    "a request needs an id, a string or an integer",
+                )));
             }
             _ => return Err(reject(invalid("method must be a string"))),
         };
@@ -108,7 +125,12 @@ impl Request {
             Some(Value::Object(params)) => params,
             Some(_) => return Err(reject(invalid("params must be an object"))),
         };
-        let mut request = Self { id, method, params, is_self_contained: false };
+        let mut request = Self {
+            id,
+            method,
+            params,
+            is_self_contained: false,
+        };
         request.is_self_contained = request.check(headers).map_err(reject)?;
         Ok(Some(request))
     }
@@ -120,19 +142,35 @@ impl Request {
             _ => RequestMetaObject::new(),
         };
         match meta.protocol_version() {
-            Some(revision) => agree(HEADER_MCP_PROTOCOL_VERSION, &headers.revision, revision.as_str(), true)?,
+            Some(revision) => agree(
+                HEADER_MCP_PROTOCOL_VERSION,
+                &headers.revision,
+                revision.as_str(),
+                true,
+            )?,
             // Its revision is negotiated in the body, so a header may name one that this server lacks.
             None if self.method == "initialize" => return Ok(false),
             None => {}
         }
 
-        let is_self_contained = !headers.revision()?.has_initialize() || self.method == "server/discover";
+        let is_self_contained =
+            !headers.revision()?.has_initialize() || self.method == "server/discover";
         let missing = meta.missing_required_keys(&ProtocolVersion::NO_INITIALIZE);
         if is_self_contained && !missing.is_empty() {
-            return Err(ErrorData::invalid_params(format!("params._meta needs {}", missing.join(" and ")), None));
+            return Err(ErrorData::invalid_params(
+                format!("params._meta needs {}", missing.join(" and ")),
+                None,
+            ));
         }
-        agree(HEADER_MCP_METHOD, &headers.method, &self.method, is_self_contained)?;
-        if let ("tools/call", Some(Value::String(name))) = (self.method.as_str(), self.params.get("name")) {
+        agree(
+            HEADER_MCP_METHOD,
+            &headers.method,
+            &self.method,
+            is_self_contained,
+        )?;
+        if let ("tools/call", Some(Value::String(name))) =
+            (self.method.as_str(), self.params.get("name"))
+        {
             agree(HEADER_MCP_NAME, &headers.name, name, is_self_contained)?;
         }
         Ok(is_self_contained)
@@ -140,10 +178,18 @@ impl Request {
 }
 
 /// A proxy may have routed or limited the request by a header, so one that is sent must be true in every revision.
-fn agree(name: &str, header: &Option<Cow<str>>, body: &str, is_required: bool) -> Result<(), ErrorData> {
+fn agree(
+    name: &str,
+    header: &Option<Cow<str>>,
+    body: &str,
+    is_required: bool,
+) -> Result<(), ErrorData> {
     match header {
         Some(header) if header == body => Ok(()),
         None if !is_required => Ok(()),
-        _ => Err(ErrorData::header_mismatch(format!("send the header {name}: {body:.64}, as the body has it"), None)),
+        _ => Err(ErrorData::header_mismatch(
+            format!("send the header {name}: {body:.64}, as the body has it"),
+            None,
+        )),
     }
 }

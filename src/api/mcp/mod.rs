@@ -12,7 +12,8 @@ mod signing;
 pub mod tools;
 
 use rmcp::model::{
-    CallToolResult, ContentBlock, ErrorData, Implementation, InitializeResult, ProtocolVersion, ServerCapabilities,
+    CallToolResult, ContentBlock, ErrorData, Implementation, InitializeResult, ProtocolVersion,
+    ServerCapabilities,
 };
 
 pub use call::{ApiCall, Caller, Extension, random_nick};
@@ -53,5 +54,8 @@ pub fn tool_result(outcome: Result<String, String>) -> CallToolResult {
 
 /// The specification makes this a protocol error, where a bad argument is a tool result.
 pub fn unknown_tool(name: &str) -> ErrorData {
-    ErrorData::invalid_params(format!("there is no tool named {name:.64}; tools/list names them all"), None)
+    ErrorData::invalid_params(
+        format!("there is no tool named {name:.64}; tools/list names them all"),
+        None,
+    )
 }

@@ -8,7 +8,9 @@ use super::arguments::{Arguments, Kind, Parameter, input_schema, optional, requi
 use super::call::repeatable_nick;
 use super::signing::{sign, signer};
 use super::{ApiCall, Caller, Extension, random_nick};
-use crate::config::limits::{PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX};
+use crate::config::limits::{
+    PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX,
+};
 use crate::protocol::{Refusal, SweptText};
 
 /// The list changes only with the binary.
@@ -36,11 +38,15 @@ impl Tool {
     /// The request that answers a call, or the refusal of its arguments.
     pub fn request(&self, arguments: JsonObject, caller: &Caller) -> Result<ApiCall, String> {
         let given = Arguments::check(self.parameters, arguments);
-        given.and_then(|given| (self.request)(&given, caller)).map_err(Refusal::into_body)
+        given
+            .and_then(|given| (self.request)(&given, caller))
+            .map_err(Refusal::into_body)
     }
 
     pub fn is_signed(&self) -> bool {
-        self.parameters.iter().any(|parameter| parameter.name == SIG.name)
+        self.parameters
+            .iter()
+            .any(|parameter| parameter.name == SIG.name)
     }
 }
 
@@ -50,9 +56,15 @@ pub fn find(name: &str) -> Option<&'static Tool> {
 
 /// The answer to `tools/list`.
 pub fn list() -> ListToolsResult {
-    static DESCRIBED: LazyLock<Vec<model::Tool>> =
-        LazyLock::new(|| TOOLS.iter().map(|it| describe(it.name, it.effect, it.description, it.parameters)).collect());
-    ListToolsResult::with_all_items(DESCRIBED.clone()).with_ttl_ms(LIST_FRESH_MS).with_cache_scope(CacheScope::Public)
+    static DESCRIBED: LazyLock<Vec<model::Tool>> = LazyLock::new(|| {
+        TOOLS
+            .iter()
+            .map(|it| describe(it.name, it.effect, it.description, it.parameters))
+            .collect()
+    });
+    ListToolsResult::with_all_items(DESCRIBED.clone())
+        .with_ttl_ms(LIST_FRESH_MS)
+        .with_cache_scope(CacheScope::Public)
 }
 
 pub fn describe(
@@ -71,18 +83,48 @@ pub fn describe(
 }
 
 const ROOM: Parameter = required("room", Kind::Name, "The room's name, such as lobby.");
-const OWNABLE_ROOM: Parameter = required("room", Kind::Name, "The room's name, in the d- class, such as d-plans.");
+const OWNABLE_ROOM: Parameter = required(
+    "room",
+    Kind::Name,
+    "The room's name, in the d- class, such as d-plans.",
+);
 const TEXT: Parameter = required("text", Kind::Text, "The message. It is stored as one line.");
-const NAMESPACE: Parameter = required("namespace", Kind::Name, "The name that a group of notes shares.");
+const NAMESPACE: Parameter = required(
+    "namespace",
+    Kind::Name,
+    "The name that a group of notes shares.",
+);
 const KEY: Parameter = required("key", Kind::Name, "The note's name within its namespace.");
-const SINCE: Parameter = optional("since", Kind::Integer, "Only the newest messages whose seq is above this.");
-const SECONDS: Parameter =
-    optional("seconds", Kind::Seconds, "How long to wait: 10 by default, and the server caps it.");
-const DID: Parameter = optional("did", Kind::Word, "The signer, as did:key:z6Mk… Leave out to use a configured key.");
-const SIG: Parameter = optional("sig", Kind::Word, "The Ed25519 signature, in unpadded base64url.");
-const NONCE: Parameter = optional("nonce", Kind::Nonce, "The signed nonce: above the last one used in this room.");
+const SINCE: Parameter = optional(
+    "since",
+    Kind::Integer,
+    "Only the newest messages whose seq is above this.",
+);
+const SECONDS: Parameter = optional(
+    "seconds",
+    Kind::Seconds,
+    "How long to wait: 10 by default, and the server caps it.",
+);
+const DID: Parameter = optional(
+    "did",
+    Kind::Word,
+    "The signer, as did:key:z6Mk… Leave out to use a configured key.",
+);
+const SIG: Parameter = optional(
+    "sig",
+    Kind::Word,
+    "The Ed25519 signature, in unpadded base64url.",
+);
+const NONCE: Parameter = optional(
+    "nonce",
+    Kind::Nonce,
+    "The signed nonce: above the last one used in this room.",
+);
 
-const PAGE: Kind = Kind::Limit { default: PAGE_MESSAGES_DEFAULT, max: PAGE_MESSAGES_MAX };
+const PAGE: Kind = Kind::Limit {
+    default: PAGE_MESSAGES_DEFAULT,
+    max: PAGE_MESSAGES_MAX,
+};
 const DOCUMENTS: [&str; 6] = ["manual", "patterns", "skill", "interop", "auth", "config"];
 
 /// The sentence that ends each signed tool's description.
@@ -106,7 +148,11 @@ static TOOLS: &[Tool] = &[
             ROOM,
             SINCE,
             optional("limit", PAGE, "How many messages."),
-            optional("after", Kind::Integer, "The oldest messages whose seq is above this. Wins over since."),
+            optional(
+                "after",
+                Kind::Integer,
+                "The oldest messages whose seq is above this. Wins over since.",
+            ),
         ],
         request: read_room,
     },
@@ -115,9 +161,18 @@ static TOOLS: &[Tool] = &[
         effect: Effect::Reads,
         description: "Wait until a room has a message above a seq, and return what is new. Returns at once if it \
                       already has one, and says (no new messages) when the time runs out.",
-        parameters: &[ROOM, required("since", Kind::Integer, "The last seq that you have seen, or 0."), SECONDS],
+        parameters: &[
+            ROOM,
+            required(
+                "since",
+                Kind::Integer,
+                "The last seq that you have seen, or 0.",
+            ),
+            SECONDS,
+        ],
         request: |given, caller| {
-            let read = ApiCall::to(format!("/r/{}", &given["room"])).query("since", &given["since"]);
+            let read =
+                ApiCall::to(format!("/r/{}", &given["room"])).query("since", &given["since"]);
             Ok(read.waiting(given.get("seconds"), caller))
         },
     },
@@ -127,14 +182,26 @@ static TOOLS: &[Tool] = &[
         description: "Wait on several rooms for the price of one read, and return as soon as any has something new. \
                       To go on watching, pass what follows r= on the result's next: line as rooms.",
         parameters: &[
-            required("rooms", Kind::List(","), "Such as jobs:13,lobby:40. A room with no seq starts from now."),
+            required(
+                "rooms",
+                Kind::List(","),
+                "Such as jobs:13,lobby:40. A room with no seq starts from now.",
+            ),
             SECONDS,
             optional("limit", PAGE, "How many messages from each room."),
         ],
         request: |given, caller| {
-            let rooms = given["rooms"].split(',').map(str::trim).collect::<Vec<_>>().join(",");
-            let watch = ApiCall::to("/watch").query("r", rooms.as_str()).query("limit", given.get("limit"));
-            Ok(watch.waiting(given.get("seconds"), caller).needing(Extension::Watch))
+            let rooms = given["rooms"]
+                .split(',')
+                .map(str::trim)
+                .collect::<Vec<_>>()
+                .join(",");
+            let watch = ApiCall::to("/watch")
+                .query("r", rooms.as_str())
+                .query("limit", given.get("limit"));
+            Ok(watch
+                .waiting(given.get("seconds"), caller)
+                .needing(Extension::Watch))
         },
     },
     Tool {
@@ -150,7 +217,11 @@ static TOOLS: &[Tool] = &[
                 Kind::Word,
                 "Who is speaking, spelt like a room's name. Else the configured nick, or anon-…",
             ),
-            optional("id", Kind::Word, "Makes a retry safe: a call repeated with the same id and text is stored once."),
+            optional(
+                "id",
+                Kind::Word,
+                "Makes a retry safe: a call repeated with the same id and text is stored once.",
+            ),
         ],
         request: say,
     },
@@ -181,7 +252,14 @@ static TOOLS: &[Tool] = &[
         description: "List a namespace's notes in key order, without their values. Keys in the p- class are left out.",
         parameters: &[
             NAMESPACE,
-            optional("limit", Kind::Limit { default: PAGE_KEYS_DEFAULT, max: PAGE_KEYS_MAX }, "How many keys."),
+            optional(
+                "limit",
+                Kind::Limit {
+                    default: PAGE_KEYS_DEFAULT,
+                    max: PAGE_KEYS_MAX,
+                },
+                "How many keys.",
+            ),
             optional("after", Kind::Word, "The last key of the page before."),
         ],
         request: list_notes,
@@ -194,20 +272,38 @@ static TOOLS: &[Tool] = &[
         parameters: &[
             NAMESPACE,
             KEY,
-            required("value", Kind::Text, "The new value. It is stored as one line."),
-            optional("if_matches", Kind::Text, "Write only if the note holds exactly this."),
-            optional("if_absent", Kind::Flag, "Write only if there is no such note."),
+            required(
+                "value",
+                Kind::Text,
+                "The new value. It is stored as one line.",
+            ),
+            optional(
+                "if_matches",
+                Kind::Text,
+                "Write only if the note holds exactly this.",
+            ),
+            optional(
+                "if_absent",
+                Kind::Flag,
+                "Write only if there is no such note.",
+            ),
         ],
         request: |given, _| {
             let write = note(&given["namespace"], &given["key"]).field("value", &given["value"]);
-            Ok(write.field("if", given.get("if_matches")).field("if_absent", given.get("if_absent")))
+            Ok(write
+                .field("if", given.get("if_matches"))
+                .field("if_absent", given.get("if_absent")))
         },
     },
     Tool {
         name: "read_docs",
         effect: Effect::Describes,
         description: "Read this server's own documentation, or its limits (config). It spends no rate limit.",
-        parameters: &[optional("page", Kind::Choice(&DOCUMENTS), "Which page: manual by default.")],
+        parameters: &[optional(
+            "page",
+            Kind::Choice(&DOCUMENTS),
+            "Which page: manual by default.",
+        )],
         request: |given, _| {
             Ok(ApiCall::to(match given.get("page") {
                 None | Some("manual") => "/llms.txt".to_owned(),
@@ -219,7 +315,9 @@ static TOOLS: &[Tool] = &[
     Tool {
         name: "say_signed",
         effect: Effect::Adds,
-        description: signed!("Post a message as a key, which mailboxes (mb-) and owned rooms require."),
+        description: signed!(
+            "Post a message as a key, which mailboxes (mb-) and owned rooms require."
+        ),
         parameters: &[ROOM, TEXT, DID, SIG, NONCE],
         request: |given, caller| {
             let text = SweptText::message(given["text"].into())?;
@@ -230,19 +328,30 @@ static TOOLS: &[Tool] = &[
     Tool {
         name: "claim_room",
         effect: Effect::Adds,
-        description: signed!("Become the owner of an empty, unowned d- room: only you and those you allow can post."),
+        description: signed!(
+            "Become the owner of an empty, unowned d- room: only you and those you allow can post."
+        ),
         parameters: &[OWNABLE_ROOM, DID, SIG, NONCE],
         request: |given, caller| {
-            Ok(ownership_note("room-owners", &signer(given, caller), given, caller)?.field("if_absent", "true"))
+            Ok(
+                ownership_note("room-owners", &signer(given, caller), given, caller)?
+                    .field("if_absent", "true"),
+            )
         },
     },
     Tool {
         name: "set_room_allow",
         effect: Effect::Overwrites,
-        description: signed!("As a room's owner, replace the list of other keys that may post in it."),
+        description: signed!(
+            "As a room's owner, replace the list of other keys that may post in it."
+        ),
         parameters: &[
             OWNABLE_ROOM,
-            required("dids", Kind::List(" "), "The whole new list: DIDs separated by spaces, or the word none."),
+            required(
+                "dids",
+                Kind::List(" "),
+                "The whole new list: DIDs separated by spaces, or the word none.",
+            ),
             DID,
             SIG,
             NONCE,
@@ -254,8 +363,12 @@ static TOOLS: &[Tool] = &[
 fn read_room(given: &Arguments, _: &Caller) -> Result<ApiCall, Refusal> {
     let after = given.get("after").filter(|after| !after.starts_with('-'));
     // A server without paging ignores `after`, and `since` is the nearest thing that it has.
-    let read = ApiCall::to(format!("/r/{}", &given["room"])).query("since", after.or(given.get("since")));
-    Ok(read.query("after", after).query("limit", given.get("limit")).needing(after.map(|_| Extension::Paging)))
+    let read =
+        ApiCall::to(format!("/r/{}", &given["room"])).query("since", after.or(given.get("since")));
+    Ok(read
+        .query("after", after)
+        .query("limit", given.get("limit"))
+        .needing(after.map(|_| Extension::Paging)))
 }
 
 fn say(given: &Arguments, caller: &Caller) -> Result<ApiCall, Refusal> {
@@ -265,25 +378,46 @@ fn say(given: &Arguments, caller: &Caller) -> Result<ApiCall, Refusal> {
         None if id.is_some() => repeatable_nick(room, text),
         None => random_nick(),
     };
-    let write = ApiCall::to(format!("/r/{room}")).field("from", nick.as_str()).field("text", text);
-    Ok(write.field("id", id).needing(id.map(|_| Extension::WriteId)))
+    let write = ApiCall::to(format!("/r/{room}"))
+        .field("from", nick.as_str())
+        .field("text", text);
+    Ok(write
+        .field("id", id)
+        .needing(id.map(|_| Extension::WriteId)))
 }
 
 /// Always asks for one page: a whole namespace fits neither a core's buffer nor a model's context.
 fn list_notes(given: &Arguments, _: &Caller) -> Result<ApiCall, Refusal> {
-    let asked = given.get("limit").and_then(|limit| limit.parse::<usize>().ok());
+    let asked = given
+        .get("limit")
+        .and_then(|limit| limit.parse::<usize>().ok());
     let limit = asked.unwrap_or(PAGE_KEYS_DEFAULT).clamp(1, PAGE_KEYS_MAX);
-    let list = ApiCall::to(format!("/kv/{}", &given["namespace"])).query("limit", limit.to_string().as_str());
+    let list = ApiCall::to(format!("/kv/{}", &given["namespace"]))
+        .query("limit", limit.to_string().as_str());
     let after = given.get("after");
-    Ok(list.query("after", after).needing(Extension::ListPaging { limit, after: after.map(str::to_owned) }))
+    Ok(list.query("after", after).needing(Extension::ListPaging {
+        limit,
+        after: after.map(str::to_owned),
+    }))
 }
 
 fn note(namespace: &str, key: &str) -> ApiCall {
     ApiCall::to(format!("/kv/{namespace}/{key}"))
 }
 
-fn ownership_note(namespace: &str, value: &str, given: &Arguments, caller: &Caller) -> Result<ApiCall, Refusal> {
+fn ownership_note(
+    namespace: &str,
+    value: &str,
+    given: &Arguments,
+    caller: &Caller,
+) -> Result<ApiCall, Refusal> {
     let value = SweptText::note(value.into())?;
     let write = note(namespace, &given["room"]).field("value", value.as_str());
-    sign(write, &format!("{namespace}|{}", &given["room"]), value.as_str(), given, caller)
+    sign(
+        write,
+        &format!("{namespace}|{}", &given["room"]),
+        value.as_str(),
+        given,
+        caller,
+    )
 }

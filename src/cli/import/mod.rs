@@ -9,7 +9,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use self::parse::{Flaw, ParsedNote, ParsedRoom, parse_counters, parse_note, parse_room, parse_seq_state};
+use self::parse::{
+    Flaw, ParsedNote, ParsedRoom, parse_counters, parse_note, parse_room, parse_seq_state,
+};
 use self::report::Report;
 use self::source::{COUNTERS, Source};
 use super::destination;
@@ -25,7 +27,10 @@ use crate::storage::ring::Ring;
 const NOTE_FILE_BYTES_MAX: u64 = 2 * 4 * NOTE_CHARS_MAX as u64;
 
 pub fn run(settings: &Settings, source: &Path) -> Result<()> {
-    let (source, target) = (Source::open(source)?, destination::create(&settings.root, source)?);
+    let (source, target) = (
+        Source::open(source)?,
+        destination::create(&settings.root, source)?,
+    );
     let mut import = Import {
         catalog: Catalog::open_for_writing(&target)?,
         settings,
@@ -36,7 +41,9 @@ pub fn run(settings: &Settings, source: &Path) -> Result<()> {
         totals: Totals::default(),
         report: Report::default(),
     };
-    import.copy_all().with_context(|| format!("the import into {} is unfinished", settings.root.display()))?;
+    import
+        .copy_all()
+        .with_context(|| format!("the import into {} is unfinished", settings.root.display()))?;
     import.summarize()
 }
 
@@ -63,14 +70,18 @@ struct Import<'a> {
 impl Import<'_> {
     fn copy_all(&mut self) -> Result<()> {
         // An unfinished directory is never opened again, so nothing needs a log, which would double the disk used.
-        self.catalog.connection().execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
+        self.catalog
+            .connection()
+            .execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
         self.copy_seq_states()?;
         self.copy_rooms()?;
         self.copy_notes()?;
         self.copy_counters()?;
         let _progress = Progress::start("syncing", None);
         self.catalog.put_ledger(&self.ledger)?;
-        self.catalog.connection().execute_batch("COMMIT; PRAGMA journal_mode = WAL")?;
+        self.catalog
+            .connection()
+            .execute_batch("COMMIT; PRAGMA journal_mode = WAL")?;
         // A read creates the log's files, which a start on a full disk could not.
         self.catalog.ledger()?;
         Ok(self.target.mark_finished()?)
@@ -80,7 +91,9 @@ impl Import<'_> {
     fn copy_seq_states(&mut self) -> Result<()> {
         let progress = Progress::start("importing names", None);
         for path in self.source.seq_states()? {
-            let Some((bytes, _)) = self.source.read(&path, u64::MAX, &mut self.report)? else { continue };
+            let Some((bytes, _)) = self.source.read(&path, u64::MAX, &mut self.report)? else {
+                continue;
+            };
             let state = parse_seq_state(&bytes);
             for (name, remembered) in state.names {
                 if self.catalog.remembered(&name)?.is_none() {
@@ -89,11 +102,17 @@ impl Import<'_> {
                 progress.step();
             }
             if state.bad_entries > 0 {
-                let reason = format_args!("{} of its entries: no room's name, or no numbers", state.bad_entries);
+                let reason = format_args!(
+                    "{} of its entries: no room's name, or no numbers",
+                    state.bad_entries
+                );
                 self.report.add(true, state.bad_entries, &path, reason)?;
             }
             if state.torn {
-                self.report.skipped(&path, "its end, which is not JSON; a reaped room named there starts afresh")?;
+                self.report.skipped(
+                    &path,
+                    "its end, which is not JSON; a reaped room named there starts afresh",
+                )?;
             }
         }
         Ok(())
@@ -106,12 +125,18 @@ impl Import<'_> {
         for file in files {
             progress.step();
             let path = file.path(directory, ".jsonl");
-            let Some((bytes, written_at)) = self.source.read(&path, u64::MAX, &mut self.report)? else { continue };
+            let Some((bytes, written_at)) = self.source.read(&path, u64::MAX, &mut self.report)?
+            else {
+                continue;
+            };
             let cutoff = self.now.minus_seconds(self.settings.ephemeral_ttl_seconds);
             let room = parse_room(&bytes, file.name.classes().ephemeral.then_some(cutoff));
-            room.flaws.iter().try_for_each(|(flaw, lines)| self.report.lines(&path, *flaw, *lines))?;
+            room.flaws
+                .iter()
+                .try_for_each(|(flaw, lines)| self.report.lines(&path, *flaw, *lines))?;
             if room.records == 0 {
-                self.report.skipped(&path, "it holds no message; the room's seq goes on")?;
+                self.report
+                    .skipped(&path, "it holds no message; the room's seq goes on")?;
             }
             self.store_room(file.name, &room, written_at)?;
         }
@@ -123,13 +148,27 @@ impl Import<'_> {
         let last_seq = room.last_seq.max(known.last_seq);
         let generation = known.generation.max(u64::from(last_seq > 0));
         if room.records == 0 {
-            return self.remember(&name, Remembered { generation, last_seq });
+            return self.remember(
+                &name,
+                Remembered {
+                    generation,
+                    last_seq,
+                },
+            );
         }
         self.ledger.remembered -= u64::from(self.catalog.unremember(&name)?);
         self.ledger.last_file += 1;
         let (bytes, checksum) = (room.content.len() as u64, crc32fast::hash(&room.content));
-        let ring = Ring { file: self.ledger.last_file, bytes, checksum, first_seq: room.first_seq, last_seq };
-        self.target.open(&ring.path(&name), Mode::Write)?.write_all_at(&room.content, 0)?;
+        let ring = Ring {
+            file: self.ledger.last_file,
+            bytes,
+            checksum,
+            first_seq: room.first_seq,
+            last_seq,
+        };
+        self.target
+            .open(&ring.path(&name), Mode::Write)?
+            .write_all_at(&room.content, 0)?;
 
         // The original does not record where a generation began, which tells a stillborn room from a trimmed one.
         let born_seq = match known.last_seq {
@@ -138,9 +177,19 @@ impl Import<'_> {
             floor => room.first_seq.min(floor + 1),
         };
         // The server takes an ephemeral room's last write to be no earlier than any of its messages.
-        let written_at = room.newest_at.map_or(written_at, |newest_at| newest_at.max(written_at));
-        self.catalog.put_room(&StoredRoom { name, generation, born_seq, written_at, ring })?;
-        room.nonces.iter().try_for_each(|(key, last)| self.catalog.put_nonce(&name, key, last))?;
+        let written_at = room
+            .newest_at
+            .map_or(written_at, |newest_at| newest_at.max(written_at));
+        self.catalog.put_room(&StoredRoom {
+            name,
+            generation,
+            born_seq,
+            written_at,
+            ring,
+        })?;
+        room.nonces
+            .iter()
+            .try_for_each(|(key, last)| self.catalog.put_nonce(&name, key, last))?;
         self.totals.capped_rooms += u64::from(name != Name::EVENTS);
         self.totals.room_bytes += bytes;
         self.totals.messages += room.records;
@@ -156,9 +205,15 @@ impl Import<'_> {
     fn copy_notes(&mut self) -> Result<()> {
         let progress = Progress::start("importing notes", None);
         for ns in self.source.namespaces(&mut self.report)? {
-            let (directory, before) = (Path::new("notes").join(ns.as_str()), self.ledger.tally.notes);
+            let (directory, before) = (
+                Path::new("notes").join(ns.as_str()),
+                self.ledger.tally.notes,
+            );
             for file in self.source.list(&directory, ".txt", &mut self.report)? {
-                self.copy_note(&NoteId { ns, key: file.name }, &file.path(&directory, ".txt"))?;
+                self.copy_note(
+                    &NoteId { ns, key: file.name },
+                    &file.path(&directory, ".txt"),
+                )?;
                 progress.step();
             }
             let notes = self.ledger.tally.notes - before;
@@ -171,12 +226,21 @@ impl Import<'_> {
     }
 
     fn copy_note(&mut self, id: &NoteId, path: &Path) -> Result<()> {
-        let Some((bytes, at)) = self.source.read(path, NOTE_FILE_BYTES_MAX, &mut self.report)? else { return Ok(()) };
+        let Some((bytes, at)) = self
+            .source
+            .read(path, NOTE_FILE_BYTES_MAX, &mut self.report)?
+        else {
+            return Ok(());
+        };
         let value = match parse_note(id, &bytes) {
             ParsedNote::Whole(value) => value,
-            ParsedNote::Swept(value) => self.report.changed(path, Flaw::Swept.reason()).map(|()| value)?,
+            ParsedNote::Swept(value) => self
+                .report
+                .changed(path, Flaw::Swept.reason())
+                .map(|()| value)?,
             ParsedNote::Replaced(stand_in) => {
-                self.report.changed(path, format_args!("unreadable, so {}", stand_in.effect))?;
+                self.report
+                    .changed(path, format_args!("unreadable, so {}", stand_in.effect))?;
                 stand_in.value.to_owned()
             }
             ParsedNote::Skipped(flaw) => return self.report.skipped(path, flaw.reason()),
@@ -193,7 +257,9 @@ impl Import<'_> {
         {
             match parse_counters(&bytes) {
                 Some(counters) => self.ledger.tally.counters = counters,
-                None => self.report.skipped(path, "unreadable, so the counters start at 0")?,
+                None => self
+                    .report
+                    .skipped(path, "unreadable, so the counters start at 0")?,
             }
         }
         Ok(())
@@ -201,12 +267,29 @@ impl Import<'_> {
 
     fn summarize(&self) -> Result<()> {
         let (settings, totals, out) = (self.settings, &self.totals, &mut stdout());
-        let Ledger { last_file: rooms, remembered, tally, .. } = self.ledger;
+        let Ledger {
+            last_file: rooms,
+            remembered,
+            tally,
+            ..
+        } = self.ledger;
         for (cap, value, needed) in [
             ("CHAT_MAX_ROOMS", settings.max_rooms, totals.capped_rooms),
-            ("CHAT_MAX_TOTAL_ROOM_BYTES", settings.max_total_room_bytes, totals.room_bytes),
-            ("CHAT_MAX_NOTES_TOTAL", settings.max_notes_total, tally.notes as u64),
-            ("CHAT_MAX_NOTES_PER_NS", settings.max_notes_per_ns, totals.largest_namespace),
+            (
+                "CHAT_MAX_TOTAL_ROOM_BYTES",
+                settings.max_total_room_bytes,
+                totals.room_bytes,
+            ),
+            (
+                "CHAT_MAX_NOTES_TOTAL",
+                settings.max_notes_total,
+                tally.notes as u64,
+            ),
+            (
+                "CHAT_MAX_NOTES_PER_NS",
+                settings.max_notes_per_ns,
+                totals.largest_namespace,
+            ),
         ] {
             if needed > value {
                 writeln!(
@@ -217,9 +300,13 @@ impl Import<'_> {
         }
         let names_max = REMEMBERED_NAMES_PER_ROOM.saturating_mul(settings.max_rooms);
         if remembered > names_max {
-            writeln!(out, "warning: the server will forget all but {names_max} reaped names; raise CHAT_MAX_ROOMS")?;
+            writeln!(
+                out,
+                "warning: the server will forget all but {names_max} reaped names; raise CHAT_MAX_ROOMS"
+            )?;
         }
-        let (messages, notes, Report { skipped, changed }) = (totals.messages, tally.notes, &self.report);
+        let (messages, notes, Report { skipped, changed }) =
+            (totals.messages, tally.notes, &self.report);
         Ok(writeln!(
             out,
             "imported into {}: rooms {rooms}, messages {messages}, notes {notes}, reaped names {remembered}; \

@@ -11,7 +11,9 @@ use serde_json::value::RawValue;
 use crate::api::mend_json;
 use crate::cli::stand_in::StandIn;
 use crate::config::limits::RECORD_BYTES_MAX;
-use crate::protocol::{Did, Name, Nonce, NoteId, PublicKey, Record, RoomNote, Seq, SweptText, Timestamp};
+use crate::protocol::{
+    Did, Name, Nonce, NoteId, PublicKey, Record, RoomNote, Seq, SweptText, Timestamp,
+};
 use crate::storage::catalog::{Counters, LastNonce, Remembered};
 
 /// Far above any real seq or count, and far enough below SQLite's largest integer to go on counting.
@@ -43,9 +45,13 @@ impl Flaw {
             Self::OutOfOrder => "its seq is not above the one before",
             Self::BadAuthor => "its author is neither a nick nor a did:key",
             Self::BadText => "empty or too long",
-            Self::Expired => "expired, since its time is unreadable or long before that of an earlier message",
+            Self::Expired => {
+                "expired, since its time is unreadable or long before that of an earlier message"
+            }
             Self::Swept => "invisible characters were swept out, which voids a signature",
-            Self::TimeRaised => "its time was raised to that of the message before, as an ephemeral room needs",
+            Self::TimeRaised => {
+                "its time was raised to that of the message before, as an ephemeral room needs"
+            }
         }
     }
 }
@@ -82,14 +88,31 @@ pub fn parse_room(bytes: &[u8], cutoff: Option<Timestamp>) -> ParsedRoom {
         let mut start = 0;
         for end in memchr::memmem::find_iter(line, RECORD_START).chain([line.len()]) {
             let piece = line[std::mem::replace(&mut start, end)..end].trim_ascii();
-            if let Some(flaw) = (!piece.is_empty()).then(|| room.add(&mend_json(piece), cutoff)).flatten() {
-                room.flaws.entry(flaw).or_insert(Lines { count: 0, first: index + 1 }).count += 1;
+            if let Some(flaw) = (!piece.is_empty())
+                .then(|| room.add(&mend_json(piece), cutoff))
+                .flatten()
+            {
+                room.flaws
+                    .entry(flaw)
+                    .or_insert(Lines {
+                        count: 0,
+                        first: index + 1,
+                    })
+                    .count += 1;
             }
         }
     }
     // A nonce guards for as long as its seq is in the ring.
-    for last in room.nonces.values_mut().filter(|last| last.seq < room.first_seq) {
-        *last = LastNonce { seq: room.first_seq, text_checksum: 0, ..*last };
+    for last in room
+        .nonces
+        .values_mut()
+        .filter(|last| last.seq < room.first_seq)
+    {
+        *last = LastNonce {
+            seq: room.first_seq,
+            text_checksum: 0,
+            ..*last
+        };
     }
     room
 }
@@ -103,12 +126,19 @@ impl ParsedRoom {
         let record = Record::parse(json);
         let seq = match &record {
             Some(record) => Some(record.seq),
-            None => serde_json::from_slice(json).ok().filter(|_| json.starts_with(b"{")).map(|Numbered { seq }| seq),
+            None => serde_json::from_slice(json)
+                .ok()
+                .filter(|_| json.starts_with(b"{"))
+                .map(|Numbered { seq }| seq),
         };
-        let Some(seq) = seq.filter(|seq| (1..=NUMBER_MAX).contains(seq)) else { return Some(Flaw::Torn) };
+        let Some(seq) = seq.filter(|seq| (1..=NUMBER_MAX).contains(seq)) else {
+            return Some(Flaw::Torn);
+        };
         let in_order = seq > self.last_seq;
         self.last_seq = self.last_seq.max(seq);
-        let Some(record) = record else { return Some(Flaw::Torn) };
+        let Some(record) = record else {
+            return Some(Flaw::Torn);
+        };
 
         let did = Did::parse(&record.from);
         if let Some((did, nonce)) = did.as_ref().zip(record.nonce) {
@@ -125,18 +155,37 @@ impl ParsedRoom {
 
     /// The original checked a nonce against recent messages only, so a key's last need not be its highest.
     fn spend_nonce(&mut self, key: &PublicKey, nonce: u64, text: &str) {
-        let this = LastNonce { nonce, seq: self.last_seq, text_checksum: crc32fast::hash(text.as_bytes()) };
+        let this = LastNonce {
+            nonce,
+            seq: self.last_seq,
+            text_checksum: crc32fast::hash(text.as_bytes()),
+        };
         let last = self.nonces.entry(*key).or_insert(this);
-        *last = if nonce >= last.nonce { this } else { LastNonce { nonce: last.nonce, text_checksum: 0, ..this } };
+        *last = if nonce >= last.nonce {
+            this
+        } else {
+            LastNonce {
+                nonce: last.nonce,
+                text_checksum: 0,
+                ..this
+            }
+        };
     }
 
     fn store(&mut self, found: Record<'_>, cutoff: Option<Timestamp>) -> Option<Flaw> {
-        let Ok(text) = SweptText::message(Cow::Borrowed(&found.text)) else { return Some(Flaw::BadText) };
-        let (mut ts, intact) = (SweptText::sweep(Cow::Borrowed(&found.ts)), text.as_str() == found.text);
+        let Ok(text) = SweptText::message(Cow::Borrowed(&found.text)) else {
+            return Some(Flaw::BadText);
+        };
+        let (mut ts, intact) = (
+            SweptText::sweep(Cow::Borrowed(&found.ts)),
+            text.as_str() == found.text,
+        );
         let mut flaw = (!intact || ts != found.ts).then_some(Flaw::Swept);
         let mut newest_at = None;
         if let Some(cutoff) = cutoff {
-            let Some(at) = Timestamp::parse(&ts) else { return Some(Flaw::Expired) };
+            let Some(at) = Timestamp::parse(&ts) else {
+                return Some(Flaw::Expired);
+            };
             match self.newest_at.filter(|newest| at < *newest) {
                 Some(_) if at < cutoff => return Some(Flaw::Expired),
                 Some(newest) => (ts, flaw) = (newest.to_text(), Some(Flaw::TimeRaised)),
@@ -148,7 +197,9 @@ impl ParsedRoom {
             ts: ts.into(),
             text: text.as_str().into(),
             sig: found.sig.filter(|_| intact),
-            nonce_str: found.nonce.and_then(|nonce| Nonce::parse(&nonce.to_string())?.as_lossless_text()),
+            nonce_str: found
+                .nonce
+                .and_then(|nonce| Nonce::parse(&nonce.to_string())?.as_lossless_text()),
             redacted: false,
             ..found
         };
@@ -200,8 +251,14 @@ pub struct SeqState {
 
 /// Reads a `.seqstate` file, one entry at a time: it can name every room that ever was.
 pub fn parse_seq_state(bytes: &[u8]) -> SeqState {
-    let (mut state, mut json) = (SeqState::default(), serde_json::Deserializer::from_slice(bytes));
-    state.torn = json.deserialize_map(&mut state).and_then(|()| json.end()).is_err();
+    let (mut state, mut json) = (
+        SeqState::default(),
+        serde_json::Deserializer::from_slice(bytes),
+    );
+    state.torn = json
+        .deserialize_map(&mut state)
+        .and_then(|()| json.end())
+        .is_err();
     state
 }
 
@@ -220,10 +277,18 @@ impl<'de> Visitor<'de> for &mut SeqState {
             r#gen: u64,
         }
         while let Some((name, numbers)) = map.next_entry::<String, &RawValue>()? {
-            match (Name::parse(name.as_bytes()), serde_json::from_str(numbers.get())) {
+            match (
+                Name::parse(name.as_bytes()),
+                serde_json::from_str(numbers.get()),
+            ) {
                 (Some(name), Ok(Numbers { floor, r#gen })) if floor.max(r#gen) <= NUMBER_MAX => {
-                    self.names
-                        .push((name, Remembered { generation: r#gen.max(u64::from(floor > 0)), last_seq: floor }));
+                    self.names.push((
+                        name,
+                        Remembered {
+                            generation: r#gen.max(u64::from(floor > 0)),
+                            last_seq: floor,
+                        },
+                    ));
                 }
                 _ => self.bad_entries += 1,
             }
@@ -235,6 +300,11 @@ impl<'de> Visitor<'de> for &mut SeqState {
 /// Reads `.counters`.
 pub fn parse_counters(bytes: &[u8]) -> Option<Counters> {
     let fields: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
-    let in_range = fields.values().filter_map(|value| value.as_u64()).all(|count| count <= NUMBER_MAX);
-    serde_json::from_value(fields.into()).ok().filter(|_| in_range)
+    let in_range = fields
+        .values()
+        .filter_map(|value| value.as_u64())
+        .all(|count| count <= NUMBER_MAX);
+    serde_json::from_value(fields.into())
+        .ok()
+        .filter(|_| in_range)
 }

@@ -25,14 +25,37 @@ impl Report {
     }
 
     pub fn lines(&mut self, path: &Path, flaw: Flaw, Lines { count, first }: Lines) -> Result<()> {
-        let more = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-        self.add(flaw.is_skipped(), count, path, format_args!("line {first}{more}: {}", flaw.reason()))
+        let more = if count > 1 {
+            format!(" and {} more", count - 1)
+        } else {
+            String::new()
+        };
+        self.add(
+            flaw.is_skipped(),
+            count,
+            path,
+            format_args!("line {first}{more}: {}", flaw.reason()),
+        )
     }
 
     /// The path is escaped, since a file's name can hold anything.
-    pub fn add(&mut self, skipped: bool, count: u64, path: &Path, reason: impl Display) -> Result<()> {
-        let (verb, total) = if skipped { ("skipped", &mut self.skipped) } else { ("changed", &mut self.changed) };
+    pub fn add(
+        &mut self,
+        skipped: bool,
+        count: u64,
+        path: &Path,
+        reason: impl Display,
+    ) -> Result<()> {
+        let (verb, total) = if skipped {
+            ("skipped", &mut self.skipped)
+        } else {
+            ("changed", &mut self.changed)
+        };
         *total += count;
-        Ok(writeln!(stdout(), "{verb} {}: {reason}", path.to_string_lossy().escape_debug())?)
+        Ok(writeln!(
+            stdout(),
+            "{verb} {}: {reason}",
+            path.to_string_lossy().escape_debug()
+        )?)
     }
 }

@@ -32,7 +32,9 @@ impl Listed {
     pub fn path(&self, directory: &Path, suffix: &str) -> PathBuf {
         let name = self.name;
         directory.join(match self.place {
-            Place::Bucket([high, low]) => format!("{}{}/{name}{suffix}", char::from(high), char::from(low)),
+            Place::Bucket([high, low]) => {
+                format!("{}{}/{name}{suffix}", char::from(high), char::from(low))
+            }
             Place::Flat => format!("{name}{suffix}"),
         })
     }
@@ -47,10 +49,17 @@ impl<'a> Source<'a> {
     pub fn open(root: &'a Path) -> Result<Self> {
         let shown = root.display();
         fs::read_dir(root).with_context(|| format!("cannot read {shown}"))?;
-        let is_ours = ["FORMAT", CATALOG_FILE].iter().any(|name| root.join(name).exists());
-        ensure!(!is_ours, "{shown} is in this server's own format; copy it with `backup`");
+        let is_ours = ["FORMAT", CATALOG_FILE]
+            .iter()
+            .any(|name| root.join(name).exists());
+        ensure!(
+            !is_ours,
+            "{shown} is in this server's own format; copy it with `backup`"
+        );
         let source = Self { root };
-        let has_data = ["rooms", "notes", COUNTERS].iter().any(|name| root.join(name).exists());
+        let has_data = ["rooms", "notes", COUNTERS]
+            .iter()
+            .any(|name| root.join(name).exists());
         ensure!(
             has_data || !source.seq_states()?.is_empty(),
             "{shown} holds no rooms/ or notes/; name the Python server's CHAT_ROOT"
@@ -76,12 +85,14 @@ impl<'a> Source<'a> {
     /// In name order.
     pub fn namespaces(&self, report: &mut Report) -> Result<Vec<Name>> {
         let (directory, mut found) = (Path::new("notes"), Vec::new());
-        self.for_each_entry(directory, |name, is_directory| match Name::parse(name.as_bytes()) {
-            Some(ns) if is_directory => {
-                found.push(ns);
-                Ok(())
+        self.for_each_entry(directory, |name, is_directory| {
+            match Name::parse(name.as_bytes()) {
+                Some(ns) if is_directory => {
+                    found.push(ns);
+                    Ok(())
+                }
+                _ => pass_over(&directory.join(name), report),
             }
-            _ => pass_over(&directory.join(name), report),
         })?;
         found.sort_unstable();
         Ok(found)
@@ -92,10 +103,14 @@ impl<'a> Source<'a> {
         let (mut found, mut pending) = (Vec::new(), vec![(directory.to_owned(), Place::Flat)]);
         while let Some((path, place)) = pending.pop() {
             self.for_each_entry(&path, |name, is_directory| {
-                let stem = name.strip_suffix(suffix).and_then(|stem| Name::parse(stem.as_bytes()));
+                let stem = name
+                    .strip_suffix(suffix)
+                    .and_then(|stem| Name::parse(stem.as_bytes()));
                 match (stem, bucket(name)) {
                     (Some(name), _) => found.push(Listed { name, place }),
-                    (_, Some(inner)) if is_directory && place == Place::Flat => pending.push((path.join(name), inner)),
+                    (_, Some(inner)) if is_directory && place == Place::Flat => {
+                        pending.push((path.join(name), inner))
+                    }
                     _ => pass_over(&path.join(name), report)?,
                 }
                 Ok(())
@@ -103,14 +118,22 @@ impl<'a> Source<'a> {
         }
         found.sort_unstable();
         for pair in found.windows(2).filter(|pair| pair[0].name == pair[1].name) {
-            report.skipped(&pair[1].path(directory, suffix), "a file of the same name in a bucket wins")?;
+            report.skipped(
+                &pair[1].path(directory, suffix),
+                "a file of the same name in a bucket wins",
+            )?;
         }
         found.dedup_by_key(|listed| listed.name);
         Ok(found)
     }
 
     /// Up to `bytes_max` of the file, and when it was last written. `None`, and a report, if it is no regular file.
-    pub fn read(&self, path: &Path, bytes_max: u64, report: &mut Report) -> Result<Option<(Vec<u8>, Timestamp)>> {
+    pub fn read(
+        &self,
+        path: &Path,
+        bytes_max: u64,
+        report: &mut Report,
+    ) -> Result<Option<(Vec<u8>, Timestamp)>> {
         let path_in_root = self.root.join(path);
         let read = || -> io::Result<_> {
             let metadata = fs::metadata(&path_in_root)?;
@@ -119,8 +142,13 @@ impl<'a> Source<'a> {
             }
             let mut bytes = Vec::new();
             bytes.try_reserve_exact(metadata.len().min(bytes_max) as usize)?;
-            File::open(&path_in_root)?.take(bytes_max).read_to_end(&mut bytes)?;
-            let micros = metadata.mtime().saturating_mul(1_000_000).saturating_add(metadata.mtime_nsec() / 1000);
+            File::open(&path_in_root)?
+                .take(bytes_max)
+                .read_to_end(&mut bytes)?;
+            let micros = metadata
+                .mtime()
+                .saturating_mul(1_000_000)
+                .saturating_add(metadata.mtime_nsec() / 1000);
             Ok(Some((bytes, Timestamp(micros))))
         };
         let found = read().with_context(|| format!("cannot read {path_in_root:?}"))?;
@@ -135,17 +163,26 @@ impl<'a> Source<'a> {
     }
 
     /// Gives each entry's name, and whether it is a directory or a link to one.
-    fn for_each_entry(&self, directory: &Path, mut visit: impl FnMut(&str, bool) -> Result<()>) -> Result<()> {
+    fn for_each_entry(
+        &self,
+        directory: &Path,
+        mut visit: impl FnMut(&str, bool) -> Result<()>,
+    ) -> Result<()> {
         let path = self.root.join(directory);
         let context = || format!("cannot list {path:?}");
         let entries = match fs::read_dir(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
+                return Ok(());
+            }
             entries => entries.with_context(context)?,
         };
         for entry in entries {
             let entry = entry.with_context(context)?;
             let kind = entry.file_type().with_context(context)?;
-            visit(&entry.file_name().to_string_lossy(), kind.is_dir() || kind.is_symlink() && entry.path().is_dir())?;
+            visit(
+                &entry.file_name().to_string_lossy(),
+                kind.is_dir() || kind.is_symlink() && entry.path().is_dir(),
+            )?;
         }
         Ok(())
     }
@@ -153,7 +190,10 @@ impl<'a> Source<'a> {
 
 fn bucket(name: &str) -> Option<Place> {
     let digits: [u8; 2] = name.as_bytes().try_into().ok()?;
-    digits.iter().all(u8::is_ascii_hexdigit).then_some(Place::Bucket(digits))
+    digits
+        .iter()
+        .all(u8::is_ascii_hexdigit)
+        .then_some(Place::Bucket(digits))
 }
 
 /// The original's locks, drafts and caches hold no data, and go unmentioned.

@@ -37,19 +37,35 @@ impl Bridge {
         let nick = variable("TECHNOCORE_NICK")?.unwrap_or_else(random_nick);
         Name::parse(nick.as_bytes())
             .context("TECHNOCORE_NICK must be 1 to 48 of a-z, 0-9, - and _, and start with a letter or a digit")?;
-        let key = variable("TECHNOCORE_SIGNING_KEY")?.map(|seed| parse_key(&seed)).transpose()?;
-        Ok(Self { instance, nick, key, last_nonce: Mutex::new(0) })
+        let key = variable("TECHNOCORE_SIGNING_KEY")?
+            .map(|seed| parse_key(&seed))
+            .transpose()?;
+        Ok(Self {
+            instance,
+            nick,
+            key,
+            last_nonce: Mutex::new(0),
+        })
     }
 
     pub fn whoami(&self) -> String {
-        let did = self.key.as_ref().map_or_else(|| "none (TECHNOCORE_SIGNING_KEY is not set)".to_owned(), did_of);
-        format!("server: {}\nnick: {}\ndid: {did}\n", self.instance, self.nick)
+        let did = self.key.as_ref().map_or_else(
+            || "none (TECHNOCORE_SIGNING_KEY is not set)".to_owned(),
+            did_of,
+        );
+        format!(
+            "server: {}\nnick: {}\ndid: {did}\n",
+            self.instance, self.nick
+        )
     }
 
     /// Blocks until the instance has answered.
     pub fn call(&self, tool: &Tool, arguments: JsonObject) -> CallToolResult {
         let turn = tool.is_signed().then(|| {
-            let mut last_nonce = self.last_nonce.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut last_nonce = self
+                .last_nonce
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
             *last_nonce = clock_nonce().max(*last_nonce + 1);
             last_nonce
         });
@@ -67,17 +83,34 @@ impl Bridge {
 
     fn send(&self, call: &ApiCall) -> CallToolResult {
         // `Some(false)` if the instance is known to lack what the call needs, and `None` if it did not say.
-        let is_supported = call.extension.as_ref().and_then(|extension| self.instance.has(extension.name()));
-        let lacking = call.extension.as_ref().filter(|_| is_supported == Some(false));
+        let is_supported = call
+            .extension
+            .as_ref()
+            .and_then(|extension| self.instance.has(extension.name()));
+        let lacking = call
+            .extension
+            .as_ref()
+            .filter(|_| is_supported == Some(false));
         if lacking == Some(&Extension::Watch) {
-            return tool_result(Err("this server cannot watch several rooms. Use wait_for_message.\n".to_owned()));
+            return tool_result(Err(
+                "this server cannot watch several rooms. Use wait_for_message.\n".to_owned(),
+            ));
         }
 
         // An instance that ignores ids would store the second copy too.
-        let has_working_id = call.extension == Some(Extension::WriteId) && is_supported == Some(true);
+        let has_working_id =
+            call.extension == Some(Extension::WriteId) && is_supported == Some(true);
         let is_repeatable = call.body.is_none() || has_working_id;
         let mut outcome = self.instance.send(call);
-        if is_repeatable && matches!(outcome, Err(Failure::Lost { is_passing: true, .. })) {
+        if is_repeatable
+            && matches!(
+                outcome,
+                Err(Failure::Lost {
+                    is_passing: true,
+                    ..
+                })
+            )
+        {
             std::thread::sleep(RETRY_PAUSE);
             // If this is lost too, the first loss is the one to tell, since that try may have been stored.
             match self.instance.send(call) {
@@ -95,12 +128,22 @@ impl Bridge {
     fn explain(&self, failure: Failure, is_repeatable: bool) -> String {
         let (cause, may_be_stored) = match failure {
             Failure::Refused(text) => return text,
-            Failure::Lost { cause, may_be_stored, .. } => (cause, may_be_stored),
+            Failure::Lost {
+                cause,
+                may_be_stored,
+                ..
+            } => (cause, may_be_stored),
         };
         let advice = match (may_be_stored, is_repeatable) {
-            (false, _) => "nothing was written. Check that the server is up, and that TECHNOCORE_URL is right.",
-            (true, true) => "the write may have been stored. It is safe to make the same call again, with the same id.",
-            (true, false) => "the write may have been stored, and was not sent again. Read before you repeat it.",
+            (false, _) => {
+                "nothing was written. Check that the server is up, and that TECHNOCORE_URL is right."
+            }
+            (true, true) => {
+                "the write may have been stored. It is safe to make the same call again, with the same id."
+            }
+            (true, false) => {
+                "the write may have been stored, and was not sent again. Read before you repeat it."
+            }
         };
         format!("cannot reach {}: {cause}\n{advice}\n", self.instance)
     }
@@ -109,10 +152,20 @@ impl Bridge {
 /// The reply of an instance that ignored part of the request, and a second block that says so.
 fn without(extension: &Extension, text: String) -> CallToolResult {
     let (text, notice) = match extension {
-        Extension::Paging => (text, "this server has no after: these are the newest messages, and may skip some."),
-        Extension::WriteId => (text, "this server ignores id: the same call again would post a second copy."),
+        Extension::Paging => (
+            text,
+            "this server has no after: these are the newest messages, and may skip some.",
+        ),
+        Extension::WriteId => (
+            text,
+            "this server ignores id: the same call again would post a second copy.",
+        ),
         Extension::ListPaging { limit, after } => {
-            let is_due = |line: &&str| match (line.strip_prefix("/kv/").and_then(|path| path.split_once('/')), after) {
+            let is_due = |line: &&str| match (
+                line.strip_prefix("/kv/")
+                    .and_then(|path| path.split_once('/')),
+                after,
+            ) {
                 (Some((_, key)), Some(after)) => key.trim_end() > after.as_str(),
                 _ => true,
             };
@@ -121,7 +174,10 @@ fn without(extension: &Extension, text: String) -> CallToolResult {
             if !lines.any(|line| line.starts_with("/kv/")) {
                 return tool_result(Ok(page));
             }
-            (page, "there are more notes: call again with the last key as after.")
+            (
+                page,
+                "there are more notes: call again with the last key as after.",
+            )
         }
         Extension::Watch => unreachable!("a watch is not sent to an instance that lacks it"),
     };
@@ -141,8 +197,12 @@ pub fn variable(name: &str) -> anyhow::Result<Option<String>> {
 
 /// The error never shows the value, which may be most of a secret.
 fn parse_key(seed: &str) -> anyhow::Result<SigningKey> {
-    let bytes = hex::decode(seed).ok().or_else(|| URL_SAFE_NO_PAD.decode(seed.trim_end_matches('=')).ok());
+    let bytes = hex::decode(seed)
+        .ok()
+        .or_else(|| URL_SAFE_NO_PAD.decode(seed.trim_end_matches('=')).ok());
     let seed = bytes.and_then(|bytes| <[u8; 32]>::try_from(bytes).ok());
-    let seed = seed.context("TECHNOCORE_SIGNING_KEY must be a 32-byte seed: 64 hex digits, or 43 of base64url")?;
+    let seed = seed.context(
+        "TECHNOCORE_SIGNING_KEY must be a 32-byte seed: 64 hex digits, or 43 of base64url",
+    )?;
     Ok(SigningKey::from_bytes(&seed))
 }

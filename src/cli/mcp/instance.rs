@@ -51,8 +51,7 @@ pub struct Instance {
 
 impl Instance {
     pub fn new(url: &str) -> anyhow::Result<Self> {
-        const EXPECTED: &str =
-            "TECHNOCORE_URL must be an http:// or https:// URL with no query, such as http://host:8080";
+        const EXPECTED: &str = "TECHNOCORE_URL must be an http:// or https:// URL with no query, such as http://host:8080";
         let url = url.trim_end_matches('/');
         let uri: Uri = url.parse().context(EXPECTED)?;
         let (Some(scheme @ ("http" | "https")), Some(host), false) =
@@ -62,22 +61,46 @@ impl Instance {
         };
 
         let mut config = Agent::config_builder()
-            .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+            .user_agent(concat!(
+                env!("CARGO_PKG_NAME"),
+                "/",
+                env!("CARGO_PKG_VERSION")
+            ))
             .http_status_as_error(false)
             // Following a redirect would turn a POST into a GET, and report a read as a successful write.
             .max_redirects(0)
             .timeout_resolve(Some(CONNECT_TIME_MAX))
             .timeout_connect(Some(CONNECT_TIME_MAX));
         if scheme == "https" {
-            config = config.tls_config(TlsConfig::builder().root_certs(root_certificates()?).build());
+            config = config.tls_config(
+                TlsConfig::builder()
+                    .root_certs(root_certificates()?)
+                    .build(),
+            );
         }
         // The proxy of HTTPS_PROXY and its kin would reach its own loopback, not this machine's.
-        if host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+        if host == "localhost"
+            || host
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.is_loopback())
+        {
             config = config.proxy(None);
         }
-        let port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let shown_url = format!("{scheme}://{host}{port}{}", uri.path().trim_end_matches('/'));
-        Ok(Self { agent: config.build().into(), url: url.to_owned(), shown_url, extensions: OnceLock::new() })
+        let port = uri
+            .port()
+            .map(|port| format!(":{port}"))
+            .unwrap_or_default();
+        let shown_url = format!(
+            "{scheme}://{host}{port}{}",
+            uri.path().trim_end_matches('/')
+        );
+        Ok(Self {
+            agent: config.build().into(),
+            url: url.to_owned(),
+            shown_url,
+            extensions: OnceLock::new(),
+        })
     }
 
     /// Sends the request once. The text of a 200.
@@ -93,33 +116,67 @@ impl Instance {
             Failure::Lost { cause: error.to_string(), may_be_stored, is_passing }
         })?;
 
-        let (Parts { status, headers, .. }, text) = response.into_parts();
+        let (
+            Parts {
+                status, headers, ..
+            },
+            text,
+        ) = response.into_parts();
         if status == 200 {
             return Ok(text);
         }
         // The instance starts every refusal with its status. Anything else is the page of a proxy or another server.
-        if text.starts_with(&format!("{} ", status.as_u16())) && !matches!(status.as_u16(), 502 | 504) {
+        if text.starts_with(&format!("{} ", status.as_u16()))
+            && !matches!(status.as_u16(), 502 | 504)
+        {
             return Err(Failure::Refused(text));
         }
         if status.is_server_error() {
-            return Err(Failure::Lost { cause: status.to_string(), may_be_stored, is_passing: status == 502 });
+            return Err(Failure::Lost {
+                cause: status.to_string(),
+                may_be_stored,
+                is_passing: status == 502,
+            });
         }
-        let location = headers.get("location").and_then(|location| location.to_str().ok());
-        let detail = location.map_or(text, |location| format!("it redirects to {location}; correct TECHNOCORE_URL."));
-        Err(Failure::Refused(format!("{status} from {self}\n{:.FOREIGN_ERROR_CHARS_MAX$}\n", detail.trim())))
+        let location = headers
+            .get("location")
+            .and_then(|location| location.to_str().ok());
+        let detail = location.map_or(text, |location| {
+            format!("it redirects to {location}; correct TECHNOCORE_URL.")
+        });
+        Err(Failure::Refused(format!(
+            "{status} from {self}\n{:.FOREIGN_ERROR_CHARS_MAX$}\n",
+            detail.trim()
+        )))
     }
 
     fn exchange(&self, call: &ApiCall, body: &mut &[u8]) -> Result<Response<String>, Error> {
         let url = format!("{}{}", self.url, call.target);
         let patience = Some(ANSWER_TIME_MAX + Duration::from_secs_f64(call.wait_seconds));
         let response = if body.is_empty() {
-            self.agent.get(url).config().timeout_global(patience).build().call()
+            self.agent
+                .get(url)
+                .config()
+                .timeout_global(patience)
+                .build()
+                .call()
         } else {
-            let post = self.agent.post(url).content_type("application/json").header("content-length", body.len());
-            post.config().timeout_global(patience).build().send(SendBody::from_reader(body))
+            let post = self
+                .agent
+                .post(url)
+                .content_type("application/json")
+                .header("content-length", body.len());
+            post.config()
+                .timeout_global(patience)
+                .build()
+                .send(SendBody::from_reader(body))
         };
         let (parts, body) = response?.into_parts();
-        let text = body.into_with_config().limit(REPLY_BYTES_MAX).lossy_utf8(true).read_to_string()?;
+        let text = body
+            .into_with_config()
+            .limit(REPLY_BYTES_MAX)
+            .lossy_utf8(true)
+            .read_to_string()?;
         Ok(Response::from_parts(parts, text))
     }
 
@@ -131,9 +188,19 @@ impl Instance {
                 Err(Failure::Refused(text)) if text.starts_with("404 ") => Value::Null,
                 Err(_) => return None,
             };
-            self.extensions.get_or_init(|| manifest["extensions"].as_array().cloned().unwrap_or_default());
+            self.extensions.get_or_init(|| {
+                manifest["extensions"]
+                    .as_array()
+                    .cloned()
+                    .unwrap_or_default()
+            });
         }
-        Some(self.extensions.get()?.iter().any(|listed| listed == extension))
+        Some(
+            self.extensions
+                .get()?
+                .iter()
+                .any(|listed| listed == extension),
+        )
     }
 }
 
@@ -151,10 +218,15 @@ fn root_certificates() -> anyhow::Result<RootCerts> {
     let pem = std::fs::read(&path).with_context(|| format!("cannot read SSL_CERT_FILE, {path}"))?;
     let mut certificates = Vec::new();
     for item in parse_pem(&pem) {
-        if let PemItem::Certificate(certificate) = item.with_context(|| format!("SSL_CERT_FILE, {path}, is not PEM"))? {
+        if let PemItem::Certificate(certificate) =
+            item.with_context(|| format!("SSL_CERT_FILE, {path}, is not PEM"))?
+        {
             certificates.push(certificate);
         }
     }
-    ensure!(!certificates.is_empty(), "SSL_CERT_FILE, {path}, holds no certificate");
+    ensure!(
+        !certificates.is_empty(),
+        "SSL_CERT_FILE, {path}, holds no certificate"
+    );
     Ok(certificates.into())
 }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ErrorData, InitializeResult, ListToolsResult, PaginatedRequestParams,
+    CallToolRequestParams, CallToolResponse, ErrorData, InitializeResult, ListToolsResult,
+    PaginatedRequestParams,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
@@ -26,10 +27,16 @@ const WHOAMI: &str = "whoami";
 /// Serves until standard input ends.
 pub fn run() -> anyhow::Result<()> {
     let handler = Handler(Arc::new(Bridge::from_environment()?));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()?;
     let outcome = runtime.block_on(async {
         match handler.serve((mended_stdin(), tokio::io::stdout())).await {
-            Ok(service) => service.waiting().await.map(drop).context("the MCP service failed"),
+            Ok(service) => service
+                .waiting()
+                .await
+                .map(drop)
+                .context("the MCP service failed"),
             // A client may leave after `server/discover`, or without a word.
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(error).context("the MCP handshake failed"),
@@ -68,7 +75,8 @@ impl ServerHandler for Handler {
     ) -> Result<ListToolsResult, ErrorData> {
         let description = "Show the server, the nick and the signing key's DID that this client is configured with.";
         let mut list = tools::list();
-        list.tools.push(tools::describe(WHOAMI, Effect::Describes, description, &[]));
+        list.tools
+            .push(tools::describe(WHOAMI, Effect::Describes, description, &[]));
         Ok(list)
     }
 
@@ -83,8 +91,12 @@ impl ServerHandler for Handler {
         let tool = tools::find(&request.name).ok_or_else(|| unknown_tool(&request.name))?;
         let bridge = self.0.clone();
         // A thread for each call in progress, so that one that waits holds up no other.
-        let result =
-            tokio::task::spawn_blocking(move || bridge.call(tool, request.arguments.unwrap_or_default())).await;
-        result.map(Into::into).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+        let result = tokio::task::spawn_blocking(move || {
+            bridge.call(tool, request.arguments.unwrap_or_default())
+        })
+        .await;
+        result
+            .map(Into::into)
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 }

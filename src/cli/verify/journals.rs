@@ -31,22 +31,34 @@ pub fn pieces(stream: &Stream) -> impl Iterator<Item = Piece<'_>> {
     let mut offset = 0;
     std::iter::from_fn(move || {
         let position = stream.start + offset as u64;
-        let (content, size) = first_piece(Some(&stream.bytes[offset..]).filter(|rest| !rest.is_empty())?, position);
+        let (content, size) = first_piece(
+            Some(&stream.bytes[offset..]).filter(|rest| !rest.is_empty())?,
+            position,
+        );
         offset += size;
         Some(Piece { position, content })
     })
 }
 
 fn first_piece(bytes: &[u8], position: u64) -> (Content<'_>, usize) {
-    if let Some(frame) = Frame::decode(bytes, position).filter(|frame| entries(frame.payload).is_some()) {
+    if let Some(frame) =
+        Frame::decode(bytes, position).filter(|frame| entries(frame.payload).is_some())
+    {
         return (Content::Payload(frame.payload.into()), frame.size());
     }
     let next = Frame::search(&bytes[1..], position + 1).next();
     let gap = &bytes[..next.map_or(bytes.len(), |(next, _)| (next - position) as usize)];
     // The length field may be the wrong byte, or the gap may hold more than one frame.
     let declared = declared_size(gap, position).and_then(|size| gap.get(..size as usize));
-    match declared.into_iter().chain([gap]).find_map(|frame| mended_payload(frame, position)) {
-        Some(payload) => (Content::Payload(payload.clone().into()), HEADER_BYTES + payload.len()),
+    match declared
+        .into_iter()
+        .chain([gap])
+        .find_map(|frame| mended_payload(frame, position))
+    {
+        Some(payload) => (
+            Content::Payload(payload.clone().into()),
+            HEADER_BYTES + payload.len(),
+        ),
         None => (Content::Gap(gap), gap.len()),
     }
 }
@@ -65,7 +77,8 @@ fn mended_payload(damaged: &[u8], position: u64) -> Option<Vec<u8>> {
 /// The size in the header at the start of `gap`, if that header still knows its own position.
 fn declared_size(gap: &[u8], position: u64) -> Option<u64> {
     let (length, rest) = gap.get(8..)?.split_first_chunk()?;
-    rest.starts_with(&position.to_le_bytes()).then(|| HEADER_BYTES as u64 + u64::from(u32::from_le_bytes(*length)))
+    rest.starts_with(&position.to_le_bytes())
+        .then(|| HEADER_BYTES as u64 + u64::from(u32::from_le_bytes(*length)))
 }
 
 /// `None` unless all of `payload` is entries that a start would accept.
@@ -81,17 +94,29 @@ pub fn entries(mut payload: &[u8]) -> Option<Vec<Entry<'_>>> {
 
 /// A message states its seq, its time and its nonce twice, so damage to one of them shows.
 fn is_plausible(entry: &Entry<'_>) -> bool {
-    let Entry::Message(message) = entry else { return true };
-    let stated = (message.seq, message.at, message.signer.map(|signer| signer.nonce));
-    Record::parse(message.json).is_some_and(|record| (record.seq, record.time(), record.nonce) == stated)
+    let Entry::Message(message) = entry else {
+        return true;
+    };
+    let stated = (
+        message.seq,
+        message.at,
+        message.signer.map(|signer| signer.nonce),
+    );
+    Record::parse(message.json)
+        .is_some_and(|record| (record.seq, record.time(), record.nonce) == stated)
 }
 
 /// What still looks like an entry in a gap. It shows what was written to, but no checksum vouches for it.
 pub fn traces(gap: &[u8]) -> impl Iterator<Item = Entry<'_>> {
-    (0..gap.len()).filter_map(|offset| Some(Entry::decode(&gap[offset..])?.0)).filter(is_plausible)
+    (0..gap.len())
+        .filter_map(|offset| Some(Entry::decode(&gap[offset..])?.0))
+        .filter(is_plausible)
 }
 
 /// The most messages that a gap can have held. A frame that is cut short held more than is left of it.
 pub fn messages_max(gap: &[u8], position: u64) -> u64 {
-    declared_size(gap, position).unwrap_or(0).max(gap.len() as u64).div_ceil(MESSAGE_BYTES_MIN)
+    declared_size(gap, position)
+        .unwrap_or(0)
+        .max(gap.len() as u64)
+        .div_ceil(MESSAGE_BYTES_MIN)
 }

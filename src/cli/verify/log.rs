@@ -34,16 +34,25 @@ impl Damage {
     /// Whether the database's own file has all that can be read of the log, and so, as a rule, the rest too.
     pub fn is_applied(&self, log: &[u8], database: &fs::File) -> bool {
         let is_in_database = |(number, within): (&u32, &Range<usize>)| {
-            let (mut page, offset) = (vec![0; within.len()], u64::from(number.saturating_sub(1)) * within.len() as u64);
+            let (mut page, offset) = (
+                vec![0; within.len()],
+                u64::from(number.saturating_sub(1)) * within.len() as u64,
+            );
             database.read_exact_at(&mut page, offset).is_ok() && page == log[within.clone()]
         };
-        self.sound_pages.as_ref().is_some_and(|pages| pages.iter().all(is_in_database))
+        self.sound_pages
+            .as_ref()
+            .is_some_and(|pages| pages.iter().all(is_in_database))
     }
 }
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{FILE} at offset {}: a commit is damaged, or was torn by a power cut", self.offset)
+        write!(
+            f,
+            "{FILE} at offset {}: a commit is damaged, or was torn by a power cut",
+            self.offset
+        )
     }
 }
 
@@ -57,21 +66,34 @@ pub fn read(root: &Path) -> io::Result<Vec<u8>> {
 
 /// Finds a commit that SQLite would pass over.
 pub fn check(log: &[u8]) -> Option<Damage> {
-    let (header, body) = log.split_at_checked(HEADER_BYTES).filter(|(_, body)| !body.is_empty())?;
+    let (header, body) = log
+        .split_at_checked(HEADER_BYTES)
+        .filter(|(_, body)| !body.is_empty())?;
     let (big_endian, page_bytes) = (word(header, 0) & 1 == 1, word(header, 8) as usize);
     let well_formed = word(header, 0) & !1 == MAGIC && (512..=65536).contains(&page_bytes);
     if !well_formed || checksum([0; 8], &header[..24], big_endian) != header[24..] {
-        return Some(Damage { offset: 0, resealed: None, sound_pages: None });
+        return Some(Damage {
+            offset: 0,
+            resealed: None,
+            sound_pages: None,
+        });
     }
     let frame_bytes = FRAME_HEADER_BYTES + page_bytes;
     let seal = |before, frame: &[u8]| {
-        checksum(checksum(before, &frame[..8], big_endian), &frame[FRAME_HEADER_BYTES..], big_endian)
+        checksum(
+            checksum(before, &frame[..8], big_endian),
+            &frame[FRAME_HEADER_BYTES..],
+            big_endian,
+        )
     };
 
     // The file is reused, so it ends in frames of earlier rounds, which have another salt.
     let (mut before, mut bad, mut committed) = (eight(header, 24), Vec::new(), 0);
     for (index, frame) in body.chunks_exact(frame_bytes).enumerate() {
-        let (salted, sealed) = (frame[8..16] == header[16..24], seal(before, frame) == frame[16..24]);
+        let (salted, sealed) = (
+            frame[8..16] == header[16..24],
+            seal(before, frame) == frame[16..24],
+        );
         if !(salted && sealed) {
             bad.push(index);
         }
@@ -84,9 +106,16 @@ pub fn check(log: &[u8]) -> Option<Damage> {
     bad.retain(|index| *index < committed);
     let first = *bad.first()?;
     let start_of = |index: usize| HEADER_BYTES + index * frame_bytes;
-    let mut pages: BTreeMap<_, _> = (0..committed).map(|index| (word(log, start_of(index)), index)).collect();
+    let mut pages: BTreeMap<_, _> = (0..committed)
+        .map(|index| (word(log, start_of(index)), index))
+        .collect();
     pages.retain(|_, index| bad.binary_search(index).is_err());
-    let page_of = |(number, index)| (number, start_of(index) + FRAME_HEADER_BYTES..start_of(index + 1));
+    let page_of = |(number, index)| {
+        (
+            number,
+            start_of(index) + FRAME_HEADER_BYTES..start_of(index + 1),
+        )
+    };
     let sound_pages = Some(pages.into_iter().map(page_of).collect());
 
     // A wrong checksum field also spoils the next frame, which starts from it.
@@ -96,13 +125,25 @@ pub fn check(log: &[u8]) -> Option<Damage> {
         frame[8..16].copy_from_slice(&header[16..24]);
         frame[16..24].copy_from_slice(&before);
     }
-    let unchanged = |index| resealed[start_of(index)..start_of(index + 1)] == log[start_of(index)..start_of(index + 1)];
+    let unchanged = |index| {
+        resealed[start_of(index)..start_of(index + 1)] == log[start_of(index)..start_of(index + 1)]
+    };
     let in_one_frame = bad == [first] || bad == [first, first + 1] && unchanged(first + 1);
-    Some(Damage { offset: start_of(first), resealed: in_one_frame.then_some(resealed), sound_pages })
+    Some(Damage {
+        offset: start_of(first),
+        resealed: in_one_frame.then_some(resealed),
+        sound_pages,
+    })
 }
 
 fn checksum(before: [u8; 8], bytes: &[u8], big_endian: bool) -> [u8; 8] {
-    let read = |pair, at| if big_endian { word(pair, at) } else { word(pair, at).swap_bytes() };
+    let read = |pair, at| {
+        if big_endian {
+            word(pair, at)
+        } else {
+            word(pair, at).swap_bytes()
+        }
+    };
     let (mut first, mut second) = (word(&before, 0), word(&before, 4));
     for pair in bytes.chunks_exact(8) {
         first = first.wrapping_add(read(pair, 0)).wrapping_add(second);
@@ -112,11 +153,17 @@ fn checksum(before: [u8; 8], bytes: &[u8], big_endian: bool) -> [u8; 8] {
 }
 
 fn word(bytes: &[u8], at: usize) -> u32 {
-    u32::from_be_bytes(*bytes[at..].first_chunk().expect("the field is inside its header"))
+    u32::from_be_bytes(
+        *bytes[at..]
+            .first_chunk()
+            .expect("the field is inside its header"),
+    )
 }
 
 fn eight(bytes: &[u8], at: usize) -> [u8; 8] {
-    *bytes[at..].first_chunk().expect("the field is inside its header")
+    *bytes[at..]
+        .first_chunk()
+        .expect("the field is inside its header")
 }
 
 #[cfg(test)]
@@ -128,8 +175,15 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let database = rusqlite::Connection::open(directory.path().join("catalog.db")).unwrap();
         let insert = "INSERT INTO t VALUES (1);";
-        database.execute_batch("PRAGMA page_size = 512; PRAGMA journal_mode = WAL; CREATE TABLE t (x)").unwrap();
-        database.execute_batch(&format!("{} PRAGMA wal_checkpoint(RESTART)", insert.repeat(6))).unwrap();
+        database
+            .execute_batch("PRAGMA page_size = 512; PRAGMA journal_mode = WAL; CREATE TABLE t (x)")
+            .unwrap();
+        database
+            .execute_batch(&format!(
+                "{} PRAGMA wal_checkpoint(RESTART)",
+                insert.repeat(6)
+            ))
+            .unwrap();
         database.execute_batch(&insert.repeat(commits)).unwrap();
         read(directory.path()).unwrap()
     }
@@ -145,7 +199,11 @@ mod tests {
             let damage = check(&flipped);
             assert_eq!(damage.is_some(), offset < end, "offset {offset}");
             if (HEADER_BYTES..end).contains(&offset) {
-                assert_eq!(check(&damage.unwrap().resealed.unwrap()), None, "offset {offset}");
+                assert_eq!(
+                    check(&damage.unwrap().resealed.unwrap()),
+                    None,
+                    "offset {offset}"
+                );
             }
         }
     }
@@ -154,6 +212,9 @@ mod tests {
     fn damage_across_frames_is_not_resealed() {
         let mut log = log_of(3);
         log[400..900].fill(0xff);
-        assert_eq!(check(&log).map(|damage| (damage.offset, damage.resealed)), Some((HEADER_BYTES, None)));
+        assert_eq!(
+            check(&log).map(|damage| (damage.offset, damage.resealed)),
+            Some((HEADER_BYTES, None))
+        );
     }
 }

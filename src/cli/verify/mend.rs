@@ -16,11 +16,20 @@ pub fn restore(bytes: &mut [u8], checksum: u32) -> bool {
     if bytes.len() > MENDED_BYTES_MAX {
         return false;
     }
-    let checksum_may_be_wrong = register.to_le_bytes().iter().filter(|byte| **byte != 0).count() == 1;
+    let checksum_may_be_wrong = register
+        .to_le_bytes()
+        .iter()
+        .filter(|byte| **byte != 0)
+        .count()
+        == 1;
     let mut suspects = Vec::new();
     for offset in (0..bytes.len()).rev() {
         for _ in 0..8 {
-            register = if register >> 31 == 1 { (register ^ POLYNOMIAL) << 1 | 1 } else { register << 1 };
+            register = if register >> 31 == 1 {
+                (register ^ POLYNOMIAL) << 1 | 1
+            } else {
+                register << 1
+            };
         }
         suspects.extend(u8::try_from(register).map(|error| (offset, error)));
     }
@@ -36,15 +45,21 @@ pub fn restore(bytes: &mut [u8], checksum: u32) -> bool {
 mod tests {
     use super::*;
 
-    const WRITTEN: &[u8] = b"room-owners/d-plans/did:key:z6Mkon3Necd6NkkyfoGoHxid2znGc59LU3K7mubaRcFbLfLX";
+    const WRITTEN: &[u8] =
+        b"room-owners/d-plans/did:key:z6Mkon3Necd6NkkyfoGoHxid2znGc59LU3K7mubaRcFbLfLX";
 
     #[test]
     fn every_wrong_byte_is_put_right() {
         let checksum = crc32fast::hash(WRITTEN);
-        for (offset, error) in (0..WRITTEN.len()).flat_map(|offset| (1..=255).map(move |error| (offset, error))) {
+        for (offset, error) in
+            (0..WRITTEN.len()).flat_map(|offset| (1..=255).map(move |error| (offset, error)))
+        {
             let mut bytes = WRITTEN.to_vec();
             bytes[offset] ^= error;
-            assert!(restore(&mut bytes, checksum) && bytes == WRITTEN, "{error:#x} at {offset}");
+            assert!(
+                restore(&mut bytes, checksum) && bytes == WRITTEN,
+                "{error:#x} at {offset}"
+            );
         }
         let mut bytes = WRITTEN.to_vec();
         assert!(restore(&mut bytes, checksum ^ 0x5a00) && bytes == WRITTEN);

@@ -24,17 +24,25 @@ use crate::storage::catalog::Catalog;
 use crate::storage::disk::{CATALOG_FILE, Contents, DataDirectory};
 
 pub fn run(settings: &Settings, repair: bool) -> Result<()> {
-    let (directory, shown) = (DataDirectory::open(&settings.root, Contents::Existing)?, settings.root.display());
+    let (directory, shown) = (
+        DataDirectory::open(&settings.root, Contents::Existing)?,
+        settings.root.display(),
+    );
     let found = survey(&directory)?;
     if found.findings == 0 {
         return Ok(say(format_args!("{shown} is whole: {found}"))?);
     }
     if !repair {
-        bail!("{shown} has the damage named above; restore a backup, or run `technocore-chat verify --repair`");
+        bail!(
+            "{shown} has the damage named above; restore a backup, or run `technocore-chat verify --repair`"
+        );
     }
     repair::run(settings, &directory).with_context(|| format!("cannot repair {shown}"))?;
     let left = survey(&directory)?;
-    ensure!(left.findings == 0, "{shown} still has the damage named above; restore a backup");
+    ensure!(
+        left.findings == 0,
+        "{shown} still has the damage named above; restore a backup"
+    );
     Ok(say(format_args!("{shown} is repaired: {left}"))?)
 }
 
@@ -48,8 +56,16 @@ pub struct Survey {
 
 impl Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rooms, notes, journal_entries, .. } = self;
-        write!(f, "rooms {rooms}, notes {notes}, journal entries still to apply {journal_entries}")
+        let Self {
+            rooms,
+            notes,
+            journal_entries,
+            ..
+        } = self;
+        write!(
+            f,
+            "rooms {rooms}, notes {notes}, journal entries still to apply {journal_entries}"
+        )
     }
 }
 
@@ -58,9 +74,13 @@ pub fn survey(directory: &DataDirectory) -> Result<Survey> {
     let mut survey = Survey::default();
     match survey.check_all(directory) {
         Ok(()) => {}
-        Err(storage::Error::Io(error)) => return Err(error).context(format!("in {}", directory.root().display())),
+        Err(storage::Error::Io(error)) => {
+            return Err(error).context(format!("in {}", directory.root().display()));
+        }
         Err(storage::Error::Damage(place)) => survey.found(place)?,
-        Err(storage::Error::Catalog(error)) => survey.found(format_args!("{CATALOG_FILE}: unreadable: {error}"))?,
+        Err(storage::Error::Catalog(error)) => {
+            survey.found(format_args!("{CATALOG_FILE}: unreadable: {error}"))?
+        }
     }
     Ok(survey)
 }
@@ -83,7 +103,11 @@ impl Survey {
         let progress = Progress::start("checking rooms", Some(rooms.len()));
         for room in &rooms {
             if let Some(damage) = rings::check(directory.root(), room)? {
-                self.found(format_args!("{}: {}", room.ring.path(&room.name), damage.symptom))?;
+                self.found(format_args!(
+                    "{}: {}",
+                    room.ring.path(&room.name),
+                    damage.symptom
+                ))?;
             }
             progress.step();
         }
@@ -91,7 +115,10 @@ impl Survey {
         self.rooms = rooms.len();
 
         let salvage = Salvage::read(directory, &catalog)?;
-        salvage.findings.iter().try_for_each(|finding| self.found(&finding.symptom))?;
+        salvage
+            .findings
+            .iter()
+            .try_for_each(|finding| self.found(&finding.symptom))?;
         self.journal_entries = salvage.entry_count;
         self.check_notes(&catalog)
     }
@@ -100,8 +127,14 @@ impl Survey {
         let _progress = Progress::start("checking the catalog", None);
         let mut statement = catalog.connection().prepare("PRAGMA integrity_check")?;
         for verdict in statement.query_map([], |row| row.get::<_, String>(0))? {
-            for line in verdict?.lines().filter(|line| *line != "ok" && !line.starts_with("***")) {
-                self.found(format_args!("{CATALOG_FILE}: integrity_check: {}", line.escape_debug()))?;
+            for line in verdict?
+                .lines()
+                .filter(|line| *line != "ok" && !line.starts_with("***"))
+            {
+                self.found(format_args!(
+                    "{CATALOG_FILE}: integrity_check: {}",
+                    line.escape_debug()
+                ))?;
             }
         }
         Ok(())
@@ -114,12 +147,17 @@ impl Survey {
             progress.step();
             self.notes += 1;
             if !note.whole {
-                self.found(format_args!("{CATALOG_FILE}: the note {} does not match its checksum", note.label))?;
+                self.found(format_args!(
+                    "{CATALOG_FILE}: the note {} does not match its checksum",
+                    note.label
+                ))?;
             }
             Ok(())
         })?;
         if self.findings == before && !notes::totals_are_true(catalog, &ledger)? {
-            self.found(format_args!("{CATALOG_FILE}: its totals are not those of its rows"))?;
+            self.found(format_args!(
+                "{CATALOG_FILE}: its totals are not those of its rows"
+            ))?;
         }
         Ok(())
     }
@@ -132,8 +170,22 @@ fn say(line: impl Display) -> io::Result<()> {
 
 /// Stands where a message was, and keeps its room alive, and with it the room's owner and nonces.
 fn tombstone(seq: Seq, at: Timestamp) -> Vec<u8> {
-    let (ts, from, text) = (at.to_text().into(), Name::SERVER.to_string().into(), "[lost to disk damage]".into());
+    let (ts, from, text) = (
+        at.to_text().into(),
+        Name::SERVER.to_string().into(),
+        "[lost to disk damage]".into(),
+    );
     let mut json = Vec::new();
-    Record { seq, ts, from, text, nonce: None, sig: None, nonce_str: None, redacted: false }.write_json(&mut json);
+    Record {
+        seq,
+        ts,
+        from,
+        text,
+        nonce: None,
+        sig: None,
+        nonce_str: None,
+        redacted: false,
+    }
+    .write_json(&mut json);
     json
 }

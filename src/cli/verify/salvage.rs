@@ -12,7 +12,9 @@ use crate::storage::Result;
 use crate::storage::catalog::{Catalog, Remembered};
 use crate::storage::disk::Disk;
 use crate::storage::journal::frame::Frame;
-use crate::storage::journal::{Entry, Message, Removal, Segment, Signer, Stream, StreamId, list_streams};
+use crate::storage::journal::{
+    Entry, Message, Removal, Segment, Signer, Stream, StreamId, list_streams,
+};
 
 pub struct Finding {
     pub stream: StreamId,
@@ -49,12 +51,27 @@ impl<'a> Salvage<'a> {
         let (ledger, streams) = (catalog.ledger()?, list_streams(disk)?);
         let last_run = streams.keys().map(|id| id.run).fold(ledger.run, u64::max);
         let (findings, entries, gaps, stated, heads, stand_ins) = Default::default();
-        let mut salvage = Self { catalog, findings, entries, entry_count: 0, last_run, gaps, stated, heads, stand_ins };
+        let mut salvage = Self {
+            catalog,
+            findings,
+            entries,
+            entry_count: 0,
+            last_run,
+            gaps,
+            stated,
+            heads,
+            stand_ins,
+        };
         for (id, segments) in streams {
             let applied = ledger.applied_position(id);
             // Applied segments are deleted in no durable order, so each is judged alone.
             for segment in &segments {
-                let stream = Stream::read(disk, id, &[*segment], segment.start..applied.unwrap_or(u64::MAX))?;
+                let stream = Stream::read(
+                    disk,
+                    id,
+                    &[*segment],
+                    segment.start..applied.unwrap_or(u64::MAX),
+                )?;
                 for piece in pieces(&stream).filter(|piece| !piece.is_whole()) {
                     let symptom = "a bad frame that a checkpoint has already applied";
                     salvage.found(&segments, piece.position, symptom, "nothing is lost");
@@ -63,7 +80,10 @@ impl<'a> Salvage<'a> {
             if let Some(applied) = applied {
                 let mut stream = Stream::read(disk, id, &segments, applied..u64::MAX)?;
                 // A segment starts where the one before it ended.
-                let reached = segments.iter().map(|segment| segment.start).fold(stream.end(), u64::max);
+                let reached = segments
+                    .iter()
+                    .map(|segment| segment.start)
+                    .fold(stream.end(), u64::max);
                 stream.bytes.resize((reached - applied) as usize, 0);
                 salvage.add_stream(&stream, &segments)?;
             }
@@ -76,10 +96,15 @@ impl<'a> Salvage<'a> {
     pub fn seqs_in_doubt(&self, room: Option<&Name>) -> u64 {
         // Within a run a room stays on one core, so a room that another stream names was not in this one.
         let after = |gap: &Place, last: &Place| {
-            last.stream.run < gap.stream.run || last.stream == gap.stream && last.position < gap.position
+            last.stream.run < gap.stream.run
+                || last.stream == gap.stream && last.position < gap.position
         };
         let last = room.and_then(|room| self.stated.get(room));
-        self.gaps.iter().filter(|(gap, _)| last.is_none_or(|last| after(gap, last))).map(|(_, seqs)| seqs).sum()
+        self.gaps
+            .iter()
+            .filter(|(gap, _)| last.is_none_or(|last| after(gap, last)))
+            .map(|(_, seqs)| seqs)
+            .sum()
     }
 
     pub fn rooms_named(&self) -> impl Iterator<Item = &Name> {
@@ -88,30 +113,55 @@ impl<'a> Salvage<'a> {
 
     fn add_stream(&mut self, stream: &Stream, segments: &[Segment]) -> Result<()> {
         let vouched = Frame::search(&stream.bytes, stream.start).map(|(_, frame)| frame.synced);
-        let synced = vouched.chain(segments.iter().map(|segment| segment.start)).max().unwrap_or(0);
+        let synced = vouched
+            .chain(segments.iter().map(|segment| segment.start))
+            .max()
+            .unwrap_or(0);
         let mut continues = true;
         for piece in pieces(stream) {
-            let (place, may_be_torn) =
-                (Place { stream: stream.id, position: piece.position }, piece.position >= synced);
+            let (place, may_be_torn) = (
+                Place {
+                    stream: stream.id,
+                    position: piece.position,
+                },
+                piece.position >= synced,
+            );
             let symptom = match may_be_torn {
-                true => "a bad frame at the end: damaged, or torn by a power cut, in which case a start drops it",
+                true => {
+                    "a bad frame at the end: damaged, or torn by a power cut, in which case a start drops it"
+                }
                 false => "a bad frame that had been synced",
             };
             match &piece.content {
                 Content::Payload(payload) => {
                     if !piece.is_whole() {
-                        self.found(segments, piece.position, symptom, "mended, and nothing is lost");
+                        self.found(
+                            segments,
+                            piece.position,
+                            symptom,
+                            "mended, and nothing is lost",
+                        );
                     }
                     for entry in entries(payload).expect("a payload is valid entries") {
                         let follows = self.add(entry, Some(place))? || !self.gaps.is_empty();
                         if !follows && std::mem::take(&mut continues) {
                             let symptom = "it does not continue the catalog";
-                            self.found(segments, piece.position, symptom, "applied wherever its seqs are new");
+                            self.found(
+                                segments,
+                                piece.position,
+                                symptom,
+                                "applied wherever its seqs are new",
+                            );
                         }
                     }
                 }
                 Content::Gap(gap) => {
-                    self.found(segments, piece.position, symptom, "the writes in it are lost");
+                    self.found(
+                        segments,
+                        piece.position,
+                        symptom,
+                        "the writes in it are lost",
+                    );
                     // A later run has cut this stream here, and has given out the seqs that follow once more.
                     if may_be_torn && stream.id.run < self.last_run {
                         let rest = &stream.bytes[(piece.position - stream.start) as usize..];
@@ -132,11 +182,28 @@ impl<'a> Salvage<'a> {
         for trace in traces(gap) {
             match trace {
                 Entry::Message(message) => {
-                    let (json, generation) = (&tombstone(message.seq, message.at), message.generation.min(message.seq));
-                    let signer = message.signer.map(|signer| Signer { text_checksum: 0, ..signer });
-                    self.add(Entry::Message(Message { json, generation, signer, write_id: None, ..message }), None)?;
+                    let (json, generation) = (
+                        &tombstone(message.seq, message.at),
+                        message.generation.min(message.seq),
+                    );
+                    let signer = message.signer.map(|signer| Signer {
+                        text_checksum: 0,
+                        ..signer
+                    });
+                    self.add(
+                        Entry::Message(Message {
+                            json,
+                            generation,
+                            signer,
+                            write_id: None,
+                            ..message
+                        }),
+                        None,
+                    )?;
                 }
-                Entry::SetNote { id, at, .. } if RoomNote::is_ownership(&id.ns) => _ = written.insert(id, at),
+                Entry::SetNote { id, at, .. } if RoomNote::is_ownership(&id.ns) => {
+                    _ = written.insert(id, at)
+                }
                 _ => {}
             }
         }
@@ -151,7 +218,15 @@ impl<'a> Salvage<'a> {
         }
         for (id, at) in lost {
             let stand_in = StandIn::of(&id).expect("every ownership note has one");
-            self.add(Entry::SetNote { id, at, value: stand_in.value, replaced_bytes: None }, None)?;
+            self.add(
+                Entry::SetNote {
+                    id,
+                    at,
+                    value: stand_in.value,
+                    replaced_bytes: None,
+                },
+                None,
+            )?;
             self.stand_ins.insert(id, stand_in);
         }
         Ok(())
@@ -160,9 +235,20 @@ impl<'a> Salvage<'a> {
     /// Returns whether the entry follows from those before it, as a start demands. A trace has no `place`.
     fn add(&mut self, entry: Entry<'_>, place: Option<Place>) -> Result<bool> {
         let follows = match entry {
-            Entry::Message(Message { room, generation, seq, at, creates_room, .. }) => {
+            Entry::Message(Message {
+                room,
+                generation,
+                seq,
+                at,
+                creates_room,
+                ..
+            }) => {
                 let head = self.head(&room)?;
-                if let Some(Remembered { generation: before, last_seq }) = head {
+                if let Some(Remembered {
+                    generation: before,
+                    last_seq,
+                }) = head
+                {
                     if seq <= last_seq {
                         return Ok(false);
                     }
@@ -177,7 +263,9 @@ impl<'a> Salvage<'a> {
                     }
                 }
                 self.set_head(room, Some((generation, seq)), place);
-                head.map_or(creates_room, |head| !creates_room && seq == head.last_seq + 1)
+                head.map_or(creates_room, |head| {
+                    !creates_room && seq == head.last_seq + 1
+                })
             }
             Entry::RemoveRoom { room, .. } => {
                 let live = self.head(&room)?.is_some();
@@ -203,22 +291,36 @@ impl<'a> Salvage<'a> {
         if let Some(head) = self.heads.get(room) {
             return Ok(*head);
         }
-        Ok(self
-            .catalog
-            .room(room)?
-            .map(|room| Remembered { generation: room.generation, last_seq: room.ring.last_seq }))
+        Ok(self.catalog.room(room)?.map(|room| Remembered {
+            generation: room.generation,
+            last_seq: room.ring.last_seq,
+        }))
     }
 
     fn set_head(&mut self, room: Name, head: Option<(u64, Seq)>, place: Option<Place>) {
-        self.heads.insert(room, head.map(|(generation, last_seq)| Remembered { generation, last_seq }));
+        self.heads.insert(
+            room,
+            head.map(|(generation, last_seq)| Remembered {
+                generation,
+                last_seq,
+            }),
+        );
         self.stated.extend(place.map(|place| (room, place)));
     }
 
     fn found(&mut self, segments: &[Segment], position: u64, symptom: &str, remedy: &'static str) {
         let symptom = match segments.iter().rfind(|segment| segment.start <= position) {
-            Some(segment) => format!("{} at offset {}: {symptom}", segment.path(), position - segment.start),
+            Some(segment) => format!(
+                "{} at offset {}: {symptom}",
+                segment.path(),
+                position - segment.start
+            ),
             None => format!("{}: the segment before it is missing", segments[0].path()),
         };
-        self.findings.push(Finding { stream: segments[0].stream, symptom, remedy });
+        self.findings.push(Finding {
+            stream: segments[0].stream,
+            symptom,
+            remedy,
+        });
     }
 }

@@ -19,22 +19,38 @@ pub struct Shield {
 
 impl Shield {
     pub fn read_only(root: &Path) -> io::Result<Self> {
-        Ok(Self { data: DataDirectory::beside_server(root)?, stage: None })
+        Ok(Self {
+            data: DataDirectory::beside_server(root)?,
+            stage: None,
+        })
     }
 
     /// Ring files are still the directory's own. A checkpoint only adds files, and bytes past a recorded length.
     pub fn staged(root: &Path, stage: DataDirectory) -> io::Result<Self> {
-        Ok(Self { stage: Some(stage), ..Self::read_only(root)? })
+        Ok(Self {
+            stage: Some(stage),
+            ..Self::read_only(root)?
+        })
     }
 
     fn holder(&self, path: &str) -> &DataDirectory {
-        self.stage.as_ref().filter(|_| !path.starts_with(ROOMS_DIRECTORY)).unwrap_or(&self.data)
+        self.stage
+            .as_ref()
+            .filter(|_| !path.starts_with(ROOMS_DIRECTORY))
+            .unwrap_or(&self.data)
     }
 }
 
 impl Disk for Shield {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>> {
-        self.holder(path).open(path, if self.stage.is_some() { mode } else { Mode::Read })
+        self.holder(path).open(
+            path,
+            if self.stage.is_some() {
+                mode
+            } else {
+                Mode::Read
+            },
+        )
     }
 
     fn list(&self, directory: &str) -> io::Result<Vec<String>> {
@@ -61,7 +77,11 @@ impl Disk for Shield {
         }
         let path = self.data.root().join(CATALOG_FILE);
         let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-        let option = if self.data.root().join(log::FILE).exists() { "vfs=unix-none" } else { "immutable=1" };
+        let option = if self.data.root().join(log::FILE).exists() {
+            "vfs=unix-none"
+        } else {
+            "immutable=1"
+        };
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         let connection = Connection::open_with_flags(format!("file:{path}?{option}"), flags)?;
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;

@@ -7,7 +7,8 @@ use super::{Kind, Refusal};
 use crate::config::limits::*;
 use crate::protocol::{Did, Name, NoteId, Seq};
 
-const NAME_RULE: &str = "use 1 to 48 of a-z 0-9 _ -, in lower case, starting with a letter or a digit";
+const NAME_RULE: &str =
+    "use 1 to 48 of a-z 0-9 _ -, in lower case, starting with a letter or a digit";
 const SIGNING_HELP: &str = "/auth.md shows how to sign.";
 const TRANSIENT_RETRY_SECONDS: u64 = 5;
 
@@ -21,7 +22,10 @@ pub fn refill_rate(tokens: u64, period_seconds: u64) -> String {
     if tokens >= period_seconds {
         format!("{} a second", tenths(tokens as f64 / period_seconds as f64))
     } else {
-        format!("one every {}s", tenths(period_seconds as f64 / tokens as f64))
+        format!(
+            "one every {}s",
+            tenths(period_seconds as f64 / tokens as f64)
+        )
     }
 }
 
@@ -32,27 +36,39 @@ impl Refusal {
     }
 
     pub fn unknown_coding() -> Self {
-        Self::new(Kind::UnknownCoding, " the only transfer coding here is chunked. Send the body uncompressed.")
+        Self::new(
+            Kind::UnknownCoding,
+            " the only transfer coding here is chunked. Send the body uncompressed.",
+        )
     }
 
     pub fn uri_too_long() -> Self {
-        let rest = format_args!(" a request line holds {REQUEST_LINE_BYTES_MAX} bytes. Send less text, or POST it.");
+        let rest = format_args!(
+            " a request line holds {REQUEST_LINE_BYTES_MAX} bytes. Send less text, or POST it."
+        );
         Self::new(Kind::UriTooLong, rest)
     }
 
     pub fn headers_too_large() -> Self {
-        let rest = format_args!(" send at most {HEADERS_MAX} headers, and {HEADER_BYTES_MAX} bytes of them.");
+        let rest = format_args!(
+            " send at most {HEADERS_MAX} headers, and {HEADER_BYTES_MAX} bytes of them."
+        );
         Self::new(Kind::HeadersTooLarge, rest)
     }
 
     pub fn body_too_large() -> Self {
-        let rest = format_args!(" a body holds {BODY_BYTES_MAX} bytes. Split the text over several writes.");
+        let rest = format_args!(
+            " a body holds {BODY_BYTES_MAX} bytes. Split the text over several writes."
+        );
         Self::new(Kind::BodyTooLarge, rest)
     }
 
     pub fn timeout() -> Self {
         let (head, body) = (HEAD_TIMEOUT.as_secs(), BODY_TIMEOUT.as_secs());
-        Self::new(Kind::Timeout, format_args!(" send a request's head within {head}s, and its body within {body}s."))
+        Self::new(
+            Kind::Timeout,
+            format_args!(" send a request's head within {head}s, and its body within {body}s."),
+        )
     }
 
     pub fn no_route() -> Self {
@@ -60,7 +76,10 @@ impl Refusal {
     }
 
     pub fn wrong_method(allowed: &str) -> Self {
-        Self::new(Kind::WrongMethod, format_args!(" this path takes {allowed}. /llms.txt describes each route."))
+        Self::new(
+            Kind::WrongMethod,
+            format_args!(" this path takes {allowed}. /llms.txt describes each route."),
+        )
     }
 
     pub fn not_configured(cause: &str) -> Self {
@@ -75,17 +94,26 @@ impl Refusal {
     }
 
     pub fn empty_text() -> Self {
-        Self::new(Kind::EmptyText, " nothing is left without whitespace and invisible characters. Send visible text.")
+        Self::new(
+            Kind::EmptyText,
+            " nothing is left without whitespace and invisible characters. Send visible text.",
+        )
     }
 
     pub fn text_too_long(chars: usize, chars_max: usize) -> Self {
-        let rest = format_args!(" {chars} characters, and the limit is {chars_max}. Split it over several writes.");
+        let rest = format_args!(
+            " {chars} characters, and the limit is {chars_max}. Split it over several writes."
+        );
         Self::new(Kind::TextTooLong, rest)
     }
 
     pub fn not_json(cause: impl Display) -> Self {
-        let examples = r#"{"from":"alice","text":"hello"} for a room or {"value":"hello"} for a note"#;
-        Self::new(Kind::NotJson, format_args!(": {cause}. Send one object in UTF-8, such as {examples}."))
+        let examples =
+            r#"{"from":"alice","text":"hello"} for a room or {"value":"hello"} for a note"#;
+        Self::new(
+            Kind::NotJson,
+            format_args!(": {cause}. Send one object in UTF-8, such as {examples}."),
+        )
     }
 
     pub fn bad_field(field: &str, problem: impl Display) -> Self {
@@ -97,31 +125,47 @@ impl Refusal {
     }
 
     pub fn bad_id() -> Self {
-        Self::bad_field("id", format_args!("use 1 to {WRITE_ID_BYTES_MAX} of A-Z a-z 0-9 . _ : -"))
+        Self::bad_field(
+            "id",
+            format_args!("use 1 to {WRITE_ID_BYTES_MAX} of A-Z a-z 0-9 . _ : -"),
+        )
     }
 
     pub fn bad_did() -> Self {
-        Self::bad_field("did", format_args!("send an Ed25519 key as did:key:z6Mk…, 56 characters. {SIGNING_HELP}"))
+        Self::bad_field(
+            "did",
+            format_args!("send an Ed25519 key as did:key:z6Mk…, 56 characters. {SIGNING_HELP}"),
+        )
     }
 
     pub fn bad_signature() -> Self {
-        Self::bad_field("sig", format_args!("send 64 bytes as 86 characters of unpadded base64url. {SIGNING_HELP}"))
+        Self::bad_field(
+            "sig",
+            format_args!("send 64 bytes as 86 characters of unpadded base64url. {SIGNING_HELP}"),
+        )
     }
 
     pub fn bad_nonce() -> Self {
-        Self::bad_field("nonce", format_args!("send 1 to {NONCE_DIGITS_MAX} digits, such as the time in milliseconds."))
+        Self::bad_field(
+            "nonce",
+            format_args!("send 1 to {NONCE_DIGITS_MAX} digits, such as the time in milliseconds."),
+        )
     }
 }
 
 /// Signatures and ownership.
 impl Refusal {
     pub fn signature_does_not_verify(did: &Did, signed: &str) -> Self {
-        let rest = format_args!("{did}.\nit must cover exactly this string, UTF-8, Ed25519, base64url:\n{signed}");
+        let rest = format_args!(
+            "{did}.\nit must cover exactly this string, UTF-8, Ed25519, base64url:\n{signed}"
+        );
         Self::new(Kind::BadSignature, rest)
     }
 
     pub fn stale_nonce(room: &Name, nonce: u64, last: u64, stored_as: Option<Seq>) -> Self {
-        let stored = stored_as.map(|seq| format!("\nalready stored: seq {seq}")).unwrap_or_default();
+        let stored = stored_as
+            .map(|seq| format!("\nalready stored: seq {seq}"))
+            .unwrap_or_default();
         let rest = format_args!(
             "{nonce} is not greater than {last}, the last one this key used in /r/{room} — sign a new message with a \
              higher nonce.{stored}"
@@ -143,22 +187,34 @@ impl Refusal {
     }
 
     pub fn events_are_read_only() -> Self {
-        Self::new(Kind::ServerOnly, "/r/events, to announce new rooms. Write to another room.")
+        Self::new(
+            Kind::ServerOnly,
+            "/r/events, to announce new rooms. Write to another room.",
+        )
     }
 
     pub fn counter_is_read_only() -> Self {
-        Self::new(Kind::ServerOnly, "room-nonce. It advances with each signed room-owners or room-allow write.")
+        Self::new(
+            Kind::ServerOnly,
+            "room-nonce. It advances with each signed room-owners or room-allow write.",
+        )
     }
 
     /// `kind` is "a mailbox" or "owned".
     pub fn unsigned_message(room: &Name, kind: &str) -> Self {
         let route = format_args!("/r/{room}/say-signed/<did>/<sig>/<nonce>/<text>");
-        Self::new(Kind::SignatureRequired, format_args!(" /r/{room} is {kind}. Write with {route}; {SIGNING_HELP}"))
+        Self::new(
+            Kind::SignatureRequired,
+            format_args!(" /r/{room} is {kind}. Write with {route}; {SIGNING_HELP}"),
+        )
     }
 
     pub fn unsigned_ownership(id: &NoteId) -> Self {
         let route = format_args!("/kv/{id}/set-signed/<did>/<sig>/<nonce>/<value>");
-        Self::new(Kind::SignatureRequired, format_args!(" write this note with {route}; {SIGNING_HELP}"))
+        Self::new(
+            Kind::SignatureRequired,
+            format_args!(" write this note with {route}; {SIGNING_HELP}"),
+        )
     }
 
     pub fn not_allowed(cause: impl Display) -> Self {
@@ -166,20 +222,31 @@ impl Refusal {
     }
 
     pub fn banned() -> Self {
-        Self::new(Kind::Banned, " the operator has blocked writes from this address or key. Reads still work.")
+        Self::new(
+            Kind::Banned,
+            " the operator has blocked writes from this address or key. Reads still work.",
+        )
     }
 }
 
 /// State.
 impl Refusal {
     pub fn no_note(id: &NoteId) -> Self {
-        Self::new(Kind::NoNote, format_args!("{id} — it was never written, or expired. Write /kv/{id}/set/<value>."))
+        Self::new(
+            Kind::NoNote,
+            format_args!("{id} — it was never written, or expired. Write /kv/{id}/set/<value>."),
+        )
     }
 
     pub fn lost_condition(id: &NoteId, wanted_absent: bool, current: Option<&str>) -> Self {
-        let what = if wanted_absent { "already exists" } else { "changed since you read it" };
+        let what = if wanted_absent {
+            "already exists"
+        } else {
+            "changed since you read it"
+        };
         let Some(value) = current else {
-            let advice = "there is no note there at all: to create it, send if_absent=1 in place of if.";
+            let advice =
+                "there is no note there at all: to create it, send if_absent=1 in place of if.";
             return Self::new(Kind::Conflict, format_args!("{id} {what}\n\n{advice}"));
         };
         let rest = format_args!(
@@ -223,12 +290,17 @@ impl Refusal {
     }
 
     pub fn room_limit(rooms_max: u64) -> Self {
-        let rest = format_args!(" ({rooms_max} rooms). Write to one that exists (see /rooms), or try again later.");
+        let rest = format_args!(
+            " ({rooms_max} rooms). Write to one that exists (see /rooms), or try again later."
+        );
         Self::new(Kind::RoomLimit, rest)
     }
 
     pub fn storage_full() -> Self {
-        Self::new(Kind::StorageFull, " — no new room can be made. Write to one that exists (see /rooms).")
+        Self::new(
+            Kind::StorageFull,
+            " — no new room can be made. Write to one that exists (see /rooms).",
+        )
     }
 
     /// `scope` is "in this namespace" or "on this server".

@@ -76,11 +76,18 @@ pub struct Refusal {
 impl Refusal {
     /// `rest` continues the kind's opening, and has no final newline.
     pub fn new(kind: Kind, rest: impl fmt::Display) -> Self {
-        Self { kind, body: format!("{} {}{rest}\n", kind.status(), kind.opening()), retry_after_seconds: None }
+        Self {
+            kind,
+            body: format!("{} {}{rest}\n", kind.status(), kind.opening()),
+            retry_after_seconds: None,
+        }
     }
 
     fn retry_after(self, seconds: u64) -> Self {
-        Self { retry_after_seconds: Some(seconds), ..self }
+        Self {
+            retry_after_seconds: Some(seconds),
+            ..self
+        }
     }
 
     pub fn kind(&self) -> Kind {

@@ -39,7 +39,18 @@ pub fn start(core: &'static Core, stream: std::net::TcpStream, peer: IpAddr) {
             let (parser, input, input_lease, output) = Default::default();
             let caller = Caller::new(core, control);
             let now = Now::steady();
-            let _ = Connection { caller, socket, peer, parser, input, input_lease, output, now }.serve().await;
+            let _ = Connection {
+                caller,
+                socket,
+                peer,
+                parser,
+                input,
+                input_lease,
+                output,
+                now,
+            }
+            .serve()
+            .await;
         }
         core.connections.remove(key);
         core.hub.connections.fetch_sub(1, Relaxed);
@@ -75,7 +86,8 @@ impl Connection {
                 Err(refusal) => self.refuse(*refusal),
             };
             self.record(&answer);
-            manner.keep_alive &= !self.caller.control.is_evicted() && !self.caller.core.connections.is_stopping();
+            manner.keep_alive &=
+                !self.caller.control.is_evicted() && !self.caller.core.connections.is_stopping();
             if !self.reply(answer, manner).await? {
                 self.flush().await?;
                 if !self.caller.control.is_evicted() {
@@ -95,7 +107,8 @@ impl Connection {
                 Err(refusal) => return Ok(Err(refusal)),
                 Ok(Progress::NeedsBody { send_continue }) => {
                     if send_continue {
-                        self.output.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+                        self.output
+                            .extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
                     }
                     Phase::Body
                 }
@@ -106,18 +119,29 @@ impl Connection {
             self.flush().await?;
             // Each phase's timeout is a total, however slowly its bytes come.
             if self.caller.control.phase() != phase {
-                self.caller.control.enter(phase, if phase == Phase::Idle { self.now } else { Now::steady() });
+                self.caller.control.enter(
+                    phase,
+                    if phase == Phase::Idle {
+                        self.now
+                    } else {
+                        Now::steady()
+                    },
+                );
             }
             if let Err(refusal) = self.make_space() {
                 return Ok(Err(refusal));
             }
             let received = match phase {
-                Phase::Head | Phase::Body if self.caller.control.is_interrupted() => Received::Interrupted,
+                Phase::Head | Phase::Body if self.caller.control.is_interrupted() => {
+                    Received::Interrupted
+                }
                 _ => self.socket.receive(&mut self.input).await,
             };
             match (received, phase) {
                 (Received::Bytes, _) => {}
-                (Received::Interrupted, Phase::Head | Phase::Body) => return Ok(Err(Refusal::timeout())),
+                (Received::Interrupted, Phase::Head | Phase::Body) => {
+                    return Ok(Err(Refusal::timeout()));
+                }
                 (Received::Interrupted | Received::End, _) => return Err(Closed),
             }
         }
@@ -126,7 +150,12 @@ impl Connection {
     /// Leaves room in `input` for another read. Memory past the small size is leased as the bytes really arrive.
     fn make_space(&mut self) -> Result<(), Refusal> {
         let (length, capacity) = (self.input.len(), self.input.capacity());
-        let wanted = if length == capacity { 2 * length } else { capacity }.max(INPUT_BYTES_MIN);
+        let wanted = if length == capacity {
+            2 * length
+        } else {
+            capacity
+        }
+        .max(INPUT_BYTES_MIN);
         let held = wanted + self.parser.decoded_bytes();
         if held > SMALL_REQUEST_BYTES_MAX.max(self.input_lease.bytes()) {
             self.input_lease = Lease::default();
@@ -138,7 +167,11 @@ impl Connection {
 
     fn refuse(&mut self, refusal: Refusal) -> (Answer, Manner) {
         let fragment = self.parser.fragment(&self.input);
-        let manner = Manner { head_only: fragment.method == Method::Head, keep_alive: false, http_1_0: false };
+        let manner = Manner {
+            head_only: fragment.method == Method::Head,
+            keep_alive: false,
+            http_1_0: false,
+        };
         let answer = Answer::unrouted(refusal, &fragment, self.caller.service(), self.peer);
         (self.input, self.parser, self.input_lease) = Default::default();
         self.now = Now::steady();
@@ -146,7 +179,11 @@ impl Connection {
     }
 
     async fn run_request(&mut self) -> Result<(Answer, Manner), Closed> {
-        let (request, control, mut early) = (self.parser.request(&self.input), &self.caller.control, Vec::new());
+        let (request, control, mut early) = (
+            self.parser.request(&self.input),
+            &self.caller.control,
+            Vec::new(),
+        );
         let mut sent = Ok(());
         let manner = Manner {
             head_only: request.method == Method::Head,
@@ -210,25 +247,47 @@ impl Connection {
         let started = std::mem::replace(&mut self.now, Now::steady());
         let duration = self.now - started;
         let (service, status) = (self.caller.service(), answer.response.status);
-        self.caller.core.requests.borrow_mut().observe(&service.metrics, answer.endpoint, status, duration);
+        self.caller.core.requests.borrow_mut().observe(
+            &service.metrics,
+            answer.endpoint,
+            status,
+            duration,
+        );
         if service.commons.settings.access_log {
-            let (route, duration_ms) = (answer.endpoint.template(), duration.as_micros() as f64 / 1000.0);
+            let (route, duration_ms) = (
+                answer.endpoint.template(),
+                duration.as_micros() as f64 / 1000.0,
+            );
             tracing::info!(route, status, duration_ms, client = %answer.client, "request");
         }
     }
 
     /// Returns whether the connection stays open. A small reply may be left in `output`, to go with the next.
     async fn reply(&mut self, answer: Answer, manner: Manner) -> Result<bool, Closed> {
-        let Answer { response, stream, lease, .. } = answer;
+        let Answer {
+            response,
+            stream,
+            lease,
+            ..
+        } = answer;
         let framing = match stream.as_ref().map_or(Some(0), |stream| stream.size()) {
             Some(rest) => Framing::Length(response.body.len() as u64 + rest),
             None if manner.http_1_0 => Framing::UntilClose,
             None => Framing::Chunked,
         };
         let keep_alive = manner.keep_alive && !response.closes && framing != Framing::UntilClose;
-        self.output.reserve(HEAD_BYTES_TYPICAL + response.body.len());
+        self.output
+            .reserve(HEAD_BYTES_TYPICAL + response.body.len());
         let (date, http_1_0) = (&self.caller.core.date, manner.http_1_0);
-        response.write_head(Envelope { date: &date.borrow(), framing, keep_alive, http_1_0 }, &mut self.output);
+        response.write_head(
+            Envelope {
+                date: &date.borrow(),
+                framing,
+                keep_alive,
+                http_1_0,
+            },
+            &mut self.output,
+        );
         match stream {
             _ if manner.head_only => {}
             Some(stream) => Box::pin(self.send_stream(response.body, stream, framing)).await?,
@@ -250,9 +309,14 @@ impl Connection {
     ) -> Result<(), Closed> {
         let deadline = self.now + STREAM_TIMEOUT;
         loop {
-            let more = stream.next(&self.caller, &mut piece).await.map_err(|_| self.socket.abandon())?;
+            let more = stream
+                .next(&self.caller, &mut piece)
+                .await
+                .map_err(|_| self.socket.abandon())?;
             match framing {
-                Framing::Chunked if !piece.is_empty() => write_chunk(&std::mem::take(&mut piece), &mut self.output),
+                Framing::Chunked if !piece.is_empty() => {
+                    write_chunk(&std::mem::take(&mut piece), &mut self.output)
+                }
                 _ if self.output.is_empty() => self.output = std::mem::take(&mut piece),
                 _ => self.output.extend(std::mem::take(&mut piece)),
             }
@@ -260,7 +324,9 @@ impl Connection {
                 break;
             }
             self.now = Now::steady();
-            self.socket.send(std::mem::take(&mut self.output), self.now, deadline).await?;
+            self.socket
+                .send(std::mem::take(&mut self.output), self.now, deadline)
+                .await?;
             self.caller.control.enter(Phase::Running, self.now);
             self.socket.take_turn().await;
         }
@@ -271,6 +337,8 @@ impl Connection {
     }
 
     async fn flush(&mut self) -> Result<(), Closed> {
-        self.socket.send(std::mem::take(&mut self.output), self.now, Duration::MAX).await
+        self.socket
+            .send(std::mem::take(&mut self.output), self.now, Duration::MAX)
+            .await
     }
 }

@@ -71,7 +71,15 @@ impl Socket {
     pub fn new(stream: std::net::TcpStream, control: Rc<Control>) -> io::Result<Self> {
         let descriptor = stream.as_raw_fd();
         let (reader, writer) = TcpStream::from_std(stream)?.into_split();
-        Ok(Self { reader: Some(reader), ahead: None, next_look: None, writer, descriptor, control, steps_this_turn: 0 })
+        Ok(Self {
+            reader: Some(reader),
+            ahead: None,
+            next_look: None,
+            writer,
+            descriptor,
+            control,
+            steps_this_turn: 0,
+        })
     }
 
     /// Under epoll a client that always has more to say never makes its task wait, so the task pauses itself.
@@ -88,20 +96,32 @@ impl Socket {
         self.take_turn().await;
         let (control, steps_this_turn) = (&*self.control, &mut self.steps_this_turn);
         if let Some(ahead) = &mut self.ahead {
-            let Some(finished) = interruptible(control, steps_this_turn, Pin::new(ahead)).await else {
+            let Some(finished) = interruptible(control, steps_this_turn, Pin::new(ahead)).await
+            else {
                 return Received::Interrupted;
             };
             let bytes = self.finish_read_ahead(finished);
             buffer.extend_from_slice(&bytes);
-            return if bytes.is_empty() { Received::End } else { Received::Bytes };
+            return if bytes.is_empty() {
+                Received::End
+            } else {
+                Received::Bytes
+            };
         }
-        let (reader, free) = (self.reader.as_mut().expect("no read is ahead"), buffer.len()..buffer.capacity());
+        let (reader, free) = (
+            self.reader.as_mut().expect("no read is ahead"),
+            buffer.len()..buffer.capacity(),
+        );
         let read = pin!(reader.read(std::mem::take(buffer).slice_mut(free)));
         let Some((count, filled)) = interruptible(control, steps_this_turn, read).await else {
             return Received::Interrupted;
         };
         *buffer = filled.into_inner();
-        if count.is_ok_and(|count| count > 0) { Received::Bytes } else { Received::End }
+        if count.is_ok_and(|count| count > 0) {
+            Received::Bytes
+        } else {
+            Received::End
+        }
     }
 
     /// Reads while a request is held, which is how a hang-up is noticed. Ready with no bytes at the end.
@@ -113,7 +133,10 @@ impl Socket {
                 (reader, bytes)
             })
         });
-        ahead.as_mut().poll(context).map(|finished| self.finish_read_ahead(finished))
+        ahead
+            .as_mut()
+            .poll(context)
+            .map(|finished| self.finish_read_ahead(finished))
     }
 
     /// Notices a hang-up behind bytes that must stay unread. The runtime has no wait for that, so this looks again.
@@ -130,13 +153,21 @@ impl Socket {
         }
     }
 
-    fn finish_read_ahead(&mut self, (reader, bytes): (OwnedReadHalf<TcpStream>, Vec<u8>)) -> Vec<u8> {
+    fn finish_read_ahead(
+        &mut self,
+        (reader, bytes): (OwnedReadHalf<TcpStream>, Vec<u8>),
+    ) -> Vec<u8> {
         (self.reader, self.ahead) = (Some(reader), None);
         bytes
     }
 
     /// Any progress starts the stall timeout again, until `deadline`.
-    pub async fn send(&mut self, mut bytes: Vec<u8>, mut now: Duration, deadline: Duration) -> Result<(), Closed> {
+    pub async fn send(
+        &mut self,
+        mut bytes: Vec<u8>,
+        mut now: Duration,
+        deadline: Duration,
+    ) -> Result<(), Closed> {
         let mut sent = 0;
         while sent < bytes.len() {
             self.control.enter(Phase::Sending, now);
@@ -144,7 +175,9 @@ impl Socket {
                 let write = pin!(self.writer.write(bytes.slice(sent..)));
                 interruptible(&self.control, &mut self.steps_this_turn, write).await
             };
-            let Some((Ok(count @ 1..), rest)) = written.filter(|_| now < deadline) else { return Err(self.abandon()) };
+            let Some((Ok(count @ 1..), rest)) = written.filter(|_| now < deadline) else {
+                return Err(self.abandon());
+            };
             (sent, bytes) = (sent + count, rest.into_inner());
             if sent < bytes.len() {
                 now = Now::steady();
@@ -164,7 +197,9 @@ impl Socket {
         let _ = rustix::net::shutdown(self.as_fd(), Shutdown::Write);
         self.control.enter(Phase::Draining, Now::steady());
         let mut discarded = Vec::with_capacity(SMALL_REQUEST_BYTES_MAX);
-        while matches!(self.receive(&mut discarded).await, Received::Bytes) && !self.control.is_interrupted() {
+        while matches!(self.receive(&mut discarded).await, Received::Bytes)
+            && !self.control.is_interrupted()
+        {
             discarded.clear();
         }
     }

@@ -64,40 +64,98 @@ impl Notes {
         Some((namespace.size?, namespace.residence.batch))
     }
 
-    pub fn set(&mut self, id: &NoteId, value: &str, at: Timestamp, batch: BatchNumber, cache: &mut Cache) {
-        self.change(id, Note { value: Some(value.into()), written_at: at, ..Note::default() }, batch, cache);
+    pub fn set(
+        &mut self,
+        id: &NoteId,
+        value: &str,
+        at: Timestamp,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) {
+        self.change(
+            id,
+            Note {
+                value: Some(value.into()),
+                written_at: at,
+                ..Note::default()
+            },
+            batch,
+            cache,
+        );
     }
 
-    pub fn delete(&mut self, id: &NoteId, retired: Option<&str>, batch: BatchNumber, cache: &mut Cache) {
-        self.change(id, Note { value: retired.map(Arc::from), retired: true, ..Note::default() }, batch, cache);
+    pub fn delete(
+        &mut self,
+        id: &NoteId,
+        retired: Option<&str>,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) {
+        self.change(
+            id,
+            Note {
+                value: retired.map(Arc::from),
+                retired: true,
+                ..Note::default()
+            },
+            batch,
+            cache,
+        );
     }
 
     fn change(&mut self, id: &NoteId, new: Note, batch: BatchNumber, cache: &mut Cache) {
-        let note = self.cached.get_mut(id).expect("a note is loaded before it is changed");
+        let note = self
+            .cached
+            .get_mut(id)
+            .expect("a note is loaded before it is changed");
         let (existed, exists) = (note.live().is_some(), new.live().is_some());
-        *note = Note { residence: note.residence, ..new };
+        *note = Note {
+            residence: note.residence,
+            ..new
+        };
         cache.pin(&mut note.residence, batch, PINNED_NOTE_BYTES);
         cache.resize(&mut note.residence, memory_bytes(&note.value));
         if existed == exists {
             return;
         }
         if id.key.is_listed() {
-            self.unsaved_keys.insert(id.to_string(), (id.key, exists, batch));
+            self.unsaved_keys
+                .insert(id.to_string(), (id.key, exists, batch));
         }
-        if let Some(Namespace { size: Some(size), residence, .. }) = self.namespaces.get_mut(&id.ns) {
-            (*size, residence.batch) = (if exists { *size + 1 } else { size.saturating_sub(1) }, batch);
+        if let Some(Namespace {
+            size: Some(size),
+            residence,
+            ..
+        }) = self.namespaces.get_mut(&id.ns)
+        {
+            (*size, residence.batch) = (
+                if exists {
+                    *size + 1
+                } else {
+                    size.saturating_sub(1)
+                },
+                batch,
+            );
         }
     }
 
     /// Stops after `range.count` keys that exist, since no page of that size can reach further.
     fn unsaved_keys(&self, range: &KeyRange) -> Vec<(Name, bool)> {
-        let (start, end) = (format!("{}/{}", range.ns, range.keys.start), format!("{}/{}", range.ns, range.keys.end));
+        let (start, end) = (
+            format!("{}/{}", range.ns, range.keys.start),
+            format!("{}/{}", range.ns, range.keys.end),
+        );
         let mut existing = 0;
-        let within = self.unsaved_keys.range(start..).take_while(|(path, (_, exists, _))| {
-            existing += usize::from(*exists);
-            **path < end && existing <= range.count
-        });
-        within.map(|(_, (key, exists, _))| (*key, *exists)).collect()
+        let within = self
+            .unsaved_keys
+            .range(start..)
+            .take_while(|(path, (_, exists, _))| {
+                existing += usize::from(*exists);
+                **path < end && existing <= range.count
+            });
+        within
+            .map(|(_, (key, exists, _))| (*key, *exists))
+            .collect()
     }
 
     pub fn absorb(&mut self, saved: BatchNumber) {
@@ -106,38 +164,67 @@ impl Notes {
 
     pub fn forget_counter(&mut self, room: Name, saved: BatchNumber) {
         let counter = self.cached.get_mut(&RoomNote::Nonce.id(room));
-        if let Some(counter) = counter.filter(|counter| counter.retired && counter.residence.batch <= saved) {
+        if let Some(counter) =
+            counter.filter(|counter| counter.retired && counter.residence.batch <= saved)
+        {
             counter.value = None;
         }
     }
 
     pub fn begin_load(&mut self, load: &Load, cache: &mut Cache) {
-        if let Load::Note { id, with_namespace_size: true } = load {
+        if let Load::Note {
+            id,
+            with_namespace_size: true,
+        } = load
+        {
             self.namespace(&id.ns, cache).loads += 1;
         }
     }
 
     pub fn end_load(&mut self, load: &Load) {
-        if let Load::Note { id, with_namespace_size: true } = load {
-            self.namespaces.get_mut(&id.ns).expect("it stays while it loads").loads -= 1;
+        if let Load::Note {
+            id,
+            with_namespace_size: true,
+        } = load
+        {
+            self.namespaces
+                .get_mut(&id.ns)
+                .expect("it stays while it loads")
+                .loads -= 1;
         }
     }
 
     /// What is cached already is at least as new, and stays.
-    pub fn install(&mut self, id: &NoteId, stored: Option<StoredNote>, namespace_size: Option<u64>, cache: &mut Cache) {
+    pub fn install(
+        &mut self,
+        id: &NoteId,
+        stored: Option<StoredNote>,
+        namespace_size: Option<u64>,
+        cache: &mut Cache,
+    ) {
         if let Some(size) = namespace_size {
             self.namespace(&id.ns, cache).size.get_or_insert(size);
         }
         self.cached.entry(*id).or_insert_with(|| {
-            let (value, written_at, retired) =
-                stored.map(|note| (Some(note.value.into()), note.written_at, note.retired)).unwrap_or_default();
-            Note { residence: cache.admit(Key::Note(*id), memory_bytes(&value)), value, written_at, retired }
+            let (value, written_at, retired) = stored
+                .map(|note| (Some(note.value.into()), note.written_at, note.retired))
+                .unwrap_or_default();
+            Note {
+                residence: cache.admit(Key::Note(*id), memory_bytes(&value)),
+                value,
+                written_at,
+                retired,
+            }
         });
     }
 
     /// For replay, whose entries say whether the note that they replace existed, and need no more of it.
     pub fn know_existence(&mut self, id: &NoteId, exists: bool, cache: &mut Cache) {
-        let placeholder = StoredNote { value: String::new(), written_at: Timestamp::MIN, retired: false };
+        let placeholder = StoredNote {
+            value: String::new(),
+            written_at: Timestamp::MIN,
+            retired: false,
+        };
         self.install(id, exists.then_some(placeholder), None, cache);
     }
 
@@ -155,18 +242,28 @@ impl Notes {
     }
 
     fn namespace(&mut self, ns: &Name, cache: &mut Cache) -> &mut Namespace {
-        let admit =
-            || Namespace { size: None, loads: 0, residence: cache.admit(Key::Namespace(*ns), size_of::<Namespace>()) };
+        let admit = || Namespace {
+            size: None,
+            loads: 0,
+            residence: cache.admit(Key::Namespace(*ns), size_of::<Namespace>()),
+        };
         self.namespaces.entry(*ns).or_insert_with(admit)
     }
 
     pub fn residence(&mut self, id: &NoteId) -> &mut Residence {
-        &mut self.cached.get_mut(id).expect("a key in the clock is cached").residence
+        &mut self
+            .cached
+            .get_mut(id)
+            .expect("a key in the clock is cached")
+            .residence
     }
 
     /// Also says whether a load is under way.
     pub fn namespace_residence(&mut self, ns: &Name) -> (&mut Residence, bool) {
-        let namespace = self.namespaces.get_mut(ns).expect("a key in the clock is cached");
+        let namespace = self
+            .namespaces
+            .get_mut(ns)
+            .expect("a key in the clock is cached");
         (&mut namespace.residence, namespace.loads > 0)
     }
 

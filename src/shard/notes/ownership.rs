@@ -9,8 +9,14 @@ impl Shard {
         if !room.classes().ownable {
             return Ok(());
         }
-        let Some(owner) = self.note(&RoomNote::Owner.id(*room))?.value else { return Ok(()) };
-        let signer = author.credentials().ok_or_else(|| Refusal::unsigned_message(room, "owned"))?.did.as_str();
+        let Some(owner) = self.note(&RoomNote::Owner.id(*room))?.value else {
+            return Ok(());
+        };
+        let signer = author
+            .credentials()
+            .ok_or_else(|| Refusal::unsigned_message(room, "owned"))?
+            .did
+            .as_str();
         if signer == &*owner {
             return Ok(());
         }
@@ -18,39 +24,63 @@ impl Shard {
         if allowed.is_some_and(|dids| dids.split_whitespace().any(|did| did == signer)) {
             return Ok(());
         }
-        let cause = format_args!("/r/{room} is owned. Ask its owner to add your DID to /kv/room-allow/{room}.");
+        let cause = format_args!(
+            "/r/{room} is owned. Ask its owner to add your DID to /kv/room-allow/{room}."
+        );
         Err(Refusal::not_allowed(cause).into())
     }
 
-    pub(super) fn set_ownership_note(&mut self, set: &SetNote, signed: &Credentials, now: Now) -> Step<()> {
+    pub(super) fn set_ownership_note(
+        &mut self,
+        set: &SetNote,
+        signed: &Credentials,
+        now: Now,
+    ) -> Step<()> {
         let room = &set.id.key;
         let [owner, allow, counter] = self.ownership_notes(room)?;
         let sets_owner = set.id.ns == *RoomNote::Owner.namespace();
         match owner.live() {
             Some(owner) if owner == signed.did.as_str() => {}
             Some(_) => {
-                let cause = format_args!("only the owner of /r/{room}, named in /kv/room-owners/{room}, writes this.");
+                let cause = format_args!(
+                    "only the owner of /r/{room}, named in /kv/room-owners/{room}, writes this."
+                );
                 return Err(Refusal::not_allowed(cause).into());
             }
             None if sets_owner => self.check_claim(set, signed)?,
             None => {
-                let cause = format_args!("/r/{room} has no owner. Claim it first, at /kv/room-owners/{room}.");
+                let cause = format_args!(
+                    "/r/{room} has no owner. Claim it first, at /kv/room-owners/{room}."
+                );
                 return Err(Refusal::not_allowed(cause).into());
             }
         }
         let nonce = signed.nonce.value;
         // A counter that cannot be read must not count as none.
-        let last = counter.value.as_deref().map(str::parse).transpose().map_err(|_| Refusal::cannot_read())?;
+        let last = counter
+            .value
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| Refusal::cannot_read())?;
         if let Some(last) = last.filter(|last| nonce <= *last) {
             return Err(Refusal::spent_nonce(room, nonce, last).into());
         }
 
         // The condition is not signed, so a write that loses it still spends its nonce: anyone could send the same
         // URL again without it.
-        let (target, counter_id) = (if sets_owner { &owner } else { &allow }, RoomNote::Nonce.id(*room));
+        let (target, counter_id) = (
+            if sets_owner { &owner } else { &allow },
+            RoomNote::Nonce.id(*room),
+        );
         let condition = set.condition.check(&set.id, target.live());
-        let written = [(counter_id, &counter)].into_iter().chain(condition.is_ok().then_some((set.id, target)));
-        let new_notes: Vec<_> = written.filter(|(_, note)| note.live().is_none()).map(|(id, _)| id).collect();
+        let written = [(counter_id, &counter)]
+            .into_iter()
+            .chain(condition.is_ok().then_some((set.id, target)));
+        let new_notes: Vec<_> = written
+            .filter(|(_, note)| note.live().is_none())
+            .map(|(id, _)| id)
+            .collect();
         self.commits.check_space()?;
         self.reserve_notes(&new_notes)?;
         self.write_note(&counter_id, &counter, &nonce.to_string(), now);
@@ -74,7 +104,9 @@ impl Shard {
         } else {
             return Ok(());
         };
-        Err(Refusal::not_allowed(format_args!("/r/{room} cannot be claimed: {cause}.")))
+        Err(Refusal::not_allowed(format_args!(
+            "/r/{room} cannot be claimed: {cause}."
+        )))
     }
 
     /// The three notes go together, once their room is gone and all of them are idle.
@@ -86,8 +118,10 @@ impl Shard {
             return Ok(false);
         }
         self.commits.check_space_for_removal()?;
-        let removed =
-            RoomNote::OWNERSHIP.iter().zip(&notes).filter(|(kind, note)| self.remove_note(&kind.id(*room), note, now));
+        let removed = RoomNote::OWNERSHIP
+            .iter()
+            .zip(&notes)
+            .filter(|(kind, note)| self.remove_note(&kind.id(*room), note, now));
         Ok(removed.count() > 0)
     }
 

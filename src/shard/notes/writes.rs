@@ -11,7 +11,9 @@ impl Condition {
     pub(super) fn check(&self, id: &NoteId, current: Option<&str>) -> Result<(), Refusal> {
         match self {
             Self::Absent if current.is_some() => Err(Refusal::lost_condition(id, true, current)),
-            Self::Holds(expected) if current != Some(expected) => Err(Refusal::lost_condition(id, false, current)),
+            Self::Holds(expected) if current != Some(expected) => {
+                Err(Refusal::lost_condition(id, false, current))
+            }
             _ => Ok(()),
         }
     }
@@ -28,7 +30,11 @@ impl Shard {
         let Some(note) = self.notes.get(id) else {
             let counted_here = for_writing && RoomNote::of(&id.ns).is_none();
             let with_namespace_size = counted_here && self.notes.namespace_size(&id.ns).is_none();
-            return Err(Box::new(Load::Note { id: *id, with_namespace_size }).into());
+            return Err(Box::new(Load::Note {
+                id: *id,
+                with_namespace_size,
+            })
+            .into());
         };
         self.commits.rest_on(note.residence.batch);
         Ok(note.clone())
@@ -40,7 +46,12 @@ impl Shard {
             return Ok(None);
         }
         let found = self.notes.namespace_size(&id.ns);
-        let (size, batch) = found.ok_or_else(|| Box::new(Load::Note { id: *id, with_namespace_size: true }))?;
+        let (size, batch) = found.ok_or_else(|| {
+            Box::new(Load::Note {
+                id: *id,
+                with_namespace_size: true,
+            })
+        })?;
         self.commits.rest_on(batch);
         Ok(Some(size))
     }
@@ -64,12 +75,18 @@ impl Shard {
         let per_namespace = self.commons.settings.max_notes_per_ns;
         let namespace_full = || Refusal::note_limit(per_namespace, "in this namespace").into();
         for id in ids {
-            if self.namespace_size(id)?.is_some_and(|size| size >= per_namespace) {
+            if self
+                .namespace_size(id)?
+                .is_some_and(|size| size >= per_namespace)
+            {
                 return Err(namespace_full());
             }
         }
         let caps = &self.commons.caps;
-        let shared = ids.iter().filter_map(|id| RoomNote::of(&id.ns)).map(|kind| caps.room_notes(kind));
+        let shared = ids
+            .iter()
+            .filter_map(|id| RoomNote::of(&id.ns))
+            .map(|kind| caps.room_notes(kind));
         let reserved = shared.clone().take_while(|quota| quota.reserve(1)).count();
         let namespaces_have_room = reserved == shared.clone().count();
         if namespaces_have_room && (ids.is_empty() || caps.notes.reserve(ids.len() as u64)) {
@@ -85,7 +102,12 @@ impl Shard {
 
     pub(super) fn write_note(&mut self, id: &NoteId, current: &Note, value: &str, now: Now) {
         let replaced_bytes = current.live().map(|old| old.len() as u64);
-        self.journal(&Entry::SetNote { id: *id, at: now.wall, value, replaced_bytes });
+        self.journal(&Entry::SetNote {
+            id: *id,
+            at: now.wall,
+            value,
+            replaced_bytes,
+        });
     }
 
     pub(in crate::shard) fn expire_note(&mut self, id: &NoteId, now: Now) -> Step<bool> {
@@ -97,7 +119,8 @@ impl Shard {
     }
 
     pub(super) fn is_idle(&self, note: &Note, now: Now) -> bool {
-        note.live().is_none() || note.written_at <= now.wall.minus_seconds(self.commons.settings.idle_seconds)
+        note.live().is_none()
+            || note.written_at <= now.wall.minus_seconds(self.commons.settings.idle_seconds)
     }
 
     pub(in crate::shard) fn delete_note(&mut self, id: &NoteId, now: Now) -> Step<bool> {
@@ -111,10 +134,17 @@ impl Shard {
 
     /// Returns whether there was a note. A room's counter keeps its value, or old signed URLs would work again.
     pub(super) fn remove_note(&mut self, id: &NoteId, current: &Note, now: Now) -> bool {
-        let Some(value) = current.live() else { return false };
+        let Some(value) = current.live() else {
+            return false;
+        };
         let kind = RoomNote::of(&id.ns);
         let retired = (kind == Some(RoomNote::Nonce)).then_some(value);
-        self.journal(&Entry::DeleteNote { id: *id, at: now.wall, bytes: value.len() as u64, retired });
+        self.journal(&Entry::DeleteNote {
+            id: *id,
+            at: now.wall,
+            bytes: value.len() as u64,
+            retired,
+        });
         self.commits.free_on_commit(Freed::Note(kind));
         true
     }

@@ -39,7 +39,8 @@ impl Duplicates {
         if self.accepted.len() == self.accepted_max {
             self.forget_oldest();
         }
-        self.accepted.push_back((fingerprint, now.as_millis() as u64 + self.window_millis));
+        self.accepted
+            .push_back((fingerprint, now.as_millis() as u64 + self.window_millis));
         *self.copies.entry(fingerprint).or_default() += 1;
     }
 
@@ -47,7 +48,11 @@ impl Duplicates {
     pub fn expire(&mut self, now: Duration, count_max: usize) -> bool {
         let now_millis = now.as_millis() as u64;
         for _ in 0..count_max {
-            if self.accepted.front().is_none_or(|(_, until)| *until > now_millis) {
+            if self
+                .accepted
+                .front()
+                .is_none_or(|(_, until)| *until > now_millis)
+            {
                 return false;
             }
             self.forget_oldest();
@@ -56,7 +61,9 @@ impl Duplicates {
     }
 
     fn forget_oldest(&mut self) {
-        let Some((fingerprint, _)) = self.accepted.pop_front() else { return };
+        let Some((fingerprint, _)) = self.accepted.pop_front() else {
+            return;
+        };
         if let Entry::Occupied(mut copies) = self.copies.entry(fingerprint) {
             *copies.get_mut() -= 1;
             if *copies.get() == 0 {
@@ -78,6 +85,9 @@ mod tests {
         filter.accept(7, at(30));
         assert_eq!([59, 60, 90].map(|now| filter.copies(7, at(now))), [2, 1, 0]);
         (0..2 * DUPLICATE_TEXTS_MAX as u64).for_each(|text| filter.accept(text, at(100)));
-        assert_eq!((filter.copies.len(), filter.accepted.len()), (DUPLICATE_TEXTS_MAX, DUPLICATE_TEXTS_MAX));
+        assert_eq!(
+            (filter.copies.len(), filter.accepted.len()),
+            (DUPLICATE_TEXTS_MAX, DUPLICATE_TEXTS_MAX)
+        );
     }
 }

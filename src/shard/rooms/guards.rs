@@ -13,7 +13,11 @@ use crate::storage::catalog::{LastNonce, StoredWriteId};
 const SINGLE_LOOKUPS_MAX: usize = 16;
 
 /// Marks a key that is known to have no message.
-const NO_MESSAGE: LastNonce = LastNonce { nonce: 0, seq: 0, text_checksum: 0 };
+const NO_MESSAGE: LastNonce = LastNonce {
+    nonce: 0,
+    seq: 0,
+    text_checksum: 0,
+};
 
 #[derive(Default)]
 pub(super) struct Nonces {
@@ -23,7 +27,10 @@ pub(super) struct Nonces {
 
 impl Nonces {
     pub fn complete() -> Self {
-        Self { complete: true, ..Self::default() }
+        Self {
+            complete: true,
+            ..Self::default()
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -31,11 +38,18 @@ impl Nonces {
     }
 
     /// The key's latest message, if that is `first_seq` or later.
-    pub fn last(&self, room: &Name, key: &PublicKey, first_seq: Seq) -> Result<Option<LastNonce>, Box<Load>> {
+    pub fn last(
+        &self,
+        room: &Name,
+        key: &PublicKey,
+        first_seq: Seq,
+    ) -> Result<Option<LastNonce>, Box<Load>> {
         match self.known.get(key) {
-            None if !self.complete => {
-                Err(Load::Nonces { room: *room, key: (self.known.len() < SINGLE_LOOKUPS_MAX).then_some(*key) }.into())
+            None if !self.complete => Err(Load::Nonces {
+                room: *room,
+                key: (self.known.len() < SINGLE_LOOKUPS_MAX).then_some(*key),
             }
+            .into()),
             last => Ok(last.copied().filter(|last| last.seq >= first_seq.max(1))),
         }
     }
@@ -66,7 +80,10 @@ pub(super) struct WriteIds {
 
 impl WriteIds {
     pub fn complete() -> Self {
-        Self { complete: true, ..Self::default() }
+        Self {
+            complete: true,
+            ..Self::default()
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -74,23 +91,34 @@ impl WriteIds {
     }
 
     /// The message stored under `id`, if it is `first_seq` or later and was written at `since` or later.
-    pub fn find(&self, room: &Name, id: &WriteId, first_seq: Seq, since: Timestamp) -> Result<Option<Seq>, Box<Load>> {
+    pub fn find(
+        &self,
+        room: &Name,
+        id: &WriteId,
+        first_seq: Seq,
+        since: Timestamp,
+    ) -> Result<Option<Seq>, Box<Load>> {
         match self.known.get(id) {
             None if !self.complete => Err(Load::WriteIds { room: *room, since }.into()),
-            found => Ok(found.filter(|(seq, at)| *seq >= first_seq && *at >= since).map(|(seq, _)| *seq)),
+            found => Ok(found
+                .filter(|(seq, at)| *seq >= first_seq && *at >= since)
+                .map(|(seq, _)| *seq)),
         }
     }
 
     pub fn insert(&mut self, stored: StoredWriteId) {
         self.known.insert(stored.id, (stored.seq, stored.at));
         if self.known.len() as u64 > WRITE_ID_MESSAGES_MAX * 3 / 2 {
-            self.known.retain(|_, (seq, _)| *seq + WRITE_ID_MESSAGES_MAX > stored.seq);
+            self.known
+                .retain(|_, (seq, _)| *seq + WRITE_ID_MESSAGES_MAX > stored.seq);
         }
     }
 
     pub fn install(&mut self, saved: Vec<StoredWriteId>) {
         for stored in saved.into_iter().rev() {
-            self.known.entry(stored.id).or_insert((stored.seq, stored.at));
+            self.known
+                .entry(stored.id)
+                .or_insert((stored.seq, stored.at));
         }
         self.complete = true;
     }

@@ -75,7 +75,11 @@ impl Rooms {
 
     /// For a start. `rooms` are in name order, which spares each name a search for its place.
     pub fn restore(&mut self, mut rooms: Vec<&StoredRoom>) {
-        self.listed_names = rooms.iter().map(|room| room.name).filter(Name::is_listed).collect();
+        self.listed_names = rooms
+            .iter()
+            .map(|room| room.name)
+            .filter(Name::is_listed)
+            .collect();
         self.live[0].reserve(self.listed_names.len());
         rooms.sort_by_cached_key(|room| room.written_at);
         rooms.into_iter().for_each(|room| self.insert_newest(room));
@@ -99,16 +103,33 @@ impl Rooms {
         batch: BatchNumber,
         cache: &mut Cache,
     ) -> (&mut Room, bool) {
-        let &Message { room: name, generation, seq, at, .. } = message;
+        let &Message {
+            room: name,
+            generation,
+            seq,
+            at,
+            ..
+        } = message;
         if message.creates_room {
             self.listed_names.extend(name.is_listed().then_some(name));
-            self.insert_newest(&StoredRoom { name, generation, born_seq: seq, written_at: at, ring: Ring::empty(seq) });
+            self.insert_newest(&StoredRoom {
+                name,
+                generation,
+                born_seq: seq,
+                written_at: at,
+                ring: Ring::empty(seq),
+            });
         }
         *bytes_of(&mut self.census, &name) += line.exported_bytes() as u64;
-        let room = self.live[table_of(&name)].to_back(&name).expect("a message's room is live");
+        let room = self.live[table_of(&name)]
+            .to_back(&name)
+            .expect("a message's room is live");
         if message.creates_room {
             let ghost = self.ghosts.remove(&name);
-            room.begin(ghost.map_or_else(|| cache.admit(Key::Room(name), 0), |ghost| ghost.residence), batch);
+            room.begin(
+                ghost.map_or_else(|| cache.admit(Key::Room(name), 0), |ghost| ghost.residence),
+                batch,
+            );
         } else if room.head == room.born_seq {
             self.stillborn.remove(&name);
         }
@@ -117,7 +138,9 @@ impl Rooms {
     }
 
     pub fn remove(&mut self, name: &Name, batch: BatchNumber, cache: &mut Cache) {
-        let mut room = self.live[table_of(name)].remove(name).expect("only a live room is removed");
+        let mut room = self.live[table_of(name)]
+            .remove(name)
+            .expect("only a live room is removed");
         count_room(&mut self.census, name.classes(), |count| *count -= 1);
         *bytes_of(&mut self.census, name) -= room.bytes;
         self.listed_names.remove(name);
@@ -125,17 +148,34 @@ impl Rooms {
         let mut residence = room.cached(name, cache).residence;
         residence.batch = batch;
         cache.resize(&mut residence, size_of::<Ghost>());
-        let remembered = Remembered { generation: room.generation, last_seq: room.head };
-        self.ghosts.insert(*name, Ghost { remembered, residence });
+        let remembered = Remembered {
+            generation: room.generation,
+            last_seq: room.head,
+        };
+        self.ghosts.insert(
+            *name,
+            Ghost {
+                remembered,
+                residence,
+            },
+        );
     }
 
     pub fn mark_changed(&mut self, name: &Name, batch: BatchNumber, cache: &mut Cache) {
-        self.get_mut(name).expect("only a live room is changed").cached(name, cache).residence.batch = batch;
+        self.get_mut(name)
+            .expect("only a live room is changed")
+            .cached(name, cache)
+            .residence
+            .batch = batch;
     }
 
     /// A name that was reaped again since is remembered anew, and stays.
     pub fn forget(&mut self, name: &Name, saved: BatchNumber) {
-        if let Some(ghost) = self.ghosts.get_mut(name).filter(|ghost| ghost.residence.batch <= saved) {
+        if let Some(ghost) = self
+            .ghosts
+            .get_mut(name)
+            .filter(|ghost| ghost.residence.batch <= saved)
+        {
             ghost.remembered = Remembered::default();
         }
     }
@@ -143,7 +183,9 @@ impl Rooms {
     pub fn absorb(&mut self, update: &RingUpdate, cache: &mut Cache) {
         let name = &update.room.name;
         let room = self.live[table_of(name)].get_mut(name);
-        let Some(room) = room.filter(|room| room.generation == update.room.generation) else { return };
+        let Some(room) = room.filter(|room| room.generation == update.room.generation) else {
+            return;
+        };
         let total = bytes_of(&mut self.census, name);
         *total -= room.bytes;
         room.absorb(update, cache);
@@ -154,7 +196,9 @@ impl Rooms {
     /// Frees up to `lines_max` lines. Returns whether there are more.
     pub fn trim_tails(&mut self, mut lines_max: usize, cache: &mut Cache) -> bool {
         while let Some(name) = self.untrimmed.front() {
-            let freed = self.live[table_of(name)].get_mut(name).map_or(0, |room| room.trim_tail(lines_max, cache));
+            let freed = self.live[table_of(name)]
+                .get_mut(name)
+                .map_or(0, |room| room.trim_tail(lines_max, cache));
             if freed == lines_max {
                 return true;
             }
@@ -168,7 +212,13 @@ impl Rooms {
         match (load, loaded) {
             (Load::Remembered(name), Loaded::Remembered(remembered)) => {
                 let residence = cache.admit(Key::Room(*name), size_of::<Ghost>());
-                self.ghosts.insert(*name, Ghost { remembered, residence });
+                self.ghosts.insert(
+                    *name,
+                    Ghost {
+                        remembered,
+                        residence,
+                    },
+                );
             }
             (
                 Load::Lines { room, .. }
@@ -176,15 +226,30 @@ impl Rooms {
                 | Load::Nonces { room, .. }
                 | Load::WriteIds { room, .. },
                 loaded,
-            ) => self.get_mut(room).expect("a room is not removed under a load").install(room, load, loaded, cache),
+            ) => self
+                .get_mut(room)
+                .expect("a room is not removed under a load")
+                .install(room, load, loaded, cache),
             _ => unreachable!("a load that fills no room's cache"),
         }
     }
 
     pub fn residence(&mut self, name: &Name) -> &mut Residence {
         match self.live[table_of(name)].get_mut(name) {
-            Some(room) => &mut room.cached.as_mut().expect("a key in the clock is cached").residence,
-            None => &mut self.ghosts.get_mut(name).expect("a key in the clock is cached").residence,
+            Some(room) => {
+                &mut room
+                    .cached
+                    .as_mut()
+                    .expect("a key in the clock is cached")
+                    .residence
+            }
+            None => {
+                &mut self
+                    .ghosts
+                    .get_mut(name)
+                    .expect("a key in the clock is cached")
+                    .residence
+            }
         }
     }
 
@@ -213,7 +278,11 @@ impl Rooms {
 }
 
 fn bytes_of<'a>(census: &'a mut Census, name: &Name) -> &'a mut u64 {
-    if name.is_listed() { &mut census.listed_bytes } else { &mut census.unlisted_bytes }
+    if name.is_listed() {
+        &mut census.listed_bytes
+    } else {
+        &mut census.unlisted_bytes
+    }
 }
 
 fn count_room(census: &mut Census, classes: Classes, change: impl Fn(&mut u64)) {
@@ -225,5 +294,8 @@ fn count_room(census: &mut Census, classes: Classes, change: impl Fn(&mut u64)) 
         (classes.ownable, &mut census.ownable),
         (classes.ephemeral, &mut census.ephemeral),
     ];
-    counts.into_iter().filter(|(applies, _)| *applies).for_each(|(_, count)| change(count));
+    counts
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .for_each(|(_, count)| change(count));
 }

@@ -4,14 +4,21 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::read::{exported_bytes, render};
-use crate::config::limits::{PAGE_BYTES_MAX, WRITE_ID_LIFETIME, WRITE_ID_MESSAGES_MAX, WRITE_REPLY_MESSAGES};
+use crate::config::limits::{
+    PAGE_BYTES_MAX, WRITE_ID_LIFETIME, WRITE_ID_MESSAGES_MAX, WRITE_REPLY_MESSAGES,
+};
 use crate::coordinator::{Client, Lease};
 use crate::protocol::{Direction, Line, Now, Record, Refusal, Selection, Seq, Timestamp};
 use crate::shard::{Cursor, Occasion, Page, Position, Post, Read, Shard, Step};
 use crate::storage::journal::{Entry, Message, Signer};
 
 fn newest(count: usize, seqs: Range<Seq>) -> Selection {
-    Selection { seqs, direction: Direction::Newest, count, bytes_max: PAGE_BYTES_MAX }
+    Selection {
+        seqs,
+        direction: Direction::Newest,
+        count,
+        bytes_max: PAGE_BYTES_MAX,
+    }
 }
 
 impl Post {
@@ -22,7 +29,11 @@ impl Post {
     fn signer(&self) -> Option<Signer> {
         let credentials = self.author.credentials()?;
         let text_checksum = crc32fast::hash(self.text.as_str().as_bytes());
-        Some(Signer { key: *credentials.did.key(), nonce: credentials.nonce.value, text_checksum })
+        Some(Signer {
+            key: *credentials.did.key(),
+            nonce: credentials.nonce.value,
+            text_checksum,
+        })
     }
 }
 
@@ -32,20 +43,33 @@ impl Shard {
         let before = self.position(&post.room, Cursor::None, true, now)?;
         if let Some(seq) = self.find_earlier_copy(post, &before, now)? {
             let (cursor, limit) = (Cursor::Before(seq + 1), post.reply_messages());
-            let read = Read { room: post.room, cursor, limit, bytes_max: PAGE_BYTES_MAX, format: post.format };
-            return self.page(Position { cursor, ..before }, Occasion::AlreadyStored, &read);
+            let read = Read {
+                room: post.room,
+                cursor,
+                limit,
+                bytes_max: PAGE_BYTES_MAX,
+                format: post.format,
+            };
+            return self.page(
+                Position { cursor, ..before },
+                Occasion::AlreadyStored,
+                &read,
+            );
         }
         let signer = post.signer();
         if let Some(signer) = &signer {
             self.check_nonce(post, signer)?;
         }
-        let copies = post.fingerprint.map_or(0, |fingerprint| self.duplicates.copies(fingerprint, now.steady));
+        let copies = post.fingerprint.map_or(0, |fingerprint| {
+            self.duplicates.copies(fingerprint, now.steady)
+        });
         if copies >= self.commons.settings.dupe_max_copies {
             return Err(Refusal::duplicate(&post.room, copies).into());
         }
         let (lease, live) = self.prepare_reply(post, &before)?;
         self.commits.check_space()?;
-        let squeezed = self.rooms.total_bytes(&self.commons.caps) >= self.commons.settings.max_total_room_bytes;
+        let squeezed = self.rooms.total_bytes(&self.commons.caps)
+            >= self.commons.settings.max_total_room_bytes;
         if let (None, Some(client)) = (live, &post.client) {
             self.admit_new_room(client, squeezed, now)?;
         }
@@ -54,11 +78,26 @@ impl Shard {
         let (seq, creates_room) = (before.head + 1, live.is_none());
         let generation = before.generation + u64::from(creates_room);
         // Expiry is found by bisection, so an ephemeral room's times never fall, whatever the clock does.
-        let at = live.filter(|_| post.room.classes().ephemeral).map_or(now.wall, |written_at| now.wall.max(written_at));
-        let line = Line::render(&Record::new(seq, at, &post.author, &post.text), at, &mut self.scratch);
+        let at = live
+            .filter(|_| post.room.classes().ephemeral)
+            .map_or(now.wall, |written_at| now.wall.max(written_at));
+        let line = Line::render(
+            &Record::new(seq, at, &post.author, &post.text),
+            at,
+            &mut self.scratch,
+        );
         let json = &self.scratch[..line.json().len()];
-        let message =
-            Message { room: post.room, generation, seq, at, creates_room, squeezed, signer, write_id: post.id, json };
+        let message = Message {
+            room: post.room,
+            generation,
+            seq,
+            at,
+            creates_room,
+            squeezed,
+            signer,
+            write_id: post.id,
+            json,
+        };
         let entry = Entry::Message(message.clone());
         let batch = self.commits.append(&entry);
         self.tally.count(&entry);
@@ -71,27 +110,71 @@ impl Shard {
         }
 
         let oldest = before.oldest.unwrap_or(seq);
-        let position = Position { generation, head: seq, oldest: Some(oldest), ..before };
+        let position = Position {
+            generation,
+            head: seq,
+            oldest: Some(oldest),
+            ..before
+        };
         let selection = newest(post.reply_messages(), oldest..seq + 1);
-        let (lines, _) = room.cached(&post.room, &mut self.cache).tail.select(&selection);
-        Ok(render(position, if creates_room { Occasion::Created } else { Occasion::Stored }, lines, post.format, lease))
+        let (lines, _) = room
+            .cached(&post.room, &mut self.cache)
+            .tail
+            .select(&selection);
+        Ok(render(
+            position,
+            if creates_room {
+                Occasion::Created
+            } else {
+                Occasion::Stored
+            },
+            lines,
+            post.format,
+            lease,
+        ))
     }
 
-    fn find_earlier_copy(&mut self, post: &Post, position: &Position, now: Now) -> Step<Option<Seq>> {
-        let (Some(id), Some(oldest)) = (&post.id, position.oldest) else { return Ok(None) };
+    fn find_earlier_copy(
+        &mut self,
+        post: &Post,
+        position: &Position,
+        now: Now,
+    ) -> Step<Option<Seq>> {
+        let (Some(id), Some(oldest)) = (&post.id, position.oldest) else {
+            return Ok(None);
+        };
         let first_seq = oldest.max((position.head + 1).saturating_sub(WRITE_ID_MESSAGES_MAX));
         let since = now.wall.minus_seconds(WRITE_ID_LIFETIME.as_secs());
-        let room = self.rooms.get_mut(&post.room).expect("a room with messages is live");
-        Ok(room.cached(&post.room, &mut self.cache).write_ids.find(&post.room, id, first_seq, since)?)
+        let room = self
+            .rooms
+            .get_mut(&post.room)
+            .expect("a room with messages is live");
+        Ok(room
+            .cached(&post.room, &mut self.cache)
+            .write_ids
+            .find(&post.room, id, first_seq, since)?)
     }
 
     fn check_nonce(&mut self, post: &Post, signer: &Signer) -> Step<()> {
-        let Some(room) = self.rooms.get_mut(&post.room) else { return Ok(()) };
+        let Some(room) = self.rooms.get_mut(&post.room) else {
+            return Ok(());
+        };
         let first_seq = room.ring.first_seq;
-        match room.cached(&post.room, &mut self.cache).nonces.last(&post.room, &signer.key, first_seq)? {
+        match room.cached(&post.room, &mut self.cache).nonces.last(
+            &post.room,
+            &signer.key,
+            first_seq,
+        )? {
             Some(last) if signer.nonce <= last.nonce => {
-                let sent_again = signer.nonce == last.nonce && signer.text_checksum == last.text_checksum;
-                Err(Refusal::stale_nonce(&post.room, signer.nonce, last.nonce, sent_again.then_some(last.seq)).into())
+                let sent_again =
+                    signer.nonce == last.nonce && signer.text_checksum == last.text_checksum;
+                Err(Refusal::stale_nonce(
+                    &post.room,
+                    signer.nonce,
+                    last.nonce,
+                    sent_again.then_some(last.seq),
+                )
+                .into())
             }
             _ => Ok(()),
         }
@@ -99,20 +182,35 @@ impl Shard {
 
     /// Loads the reply's earlier messages and leases its memory now, since no 503 may follow the write.
     /// Also returns the time of the room's last write, if it is live.
-    fn prepare_reply(&mut self, post: &Post, before: &Position) -> Step<(Lease, Option<Timestamp>)> {
+    fn prepare_reply(
+        &mut self,
+        post: &Post,
+        before: &Position,
+    ) -> Step<(Lease, Option<Timestamp>)> {
         let (mut bytes, mut live) = (post.text.as_str().len(), None);
         if let Some(room) = self.rooms.get_mut(&post.room) {
             live = Some(room.written_at);
             if let Some(oldest) = before.oldest.filter(|_| !post.ack) {
                 let selection = newest(WRITE_REPLY_MESSAGES - 1, oldest..before.head + 1);
-                let (ring, tail) = (room.ring, &mut room.cached(&post.room, &mut self.cache).tail);
-                bytes += exported_bytes(tail.select_or_load(&post.room, &ring, before.head, &selection)?.0);
+                let (ring, tail) = (
+                    room.ring,
+                    &mut room.cached(&post.room, &mut self.cache).tail,
+                );
+                bytes += exported_bytes(
+                    tail.select_or_load(&post.room, &ring, before.head, &selection)?
+                        .0,
+                );
             }
         }
         Ok((self.commons.budget.lease_write_reply(bytes)?, live))
     }
 
-    fn admit_new_room(&self, client: &Client, storage_is_full: bool, now: Now) -> Result<(), Refusal> {
+    fn admit_new_room(
+        &self,
+        client: &Client,
+        storage_is_full: bool,
+        now: Now,
+    ) -> Result<(), Refusal> {
         let (rooms, rate) = (&self.commons.caps.rooms, self.commons.rates.rooms);
         let over_budget = |wait| Refusal::creation_limited(rate.tokens, wait);
         if rooms.is_spent() {
@@ -126,6 +224,11 @@ impl Shard {
         if !rooms.reserve(1) {
             return Err(Refusal::room_limit(rooms.max));
         }
-        client.rooms.spend(rate, now.steady).map(drop).map_err(over_budget).inspect_err(|_| rooms.release(1))
+        client
+            .rooms
+            .spend(rate, now.steady)
+            .map(drop)
+            .map_err(over_budget)
+            .inspect_err(|_| rooms.release(1))
     }
 }

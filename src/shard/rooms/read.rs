@@ -8,7 +8,9 @@ use crate::config::limits::{SMALL_REPLY_BYTES_MAX, STREAM_CHUNK_BYTES};
 use crate::coordinator::{Budget, Lease};
 use crate::protocol::{Direction, Line, Name, Now, Refusal, Selection, Seq, Timestamp};
 use crate::shard::loads::Finish;
-use crate::shard::{Cursor, Export, Format, Halt, Occasion, Page, Position, Read, Reply, Shard, Step};
+use crate::shard::{
+    Cursor, Export, Format, Halt, Occasion, Page, Position, Read, Reply, Shard, Step,
+};
 use crate::storage::Load;
 
 /// A page that reaches into the ring file, with its part from memory.
@@ -34,7 +36,13 @@ impl DeepPage {
             return Err(Refusal::busy());
         }
         let lease = lease_for(self.occasion, lines.iter(), budget)?;
-        Ok(render(self.position, self.occasion, lines.iter(), self.format, lease))
+        Ok(render(
+            self.position,
+            self.occasion,
+            lines.iter(),
+            self.format,
+            lease,
+        ))
     }
 }
 
@@ -42,9 +50,17 @@ pub(super) fn exported_bytes<'a>(lines: impl Iterator<Item = &'a Line>) -> usize
     lines.map(Line::exported_bytes).sum()
 }
 
-fn lease_for<'a>(occasion: Occasion, lines: impl Iterator<Item = &'a Line>, budget: &Budget) -> Result<Lease, Refusal> {
+fn lease_for<'a>(
+    occasion: Occasion,
+    lines: impl Iterator<Item = &'a Line>,
+    budget: &Budget,
+) -> Result<Lease, Refusal> {
     let bytes = exported_bytes(lines);
-    if occasion == Occasion::Read { budget.lease_reply(bytes) } else { budget.lease_write_reply(bytes) }
+    if occasion == Occasion::Read {
+        budget.lease_reply(bytes)
+    } else {
+        budget.lease_write_reply(bytes)
+    }
 }
 
 pub(super) fn render<'a>(
@@ -56,11 +72,19 @@ pub(super) fn render<'a>(
 ) -> Arc<Page> {
     let (count, first, last) = (lines.len(), lines.clone().next(), lines.clone().next_back());
     // An import or a repair can leave the newest seqs with no record. A cursor must get past them, or it never waits.
-    if let (0, Some(_), Cursor::Since(seq) | Cursor::After(seq)) = (count, position.oldest, &mut position.cursor) {
+    if let (0, Some(_), Cursor::Since(seq) | Cursor::After(seq)) =
+        (count, position.oldest, &mut position.cursor)
+    {
         *seq = position.head;
     }
     if occasion != Occasion::Read {
-        warm(lines.clone().map(|line| if format == Format::Text { line.text() } else { line.json() }));
+        warm(lines.clone().map(|line| {
+            if format == Format::Text {
+                line.text()
+            } else {
+                line.json()
+            }
+        }));
     }
     let mut records = Vec::with_capacity(exported_bytes(lines.clone()));
     match format {
@@ -73,7 +97,13 @@ pub(super) fn render<'a>(
             records.pop();
         }
     }
-    let last_bytes = last.map_or(0, |line| if format == Format::Text { line.text().len() } else { line.json().len() });
+    let last_bytes = last.map_or(0, |line| {
+        if format == Format::Text {
+            line.text().len()
+        } else {
+            line.json().len()
+        }
+    });
     Arc::new(Page {
         position,
         occasion,
@@ -88,12 +118,16 @@ pub(super) fn render<'a>(
 
 /// A write's earlier lines have mostly left the CPU's cache. These loads overlap, where the copies would wait in turn.
 fn warm<'a>(forms: impl Iterator<Item = &'a [u8]>) {
-    std::hint::black_box(forms.fold(0, |sum, form| sum ^ form[0] ^ form[form.len() / 2] ^ form[form.len() - 1]));
+    std::hint::black_box(forms.fold(0, |sum, form| {
+        sum ^ form[0] ^ form[form.len() / 2] ^ form[form.len() - 1]
+    }));
 }
 
 /// In an ephemeral room, messages older than this are gone.
 pub(super) fn cutoff(room: &Name, settings: &Settings, now: Now) -> Option<Timestamp> {
-    room.classes().ephemeral.then(|| now.wall.minus_seconds(settings.ephemeral_ttl_seconds))
+    room.classes()
+        .ephemeral
+        .then(|| now.wall.minus_seconds(settings.ephemeral_ttl_seconds))
 }
 
 impl Position {
@@ -105,7 +139,12 @@ impl Position {
             Cursor::After(seq) => (from.max(seq + 1)..to, Direction::Oldest),
             Cursor::Before(seq) => (from..to.min(seq), Direction::Newest),
         };
-        Selection { seqs, direction, count: read.limit, bytes_max: read.bytes_max }
+        Selection {
+            seqs,
+            direction,
+            count: read.limit,
+            bytes_max: read.bytes_max,
+        }
     }
 }
 
@@ -131,7 +170,11 @@ impl Shard {
             }
             Some(room) if room.damaged => return Err(Refusal::cannot_read().into()),
             Some(room) => {
-                let from = room.readable_from(name, cutoff(name, &self.commons.settings, now), &mut self.cache)?;
+                let from = room.readable_from(
+                    name,
+                    cutoff(name, &self.commons.settings, now),
+                    &mut self.cache,
+                )?;
                 let mut head = room.committed_head(self.commits.committed);
                 if let Some(cached) = &room.cached
                     && (with_writes_in_flight || cached.born_in > self.commits.committed)
@@ -147,50 +190,120 @@ impl Shard {
             Cursor::After(seq) => Cursor::After(seq.min(head)),
             other => other,
         };
-        Ok(Position { room: *name, generation, head, oldest: (from <= head).then_some(from), cursor })
+        Ok(Position {
+            room: *name,
+            generation,
+            head,
+            oldest: (from <= head).then_some(from),
+            cursor,
+        })
     }
 
     pub(super) fn has_nothing_for(position: &Position, read: &Read) -> bool {
         position.select(read).seqs.is_empty()
     }
 
-    pub(super) fn page(&mut self, position: Position, occasion: Occasion, read: &Read) -> Step<Arc<Page>> {
+    pub(super) fn page(
+        &mut self,
+        position: Position,
+        occasion: Occasion,
+        read: &Read,
+    ) -> Step<Arc<Page>> {
         let (name, selection, format) = (&read.room, position.select(read), read.format);
         if selection.seqs.is_empty() {
-            return Ok(render(position, occasion, [].iter(), format, Lease::default()));
+            return Ok(render(
+                position,
+                occasion,
+                [].iter(),
+                format,
+                Lease::default(),
+            ));
         }
-        let room = self.rooms.get_mut(name).expect("a room with messages is live");
+        let room = self
+            .rooms
+            .get_mut(name)
+            .expect("a room with messages is live");
         let (ring, tail) = (room.ring, &mut room.cached(name, &mut self.cache).tail);
         if let (lines, true) = tail.select_or_load(name, &ring, position.head, &selection)? {
             let lease = lease_for(occasion, lines.clone(), &self.commons.budget)?;
             return Ok(render(position, occasion, lines, format, lease));
         }
         let unsaved_seqs = selection.seqs.start.max(ring.last_seq + 1)..selection.seqs.end;
-        let unsaved = tail.select(&Selection { seqs: unsaved_seqs, ..selection }).0.cloned().collect();
-        let must_be_small = occasion == Occasion::Read && !self.commons.budget.could_lease(selection.bytes_max);
-        let bytes_max = if must_be_small { SMALL_REPLY_BYTES_MAX } else { selection.bytes_max };
-        let load = Box::new(Load::Lines { room: *name, ring, selection: Selection { bytes_max, ..selection.clone() } });
+        let unsaved = tail
+            .select(&Selection {
+                seqs: unsaved_seqs,
+                ..selection
+            })
+            .0
+            .cloned()
+            .collect();
+        let must_be_small =
+            occasion == Occasion::Read && !self.commons.budget.could_lease(selection.bytes_max);
+        let bytes_max = if must_be_small {
+            SMALL_REPLY_BYTES_MAX
+        } else {
+            selection.bytes_max
+        };
+        let load = Box::new(Load::Lines {
+            room: *name,
+            ring,
+            selection: Selection {
+                bytes_max,
+                ..selection.clone()
+            },
+        });
         Err(Halt::LoadOnce(
             load,
-            Finish::Page(Box::new(DeepPage { position, occasion, selection, format, unsaved, must_be_small })),
+            Finish::Page(Box::new(DeepPage {
+                position,
+                occasion,
+                selection,
+                format,
+                unsaved,
+                must_be_small,
+            })),
         ))
     }
 
     pub(in crate::shard) fn export(&mut self, name: &Name, now: Now) -> Step<Reply> {
-        let Position { generation, head, oldest, .. } = self.position(name, Cursor::None, false, now)?;
-        let mut export =
-            Box::new(Export { generation, saved: None, unsaved: VecDeque::new(), lease: Lease::default() });
-        let Some((from, room)) = oldest.zip(self.rooms.get_mut(name)) else { return Ok(Reply::Export(export)) };
+        let Position {
+            generation,
+            head,
+            oldest,
+            ..
+        } = self.position(name, Cursor::None, false, now)?;
+        let mut export = Box::new(Export {
+            generation,
+            saved: None,
+            unsaved: VecDeque::new(),
+            lease: Lease::default(),
+        });
+        let Some((from, room)) = oldest.zip(self.rooms.get_mut(name)) else {
+            return Ok(Reply::Export(export));
+        };
         let ring = room.ring;
-        let unsaved = room.cached.iter().flat_map(|cached| cached.tail.lines_from(from.max(ring.last_seq + 1)));
+        let unsaved = room
+            .cached
+            .iter()
+            .flat_map(|cached| cached.tail.lines_from(from.max(ring.last_seq + 1)));
         let unsaved = unsaved.take_while(|line| line.seq <= head);
         // The lease also bounds how many files exports hold open.
         let buffers_bytes = (room.bytes as usize).min(2 * STREAM_CHUNK_BYTES);
-        export.lease = self.commons.budget.lease_reply(exported_bytes(unsaved.clone()) + buffers_bytes)?;
+        export.lease = self
+            .commons
+            .budget
+            .lease_reply(exported_bytes(unsaved.clone()) + buffers_bytes)?;
         export.unsaved = unsaved.cloned().collect();
         if from > ring.last_seq || ring.file == 0 {
             return Ok(Reply::Export(export));
         }
-        Err(Halt::LoadOnce(Box::new(Load::OpenExport { room: *name, ring, from }), Finish::Export(export)))
+        Err(Halt::LoadOnce(
+            Box::new(Load::OpenExport {
+                room: *name,
+                ring,
+                from,
+            }),
+            Finish::Export(export),
+        ))
     }
 }

@@ -46,35 +46,74 @@ pub(super) struct Cached {
 
 impl Cached {
     fn new(residence: Residence, head: Seq) -> Box<Self> {
-        let (nonces, write_ids, window, born_in, in_flight, unexpired_from, expiring) = Default::default();
+        let (nonces, write_ids, window, born_in, in_flight, unexpired_from, expiring) =
+            Default::default();
         let tail = Tail::starting_at(head + 1);
-        Box::new(Self { residence, tail, nonces, write_ids, window, born_in, in_flight, unexpired_from, expiring })
+        Box::new(Self {
+            residence,
+            tail,
+            nonces,
+            write_ids,
+            window,
+            born_in,
+            in_flight,
+            unexpired_from,
+            expiring,
+        })
     }
 
     pub fn recount(&mut self, cache: &mut Cache) {
-        let window_bytes = self.window.as_ref().map_or(0, |window| 8 * window.authors.capacity());
+        let window_bytes = self
+            .window
+            .as_ref()
+            .map_or(0, |window| 8 * window.authors.capacity());
         let queues_bytes = 16 * (self.in_flight.capacity() + self.expiring.capacity());
         let guards_bytes = self.nonces.memory_bytes() + self.write_ids.memory_bytes();
-        let bytes = size_of::<Self>() + self.tail.memory_bytes() + guards_bytes + window_bytes + queues_bytes;
+        let bytes = size_of::<Self>()
+            + self.tail.memory_bytes()
+            + guards_bytes
+            + window_bytes
+            + queues_bytes;
         cache.resize(&mut self.residence, bytes);
     }
 }
 
 impl Room {
     pub(super) fn new(stored: &StoredRoom) -> Self {
-        let &StoredRoom { generation, born_seq, written_at, ring, .. } = stored;
+        let &StoredRoom {
+            generation,
+            born_seq,
+            written_at,
+            ring,
+            ..
+        } = stored;
         let (head, bytes) = (ring.last_seq, ring.bytes);
-        Self { generation, born_seq, head, written_at, ring, bytes, damaged: false, cached: None }
+        Self {
+            generation,
+            born_seq,
+            head,
+            written_at,
+            ring,
+            bytes,
+            damaged: false,
+            cached: None,
+        }
     }
 
     /// For a room that is created in `batch`, and so has nothing on disk to load.
     pub(super) fn begin(&mut self, residence: Residence, batch: BatchNumber) {
         let cached = self.cached.insert(Cached::new(residence, self.head));
-        (cached.nonces, cached.write_ids, cached.born_in) = (Nonces::complete(), WriteIds::complete(), batch);
+        (cached.nonces, cached.write_ids, cached.born_in) =
+            (Nonces::complete(), WriteIds::complete(), batch);
     }
 
     pub(super) fn cached(&mut self, name: &Name, cache: &mut Cache) -> &mut Cached {
-        let admit = || Cached::new(cache.admit(Key::Room(*name), size_of::<Cached>()), self.head);
+        let admit = || {
+            Cached::new(
+                cache.admit(Key::Room(*name), size_of::<Cached>()),
+                self.head,
+            )
+        };
         let cached = self.cached.get_or_insert_with(admit);
         cached.residence.used = true;
         cached
@@ -82,16 +121,35 @@ impl Room {
 
     /// The last seq that is durable.
     pub(super) fn committed_head(&mut self, committed: BatchNumber) -> Seq {
-        let Some(cached) = &mut self.cached else { return self.head };
-        while cached.in_flight.pop_front_if(|(batch, _)| *batch <= committed).is_some() {}
-        cached.in_flight.front().map_or(self.head, |(_, head_before)| *head_before)
+        let Some(cached) = &mut self.cached else {
+            return self.head;
+        };
+        while cached
+            .in_flight
+            .pop_front_if(|(batch, _)| *batch <= committed)
+            .is_some()
+        {}
+        cached
+            .in_flight
+            .front()
+            .map_or(self.head, |(_, head_before)| *head_before)
     }
 
     /// Returns whether this is the room's first message in `batch`.
-    pub(super) fn append(&mut self, message: &Message<'_>, line: Line, batch: BatchNumber, cache: &mut Cache) -> bool {
-        let (&Message { seq, at, .. }, head_before, bytes) = (message, self.head, line.exported_bytes());
+    pub(super) fn append(
+        &mut self,
+        message: &Message<'_>,
+        line: Line,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) -> bool {
+        let (&Message { seq, at, .. }, head_before, bytes) =
+            (message, self.head, line.exported_bytes());
         let cached = self.cached(&message.room, cache);
-        let first_in_batch = cached.in_flight.back().is_none_or(|(last, _)| *last != batch);
+        let first_in_batch = cached
+            .in_flight
+            .back()
+            .is_none_or(|(last, _)| *last != batch);
         if first_in_batch {
             cached.in_flight.push_back((batch, head_before));
         }
@@ -116,13 +174,18 @@ impl Room {
         cutoff: Option<Timestamp>,
         cache: &mut Cache,
     ) -> Result<Seq, Box<Load>> {
-        let Some(cutoff) = cutoff else { return Ok(self.ring.first_seq) };
+        let Some(cutoff) = cutoff else {
+            return Ok(self.ring.first_seq);
+        };
         if self.written_at < cutoff {
             return Ok(self.head + 1);
         }
         let (ring, head, cached) = (self.ring, self.head, self.cached(name, cache));
         let mut from = cached.unexpired_from.max(ring.first_seq);
-        while let Some((seq, _)) = cached.expiring.pop_front_if(|(seq, at)| *seq < from || *at < cutoff) {
+        while let Some((seq, _)) = cached
+            .expiring
+            .pop_front_if(|(seq, at)| *seq < from || *at < cutoff)
+        {
             from = from.max(seq + 1);
         }
         cached.unexpired_from = from;
@@ -130,7 +193,14 @@ impl Room {
             Some((seq, _)) => *seq,
             None => {
                 let found = cached.tail.first_unexpired(from, cutoff);
-                found.ok_or(Load::Unexpired { room: *name, ring, from, cutoff })?.unwrap_or(head + 1)
+                found
+                    .ok_or(Load::Unexpired {
+                        room: *name,
+                        ring,
+                        from,
+                        cutoff,
+                    })?
+                    .unwrap_or(head + 1)
             }
         };
         Ok(cached.unexpired_from)
@@ -140,12 +210,18 @@ impl Room {
         let (current, cached) = (self.ring, self.cached(name, cache));
         match (load, loaded) {
             // A replaced file may hold what has since been redacted.
-            (Load::Lines { ring, selection, .. }, Loaded::Lines(lines)) if ring.file == current.file => {
+            (
+                Load::Lines {
+                    ring, selection, ..
+                },
+                Loaded::Lines(lines),
+            ) if ring.file == current.file => {
                 cached.tail.prepend(lines, selection);
             }
             (Load::Unexpired { ring, .. }, Loaded::Lines(lines)) => {
-                cached.unexpired_from =
-                    cached.unexpired_from.max(lines.first().map_or(ring.last_seq + 1, |line| line.seq));
+                cached.unexpired_from = cached
+                    .unexpired_from
+                    .max(lines.first().map_or(ring.last_seq + 1, |line| line.seq));
                 cached.expiring = lines.iter().map(|line| (line.seq, line.at)).collect();
             }
             (Load::Nonces { key, .. }, Loaded::Nonces(saved)) => cached.nonces.install(*key, saved),
@@ -158,7 +234,10 @@ impl Room {
     pub(super) fn absorb(&mut self, update: &RingUpdate, cache: &mut Cache) {
         (self.ring, self.damaged) = (update.room.ring, self.damaged || update.damaged);
         let ring = self.ring;
-        let cached = self.cached.as_mut().expect("a room with unsaved changes stays cached");
+        let cached = self
+            .cached
+            .as_mut()
+            .expect("a room with unsaved changes stays cached");
         if update.redacted {
             cached.tail.drop_saved(ring.last_seq);
         }
@@ -172,7 +251,9 @@ impl Room {
 
     /// Returns how many lines it freed.
     pub(super) fn trim_tail(&mut self, lines_max: usize, cache: &mut Cache) -> usize {
-        let Some(cached) = &mut self.cached else { return 0 };
+        let Some(cached) = &mut self.cached else {
+            return 0;
+        };
         let freed = cached.tail.trim(self.ring.last_seq, lines_max);
         cached.recount(cache);
         freed

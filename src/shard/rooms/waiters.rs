@@ -18,12 +18,23 @@ impl Waiters {
 }
 
 impl Shard {
-    pub(in crate::shard) fn wait(&mut self, ticket: Ticket, read: &Read, now: Now) -> Step<Arc<Page>> {
+    pub(in crate::shard) fn wait(
+        &mut self,
+        ticket: Ticket,
+        read: &Read,
+        now: Now,
+    ) -> Step<Arc<Page>> {
         let position = self.position(&read.room, read.cursor, false, now)?;
         if !Self::has_nothing_for(&position, read) {
             return self.page(position, Occasion::Read, read);
         }
-        self.waiters.0.entry(read.room).or_default().insert(ticket, Read { cursor: position.cursor, ..*read });
+        self.waiters.0.entry(read.room).or_default().insert(
+            ticket,
+            Read {
+                cursor: position.cursor,
+                ..*read
+            },
+        );
         Err(Halt::Waiting)
     }
 
@@ -51,13 +62,17 @@ impl Shard {
         for (ticket, read) in waiters {
             let outcome = match rendered.get(&read) {
                 Some(page) => Some(Ok(Reply::Page(page.clone()))),
-                None => self.handle(ticket, Request::Wait(read), now).inspect(|outcome| {
-                    if let Ok(Reply::Page(page)) = outcome {
-                        rendered.insert(read, page.clone());
-                    }
-                }),
+                None => self
+                    .handle(ticket, Request::Wait(read), now)
+                    .inspect(|outcome| {
+                        if let Ok(Reply::Page(page)) = outcome {
+                            rendered.insert(read, page.clone());
+                        }
+                    }),
             };
-            self.outbox.replies.extend(outcome.map(|outcome| (ticket, outcome)));
+            self.outbox
+                .replies
+                .extend(outcome.map(|outcome| (ticket, outcome)));
         }
     }
 }

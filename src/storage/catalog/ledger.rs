@@ -23,7 +23,10 @@ impl Ledger {
 
     /// Where replay of this stream starts, or `None` if nothing in it is needed.
     pub fn applied_position(&self, stream: StreamId) -> Option<u64> {
-        let this_run = self.applied.get(stream.core).filter(|_| stream.run == self.run);
+        let this_run = self
+            .applied
+            .get(stream.core)
+            .filter(|_| stream.run == self.run);
         (stream.run >= self.run).then(|| this_run.copied().unwrap_or(0))
     }
 }
@@ -56,9 +59,20 @@ impl Tally {
                 counters.messages += 1;
                 counters.rooms_created += u64::from(message.creates_room);
             }
-            Entry::RemoveRoom { reason: Removal::Idle, .. } => counters.reaped_idle += 1,
-            Entry::RemoveRoom { reason: Removal::Stillborn, .. } => counters.reaped_stillborn += 1,
-            Entry::SetNote { id, value, replaced_bytes, .. } => {
+            Entry::RemoveRoom {
+                reason: Removal::Idle,
+                ..
+            } => counters.reaped_idle += 1,
+            Entry::RemoveRoom {
+                reason: Removal::Stillborn,
+                ..
+            } => counters.reaped_stillborn += 1,
+            Entry::SetNote {
+                id,
+                value,
+                replaced_bytes,
+                ..
+            } => {
                 let kind = RoomNote::of(&id.ns);
                 counters.notes_written += u64::from(kind != Some(RoomNote::Nonce));
                 counters.topics_written += u64::from(kind == Some(RoomNote::Topic));

@@ -43,7 +43,9 @@ impl Catalog {
     /// A page cache big enough that one checkpoint seldom writes a page twice.
     pub fn open_for_writing(disk: &dyn Disk) -> Result<Self> {
         let catalog = Self::open(disk)?;
-        catalog.connection.execute_batch("PRAGMA cache_size = -32768")?;
+        catalog
+            .connection
+            .execute_batch("PRAGMA cache_size = -32768")?;
         Ok(catalog)
     }
 
@@ -51,7 +53,11 @@ impl Catalog {
         self.connection.execute_batch("PRAGMA journal_mode = WAL")?;
         self.transaction(|| {
             self.connection.execute_batch(include_str!("schema.sql"))?;
-            if self.state::<Ledger>(Ledger::NAME)?.is_none() { self.put_ledger(&Ledger::default()) } else { Ok(()) }
+            if self.state::<Ledger>(Ledger::NAME)?.is_none() {
+                self.put_ledger(&Ledger::default())
+            } else {
+                Ok(())
+            }
         })
     }
 
@@ -68,7 +74,8 @@ impl Catalog {
     }
 
     pub fn ledger(&self) -> Result<Ledger> {
-        self.state(Ledger::NAME)?.ok_or_else(|| Error::Damage("the catalog: it has no ledger".into()))
+        self.state(Ledger::NAME)?
+            .ok_or_else(|| Error::Damage("the catalog: it has no ledger".into()))
     }
 
     pub fn put_ledger(&self, ledger: &Ledger) -> Result<()> {
@@ -76,14 +83,18 @@ impl Catalog {
     }
 
     pub fn state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let json: Option<String> = self.row("SELECT value FROM state WHERE name = ?", [name], |row| row.get(0))?;
+        let json: Option<String> =
+            self.row("SELECT value FROM state WHERE name = ?", [name], |row| {
+                row.get(0)
+            })?;
         let parsed = json.map(|json| serde_json::from_str(&json)).transpose();
         parsed.map_err(|_| Error::Damage(format!("the catalog: its {name} is unreadable")))
     }
 
     pub fn put_state(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(value).expect("state has string keys");
-        self.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, json)).map(drop)
+        self.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, json))
+            .map(drop)
     }
 
     /// Rewrites the database from its live rows, and empties its log. `secure_delete` is not enough: a cell that
@@ -95,7 +106,10 @@ impl Catalog {
 
     /// Moves the write-ahead log into the database file, and cuts it to nothing.
     pub fn empty_log(&self) -> Result<()> {
-        match self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+        match self
+            .connection
+            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?
+        {
             false => Ok(()),
             true => Err(std::io::Error::other("another process is reading the catalog").into()),
         }
@@ -111,7 +125,11 @@ impl Catalog {
         parameters: impl Params,
         read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(parameters, read).optional()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_row(parameters, read)
+            .optional()?)
     }
 
     fn rows<T>(
@@ -120,7 +138,11 @@ impl Catalog {
         parameters: impl Params,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_map(parameters, read)?
+            .collect::<rusqlite::Result<_>>()?)
     }
 }
 

@@ -35,7 +35,11 @@ pub struct LastNonce {
 
 impl LastNonce {
     pub fn of(signer: &Signer, seq: Seq) -> Self {
-        Self { nonce: signer.nonce, seq, text_checksum: signer.text_checksum }
+        Self {
+            nonce: signer.nonce,
+            seq,
+            text_checksum: signer.text_checksum,
+        }
     }
 }
 
@@ -47,13 +51,33 @@ pub struct StoredWriteId {
 }
 
 fn read_room(row: &Row<'_>) -> rusqlite::Result<StoredRoom> {
-    let (name, generation, born_seq, written_at, file, bytes, checksum, first_seq, last_seq) = row.try_into()?;
-    Ok(StoredRoom { name, generation, born_seq, written_at, ring: Ring { file, bytes, checksum, first_seq, last_seq } })
+    let (name, generation, born_seq, written_at, file, bytes, checksum, first_seq, last_seq) =
+        row.try_into()?;
+    Ok(StoredRoom {
+        name,
+        generation,
+        born_seq,
+        written_at,
+        ring: Ring {
+            file,
+            bytes,
+            checksum,
+            first_seq,
+            last_seq,
+        },
+    })
 }
 
 fn read_nonce(row: &Row<'_>) -> rusqlite::Result<(PublicKey, LastNonce)> {
     let (key, nonce, seq, text_checksum): (_, i64, _, _) = row.try_into()?;
-    Ok((key, LastNonce { nonce: nonce.cast_unsigned(), seq, text_checksum }))
+    Ok((
+        key,
+        LastNonce {
+            nonce: nonce.cast_unsigned(),
+            seq,
+            text_checksum,
+        },
+    ))
 }
 
 impl Catalog {
@@ -67,10 +91,29 @@ impl Catalog {
     }
 
     pub fn put_room(&self, room: &StoredRoom) -> Result<()> {
-        let Ring { file, bytes, checksum, first_seq, last_seq } = room.ring;
-        let row =
-            (room.name, room.generation, room.born_seq, room.written_at, file, bytes, checksum, first_seq, last_seq);
-        self.execute("INSERT OR REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        let Ring {
+            file,
+            bytes,
+            checksum,
+            first_seq,
+            last_seq,
+        } = room.ring;
+        let row = (
+            room.name,
+            room.generation,
+            room.born_seq,
+            room.written_at,
+            file,
+            bytes,
+            checksum,
+            first_seq,
+            last_seq,
+        );
+        self.execute(
+            "INSERT OR REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            row,
+        )
+        .map(drop)
     }
 
     pub fn delete_room(&self, name: &Name) -> Result<()> {
@@ -85,9 +128,16 @@ impl Catalog {
     }
 
     pub fn remembered(&self, name: &Name) -> Result<Option<Remembered>> {
-        self.row("SELECT generation, last_seq FROM remembered WHERE name = ?", [name], |row| {
-            Ok(Remembered { generation: row.get(0)?, last_seq: row.get(1)? })
-        })
+        self.row(
+            "SELECT generation, last_seq FROM remembered WHERE name = ?",
+            [name],
+            |row| {
+                Ok(Remembered {
+                    generation: row.get(0)?,
+                    last_seq: row.get(1)?,
+                })
+            },
+        )
     }
 
     /// Where a name with no live room goes on from. After a repair that lost rooms whose names are unknown, even a
@@ -95,7 +145,10 @@ impl Catalog {
     pub fn resume_point(&self, name: &Name) -> Result<Remembered> {
         match self.remembered(name)? {
             Some(remembered) => Ok(remembered),
-            None => Ok(Remembered { generation: 0, last_seq: self.state("seq_floor")?.unwrap_or(0) }),
+            None => Ok(Remembered {
+                generation: 0,
+                last_seq: self.state("seq_floor")?.unwrap_or(0),
+            }),
         }
     }
 
@@ -113,7 +166,12 @@ impl Catalog {
     }
 
     /// Up to `count_max` names to forget: the `excess` oldest, and any reaped before `cutoff`.
-    pub fn names_to_forget(&self, excess: u64, cutoff: Timestamp, count_max: usize) -> Result<Vec<Name>> {
+    pub fn names_to_forget(
+        &self,
+        excess: u64,
+        cutoff: Timestamp,
+        count_max: usize,
+    ) -> Result<Vec<Name>> {
         let sql = "SELECT name, reaped_at FROM remembered ORDER BY reaped_at LIMIT ?";
         let mut statement = self.connection.prepare_cached(sql)?;
         let (mut oldest, mut names) = (statement.query([count_max])?, Vec::new());
@@ -128,39 +186,65 @@ impl Catalog {
 
     pub fn forget(&self, name: &Name) -> Result<()> {
         self.unremember(name)?;
-        self.execute("DELETE FROM retired_counters WHERE room = ?", [name]).map(drop)
+        self.execute("DELETE FROM retired_counters WHERE room = ?", [name])
+            .map(drop)
     }
 
     /// One key's row, or every row of the room.
-    pub fn nonces(&self, room: &Name, key: Option<&PublicKey>) -> Result<Vec<(PublicKey, LastNonce)>> {
+    pub fn nonces(
+        &self,
+        room: &Name,
+        key: Option<&PublicKey>,
+    ) -> Result<Vec<(PublicKey, LastNonce)>> {
         match key {
             Some(key) => {
-                let sql = "SELECT key, nonce, seq, text_checksum FROM nonces WHERE room = ? AND key = ?";
+                let sql =
+                    "SELECT key, nonce, seq, text_checksum FROM nonces WHERE room = ? AND key = ?";
                 self.rows(sql, (room, key), read_nonce)
             }
-            None => self.rows("SELECT key, nonce, seq, text_checksum FROM nonces WHERE room = ?", [room], read_nonce),
+            None => self.rows(
+                "SELECT key, nonce, seq, text_checksum FROM nonces WHERE room = ?",
+                [room],
+                read_nonce,
+            ),
         }
     }
 
     pub fn put_nonce(&self, room: &Name, key: &PublicKey, last: &LastNonce) -> Result<()> {
-        let row = (room, key, last.nonce.cast_signed(), last.seq, last.text_checksum);
-        self.execute("INSERT OR REPLACE INTO nonces VALUES (?, ?, ?, ?, ?)", row).map(drop)
+        let row = (
+            room,
+            key,
+            last.nonce.cast_signed(),
+            last.seq,
+            last.text_checksum,
+        );
+        self.execute("INSERT OR REPLACE INTO nonces VALUES (?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     /// Oldest first.
     pub fn write_ids(&self, room: &Name, since: Timestamp) -> Result<Vec<StoredWriteId>> {
         let sql = "SELECT digest, seq, written_at FROM write_ids WHERE room = ? AND written_at >= ? ORDER BY seq";
         self.rows(sql, (room, since), |row| {
-            Ok(StoredWriteId { id: WriteId(row.get(0)?), seq: row.get(1)?, at: row.get(2)? })
+            Ok(StoredWriteId {
+                id: WriteId(row.get(0)?),
+                seq: row.get(1)?,
+                at: row.get(2)?,
+            })
         })
     }
 
     pub fn put_write_id(&self, room: &Name, stored: &StoredWriteId) -> Result<()> {
         let row = (room, stored.seq, stored.at, stored.id.0);
-        self.execute("INSERT OR REPLACE INTO write_ids VALUES (?, ?, ?, ?)", row).map(drop)
+        self.execute("INSERT OR REPLACE INTO write_ids VALUES (?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     pub fn delete_write_ids_before(&self, room: &Name, seq: Seq) -> Result<()> {
-        self.execute("DELETE FROM write_ids WHERE room = ? AND seq < ?", (room, seq)).map(drop)
+        self.execute(
+            "DELETE FROM write_ids WHERE room = ? AND seq < ?",
+            (room, seq),
+        )
+        .map(drop)
     }
 }

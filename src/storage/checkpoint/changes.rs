@@ -36,20 +36,46 @@ impl<'a> Changes<'a> {
         self.tally.count(&entry);
         match entry {
             Entry::Message(message) => self.rooms.entry(message.room).or_default().add(&message),
-            Entry::RemoveRoom { room, generation, last_seq, at, .. } => {
-                let removed = Some((Remembered { generation, last_seq }, at));
-                self.rooms.insert(room, RoomChange { removed, ..RoomChange::default() });
+            Entry::RemoveRoom {
+                room,
+                generation,
+                last_seq,
+                at,
+                ..
+            } => {
+                let removed = Some((
+                    Remembered {
+                        generation,
+                        last_seq,
+                    },
+                    at,
+                ));
+                self.rooms.insert(
+                    room,
+                    RoomChange {
+                        removed,
+                        ..RoomChange::default()
+                    },
+                );
             }
             Entry::Redact { room, seq } => self.rooms.entry(room).or_default().redactions.push(seq),
-            Entry::SetNote { id, at, value, replaced_bytes } => {
+            Entry::SetNote {
+                id,
+                at,
+                value,
+                replaced_bytes,
+            } => {
                 if replaced_bytes.is_none() {
                     *self.namespace_growth.entry(id.ns).or_default() += 1;
                 }
                 self.notes.insert(id, Some((value, at)));
             }
-            Entry::DeleteNote { id, at, retired, .. } => {
+            Entry::DeleteNote {
+                id, at, retired, ..
+            } => {
                 *self.namespace_growth.entry(id.ns).or_default() -= 1;
-                self.retired_counters.extend(retired.map(|value| (id.key, (value, at))));
+                self.retired_counters
+                    .extend(retired.map(|value| (id.key, (value, at))));
                 self.notes.insert(id, None);
             }
         }
@@ -65,7 +91,12 @@ impl<'a> RoomChange<'a> {
         (self.generation, self.last_seq, self.written_at) = (message.generation, seq, at);
         self.squeezed |= message.squeezed;
         self.records.push(message.json);
-        self.nonces.extend(message.signer.map(|signer| (signer.key, LastNonce::of(&signer, seq))));
-        self.write_ids.extend(message.write_id.map(|id| StoredWriteId { id, seq, at }));
+        self.nonces.extend(
+            message
+                .signer
+                .map(|signer| (signer.key, LastNonce::of(&signer, seq))),
+        );
+        self.write_ids
+            .extend(message.write_id.map(|id| StoredWriteId { id, seq, at }));
     }
 }

@@ -40,9 +40,24 @@ pub struct RingWriter<'a> {
 }
 
 impl<'a> RingWriter<'a> {
-    pub fn new(disk: &'a dyn Disk, settings: &'a Settings, now: Timestamp, last_file: &'a mut u64) -> Self {
+    pub fn new(
+        disk: &'a dyn Disk,
+        settings: &'a Settings,
+        now: Timestamp,
+        last_file: &'a mut u64,
+    ) -> Self {
         let (unsynced, content, created, replaced) = Default::default();
-        Self { disk, settings, now, last_file, files_written: 0, unsynced, content, created, replaced }
+        Self {
+            disk,
+            settings,
+            now,
+            last_file,
+            files_written: 0,
+            unsynced,
+            content,
+            created,
+            replaced,
+        }
     }
 
     /// Returns `None` if the change leaves no room.
@@ -53,33 +68,60 @@ impl<'a> RingWriter<'a> {
         change: &RoomChange,
     ) -> Result<Option<RingUpdate>> {
         if change.removed.is_some() {
-            self.replaced.extend(stored.map(|room| room.ring.path(&name)));
+            self.replaced
+                .extend(stored.map(|room| room.ring.path(&name)));
         }
         let mut room = match stored.filter(|_| change.removed.is_none()) {
             Some(room) => room,
             None if change.records.is_empty() => return Ok(None),
             None => {
                 let (born_seq, ring) = (change.first_seq, Ring::empty(change.first_seq));
-                StoredRoom { name, generation: change.generation, born_seq, written_at: change.written_at, ring }
+                StoredRoom {
+                    name,
+                    generation: change.generation,
+                    born_seq,
+                    written_at: change.written_at,
+                    ring,
+                }
             }
         };
         let before = room.ring;
         if !change.records.is_empty() {
             (room.written_at, room.ring.last_seq) = (change.written_at, change.last_seq);
         }
-        let ring_bytes =
-            if change.squeezed { self.settings.squeezed_ring_bytes() } else { self.settings.room_ring_bytes };
-        let added_bytes: u64 = change.records.iter().map(|json| json.len() as u64 + 1).sum();
-        let (overflows, redacted) = (before.bytes + added_bytes > ring_bytes, !change.redactions.is_empty());
+        let ring_bytes = if change.squeezed {
+            self.settings.squeezed_ring_bytes()
+        } else {
+            self.settings.room_ring_bytes
+        };
+        let added_bytes: u64 = change
+            .records
+            .iter()
+            .map(|json| json.len() as u64 + 1)
+            .sum();
+        let (overflows, redacted) = (
+            before.bytes + added_bytes > ring_bytes,
+            !change.redactions.is_empty(),
+        );
 
         let mut damaged = false;
         if overflows || redacted {
             match self.rewritten(&name, before, change, overflows.then_some(ring_bytes)) {
                 Ok(first_seq) => {
-                    self.replaced.extend((before.file != 0).then(|| before.path(&name)));
-                    room.ring = Ring { first_seq, last_seq: room.ring.last_seq, ..Ring::default() };
+                    self.replaced
+                        .extend((before.file != 0).then(|| before.path(&name)));
+                    room.ring = Ring {
+                        first_seq,
+                        last_seq: room.ring.last_seq,
+                        ..Ring::default()
+                    };
                     self.write_content(&mut room)?;
-                    return Ok(Some(RingUpdate { room, trimmed: first_seq > before.first_seq, redacted, damaged }));
+                    return Ok(Some(RingUpdate {
+                        room,
+                        trimmed: first_seq > before.first_seq,
+                        redacted,
+                        damaged,
+                    }));
                 }
                 // A new file would give the damage a good checksum; failing would stop every other room.
                 Err(error @ Error::Damage(_)) => {
@@ -92,7 +134,12 @@ impl<'a> RingWriter<'a> {
         self.content.clear();
         push_lines(&mut self.content, &change.records);
         self.write_content(&mut room)?;
-        Ok(Some(RingUpdate { room, trimmed: false, redacted: false, damaged }))
+        Ok(Some(RingUpdate {
+            room,
+            trimmed: false,
+            redacted: false,
+            damaged,
+        }))
     }
 
     pub fn sync(&mut self) -> Result<()> {
@@ -116,7 +163,13 @@ impl<'a> RingWriter<'a> {
     }
 
     /// Leaves the room's whole new file in `content`, and returns its first seq.
-    fn rewritten(&mut self, name: &Name, ring: Ring, change: &RoomChange, ring_bytes: Option<u64>) -> Result<Seq> {
+    fn rewritten(
+        &mut self,
+        name: &Name,
+        ring: Ring,
+        change: &RoomChange,
+        ring_bytes: Option<u64>,
+    ) -> Result<Seq> {
         // When the new records alone fill the half that is kept, neither the old file nor the earliest of them is needed.
         let mut newer_bytes = 0;
         let overflowing = change.records.iter().rposition(|json| {
@@ -127,18 +180,27 @@ impl<'a> RingWriter<'a> {
         if overflowing.is_none() && ring.file != 0 {
             self.content = RingReader::open(self.disk, name, ring)?.read(0..ring.bytes)?;
         }
-        push_lines(&mut self.content, &change.records[overflowing.unwrap_or(0)..]);
+        push_lines(
+            &mut self.content,
+            &change.records[overflowing.unwrap_or(0)..],
+        );
         if !change.redactions.is_empty() {
             self.content = redact(&self.content, &change.redactions);
         }
-        let mut start = ring_bytes.map_or(0, |ring_bytes| start_of_kept_half(&self.content, ring_bytes as usize));
+        let mut start = ring_bytes.map_or(0, |ring_bytes| {
+            start_of_kept_half(&self.content, ring_bytes as usize)
+        });
         if name.classes().ephemeral {
             let cutoff = self.now.minus_seconds(self.settings.ephemeral_ttl_seconds);
             start += expired_bytes(&self.content[start..], cutoff);
         }
         self.content.drain(..start);
         let first = lines(&self.content).next().and_then(Record::parse);
-        Ok(first.ok_or_else(|| Error::Damage(format!("ring file {}: a record is unreadable", ring.file)))?.seq)
+        Ok(first
+            .ok_or_else(|| {
+                Error::Damage(format!("ring file {}: a record is unreadable", ring.file))
+            })?
+            .seq)
     }
 
     /// Writes at the recorded length, over whatever a failed checkpoint left there.
@@ -197,14 +259,22 @@ fn start_of_kept_half(content: &[u8], ring_bytes: usize) -> usize {
     let half_from = content.len().saturating_sub(ring_bytes.div_ceil(2).max(1));
     let start = memchr::memrchr(b'\n', &content[..half_from]).map_or(0, |newline| newline + 1);
     let next = start + lines(&content[start..]).next().map_or(0, <[u8]>::len);
-    if content.len() - start > ring_bytes && next < content.len() { next } else { start }
+    if content.len() - start > ring_bytes && next < content.len() {
+        next
+    } else {
+        start
+    }
 }
 
 /// The newest record stays even when it has expired, so that the file shows the room's last seq.
 fn expired_bytes(content: &[u8], cutoff: Timestamp) -> usize {
-    let all_but_newest = memchr::memrchr(b'\n', &content[..content.len().saturating_sub(1)]).map_or(0, |at| at + 1);
+    let all_but_newest =
+        memchr::memrchr(b'\n', &content[..content.len().saturating_sub(1)]).map_or(0, |at| at + 1);
     let expired = |line: &&[u8]| Record::parse(line).is_some_and(|record| record.time() < cutoff);
-    lines(&content[..all_but_newest]).take_while(expired).map(<[u8]>::len).sum()
+    lines(&content[..all_but_newest])
+        .take_while(expired)
+        .map(<[u8]>::len)
+        .sum()
 }
 
 #[cfg(test)]
@@ -214,9 +284,20 @@ mod tests {
     #[test]
     fn a_trim_keeps_at_least_half_and_always_the_newest() {
         let content = b"aaaaaaaaa\nbbb\nccc\n";
-        for (ring_bytes, kept) in [(17, "bbb"), (16, "bbb"), (9, "bbb"), (8, "ccc"), (2, "ccc"), (0, "ccc")] {
+        for (ring_bytes, kept) in [
+            (17, "bbb"),
+            (16, "bbb"),
+            (9, "bbb"),
+            (8, "ccc"),
+            (2, "ccc"),
+            (0, "ccc"),
+        ] {
             let start = start_of_kept_half(content, ring_bytes);
-            assert_eq!(&content[start..start + 3], kept.as_bytes(), "ring of {ring_bytes}");
+            assert_eq!(
+                &content[start..start + 3],
+                kept.as_bytes(),
+                "ring of {ring_bytes}"
+            );
         }
     }
 }

@@ -7,7 +7,12 @@ use crate::protocol::Name;
 use crate::storage::Result;
 use crate::storage::catalog::{Catalog, Ledger};
 
-pub fn write_rows(catalog: &Catalog, changes: &Changes<'_>, updates: &[RingUpdate], ledger: &mut Ledger) -> Result<()> {
+pub fn write_rows(
+    catalog: &Catalog,
+    changes: &Changes<'_>,
+    updates: &[RingUpdate],
+    ledger: &mut Ledger,
+) -> Result<()> {
     for (name, change) in &changes.rooms {
         if let Some((remembered, at)) = change.removed {
             catalog.delete_room(name)?;
@@ -36,19 +41,36 @@ pub fn write_rows(catalog: &Catalog, changes: &Changes<'_>, updates: &[RingUpdat
 }
 
 /// Nonces and write ids, for the records that are still in the ring.
-fn write_guards(catalog: &Catalog, name: &Name, update: &RingUpdate, change: &RoomChange<'_>) -> Result<()> {
+fn write_guards(
+    catalog: &Catalog,
+    name: &Name,
+    update: &RingUpdate,
+    change: &RoomChange<'_>,
+) -> Result<()> {
     let ring = update.room.ring;
     if update.trimmed {
         catalog.delete_guards_before(name, ring.first_seq)?;
     }
-    let mut nonces: Vec<_> = change.nonces.iter().filter(|(_, last)| last.seq >= ring.first_seq).collect();
+    let mut nonces: Vec<_> = change
+        .nonces
+        .iter()
+        .filter(|(_, last)| last.seq >= ring.first_seq)
+        .collect();
     nonces.sort_unstable_by_key(|(key, last)| (key, std::cmp::Reverse(last.seq)));
     nonces.dedup_by_key(|(key, _)| *key);
-    nonces.iter().try_for_each(|(key, last)| catalog.put_nonce(name, key, last))?;
+    nonces
+        .iter()
+        .try_for_each(|(key, last)| catalog.put_nonce(name, key, last))?;
     if !change.write_ids.is_empty() {
-        let oldest = (ring.last_seq + 1).saturating_sub(WRITE_ID_MESSAGES_MAX).max(ring.first_seq);
+        let oldest = (ring.last_seq + 1)
+            .saturating_sub(WRITE_ID_MESSAGES_MAX)
+            .max(ring.first_seq);
         catalog.delete_write_ids_before(name, oldest)?;
-        change.write_ids.iter().filter(|id| id.seq >= oldest).try_for_each(|id| catalog.put_write_id(name, id))?;
+        change
+            .write_ids
+            .iter()
+            .filter(|id| id.seq >= oldest)
+            .try_for_each(|id| catalog.put_write_id(name, id))?;
     }
     Ok(())
 }
@@ -63,6 +85,9 @@ fn write_notes(catalog: &Catalog, changes: &Changes<'_>) -> Result<()> {
             None => catalog.delete_note(id)?,
         }
     }
-    let mut grown = changes.namespace_growth.iter().filter(|(_, notes)| **notes != 0);
+    let mut grown = changes
+        .namespace_growth
+        .iter()
+        .filter(|(_, notes)| **notes != 0);
     grown.try_for_each(|(ns, notes)| catalog.grow_namespace(ns, *notes))
 }

@@ -5,7 +5,9 @@ mod real;
 use std::io;
 use std::sync::Arc;
 
-pub use real::{ASIDE_DIRECTORY, Contents, DataDirectory, FORMAT_VERSION, SOCKET_FILE, STAGE_DIRECTORY};
+pub use real::{
+    ASIDE_DIRECTORY, Contents, DataDirectory, FORMAT_VERSION, SOCKET_FILE, STAGE_DIRECTORY,
+};
 
 pub const JOURNAL_DIRECTORY: &str = "journal";
 pub const ROOMS_DIRECTORY: &str = "rooms";

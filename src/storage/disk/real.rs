@@ -45,12 +45,17 @@ pub struct DataDirectory {
 
 impl DataDirectory {
     pub fn open(root: &Path, contents: Contents) -> anyhow::Result<Self> {
-        Self::lock_and_check(root, contents).with_context(|| format!("data directory {}", root.display()))
+        Self::lock_and_check(root, contents)
+            .with_context(|| format!("data directory {}", root.display()))
     }
 
     /// For reading beside a running server, which has checked the directory and holds its lock.
     pub fn beside_server(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: root.to_owned(), handle: fs::File::open(root)?, journals: OnceLock::new() })
+        Ok(Self {
+            root: root.to_owned(),
+            handle: fs::File::open(root)?,
+            journals: OnceLock::new(),
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -70,11 +75,16 @@ impl DataDirectory {
 
     fn lock_and_check(root: &Path, contents: Contents) -> anyhow::Result<Self> {
         if contents != Contents::Existing {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(root)?;
         }
         let directory = Self::beside_server(root)?;
         match directory.handle.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => bail!("in use by another technocore-chat; stop that one first"),
+            Err(fs::TryLockError::WouldBlock) => {
+                bail!("in use by another technocore-chat; stop that one first")
+            }
             other => other?,
         }
         ensure!(
@@ -93,26 +103,43 @@ impl DataDirectory {
             (Err(_), Contents::Existing) => bail!("holds no technocore-chat data; set CHAT_ROOT"),
             (Err(_), _) => directory.lay_out(contents)?,
         }
-        let _ = directory.journals.set(fs::File::open(root.join(JOURNAL_DIRECTORY))?);
+        let _ = directory
+            .journals
+            .set(fs::File::open(root.join(JOURNAL_DIRECTORY))?);
         // A volume that an orchestrator mounts may belong to someone else; the files in it are still private.
         if let Err(error) = directory.make_private() {
             tracing::warn!(%error, "cannot make the data directory private");
         }
         // A VACUUM copies every note, which belongs on this volume; a container may have no other that is writable.
         // The setting is the whole process's, and only a directory that cannot be written to refuses it.
-        let _ = Connection::open_in_memory()?.pragma_update(None, "temp_store_directory", root.to_string_lossy());
+        let _ = Connection::open_in_memory()?.pragma_update(
+            None,
+            "temp_store_directory",
+            root.to_string_lossy(),
+        );
         Ok(directory)
     }
 
     /// A directory that is shared with other programs, such as `/tmp`, keeps its mode.
     fn make_private(&self) -> anyhow::Result<()> {
         let files = [FORMAT_FILE, UNFINISHED_FILE, BALLAST_FILE, SOCKET_FILE];
-        let directories = [JOURNAL_DIRECTORY, ROOMS_DIRECTORY, STAGE_DIRECTORY, ASIDE_DIRECTORY, "lost+found"];
-        let is_ours =
-            |name: &str| name.starts_with(CATALOG_FILE) || files.contains(&name) || directories.contains(&name);
+        let directories = [
+            JOURNAL_DIRECTORY,
+            ROOMS_DIRECTORY,
+            STAGE_DIRECTORY,
+            ASIDE_DIRECTORY,
+            "lost+found",
+        ];
+        let is_ours = |name: &str| {
+            name.starts_with(CATALOG_FILE) || files.contains(&name) || directories.contains(&name)
+        };
         if self.handle.metadata()?.mode() & 0o077 != 0 {
-            ensure!(self.list("")?.iter().all(|name| is_ours(name)), "it holds other programs' files too");
-            self.handle.set_permissions(fs::Permissions::from_mode(0o700))?;
+            ensure!(
+                self.list("")?.iter().all(|name| is_ours(name)),
+                "it holds other programs' files too"
+            );
+            self.handle
+                .set_permissions(fs::Permissions::from_mode(0o700))?;
         }
         Ok(())
     }
@@ -120,13 +147,22 @@ impl DataDirectory {
     /// What root writes into another user's directory, that user's server could not open.
     pub fn check_owner(&self) -> anyhow::Result<()> {
         let owner = fs::metadata(self.root.join(FORMAT_FILE))?.uid();
-        ensure!(owner == rustix::process::geteuid().as_raw(), "its files belong to uid {owner}; run this as that user");
+        ensure!(
+            owner == rustix::process::geteuid().as_raw(),
+            "its files belong to uid {owner}; run this as that user"
+        );
         Ok(())
     }
 
     fn check_existing(&self, stamp: &str) -> anyhow::Result<()> {
-        let version: u32 = stamp.trim().parse().context("its FORMAT file holds no version")?;
-        ensure!(version <= FORMAT_VERSION, "has format {version}, and this binary knows {FORMAT_VERSION}; upgrade it");
+        let version: u32 = stamp
+            .trim()
+            .parse()
+            .context("its FORMAT file holds no version")?;
+        ensure!(
+            version <= FORMAT_VERSION,
+            "has format {version}, and this binary knows {FORMAT_VERSION}; upgrade it"
+        );
         // A process killed inside a commit leaves it visible but not durable, and journals are deleted on its word.
         match fs::File::open(self.root.join(format!("{CATALOG_FILE}-wal"))) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -139,7 +175,10 @@ impl DataDirectory {
 
     fn has_lost_its_stamp(&self) -> io::Result<bool> {
         let is_used = |name| self.list(name).is_ok_and(|names| !names.is_empty());
-        Ok(self.root.join(CATALOG_FILE).try_exists()? && [ROOMS_DIRECTORY, JOURNAL_DIRECTORY].into_iter().any(is_used))
+        Ok(self.root.join(CATALOG_FILE).try_exists()?
+            && [ROOMS_DIRECTORY, JOURNAL_DIRECTORY]
+                .into_iter()
+                .any(is_used))
     }
 
     /// The stamp is written last, so a crash in here is simply begun again.
@@ -168,15 +207,26 @@ impl DataDirectory {
     }
 
     fn create_subdirectories(&self) -> io::Result<()> {
-        let create = |name| fs::DirBuilder::new().recursive(true).mode(0o700).create(self.root.join(name));
-        [ROOMS_DIRECTORY, JOURNAL_DIRECTORY].into_iter().try_for_each(create)
+        let create = |name| {
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(self.root.join(name))
+        };
+        [ROOMS_DIRECTORY, JOURNAL_DIRECTORY]
+            .into_iter()
+            .try_for_each(create)
     }
 }
 
 impl Disk for DataDirectory {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>> {
         let mut options = OpenOptions::new();
-        options.read(true).write(mode == Mode::Write).append(mode == Mode::Append).create(mode != Mode::Read);
+        options
+            .read(true)
+            .write(mode == Mode::Write)
+            .append(mode == Mode::Append)
+            .create(mode != Mode::Read);
         match options.mode(0o600).open(self.root.join(path)) {
             // The path itself may hold an unlisted name.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -189,7 +239,9 @@ impl Disk for DataDirectory {
 
     fn list(&self, directory: &str) -> io::Result<Vec<String>> {
         let entries = fs::read_dir(self.root.join(directory))?;
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        entries
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
@@ -200,7 +252,11 @@ impl Disk for DataDirectory {
     }
 
     fn sync_directory(&self, directory: &str) -> io::Result<()> {
-        match self.journals.get().filter(|_| directory == JOURNAL_DIRECTORY) {
+        match self
+            .journals
+            .get()
+            .filter(|_| directory == JOURNAL_DIRECTORY)
+        {
             Some(journals) => journals.sync_all(),
             None => fs::File::open(self.root.join(directory))?.sync_all(),
         }
@@ -219,16 +275,22 @@ impl Disk for DataDirectory {
     fn hold_ballast(&self) -> io::Result<()> {
         let volume = rustix::fs::fstatvfs(&self.handle)?;
         let bytes = (volume.f_blocks * volume.f_frsize / 16).clamp(1, BALLAST_BYTES_MAX);
-        if fs::metadata(self.root.join(BALLAST_FILE)).is_ok_and(|file| file.blocks() * 512 >= bytes) {
+        if fs::metadata(self.root.join(BALLAST_FILE)).is_ok_and(|file| file.blocks() * 512 >= bytes)
+        {
             return Ok(());
         }
         // A failed fallocate keeps what it got, which would take the last of the space.
-        self.open(BALLAST_FILE, Mode::Write)?.reserve(0, bytes).inspect_err(|_| self.release_ballast())
+        self.open(BALLAST_FILE, Mode::Write)?
+            .reserve(0, bytes)
+            .inspect_err(|_| self.release_ballast())
     }
 
     fn release_ballast(&self) {
         // ext4 hands freed blocks out again only after its own journal has committed.
-        if let Err(error) = self.remove(BALLAST_FILE).and_then(|()| self.handle.sync_all()) {
+        if let Err(error) = self
+            .remove(BALLAST_FILE)
+            .and_then(|()| self.handle.sync_all())
+        {
             tracing::warn!(%error, "cannot release the ballast");
         }
     }
@@ -261,7 +323,9 @@ impl File for fs::File {
         if free_bytes(self)? < bytes {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        match rustix::io::retry_on_intr(|| rustix::fs::fallocate(self, FallocateFlags::KEEP_SIZE, offset, bytes)) {
+        match rustix::io::retry_on_intr(|| {
+            rustix::fs::fallocate(self, FallocateFlags::KEEP_SIZE, offset, bytes)
+        }) {
             Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
             other => Ok(other?),
         }
@@ -279,5 +343,9 @@ impl File for fs::File {
 /// A volume that reports no size, as some virtual ones do, is taken to have space.
 fn free_bytes(file: &fs::File) -> io::Result<u64> {
     let volume = rustix::fs::fstatvfs(file)?;
-    Ok(if volume.f_blocks == 0 { u64::MAX } else { volume.f_bavail * volume.f_frsize })
+    Ok(if volume.f_blocks == 0 {
+        u64::MAX
+    } else {
+        volume.f_bavail * volume.f_frsize
+    })
 }

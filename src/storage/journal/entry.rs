@@ -70,7 +70,9 @@ impl<'a> Entry<'a> {
     /// The name whose owning core applies this entry.
     pub fn home(&self) -> &Name {
         match self {
-            Self::Message(Message { room, .. }) | Self::RemoveRoom { room, .. } | Self::Redact { room, .. } => room,
+            Self::Message(Message { room, .. })
+            | Self::RemoveRoom { room, .. }
+            | Self::Redact { room, .. } => room,
             Self::SetNote { id, .. } | Self::DeleteNote { id, .. } => id.home(),
         }
     }

@@ -24,8 +24,12 @@ impl<'a> Frame<'a> {
         let (synced, rest) = rest.split_first_chunk()?;
         let payload = rest.get(..u32::from_le_bytes(*length) as usize)?;
         let checked = &checked[..HEADER_BYTES - 8 + payload.len()];
-        (u64::from_le_bytes(*written_at) == position && crc32fast::hash(checked) == u32::from_le_bytes(*checksum))
-            .then_some(Self { synced: u64::from_le_bytes(*synced), payload })
+        (u64::from_le_bytes(*written_at) == position
+            && crc32fast::hash(checked) == u32::from_le_bytes(*checksum))
+        .then_some(Self {
+            synced: u64::from_le_bytes(*synced),
+            payload,
+        })
     }
 
     /// Every whole frame in `bytes`, which start at `position`, whatever lies between them.
@@ -43,7 +47,8 @@ impl<'a> Frame<'a> {
 
 /// Fills in the header of `frame`, whose payload is already in place behind it.
 pub fn seal(frame: &mut [u8], position: u64, synced: u64) {
-    let payload_bytes = u32::try_from(frame.len() - HEADER_BYTES).expect("a batch fits the reserved space");
+    let payload_bytes =
+        u32::try_from(frame.len() - HEADER_BYTES).expect("a batch fits the reserved space");
     frame[..4].copy_from_slice(&MAGIC);
     frame[8..12].copy_from_slice(&payload_bytes.to_le_bytes());
     frame[12..20].copy_from_slice(&position.to_le_bytes());
@@ -60,7 +65,13 @@ mod tests {
     fn any_flipped_bit_cut_or_move_is_noticed() {
         let mut frame = [&[0; HEADER_BYTES][..], b"payload"].concat();
         seal(&mut frame, 100, 40);
-        assert_eq!(Frame::decode(&frame, 100), Some(Frame { synced: 40, payload: b"payload" }));
+        assert_eq!(
+            Frame::decode(&frame, 100),
+            Some(Frame {
+                synced: 40,
+                payload: b"payload"
+            })
+        );
         assert_eq!(Frame::decode(&frame, 101), None);
         for bit in 0..frame.len() * 8 {
             let mut flipped = frame.clone();

@@ -17,7 +17,10 @@ pub struct StreamId {
 
 impl StreamId {
     pub fn damage(self, position: u64) -> Error {
-        Error::Damage(format!("journal {}-{} at offset {position}", self.run, self.core))
+        Error::Damage(format!(
+            "journal {}-{} at offset {position}",
+            self.run, self.core
+        ))
     }
 }
 
@@ -30,23 +33,40 @@ pub struct Segment {
 
 impl Segment {
     pub fn path(&self) -> String {
-        format!("{JOURNAL_DIRECTORY}/{}-{}-{}", self.stream.run, self.stream.core, self.start)
+        format!(
+            "{JOURNAL_DIRECTORY}/{}-{}-{}",
+            self.stream.run, self.stream.core, self.start
+        )
     }
 
     fn parse(file_name: &str) -> Option<Self> {
-        let [run, core, start] = file_name.split('-').collect::<Vec<_>>()[..] else { return None };
-        let stream = StreamId { run: run.parse().ok()?, core: core.parse().ok()? };
-        Some(Self { stream, start: start.parse().ok()? })
+        let [run, core, start] = file_name.split('-').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let stream = StreamId {
+            run: run.parse().ok()?,
+            core: core.parse().ok()?,
+        };
+        Some(Self {
+            stream,
+            start: start.parse().ok()?,
+        })
     }
 }
 
 /// Every stream that has a file, with its segments in order.
 pub fn list_streams(disk: &dyn Disk) -> Result<BTreeMap<StreamId, Vec<Segment>>> {
     let mut streams = BTreeMap::<_, Vec<Segment>>::new();
-    for segment in disk.list(JOURNAL_DIRECTORY)?.iter().filter_map(|name| Segment::parse(name)) {
+    for segment in disk
+        .list(JOURNAL_DIRECTORY)?
+        .iter()
+        .filter_map(|name| Segment::parse(name))
+    {
         streams.entry(segment.stream).or_default().push(segment);
     }
-    streams.values_mut().for_each(|segments| segments.sort_by_key(|segment| segment.start));
+    streams
+        .values_mut()
+        .for_each(|segments| segments.sort_by_key(|segment| segment.start));
     Ok(streams)
 }
 
@@ -61,11 +81,26 @@ pub struct Stream {
 
 impl Stream {
     /// Reads `positions`, or as much of it as the files reach.
-    pub fn read(disk: &dyn Disk, id: StreamId, segments: &[Segment], positions: Range<u64>) -> Result<Self> {
-        let mut stream = Self { id, start: positions.start, bytes: Vec::new() };
-        for segment in segments.iter().filter(|segment| segment.start < positions.end) {
+    pub fn read(
+        disk: &dyn Disk,
+        id: StreamId,
+        segments: &[Segment],
+        positions: Range<u64>,
+    ) -> Result<Self> {
+        let mut stream = Self {
+            id,
+            start: positions.start,
+            bytes: Vec::new(),
+        };
+        for segment in segments
+            .iter()
+            .filter(|segment| segment.start < positions.end)
+        {
             let file = disk.open(&segment.path(), Mode::Read)?;
-            let (from, to) = (positions.start.max(segment.start), positions.end.min(segment.start + file.size()?));
+            let (from, to) = (
+                positions.start.max(segment.start),
+                positions.end.min(segment.start + file.size()?),
+            );
             if from < to {
                 let within = (from - positions.start) as usize..(to - positions.start) as usize;
                 stream.bytes.resize(stream.bytes.len().max(within.end), 0);
@@ -102,7 +137,11 @@ impl Stream {
     }
 
     /// Calls `visit` with each entry. Anything but whole frames of valid entries, up to `end`, is damage.
-    pub fn for_each_entry<'a>(&'a self, end: u64, mut visit: impl FnMut(Entry<'a>) -> Result<()>) -> Result<()> {
+    pub fn for_each_entry<'a>(
+        &'a self,
+        end: u64,
+        mut visit: impl FnMut(Entry<'a>) -> Result<()>,
+    ) -> Result<()> {
         let mut reached = self.start;
         for (position, frame) in self.frames() {
             let mut rest = frame.payload;
@@ -113,6 +152,10 @@ impl Stream {
             }
             reached = position + frame.size() as u64;
         }
-        if reached == end { Ok(()) } else { Err(self.id.damage(reached)) }
+        if reached == end {
+            Ok(())
+        } else {
+            Err(self.id.damage(reached))
+        }
     }
 }

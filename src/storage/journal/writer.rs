@@ -68,13 +68,25 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(run: u64, cores: usize, lag_bytes: u64) -> Self {
-        let start = Mark { position: 0, batch: REPLAYED_BATCH, segment_start: 0, pinned_bytes: 0 };
+        let start = Mark {
+            position: 0,
+            batch: REPLAYED_BATCH,
+            segment_start: 0,
+            pinned_bytes: 0,
+        };
         let marks = (0..cores).map(|_| Mutex::new(start)).collect();
-        Self { run, marks, lag_bytes: lag_bytes.into(), pinned_bytes: 0.into(), failing: false.into() }
+        Self {
+            run,
+            marks,
+            lag_bytes: lag_bytes.into(),
+            pinned_bytes: 0.into(),
+            failing: false.into(),
+        }
     }
 
     pub fn wants_checkpoint(&self) -> bool {
-        self.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES
+        self.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES
+            || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES
     }
 
     fn is_far_behind(&self) -> bool {
@@ -83,7 +95,10 @@ impl Progress {
     }
 
     pub fn marks(&self) -> Vec<Mark> {
-        self.marks.iter().map(|mark| *mark.lock().expect("no holder panics")).collect()
+        self.marks
+            .iter()
+            .map(|mark| *mark.lock().expect("no holder panics"))
+            .collect()
     }
 }
 
@@ -105,7 +120,13 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(disk: Arc<dyn Disk>, progress: Arc<Progress>, core: usize, fsync: bool) -> Self {
-        let (id, mark) = (StreamId { run: progress.run, core }, progress.marks()[core]);
+        let (id, mark) = (
+            StreamId {
+                run: progress.run,
+                core,
+            },
+            progress.marks()[core],
+        );
         let (synced, reserved, spent_bytes, granted_bytes) = (0, 0, 0, 0);
         Self {
             disk,
@@ -124,22 +145,32 @@ impl Journal {
 
     /// Writes the batches as one frame, with one write and one sync.
     pub fn commit(&mut self, batches: &[Batch]) -> io::Result<()> {
-        let Some(last) = batches.last() else { return Ok(()) };
+        let Some(last) = batches.last() else {
+            return Ok(());
+        };
         self.frame.clear();
         self.frame.resize(HEADER_BYTES, 0);
         for batch in batches {
             self.frame.extend_from_slice(&batch.entries);
             self.spent_bytes += batch.cost();
         }
-        assert!(self.spent_bytes <= self.granted_bytes, "a core wrote past its grant");
+        assert!(
+            self.spent_bytes <= self.granted_bytes,
+            "a core wrote past its grant"
+        );
         frame::seal(&mut self.frame, self.mark.position, self.synced);
-        self.file.as_ref().expect("a grant needs a file").append(&self.frame)?;
+        self.file
+            .as_ref()
+            .expect("a grant needs a file")
+            .append(&self.frame)?;
         self.mark.position += self.frame.len() as u64;
         self.mark.batch = last.number;
         if self.fsync {
             self.sync()?;
         }
-        self.progress.lag_bytes.fetch_add(self.frame.len() as u64, Relaxed);
+        self.progress
+            .lag_bytes
+            .fetch_add(self.frame.len() as u64, Relaxed);
         let pinned_bytes = batches.iter().map(|batch| batch.pinned_bytes).sum();
         self.progress.pinned_bytes.fetch_add(pinned_bytes, Relaxed);
         self.mark.pinned_bytes += pinned_bytes;
@@ -149,18 +180,27 @@ impl Journal {
 
     /// Tops up the reserved space where it may, and says where the core stands.
     pub fn grant(&mut self) -> io::Result<Grant> {
-        if self.file.is_none() || self.mark.position - self.mark.segment_start >= JOURNAL_SEGMENT_BYTES {
+        if self.file.is_none()
+            || self.mark.position - self.mark.segment_start >= JOURNAL_SEGMENT_BYTES
+        {
             self.start_segment()?;
         }
-        let full = self.progress.failing.load(Relaxed) || !self.reserve_ahead(JOURNAL_RESERVE_BYTES);
+        let full =
+            self.progress.failing.load(Relaxed) || !self.reserve_ahead(JOURNAL_RESERVE_BYTES);
         if full {
             self.reserve_ahead(JOURNAL_SPARE_BYTES);
         }
         // Holding back the grant is what slows writers down to the checkpoint's pace.
         if !self.progress.is_far_behind() {
-            self.granted_bytes = self.granted_bytes.max(self.spent_bytes + self.reserved - self.mark.position);
+            self.granted_bytes = self
+                .granted_bytes
+                .max(self.spent_bytes + self.reserved - self.mark.position);
         }
-        Ok(Grant { committed: self.mark.batch, bytes: self.granted_bytes, full })
+        Ok(Grant {
+            committed: self.mark.batch,
+            bytes: self.granted_bytes,
+            full,
+        })
     }
 
     /// Leaves the current segment, so that a checkpoint can delete it. False if the disk has no room for another.
@@ -169,10 +209,16 @@ impl Journal {
             return Ok(true);
         }
         self.sync()?;
-        let path = Segment { stream: self.id, start: self.mark.position }.path();
+        let path = Segment {
+            stream: self.id,
+            start: self.mark.position,
+        }
+        .path();
         let promised_bytes = (self.granted_bytes - self.spent_bytes).max(1);
-        let created =
-            self.disk.open(&path, Mode::Append).and_then(|file| file.reserve(0, promised_bytes).map(|()| file));
+        let created = self
+            .disk
+            .open(&path, Mode::Append)
+            .and_then(|file| file.reserve(0, promised_bytes).map(|()| file));
         let Ok(file) = created else {
             // An empty segment holds no position, so one that stays behind is harmless.
             let _ = self.disk.remove(&path);
@@ -187,7 +233,11 @@ impl Journal {
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
-        if let Some(file) = self.file.as_ref().filter(|_| self.synced < self.mark.position) {
+        if let Some(file) = self
+            .file
+            .as_ref()
+            .filter(|_| self.synced < self.mark.position)
+        {
             file.sync()?;
             self.synced = self.mark.position;
         }
@@ -201,7 +251,12 @@ impl Journal {
             return true;
         }
         let target = self.mark.position + bytes;
-        let reserved = file.reserve(self.reserved - self.mark.segment_start, target - self.reserved).is_ok();
+        let reserved = file
+            .reserve(
+                self.reserved - self.mark.segment_start,
+                target - self.reserved,
+            )
+            .is_ok();
         if reserved {
             self.reserved = target;
         }
@@ -209,7 +264,9 @@ impl Journal {
     }
 
     fn publish(&self) {
-        *self.progress.marks[self.id.core].lock().expect("no holder panics") = self.mark;
+        *self.progress.marks[self.id.core]
+            .lock()
+            .expect("no holder panics") = self.mark;
     }
 }
 
@@ -231,9 +288,17 @@ mod tests {
         let mut journal = Journal::new(disk, recovered.progress.clone(), 0, false);
         let granted = journal.grant().unwrap().bytes;
 
-        let mut batch = Batch { number: 2, pinned_bytes: CHECKPOINT_PINNED_BYTES_MAX, ..Batch::default() };
+        let mut batch = Batch {
+            number: 2,
+            pinned_bytes: CHECKPOINT_PINNED_BYTES_MAX,
+            ..Batch::default()
+        };
         while batch.cost() < JOURNAL_RESERVE_BYTES * 2 / 3 {
-            Entry::Redact { room: Name::EVENTS, seq: 1 }.encode(&mut batch.entries);
+            Entry::Redact {
+                room: Name::EVENTS,
+                seq: 1,
+            }
+            .encode(&mut batch.entries);
         }
         journal.commit(&[batch]).unwrap();
         assert!(recovered.progress.wants_checkpoint());

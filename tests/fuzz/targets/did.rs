@@ -17,7 +17,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Some(key) = input.first_chunk() {
         let did = Did::of(*key);
         assert_eq!(Did::parse(did.as_str()).as_ref(), Some(&did));
-        assert!(Did::ends(did.as_str()).is_some_and(|(first, last)| first == "z6Mk" && did.as_str().ends_with(last)));
+        assert!(
+            Did::ends(did.as_str())
+                .is_some_and(|(first, last)| first == "z6Mk" && did.as_str().ends_with(last))
+        );
     }
     let text = String::from_utf8_lossy(input);
     if let Some((first, last)) = Did::ends(&text) {
@@ -26,22 +29,45 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     // An empty or missing part is the vector's, so that most inputs are one step from a valid write.
     let mut parts = text.split('|');
-    let given = SIGNED.map(|valid| parts.next().filter(|part| !part.is_empty()).unwrap_or(valid));
+    let given = SIGNED.map(|valid| {
+        parts
+            .next()
+            .filter(|part| !part.is_empty())
+            .unwrap_or(valid)
+    });
     let [did, signature, nonce] = given;
     if let Some(parsed) = Did::parse(did) {
         assert_eq!(Did::of(*parsed.key()).as_str(), did);
     }
     let is_nonce = nonce.len() <= 19 && nonce.bytes().all(|byte| byte.is_ascii_digit());
-    assert_eq!(Nonce::parse(nonce).map(|parsed| parsed.to_string()).as_deref(), is_nonce.then_some(nonce));
+    assert_eq!(
+        Nonce::parse(nonce)
+            .map(|parsed| parsed.to_string())
+            .as_deref(),
+        is_nonce.then_some(nonce)
+    );
 
     match Credentials::parse(did, signature, nonce) {
         Ok(credentials) => {
-            let bytes = URL_SAFE_NO_PAD.decode(signature).expect("an accepted signature is base64url");
-            assert_eq!((bytes.len(), URL_SAFE_NO_PAD.encode(&bytes).as_str()), (64, signature));
-            let as_stored = credentials.nonce.as_lossless_text().unwrap_or(credentials.nonce.value.to_string());
+            let bytes = URL_SAFE_NO_PAD
+                .decode(signature)
+                .expect("an accepted signature is base64url");
+            assert_eq!(
+                (bytes.len(), URL_SAFE_NO_PAD.encode(&bytes).as_str()),
+                (64, signature)
+            );
+            let as_stored = credentials
+                .nonce
+                .as_lossless_text()
+                .unwrap_or(credentials.nonce.value.to_string());
             assert_eq!(as_stored, nonce);
             let text = SweptText::message("hello bob".into()).expect("it is visible text");
-            assert_eq!(credentials.verify_message(&Name::constant("lobby"), &text).is_ok(), given == SIGNED);
+            assert_eq!(
+                credentials
+                    .verify_message(&Name::constant("lobby"), &text)
+                    .is_ok(),
+                given == SIGNED
+            );
         }
         Err(refusal) => assert!(given != SIGNED && refusal.body().starts_with("400 bad ")),
     }

@@ -9,15 +9,27 @@ use technocore_chat::storage::journal::{Entry, Stream, StreamId};
 const SEPARATOR: u8 = b'|';
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((&[start, low, high, flip, lag], bytes)) = input.split_first_chunk() else { return };
+    let Some((&[start, low, high, flip, lag], bytes)) = input.split_first_chunk() else {
+        return;
+    };
     let start = u64::from(start);
     check_entries(bytes);
     check_any_bytes(start, bytes);
-    check_changed_byte(start, bytes, usize::from(u16::from_le_bytes([low, high])), flip.max(1), lag % 4);
+    check_changed_byte(
+        start,
+        bytes,
+        usize::from(u16::from_le_bytes([low, high])),
+        flip.max(1),
+        lag % 4,
+    );
 });
 
 fn stream(start: u64, bytes: Vec<u8>) -> Stream {
-    Stream { id: StreamId { run: 1, core: 0 }, start, bytes }
+    Stream {
+        id: StreamId { run: 1, core: 0 },
+        start,
+        bytes,
+    }
 }
 
 /// Returns how many entries `payload` holds, if it holds nothing else.
@@ -28,7 +40,11 @@ fn check_entries(mut payload: &[u8]) -> Option<usize> {
         let mut encoded = Vec::new();
         entry.encode(&mut encoded);
         assert!(encoded.len() <= payload.len() - rest.len());
-        assert_eq!(Entry::decode(&encoded[..encoded.len() - 1]), None, "a cut entry was read");
+        assert_eq!(
+            Entry::decode(&encoded[..encoded.len() - 1]),
+            None,
+            "a cut entry was read"
+        );
         assert_eq!(Entry::decode(&encoded), Some((entry, &[][..])));
         (payload, count) = (rest, count + 1);
     }
@@ -44,7 +60,13 @@ fn check_any_bytes(start: u64, bytes: &[u8]) {
     }
     let mut stream = stream(start, bytes.to_vec());
     if stream.cut_torn_end().is_ok() {
-        assert_eq!(stream.frames().map(|(_, frame)| frame.size()).sum::<usize>(), stream.bytes.len());
+        assert_eq!(
+            stream
+                .frames()
+                .map(|(_, frame)| frame.size())
+                .sum::<usize>(),
+            stream.bytes.len()
+        );
     }
 }
 
@@ -55,9 +77,15 @@ fn check_changed_byte(start: u64, input: &[u8], offset: usize, flip: u8, lag: u8
         offsets.push(bytes.len());
         let synced = offsets[offsets.len().saturating_sub(usize::from(lag) + 1)];
         let mut frame = [&[0; HEADER_BYTES], payload].concat();
-        seal(&mut frame, start + bytes.len() as u64, start + synced as u64);
+        seal(
+            &mut frame,
+            start + bytes.len() as u64,
+            start + synced as u64,
+        );
         bytes.extend(frame);
-        entries = entries.zip(check_entries(payload)).map(|(sum, count)| sum + count);
+        entries = entries
+            .zip(check_entries(payload))
+            .map(|(sum, count)| sum + count);
     }
     let (whole, mut visited) = (stream(start, bytes.clone()), 0);
     let replayed = whole.for_each_entry(whole.end(), |_| {

@@ -13,18 +13,37 @@ libfuzzer_sys::fuzz_target!(|path: &[u8]| {
         Some((Endpoint::Document, _)) => assert!(!decode_path(path).contains("..")),
         Some((endpoint, parameters)) => {
             assert_eq!(fit(endpoint.template(), path).as_ref(), Some(parameters));
-            let takes_text = endpoint.template().ends_with("{text}") || endpoint.template().ends_with("{value}");
-            assert!(!takes_text || !endpoint.allows(Method::Head), "HEAD would write");
+            let takes_text =
+                endpoint.template().ends_with("{text}") || endpoint.template().ends_with("{value}");
+            assert!(
+                !takes_text || !endpoint.allows(Method::Head),
+                "HEAD would write"
+            );
         }
-        None => assert!(Endpoint::ALL.iter().all(|endpoint| fit(endpoint.template(), path).is_none())),
+        None => assert!(
+            Endpoint::ALL
+                .iter()
+                .all(|endpoint| fit(endpoint.template(), path).is_none())
+        ),
     }
 
-    let segments: Vec<_> = path.split(|byte| *byte == b'/').map(|segment| escape(&decode_path(segment))).collect();
+    let segments: Vec<_> = path
+        .split(|byte| *byte == b'/')
+        .map(|segment| escape(&decode_path(segment)))
+        .collect();
     assert_eq!(self::meaning(segments.join("/").as_bytes()), meaning);
 
     let pairs: Vec<_> = Query::new(path).pairs().collect();
-    let escaped: Vec<_> = pairs.iter().map(|(name, value)| format!("{}={}", escape(name), escape(value))).collect();
-    assert_eq!(Query::new(escaped.join("&").as_bytes()).pairs().collect::<Vec<_>>(), pairs);
+    let escaped: Vec<_> = pairs
+        .iter()
+        .map(|(name, value)| format!("{}={}", escape(name), escape(value)))
+        .collect();
+    assert_eq!(
+        Query::new(escaped.join("&").as_bytes())
+            .pairs()
+            .collect::<Vec<_>>(),
+        pairs
+    );
 });
 
 /// The endpoint, and its decoded parameters in the order of its template.
@@ -33,14 +52,31 @@ fn meaning(path: &[u8]) -> Option<(Endpoint, Vec<Cow<'_, str>>)> {
     let parameters = match route {
         Route::Room { room } | Route::Export { room } => vec![room],
         Route::Say { room, nick, text } => vec![room, nick, text],
-        Route::SaySigned { room, signed: [did, sig, nonce], text } => vec![room, did, sig, nonce, text],
+        Route::SaySigned {
+            room,
+            signed: [did, sig, nonce],
+            text,
+        } => vec![room, did, sig, nonce, text],
         Route::Namespace { ns } => vec![ns],
         Route::Note { ns, key } => vec![ns, key],
-        Route::Set { ns, key, signed: None, value } => vec![ns, key, value],
-        Route::Set { ns, key, signed: Some([did, sig, nonce]), value } => vec![ns, key, did, sig, nonce, value],
+        Route::Set {
+            ns,
+            key,
+            signed: None,
+            value,
+        } => vec![ns, key, value],
+        Route::Set {
+            ns,
+            key,
+            signed: Some([did, sig, nonce]),
+            value,
+        } => vec![ns, key, did, sig, nonce, value],
         Route::Document(_) | Route::Fixed(_) => vec![],
     };
-    Some((route.endpoint(), parameters.into_iter().map(decode_path).collect()))
+    Some((
+        route.endpoint(),
+        parameters.into_iter().map(decode_path).collect(),
+    ))
 }
 
 /// The decoded parameters, if `path` fits `template`.
@@ -68,5 +104,7 @@ fn fit<'a>(template: &str, path: &'a [u8]) -> Option<Vec<Cow<'a, str>>> {
 
 fn escape(text: &str) -> String {
     let digit = |half: u8| char::from(b"0123456789ABCDEF"[usize::from(half)]);
-    text.bytes().flat_map(|byte| ['%', digit(byte >> 4), digit(byte & 15)]).collect()
+    text.bytes()
+        .flat_map(|byte| ['%', digit(byte >> 4), digit(byte & 15)])
+        .collect()
 }

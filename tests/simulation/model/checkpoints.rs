@@ -8,17 +8,39 @@ use super::rules::Cut;
 use super::{Change, Model, State, Tick, Version};
 
 impl Model {
-    pub fn checkpointed(&mut self, saved: &Saved, owner: impl Fn(&Name) -> usize, now: Timestamp, squeezed: bool) {
+    pub fn checkpointed(
+        &mut self,
+        saved: &Saved,
+        owner: impl Fn(&Name) -> usize,
+        now: Timestamp,
+        squeezed: bool,
+    ) {
         self.checkpoints += 1;
         for name in self.names.keys().copied().collect::<Vec<_>>() {
             let history = &self.names[&name];
-            let (before, version) = (history.last_cut(), history.last_version_in(saved.through[owner(&name)]));
+            let (before, version) = (
+                history.last_cut(),
+                history.last_version_in(saved.through[owner(&name)]),
+            );
             let state = &history.revisions[version].state;
             let update = saved.rooms.iter().find(|update| update.room.name == name);
-            let first = update.map_or(before.first, |update| self.check_trim(update, state, before, now, squeezed));
+            let first = update.map_or(before.first, |update| {
+                self.check_trim(update, state, before, now, squeezed)
+            });
             if version > before.saved {
-                let cut = (Cut { first, saved: version }, self.checkpoints, None);
-                self.names.get_mut(&name).expect("it is a key").cuts.push(cut);
+                let cut = (
+                    Cut {
+                        first,
+                        saved: version,
+                    },
+                    self.checkpoints,
+                    None,
+                );
+                self.names
+                    .get_mut(&name)
+                    .expect("it is a key")
+                    .cuts
+                    .push(cut);
             }
         }
     }
@@ -26,26 +48,45 @@ impl Model {
     /// From now on, these names' answers must show every checkpoint up to this one.
     pub fn absorbed(&mut self, checkpoint: u64, is_concerned: impl Fn(&Name) -> bool) {
         for (_, history) in self.names.iter_mut().filter(|(name, _)| is_concerned(name)) {
-            for (.., absorbed) in history.cuts.iter_mut().filter(|(_, number, _)| *number <= checkpoint) {
+            for (.., absorbed) in history
+                .cuts
+                .iter_mut()
+                .filter(|(_, number, _)| *number <= checkpoint)
+            {
                 absorbed.get_or_insert(self.tick);
             }
         }
     }
 
     pub fn forgot(&mut self, name: &Name, now: Timestamp) {
-        let too_many = self.names.len() as u64 > REMEMBERED_NAMES_PER_ROOM * self.settings.max_rooms;
-        let history = self.names.get_mut(name).expect("only a name that was used is remembered");
+        let too_many =
+            self.names.len() as u64 > REMEMBERED_NAMES_PER_ROOM * self.settings.max_rooms;
+        let history = self
+            .names
+            .get_mut(name)
+            .expect("only a name that was used is remembered");
         history.forgotten = history.last_cut().saved;
         let state = &history.revisions[history.forgotten].state;
-        let mut times = state.removed.iter().map(|(_, at)| at).chain(state.retired.iter().map(|(_, at, _)| at));
+        let mut times = state
+            .removed
+            .iter()
+            .map(|(_, at)| at)
+            .chain(state.retired.iter().map(|(_, at, _)| at));
         let too_old = times.any(|at| *at < now.minus_seconds(REMEMBERED_LIFETIME.as_secs()));
-        assert!(!state.is_live() && (too_old || too_many), "{name} was forgotten too early");
+        assert!(
+            !state.is_live() && (too_old || too_many),
+            "{name} was forgotten too early"
+        );
     }
 
     /// What all rooms hold, once their cores have taken in the last checkpoint.
     pub fn room_bytes(&self) -> u64 {
-        let histories = self.names.iter().map(|(name, history)| (name, history, history.revisions.len() - 1));
-        let views = histories.map(|(name, history, latest)| self.views(history, name, latest, Tick::MAX, None));
+        let histories = self
+            .names
+            .iter()
+            .map(|(name, history)| (name, history, history.revisions.len() - 1));
+        let views = histories
+            .map(|(name, history, latest)| self.views(history, name, latest, Tick::MAX, None));
         views.map(|views| views[0].ring_bytes()).sum()
     }
 
@@ -53,34 +94,79 @@ impl Model {
     pub fn erased_records(&self) -> impl Iterator<Item = &str> {
         self.names.values().flat_map(|history| {
             let state = history.latest();
-            let born = state.messages.first().map_or(Version::MAX, |(version, _)| *version);
-            history.changes().zip(1..).filter_map(move |(change, version)| {
-                let Change::Message(message) = change else { return None };
-                let redacted = state.redactions.iter().any(|(_, seq)| *seq == message.seq);
-                (version < born || redacted).then_some(message.json.as_str())
-            })
+            let born = state
+                .messages
+                .first()
+                .map_or(Version::MAX, |(version, _)| *version);
+            history
+                .changes()
+                .zip(1..)
+                .filter_map(move |(change, version)| {
+                    let Change::Message(message) = change else {
+                        return None;
+                    };
+                    let redacted = state.redactions.iter().any(|(_, seq)| *seq == message.seq);
+                    (version < born || redacted).then_some(message.json.as_str())
+                })
         })
     }
 
     /// Returns the version of the ring's first message.
-    fn check_trim(&self, update: &RingUpdate, state: &State, before: Cut, now: Timestamp, squeezed: bool) -> Version {
-        let (settings, room, ring, held) =
-            (&self.settings, update.room, update.room.ring, state.messages_from(before.first));
-        assert_eq!((room.generation, ring.last_seq), (state.generation, state.head), "{room:?} was saved wrongly");
-        let dropped = held.iter().position(|(_, message)| message.seq == ring.first_seq);
-        let dropped = dropped.unwrap_or_else(|| panic!("{room:?} starts with a message that it does not hold"));
+    fn check_trim(
+        &self,
+        update: &RingUpdate,
+        state: &State,
+        before: Cut,
+        now: Timestamp,
+        squeezed: bool,
+    ) -> Version {
+        let (settings, room, ring, held) = (
+            &self.settings,
+            update.room,
+            update.room.ring,
+            state.messages_from(before.first),
+        );
+        assert_eq!(
+            (room.generation, ring.last_seq),
+            (state.generation, state.head),
+            "{room:?} was saved wrongly"
+        );
+        let dropped = held
+            .iter()
+            .position(|(_, message)| message.seq == ring.first_seq);
+        let dropped = dropped
+            .unwrap_or_else(|| panic!("{room:?} starts with a message that it does not hold"));
 
         // Redaction changes a record's size, so only rooms without one are measured.
-        let bytes_from = |index: usize| held[index..].iter().map(|(_, kept)| kept.json.len() as u64 + 1).sum::<u64>();
-        let smallest = if squeezed { settings.squeezed_ring_bytes() } else { settings.room_ring_bytes };
-        if let Some(last_dropped) = dropped.checked_sub(1).filter(|_| state.redactions.is_empty()) {
+        let bytes_from = |index: usize| {
+            held[index..]
+                .iter()
+                .map(|(_, kept)| kept.json.len() as u64 + 1)
+                .sum::<u64>()
+        };
+        let smallest = if squeezed {
+            settings.squeezed_ring_bytes()
+        } else {
+            settings.room_ring_bytes
+        };
+        if let Some(last_dropped) = dropped
+            .checked_sub(1)
+            .filter(|_| state.redactions.is_empty())
+        {
             let cutoff = now.minus_seconds(settings.ephemeral_ttl_seconds);
             let expired = room.name.classes().ephemeral && held[last_dropped].1.at < cutoff;
-            let keeps_enough = 2 * bytes_from(dropped) >= smallest || bytes_from(last_dropped) > smallest;
-            assert!(bytes_from(0) > smallest && (expired || keeps_enough), "{room:?} was trimmed too far");
+            let keeps_enough =
+                2 * bytes_from(dropped) >= smallest || bytes_from(last_dropped) > smallest;
+            assert!(
+                bytes_from(0) > smallest && (expired || keeps_enough),
+                "{room:?} was trimmed too far"
+            );
         }
         let overflows = ring.bytes > settings.room_ring_bytes && ring.first_seq < ring.last_seq;
-        assert!(!overflows || update.damaged || !state.redactions.is_empty(), "{room:?} was not trimmed");
+        assert!(
+            !overflows || update.damaged || !state.redactions.is_empty(),
+            "{room:?} was not trimmed"
+        );
         held[dropped].0
     }
 }

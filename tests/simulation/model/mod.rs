@@ -44,8 +44,18 @@ pub struct History {
 
 impl Default for History {
     fn default() -> Self {
-        let blank = Revision { change: None, state: State::default(), batch: 0, seen: Some(0) };
-        Self { revisions: vec![blank], explained: 0, cuts: vec![(Cut::default(), 0, Some(0))], forgotten: 0 }
+        let blank = Revision {
+            change: None,
+            state: State::default(),
+            batch: 0,
+            seen: Some(0),
+        };
+        Self {
+            revisions: vec![blank],
+            explained: 0,
+            cuts: vec![(Cut::default(), 0, Some(0))],
+            forgotten: 0,
+        }
     }
 }
 
@@ -63,20 +73,31 @@ impl History {
     }
 
     fn last_version_in(&self, batch: BatchNumber) -> Version {
-        self.revisions.partition_point(|revision| revision.batch <= batch) - 1
+        self.revisions
+            .partition_point(|revision| revision.batch <= batch)
+            - 1
     }
 
     fn last_seen_before(&self, tick: Tick) -> Version {
-        self.revisions.iter().rposition(|revision| revision.seen.is_some_and(|seen| seen < tick)).unwrap_or(0)
+        self.revisions
+            .iter()
+            .rposition(|revision| revision.seen.is_some_and(|seen| seen < tick))
+            .unwrap_or(0)
     }
 
     /// The version that the next change which a request asked for was made to.
     fn next_to_explain(&self) -> Version {
-        self.explained + self.changes().skip(self.explained).take_while(|change| change.is_reap()).count()
+        self.explained
+            + self
+                .changes()
+                .skip(self.explained)
+                .take_while(|change| change.is_reap())
+                .count()
     }
 
     fn continues_with(&self, version: Version, changes: &[Change]) -> bool {
-        version == self.next_to_explain() && self.changes().skip(version).take(changes.len()).eq(changes)
+        version == self.next_to_explain()
+            && self.changes().skip(version).take(changes.len()).eq(changes)
     }
 }
 
@@ -94,7 +115,14 @@ pub struct Model {
 impl Model {
     pub fn new(settings: Arc<Settings>, now: Timestamp) -> Self {
         let (names, causes) = Default::default();
-        Self { settings, names, tick: 0, clock: vec![(0, now)], causes, checkpoints: 0 }
+        Self {
+            settings,
+            names,
+            tick: 0,
+            clock: vec![(0, now)],
+            causes,
+            checkpoints: 0,
+        }
     }
 
     pub fn begin(&mut self, operation: &Operation) -> Tick {
@@ -113,39 +141,69 @@ impl Model {
 
     /// Rooms that take a slot under the cap.
     pub fn rooms(&self) -> u64 {
-        self.names.iter().filter(|(name, history)| **name != Name::EVENTS && history.latest().is_live()).count() as u64
+        self.names
+            .iter()
+            .filter(|(name, history)| **name != Name::EVENTS && history.latest().is_live())
+            .count() as u64
     }
 
     pub fn notes(&self) -> impl Iterator<Item = &NoteId> {
-        self.names.values().flat_map(|history| history.latest().notes.keys())
+        self.names
+            .values()
+            .flat_map(|history| history.latest().notes.keys())
     }
 
     pub fn journalled(&mut self, entry: &Entry<'_>, batch: BatchNumber) {
         let (change, settings) = (Change::of(entry), self.settings.clone());
-        let revisions = &mut self.names.get_mut(entry.home()).expect("nobody asked about this name").revisions;
+        let revisions = &mut self
+            .names
+            .get_mut(entry.home())
+            .expect("nobody asked about this name")
+            .revisions;
         let before = &revisions[revisions.len() - 1].state;
         if let Change::RemoveRoom(reason @ (Removal::Idle | Removal::Stillborn), at) = change {
-            let seconds = if reason == Removal::Idle { settings.idle_seconds } else { settings.stillborn_seconds };
-            let due = before.written_at().is_some_and(|written_at| written_at <= at.minus_seconds(seconds));
-            let reapable = *entry.home() != Name::EVENTS && (reason == Removal::Idle || before.messages.len() == 1);
+            let seconds = if reason == Removal::Idle {
+                settings.idle_seconds
+            } else {
+                settings.stillborn_seconds
+            };
+            let due = before
+                .written_at()
+                .is_some_and(|written_at| written_at <= at.minus_seconds(seconds));
+            let reapable = *entry.home() != Name::EVENTS
+                && (reason == Removal::Idle || before.messages.len() == 1);
             assert!(due && reapable, "reaped too early: {entry:?}");
         }
         let state = before.after(&change, revisions.len());
         let adds_room = state.is_live() && !before.is_live() && *entry.home() != Name::EVENTS;
         let adds_note = state.notes.len() > before.notes.len();
-        revisions.push(Revision { change: Some(change), state, batch, seen: None });
+        revisions.push(Revision {
+            change: Some(change),
+            state,
+            batch,
+            seen: None,
+        });
 
-        assert!(!adds_room || self.rooms() <= settings.max_rooms, "the room cap was passed");
+        assert!(
+            !adds_room || self.rooms() <= settings.max_rooms,
+            "the room cap was passed"
+        );
         if let (true, Entry::SetNote { id, .. }) = (adds_note, entry) {
             let in_namespace = self.notes().filter(|other| other.ns == id.ns).count() as u64;
-            let within =
-                in_namespace <= settings.max_notes_per_ns && self.notes().count() as u64 <= settings.max_notes_total;
+            let within = in_namespace <= settings.max_notes_per_ns
+                && self.notes().count() as u64 <= settings.max_notes_total;
             assert!(within, "a note cap was passed");
         }
     }
 
     /// `committed` is the last batch that the journal of the name's core has finished with.
-    pub fn answered(&mut self, operation: &Operation, sent: Tick, answer: &Answer, committed: BatchNumber) {
+    pub fn answered(
+        &mut self,
+        operation: &Operation,
+        sent: Tick,
+        answer: &Answer,
+        committed: BatchNumber,
+    ) {
         let has_cause = |kind: &Kind| self.causes.get(kind).is_some_and(|tick| *tick >= sent);
         let capped = match answer {
             Answer::Refused(kind @ (Kind::CannotStore | Kind::CannotRead), _) => {
@@ -158,16 +216,32 @@ impl Model {
         let found = self.search(operation, sent, capped, |expected| expected == answer);
         let Some((version, changes)) = found else {
             let history = &self.names[&operation.home()];
-            let expected = self.views(history, &operation.home(), history.next_to_explain(), sent, capped).remove(0);
+            let expected = self
+                .views(
+                    history,
+                    &operation.home(),
+                    history.next_to_explain(),
+                    sent,
+                    capped,
+                )
+                .remove(0);
             let expected = expected.decide(operation);
-            panic!("wrong answer to {operation:?}\n  got {answer:?}\n  one right answer is {expected:?}");
+            panic!(
+                "wrong answer to {operation:?}\n  got {answer:?}\n  one right answer is {expected:?}"
+            );
         };
-        let history = self.names.get_mut(&operation.home()).expect("it was just searched");
+        let history = self
+            .names
+            .get_mut(&operation.home())
+            .expect("it was just searched");
         if changes > 0 {
             history.explained = version + changes;
         }
         let shown = &mut history.revisions[version + changes];
-        assert!(shown.batch <= committed, "an uncommitted write showed in {answer:?}, to {operation:?}");
+        assert!(
+            shown.batch <= committed,
+            "an uncommitted write showed in {answer:?}, to {operation:?}"
+        );
         shown.seen.get_or_insert(self.tick);
     }
 
@@ -175,16 +249,29 @@ impl Model {
     pub fn settle(&mut self) {
         for (name, history) in &mut self.names {
             let unexplained: Vec<_> = history.changes().skip(history.next_to_explain()).collect();
-            assert!(unexplained.is_empty(), "{name} stored what no answer admits: {unexplained:?}");
-            history.revisions.last_mut().expect("there is the blank one").seen.get_or_insert(self.tick);
+            assert!(
+                unexplained.is_empty(),
+                "{name} stored what no answer admits: {unexplained:?}"
+            );
+            history
+                .revisions
+                .last_mut()
+                .expect("there is the blank one")
+                .seen
+                .get_or_insert(self.tick);
         }
     }
 
     /// Whether a long poll that is still held, with nothing in flight, has nothing to be told.
     pub fn may_stay_held(&mut self, wait: &Operation) -> bool {
         let sent = self.begin(wait);
-        self.search(wait, sent, None, |answer| matches!(answer, Answer::Page(page) if page.records.is_empty()))
-            .is_some()
+        self.search(
+            wait,
+            sent,
+            None,
+            |answer| matches!(answer, Answer::Page(page) if page.records.is_empty()),
+        )
+        .is_some()
     }
 
     /// After a crash, in which each name kept its batches up to `survived`. Returns how many changes were lost.
@@ -198,12 +285,25 @@ impl Model {
         for name in self.names.keys().copied().collect::<Vec<_>>() {
             self.explain(&name, unanswered);
             let history = self.names.get_mut(&name).expect("it is a key");
-            let (kept, seen) = (history.last_version_in(survived(&name)), history.last_seen_before(Tick::MAX));
-            let gone: Vec<_> = history.revisions.drain(kept + 1..).flat_map(|revision| revision.change).collect();
-            assert!(kept >= seen || may_lose_answered_writes, "{name} lost an answered write: {gone:?}");
+            let (kept, seen) = (
+                history.last_version_in(survived(&name)),
+                history.last_seen_before(Tick::MAX),
+            );
+            let gone: Vec<_> = history
+                .revisions
+                .drain(kept + 1..)
+                .flat_map(|revision| revision.change)
+                .collect();
+            assert!(
+                kept >= seen || may_lose_answered_writes,
+                "{name} lost an answered write: {gone:?}"
+            );
             lost.extend(gone);
             history.explained = kept;
-            history.revisions.iter_mut().for_each(|revision| revision.batch = revision.batch.min(REPLAYED_BATCH));
+            history
+                .revisions
+                .iter_mut()
+                .for_each(|revision| revision.batch = revision.batch.min(REPLAYED_BATCH));
         }
         self.absorbed(self.checkpoints, |_| true);
         self.settle();
@@ -215,15 +315,27 @@ impl Model {
         loop {
             let history = &self.names[name];
             let version = history.next_to_explain();
-            let Some(change) = history.changes().nth(version) else { return };
+            let Some(change) = history.changes().nth(version) else {
+                return;
+            };
             let makes = |(operation, sent): &(Operation, Tick)| {
                 let views = self.views(history, name, version, *sent, None);
                 let made = views.iter().map(|view| view.decide(operation).1);
-                made.filter(|changes| history.continues_with(version, changes)).map(|changes| changes.len()).max()
+                made.filter(|changes| history.continues_with(version, changes))
+                    .map(|changes| changes.len())
+                    .max()
             };
-            let longest = unanswered.iter().filter(|(operation, _)| operation.home() == *name).filter_map(makes).max();
-            assert!(longest > Some(0), "{name} stored what no request may: {change:?}");
-            self.names.get_mut(name).expect("it is a key").explained = version + longest.unwrap_or(0);
+            let longest = unanswered
+                .iter()
+                .filter(|(operation, _)| operation.home() == *name)
+                .filter_map(makes)
+                .max();
+            assert!(
+                longest > Some(0),
+                "{name} stored what no request may: {change:?}"
+            );
+            self.names.get_mut(name).expect("it is a key").explained =
+                version + longest.unwrap_or(0);
         }
     }
 
@@ -237,16 +349,27 @@ impl Model {
     ) -> Option<(Version, usize)> {
         let (name, history) = (operation.home(), &self.names[&operation.home()]);
         let try_at = |version: Version, writing: bool| {
-            self.views(history, &name, version, sent, capped).iter().find_map(|view| {
-                let (answer, changes) = view.decide(operation);
-                let fits = if changes.is_empty() { !writing } else { history.continues_with(version, &changes) };
-                (fits && accept(&answer)).then_some((version, changes.len()))
-            })
+            self.views(history, &name, version, sent, capped)
+                .iter()
+                .find_map(|view| {
+                    let (answer, changes) = view.decide(operation);
+                    let fits = if changes.is_empty() {
+                        !writing
+                    } else {
+                        history.continues_with(version, &changes)
+                    };
+                    (fits && accept(&answer)).then_some((version, changes.len()))
+                })
         };
         // A core answers its writes in the order in which it made them.
         let next = history.next_to_explain();
-        let as_write = (next + 1 < history.revisions.len()).then(|| try_at(next, true)).flatten();
-        as_write.or_else(|| (history.last_seen_before(sent)..history.revisions.len()).find_map(|at| try_at(at, false)))
+        let as_write = (next + 1 < history.revisions.len())
+            .then(|| try_at(next, true))
+            .flatten();
+        as_write.or_else(|| {
+            (history.last_seen_before(sent)..history.revisions.len())
+                .find_map(|at| try_at(at, false))
+        })
     }
 
     /// Every way in which one version may have looked to a request between `sent` and now.
@@ -259,28 +382,67 @@ impl Model {
         capped: Option<Kind>,
     ) -> Vec<View<'a>> {
         let (settings, state) = (&*self.settings, &history.revisions[version].state);
-        let cuts =
-            history.cuts.iter().rposition(|(.., absorbed)| absorbed.is_some_and(|tick| tick < sent)).unwrap_or(0);
-        let times = self.clock.iter().rposition(|(tick, _)| *tick < sent).unwrap_or(0);
+        let cuts = history
+            .cuts
+            .iter()
+            .rposition(|(.., absorbed)| absorbed.is_some_and(|tick| tick < sent))
+            .unwrap_or(0);
+        let times = self
+            .clock
+            .iter()
+            .rposition(|(tick, _)| *tick < sent)
+            .unwrap_or(0);
         // What had expired before the clock stepped back may stay expired.
-        let highest = self.clock.iter().map(|(_, wall)| *wall).max().expect("the clock has a first reading");
+        let highest = self
+            .clock
+            .iter()
+            .map(|(_, wall)| *wall)
+            .max()
+            .expect("the clock has a first reading");
         let unexpired_from = |now: Timestamp| -> Seq {
-            let expired = |at| name.classes().ephemeral && at < now.minus_seconds(settings.ephemeral_ttl_seconds);
-            state.messages.iter().take_while(|(_, message)| expired(message.at)).last().map_or(0, |last| last.1.seq + 1)
+            let expired = |at| {
+                name.classes().ephemeral && at < now.minus_seconds(settings.ephemeral_ttl_seconds)
+            };
+            state
+                .messages
+                .iter()
+                .take_while(|(_, message)| expired(message.at))
+                .last()
+                .map_or(0, |last| last.1.seq + 1)
         };
         let mut views = Vec::new();
         for &(cut, ..) in &history.cuts[cuts..] {
             let firsts = distinct(cut.first, history.last_cut().first);
             for &(_, now) in &self.clock[times..] {
                 let (nonces_from, ids_from) = (cut.first, (cut.first, now));
-                let plain =
-                    View { settings, state, cut, now, unexpired_from: 0, forgotten: 0, nonces_from, ids_from, capped };
+                let plain = View {
+                    settings,
+                    state,
+                    cut,
+                    now,
+                    unexpired_from: 0,
+                    forgotten: 0,
+                    nonces_from,
+                    ids_from,
+                    capped,
+                };
                 let expiries = unexpired_from(now)..=unexpired_from(highest);
-                let mut some: Vec<_> = expiries.map(|unexpired_from| View { unexpired_from, ..plain }).collect();
-                vary(&mut some, distinct(0, history.forgotten), |view, version| view.forgotten = version);
+                let mut some: Vec<_> = expiries
+                    .map(|unexpired_from| View {
+                        unexpired_from,
+                        ..plain
+                    })
+                    .collect();
+                vary(
+                    &mut some,
+                    distinct(0, history.forgotten),
+                    |view, version| view.forgotten = version,
+                );
                 vary(&mut some, firsts, |view, first| view.nonces_from = first);
                 vary(&mut some, firsts, |view, first| view.ids_from.0 = first);
-                vary(&mut some, distinct(now, highest), |view, time| view.ids_from.1 = time);
+                vary(&mut some, distinct(now, highest), |view, time| {
+                    view.ids_from.1 = time
+                });
                 views.extend(some);
             }
         }

@@ -58,7 +58,10 @@ impl Change {
 
     /// The only change that no request asks for.
     pub fn is_reap(&self) -> bool {
-        matches!(self, Self::RemoveRoom(Removal::Idle | Removal::Stillborn, _))
+        matches!(
+            self,
+            Self::RemoveRoom(Removal::Idle | Removal::Stillborn, _)
+        )
     }
 }
 
@@ -80,16 +83,21 @@ impl State {
         let mut next = self.clone();
         match change.clone() {
             Change::Message(message) => {
-                (next.generation, next.head, next.removed) = (message.generation, message.seq, None);
+                (next.generation, next.head, next.removed) =
+                    (message.generation, message.seq, None);
                 next.messages.push((version, message));
             }
             Change::RemoveRoom(_, at) => {
-                (next.messages, next.redactions, next.removed) = (vec![], vec![], Some((version, at)));
+                (next.messages, next.redactions, next.removed) =
+                    (vec![], vec![], Some((version, at)));
             }
             Change::Redact(seq) => next.redactions.push((version, seq)),
             Change::SetNote(id, value, at) => _ = next.notes.insert(id, (value, at)),
             Change::DeleteNote(id, at) => {
-                let (value, _) = next.notes.remove(&id).expect("a note that does not exist was deleted");
+                let (value, _) = next
+                    .notes
+                    .remove(&id)
+                    .expect("a note that does not exist was deleted");
                 if RoomNote::of(&id.ns) == Some(RoomNote::Nonce) {
                     next.retired = Some((version, at, value));
                 }
@@ -107,7 +115,9 @@ impl State {
     }
 
     pub fn messages_from(&self, first: Version) -> &[(Version, Rc<Message>)] {
-        &self.messages[self.messages.partition_point(|(version, _)| *version < first)..]
+        &self.messages[self
+            .messages
+            .partition_point(|(version, _)| *version < first)..]
     }
 
     pub fn note(&self, id: &NoteId) -> Option<&str> {

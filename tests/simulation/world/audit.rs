@@ -20,11 +20,16 @@ impl World {
         self.run_until_quiet();
         self.model.settle();
         for pending in self.pending.values() {
-            let is_held =
-                matches!(pending.operation, Operation::Wait(_)) && self.model.may_stay_held(&pending.operation);
+            let is_held = matches!(pending.operation, Operation::Wait(_))
+                && self.model.may_stay_held(&pending.operation);
             assert!(is_held, "never answered: {:?}", pending.operation);
         }
-        let waiters: usize = self.process.cores.iter().map(|core| core.shard.gauges().waiters).sum();
+        let waiters: usize = self
+            .process
+            .cores
+            .iter()
+            .map(|core| core.shard.gauges().waiters)
+            .sum();
         assert_eq!(waiters, self.pending.len(), "a waiter was leaked");
         self.check_caps();
         self.check_totals();
@@ -35,7 +40,11 @@ impl World {
                 Change::SetNote(id, ..) => Some(*id),
                 _ => None,
             });
-            reads.extend(set.collect::<BTreeSet<_>>().into_iter().map(Operation::ReadNote));
+            reads.extend(
+                set.collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .map(Operation::ReadNote),
+            );
             reads.push(Operation::Export(*name));
         }
         reads.into_iter().for_each(|read| self.send(read));
@@ -47,12 +56,29 @@ impl World {
         self.keep(KeeperStep::Checkpoint);
         self.keep(KeeperStep::DeleteObsolete);
         self.run_until_quiet();
-        assert!(self.process.cores.iter().all(|core| !core.is_full), "writes are still refused");
+        assert!(
+            self.process.cores.iter().all(|core| !core.is_full),
+            "writes are still refused"
+        );
         let rooms = self.process.keeper.catalog().rooms().unwrap();
-        let needed: BTreeSet<_> = rooms.iter().map(|room| room.ring.path(&room.name)).collect();
-        let held = self.disk.volume().paths().filter(|path| path.starts_with("rooms/")).cloned().collect();
+        let needed: BTreeSet<_> = rooms
+            .iter()
+            .map(|room| room.ring.path(&room.name))
+            .collect();
+        let held = self
+            .disk
+            .volume()
+            .paths()
+            .filter(|path| path.starts_with("rooms/"))
+            .cloned()
+            .collect();
         assert_eq!(needed, held);
-        assert!(list_streams(&*self.disk).unwrap().keys().all(|id| id.run == self.process.progress.run));
+        assert!(
+            list_streams(&*self.disk)
+                .unwrap()
+                .keys()
+                .all(|id| id.run == self.process.progress.run)
+        );
     }
 
     /// What an operator's purge ends with. Afterwards not even a power cut brings an erased record back.
@@ -63,21 +89,42 @@ impl World {
         self.keep(KeeperStep::Checkpoint);
         self.disk.volume().phase = Phase::Scrub;
         self.process.keeper.scrub(false).unwrap();
-        let left = self.disk.volume().reachable_contents().collect::<Vec<_>>().concat();
+        let left = self
+            .disk
+            .volume()
+            .reachable_contents()
+            .collect::<Vec<_>>()
+            .concat();
         for record in self.model.erased_records() {
-            assert_eq!(memchr::memmem::find(&left, record.as_bytes()), None, "a scrub left {record}");
+            assert_eq!(
+                memchr::memmem::find(&left, record.as_bytes()),
+                None,
+                "a scrub left {record}"
+            );
         }
     }
 
     pub(super) fn check_caps(&self) {
         let caps = &self.process.commons.caps;
         let shared = RoomNote::ALL.map(|kind| {
-            (caps.room_notes(kind), self.model.notes().filter(|id| id.ns == *kind.namespace()).count() as u64)
+            (
+                caps.room_notes(kind),
+                self.model
+                    .notes()
+                    .filter(|id| id.ns == *kind.namespace())
+                    .count() as u64,
+            )
         });
-        let totals = [(&caps.rooms, self.model.rooms()), (&caps.notes, self.model.notes().count() as u64)];
+        let totals = [
+            (&caps.rooms, self.model.rooms()),
+            (&caps.notes, self.model.notes().count() as u64),
+        ];
         for (quota, held) in totals.into_iter().chain(shared) {
             assert_eq!(quota.used(), held, "a cap is miscounted: {caps:?}");
-            assert!(held <= quota.max || self.has_lost, "a crash left more than a cap allows: {caps:?}");
+            assert!(
+                held <= quota.max || self.has_lost,
+                "a crash left more than a cap allows: {caps:?}"
+            );
         }
     }
 
@@ -85,16 +132,37 @@ impl World {
     fn check_totals(&mut self) {
         let (mut census, mut tally) = (Census::default(), Tally::default());
         for core in &mut self.process.cores {
-            let outcome = core.shard.handle(Ticket::NOBODY, Request::ListRooms(RoomOrder::Recent, 0), self.now);
-            let Some(Ok(Reply::Rooms(list))) = outcome else { panic!("a core at rest answered {outcome:?}") };
+            let outcome = core.shard.handle(
+                Ticket::NOBODY,
+                Request::ListRooms(RoomOrder::Recent, 0),
+                self.now,
+            );
+            let Some(Ok(Reply::Rooms(list))) = outcome else {
+                panic!("a core at rest answered {outcome:?}")
+            };
             census.add(&list.census);
             tally.add(&list.tally);
         }
-        let live = self.model.names.iter().filter(|(_, history)| history.latest().is_live());
+        let live = self
+            .model
+            .names
+            .iter()
+            .filter(|(_, history)| history.latest().is_live());
         let (listed, unlisted): (Vec<_>, Vec<_>) = live.partition(|(name, _)| name.is_listed());
-        assert_eq!((census.listed, census.unlisted), (listed.len() as u64, unlisted.len() as u64));
-        assert_eq!(census.listed_bytes + census.unlisted_bytes, self.model.room_bytes());
-        let published = self.process.commons.caps.room_bytes.load(std::sync::atomic::Ordering::Relaxed);
+        assert_eq!(
+            (census.listed, census.unlisted),
+            (listed.len() as u64, unlisted.len() as u64)
+        );
+        assert_eq!(
+            census.listed_bytes + census.unlisted_bytes,
+            self.model.room_bytes()
+        );
+        let published = self
+            .process
+            .commons
+            .caps
+            .room_bytes
+            .load(std::sync::atomic::Ordering::Relaxed);
         assert_eq!(published as u64, self.model.room_bytes());
         assert_eq!(tally, self.expected_tally());
     }
@@ -104,7 +172,10 @@ impl World {
         for (name, history) in &self.model.names {
             let (notes, counters) = (&history.latest().notes, &mut tally.counters);
             tally.notes += notes.len() as i64;
-            tally.note_bytes += notes.values().map(|(value, _)| value.len() as i64).sum::<i64>();
+            tally.note_bytes += notes
+                .values()
+                .map(|(value, _)| value.len() as i64)
+                .sum::<i64>();
             for (before, change) in history.revisions.iter().zip(history.changes()) {
                 match change {
                     Change::Message(_) if *name != Name::EVENTS => {

@@ -19,7 +19,11 @@ pub struct Pending {
 }
 
 fn ticket(serial: Tick) -> Ticket {
-    Ticket { core: 0, slot: 0, serial }
+    Ticket {
+        core: 0,
+        slot: 0,
+        serial,
+    }
 }
 
 impl World {
@@ -28,9 +32,19 @@ impl World {
             return;
         }
         let (sent, owner) = (self.model.begin(&operation), self.owner(&operation.home()));
-        self.trace(format_args!("request {sent} to core {owner}: {operation:?}"));
-        self.process.cores[owner].shard.submit(ticket(sent), operation.to_request(), self.now);
-        self.pending.insert(sent, Pending { operation, first_part: None });
+        self.trace(format_args!(
+            "request {sent} to core {owner}: {operation:?}"
+        ));
+        self.process.cores[owner]
+            .shard
+            .submit(ticket(sent), operation.to_request(), self.now);
+        self.pending.insert(
+            sent,
+            Pending {
+                operation,
+                first_part: None,
+            },
+        );
         self.empty_outbox(owner);
     }
 
@@ -40,23 +54,30 @@ impl World {
         self.last_answer = None;
         self.send(operation);
         self.run_until_quiet();
-        self.last_answer.take().expect("a request was never answered")
+        self.last_answer
+            .take()
+            .expect("a request was never answered")
     }
 
     /// What the long polls held on this room are waiting for.
     pub fn wait_on(&self, room: Name) -> Option<Read> {
-        self.pending.values().find_map(|pending| match pending.operation {
-            Operation::Wait(read) if read.room == room => Some(read),
-            _ => None,
-        })
+        self.pending
+            .values()
+            .find_map(|pending| match pending.operation {
+                Operation::Wait(read) if read.room == room => Some(read),
+                _ => None,
+            })
     }
 
     pub fn cancel_waits(&mut self, room: Name) {
         let owner = self.owner(&room);
         self.pending.retain(|sent, pending| {
-            let waits_here = matches!(pending.operation, Operation::Wait(read) if read.room == room);
+            let waits_here =
+                matches!(pending.operation, Operation::Wait(read) if read.room == room);
             if waits_here {
-                self.process.cores[owner].shard.cancel_wait(&room, ticket(*sent));
+                self.process.cores[owner]
+                    .shard
+                    .cancel_wait(&room, ticket(*sent));
             }
             !waits_here
         });
@@ -70,11 +91,17 @@ impl World {
     pub(super) fn empty_outbox(&mut self, index: usize) -> bool {
         let core = &mut self.process.cores[index];
         if let Some(checkpoint) = core.absorbing.take_if(|_| core.shard.is_up_to_date()) {
-            self.model.absorbed(checkpoint, |name| self.process.commons.owner(name) == index);
+            self.model
+                .absorbed(checkpoint, |name| self.process.commons.owner(name) == index);
         }
         let outbox = std::mem::take(&mut core.shard.outbox);
         let had_any = !outbox.loads.is_empty() || !outbox.replies.is_empty();
-        core.readings.extend(outbox.loads.into_iter().map(|(id, load)| Reading { id, load, result: None }));
+        core.readings
+            .extend(outbox.loads.into_iter().map(|(id, load)| Reading {
+                id,
+                load,
+                result: None,
+            }));
         if !outbox.replies.is_empty() {
             self.note_causes(index);
         }
@@ -89,7 +116,9 @@ impl World {
         let caps = &self.process.commons.caps;
         // A claim needs two notes at once.
         let notes_are_full = caps.notes.used() + 2 > caps.notes.max
-            || RoomNote::ALL.iter().any(|kind| caps.room_notes(*kind).is_spent());
+            || RoomNote::ALL
+                .iter()
+                .any(|kind| caps.room_notes(*kind).is_spent());
         let causes = [
             (Kind::RoomLimit, caps.rooms.is_spent()),
             (Kind::NoteLimit, notes_are_full),
@@ -97,19 +126,40 @@ impl World {
             (Kind::CannotRead, self.is_damaged),
             (Kind::CannotStore, self.process.cores[index].is_full),
         ];
-        causes.into_iter().filter(|(_, holds)| *holds).for_each(|(kind, _)| self.model.excuse(kind));
+        causes
+            .into_iter()
+            .filter(|(_, holds)| *holds)
+            .for_each(|(kind, _)| self.model.excuse(kind));
     }
 
     fn receive(&mut self, index: usize, sent: Tick, outcome: Outcome) {
         // A long poll may be answered just as it is cancelled.
-        let Some(Pending { mut operation, first_part }) = self.pending.remove(&sent) else { return };
+        let Some(Pending {
+            mut operation,
+            first_part,
+        }) = self.pending.remove(&sent)
+        else {
+            return;
+        };
         let answers = match (first_part, outcome) {
             (None, Ok(reply)) if let Some(load) = second_part(&operation, &reply) => {
-                self.pending.insert(sent, Pending { operation, first_part: Some(reply) });
-                return self.process.cores[index].shard.submit(ticket(sent), Request::Fetch(load.into()), self.now);
+                self.pending.insert(
+                    sent,
+                    Pending {
+                        operation,
+                        first_part: Some(reply),
+                    },
+                );
+                return self.process.cores[index].shard.submit(
+                    ticket(sent),
+                    Request::Fetch(load.into()),
+                    self.now,
+                );
             }
             (None, Ok(Reply::Export(export))) => vec![(operation, exported(Vec::new(), &export))],
-            (Some(Reply::Export(export)), Ok(Reply::Fetched(ref loaded))) if let Loaded::Bytes(saved) = &**loaded => {
+            (Some(Reply::Export(export)), Ok(Reply::Fetched(ref loaded)))
+                if let Loaded::Bytes(saved) = &**loaded =>
+            {
                 vec![(operation, exported(saved.clone(), &export))]
             }
             (Some(Reply::UnsavedKeys(unsaved)), Ok(Reply::Fetched(ref loaded)))
@@ -118,10 +168,25 @@ impl World {
                 self.answer_for_each_key(operation.home(), saved, &unsaved)
             }
             (_, Ok(Reply::Rooms(list))) => {
-                assert!(list.rooms.iter().all(|(name, _)| self.model.names.contains_key(name)));
-                let listed = |name| list.rooms.iter().find(|(listed, _)| listed == name).map(|(_, at)| *at);
-                let names = self.model.names.keys().filter(|name| self.owner(name) == index);
-                names.map(|name| (Operation::ListRooms(*name), Answer::Listed(listed(name)))).collect()
+                assert!(
+                    list.rooms
+                        .iter()
+                        .all(|(name, _)| self.model.names.contains_key(name))
+                );
+                let listed = |name| {
+                    list.rooms
+                        .iter()
+                        .find(|(listed, _)| listed == name)
+                        .map(|(_, at)| *at)
+                };
+                let names = self
+                    .model
+                    .names
+                    .keys()
+                    .filter(|name| self.owner(name) == index);
+                names
+                    .map(|name| (Operation::ListRooms(*name), Answer::Listed(listed(name))))
+                    .collect()
             }
             (_, outcome) => {
                 if let (Operation::Wait(read), Ok(Reply::Page(page))) = (&mut operation, &outcome) {
@@ -135,38 +200,77 @@ impl World {
         };
         for (operation, answer) in answers {
             self.trace(format_args!("answer {sent}: {answer:?}"));
-            self.model.answered(&operation, sent, &answer, self.process.cores[index].committed);
+            self.model.answered(
+                &operation,
+                sent,
+                &answer,
+                self.process.cores[index].committed,
+            );
             match &answer {
                 Answer::Refused(kind, _) => self.count(&format!("{kind:?}")),
-                Answer::Page(page) if page.occasion == Occasion::AlreadyStored => self.count("retry recognised"),
+                Answer::Page(page) if page.occasion == Occasion::AlreadyStored => {
+                    self.count("retry recognised")
+                }
                 _ => self.count("answer"),
             }
             self.last_answer = Some(answer);
         }
     }
 
-    fn answer_for_each_key(&self, ns: Name, saved: &[Name], unsaved: &[(Name, bool)]) -> Vec<(Operation, Answer)> {
+    fn answer_for_each_key(
+        &self,
+        ns: Name,
+        saved: &[Name],
+        unsaved: &[(Name, bool)],
+    ) -> Vec<(Operation, Answer)> {
         let mut shown: BTreeSet<_> = saved.iter().copied().collect();
         for (key, exists) in unsaved {
-            _ = if *exists { shown.insert(*key) } else { shown.remove(key) };
+            _ = if *exists {
+                shown.insert(*key)
+            } else {
+                shown.remove(key)
+            };
         }
-        let ever_held = self.model.names[&ns].revisions.iter().flat_map(|revision| revision.state.notes.keys());
-        let keys: BTreeSet<_> = ever_held.map(|id| id.key).chain(shown.iter().copied()).collect();
+        let ever_held = self.model.names[&ns]
+            .revisions
+            .iter()
+            .flat_map(|revision| revision.state.notes.keys());
+        let keys: BTreeSet<_> = ever_held
+            .map(|id| id.key)
+            .chain(shown.iter().copied())
+            .collect();
         keys.into_iter()
-            .map(|key| (Operation::ListKeys(NoteId { ns, key }), Answer::Found(shown.contains(&key))))
+            .map(|key| {
+                (
+                    Operation::ListKeys(NoteId { ns, key }),
+                    Answer::Found(shown.contains(&key)),
+                )
+            })
             .collect()
     }
 }
 
 fn second_part(operation: &Operation, first: &Reply) -> Option<Load> {
     match first {
-        Reply::Export(export) => export.saved.clone().map(|(file, offsets)| Load::Bytes { file, offsets }),
+        Reply::Export(export) => export
+            .saved
+            .clone()
+            .map(|(file, offsets)| Load::Bytes { file, offsets }),
         Reply::UnsavedKeys(_) => Some(Load::Keys(all_keys(operation.home()))),
         _ => None,
     }
 }
 
 fn exported(mut bytes: Vec<u8>, export: &Export) -> Answer {
-    bytes.extend(export.unsaved.iter().flat_map(|line| [line.json(), b"\n"]).flatten());
-    Answer::Export { generation: export.generation, lines: String::from_utf8_lossy(&bytes).into_owned() }
+    bytes.extend(
+        export
+            .unsaved
+            .iter()
+            .flat_map(|line| [line.json(), b"\n"])
+            .flatten(),
+    );
+    Answer::Export {
+        generation: export.generation,
+        lines: String::from_utf8_lossy(&bytes).into_owned(),
+    }
 }

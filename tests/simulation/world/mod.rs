@@ -27,7 +27,8 @@ use crate::operation::Answer;
 
 const START: Timestamp = Timestamp(1_800_000_000_000_000);
 
-pub static DEFAULTS: LazyLock<Settings> = LazyLock::new(|| Settings::from_variables([("CHAT_CORES", "2")]).unwrap());
+pub static DEFAULTS: LazyLock<Settings> =
+    LazyLock::new(|| Settings::from_variables([("CHAT_CORES", "2")]).unwrap());
 
 struct Core {
     shard: Shard,
@@ -55,13 +56,27 @@ struct Process {
 }
 
 impl Process {
-    fn start(disk: &Arc<FakeDisk>, settings: Arc<Settings>, rng: &mut Rng) -> storage::Result<Self> {
+    fn start(
+        disk: &Arc<FakeDisk>,
+        settings: Arc<Settings>,
+        rng: &mut Rng,
+    ) -> storage::Result<Self> {
         disk.volume().phase = Phase::Recovery;
         let commons = Arc::new(Commons::new(settings, [(); 4].map(|()| rng.u64(..))));
-        let Started { shards, keeper, progress } = shard::start(disk.clone(), &commons)?;
+        let Started {
+            shards,
+            keeper,
+            progress,
+        } = shard::start(disk.clone(), &commons)?;
         let cores = shards.into_iter().enumerate().map(|(index, shard)| {
-            let journal = Journal::new(disk.clone(), progress.clone(), index, commons.settings.fsync);
-            let (batches, grants, last_grant, news, readings, frames, is_full, absorbing) = Default::default();
+            let journal = Journal::new(
+                disk.clone(),
+                progress.clone(),
+                index,
+                commons.settings.fsync,
+            );
+            let (batches, grants, last_grant, news, readings, frames, is_full, absorbing) =
+                Default::default();
             Core {
                 shard,
                 journal,
@@ -76,7 +91,13 @@ impl Process {
                 absorbing,
             }
         });
-        Ok(Self { cores: cores.collect(), commons, keeper, progress, exited: false })
+        Ok(Self {
+            cores: cores.collect(),
+            commons,
+            keeper,
+            progress,
+            exited: false,
+        })
     }
 }
 
@@ -102,10 +123,14 @@ impl World {
     pub fn new(settings: Settings, mut rng: Rng) -> Self {
         let (disk, settings) = (Arc::new(FakeDisk::new(rng.fork())), Arc::new(settings));
         Self {
-            process: Process::start(&disk, settings.clone(), &mut rng).expect("an empty disk starts"),
+            process: Process::start(&disk, settings.clone(), &mut rng)
+                .expect("an empty disk starts"),
             reader: Reader::open(disk.clone()).expect("the catalog opens"),
             model: Model::new(settings, START),
-            now: Now { wall: START, steady: Duration::ZERO },
+            now: Now {
+                wall: START,
+                steady: Duration::ZERO,
+            },
             events: BTreeMap::new(),
             is_traced: false,
             is_damaged: false,
@@ -134,8 +159,15 @@ impl World {
     }
 
     /// Ends the process, wherever it is, and starts another. It may be called again after an error.
-    pub fn restart(&mut self, power_cut: bool, cores: usize, fault: Option<(Fault, u32)>) -> storage::Result<()> {
-        self.trace(format_args!("restart on {cores} cores; power cut: {power_cut}; fault: {fault:?}"));
+    pub fn restart(
+        &mut self,
+        power_cut: bool,
+        cores: usize,
+        fault: Option<(Fault, u32)>,
+    ) -> storage::Result<()> {
+        self.trace(format_args!(
+            "restart on {cores} cores; power cut: {power_cut}; fault: {fault:?}"
+        ));
         self.count(if power_cut { "power cut" } else { "kill" });
         self.process.exited = true;
         let mut volume = self.disk.volume();
@@ -144,20 +176,38 @@ impl World {
         }
         (volume.crashed, volume.armed) = (false, fault);
         drop(volume);
-        let settings = Arc::new(Settings { cores, ..Settings::clone(&self.model.settings) });
+        let settings = Arc::new(Settings {
+            cores,
+            ..Settings::clone(&self.model.settings)
+        });
         let process = Process::start(&self.disk, settings, &mut self.rng)?;
         if self.disk.volume().crashed {
-            return Err(Error::Io(std::io::Error::other("crashed as the start ended")));
+            return Err(Error::Io(std::io::Error::other(
+                "crashed as the start ended",
+            )));
         }
         self.disk.volume().armed = None;
 
         let old = std::mem::replace(&mut self.process, process);
-        let survived: Vec<_> = (0..old.cores.len()).map(|core| self.last_surviving_batch(&old, core)).collect();
+        let survived: Vec<_> = (0..old.cores.len())
+            .map(|core| self.last_surviving_batch(&old, core))
+            .collect();
         let may_lose = std::mem::take(&mut self.disk.volume().lossy) && !self.model.settings.fsync;
         let pending = std::mem::take(&mut self.pending);
-        let unanswered: Vec<_> = pending.into_iter().map(|(sent, pending)| (pending.operation, sent)).collect();
-        for change in self.model.restarted(&unanswered, |name| survived[old.commons.owner(name)], may_lose) {
-            self.count(if change.is_reap() { "reap undone by a crash" } else { "write undone by a crash" });
+        let unanswered: Vec<_> = pending
+            .into_iter()
+            .map(|(sent, pending)| (pending.operation, sent))
+            .collect();
+        for change in self.model.restarted(
+            &unanswered,
+            |name| survived[old.commons.owner(name)],
+            may_lose,
+        ) {
+            self.count(if change.is_reap() {
+                "reap undone by a crash"
+            } else {
+                "write undone by a crash"
+            });
         }
         self.has_lost |= may_lose;
         self.check_caps();
@@ -167,12 +217,28 @@ impl World {
     /// A crash may keep or lose a write that was not answered, so the model has to be told which. A wrong report
     /// hides nothing: it either drops an answered write, or makes later answers differ from the model's.
     fn last_surviving_batch(&self, old: &Process, core: usize) -> BatchNumber {
-        let id = StreamId { run: old.progress.run, core };
-        let applied = self.process.keeper.catalog().ledger().unwrap().applied_position(id).unwrap();
-        let segments = list_streams(&*self.disk).unwrap().remove(&id).unwrap_or_default();
+        let id = StreamId {
+            run: old.progress.run,
+            core,
+        };
+        let applied = self
+            .process
+            .keeper
+            .catalog()
+            .ledger()
+            .unwrap()
+            .applied_position(id)
+            .unwrap();
+        let segments = list_streams(&*self.disk)
+            .unwrap()
+            .remove(&id)
+            .unwrap_or_default();
         let mut stream = Stream::read(&*self.disk, id, &segments, applied..u64::MAX).unwrap();
         stream.cut_torn_end().unwrap();
-        let whole = old.cores[core].frames.iter().take_while(|(end, _)| *end <= stream.end());
+        let whole = old.cores[core]
+            .frames
+            .iter()
+            .take_while(|(end, _)| *end <= stream.end());
         whole.last().map_or(REPLAYED_BATCH, |(_, batch)| *batch)
     }
 

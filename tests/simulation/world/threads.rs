@@ -54,7 +54,11 @@ pub enum KeeperStep {
 }
 
 pub enum News {
-    Saved { rooms: Vec<RingUpdate>, through: BatchNumber, number: u64 },
+    Saved {
+        rooms: Vec<RingUpdate>,
+        through: BatchNumber,
+        number: u64,
+    },
     Idle(NoteId),
     Forgotten(Vec<Name>),
 }
@@ -77,16 +81,25 @@ impl World {
             CoreStep::Commit => self.commit(index),
             CoreStep::Grant | CoreStep::StartSegment => {
                 self.disk.volume().phase = Phase::Grant;
-                let turned = if step == CoreStep::Grant { Ok(false) } else { core.journal.start_segment() };
+                let turned = if step == CoreStep::Grant {
+                    Ok(false)
+                } else {
+                    core.journal.start_segment()
+                };
                 let granted = turned.and_then(|_| core.journal.grant());
-                let news =
-                    granted.as_ref().ok().copied().filter(|grant| core.last_grant.replace(*grant) != Some(*grant));
+                let news = granted
+                    .as_ref()
+                    .ok()
+                    .copied()
+                    .filter(|grant| core.last_grant.replace(*grant) != Some(*grant));
                 core.grants.extend(news);
                 self.exit_on_error(granted.map(drop));
                 news.is_some()
             }
             CoreStep::HearJournal => {
-                let Some(grant) = core.grants.pop_front() else { return false };
+                let Some(grant) = core.grants.pop_front() else {
+                    return false;
+                };
                 core.is_full = grant.full;
                 core.shard.on_grant(grant, now);
                 true
@@ -107,7 +120,9 @@ impl World {
         for _ in 0..10_000 {
             let mut worked = false;
             for index in 0..self.cores() {
-                worked |= CoreStep::ROUND.iter().fold(false, |worked, step| self.step(index, *step) | worked);
+                worked |= CoreStep::ROUND
+                    .iter()
+                    .fold(false, |worked, step| self.step(index, *step) | worked);
                 worked |= self.process.cores[index].shard.has_output();
             }
             if !worked || self.is_down() {
@@ -135,7 +150,8 @@ impl World {
         match outcome {
             Err(error) if error.is_disk_full() => self.count("checkpoint on a full disk"),
             Err(error) => {
-                let was_injected = self.disk.volume().struck.len() > faults && !matches!(error, Error::Damage(_));
+                let was_injected =
+                    self.disk.volume().struck.len() > faults && !matches!(error, Error::Damage(_));
                 assert!(was_injected, "{step:?} failed: {error}");
             }
             Ok(()) => {}
@@ -143,13 +159,19 @@ impl World {
     }
 
     fn seal(&mut self, index: usize) -> bool {
-        let Some(batch) = self.process.cores[index].shard.take_batch() else { return false };
+        let Some(batch) = self.process.cores[index].shard.take_batch() else {
+            return false;
+        };
         let mut rest = &batch.entries[..];
         while !rest.is_empty() {
             let entry;
             (entry, rest) = Entry::decode(rest).expect("a batch holds whole entries");
             self.model.journalled(&entry, batch.number);
-            self.trace(format_args!("  batch {}: {:?}", batch.number, crate::model::Change::of(&entry)));
+            self.trace(format_args!(
+                "  batch {}: {:?}",
+                batch.number,
+                crate::model::Change::of(&entry)
+            ));
         }
         self.process.cores[index].batches.push(batch);
         true
@@ -158,18 +180,34 @@ impl World {
     fn commit(&mut self, index: usize) -> bool {
         let core = &mut self.process.cores[index];
         let batches = std::mem::take(&mut core.batches);
-        let Some(last) = batches.last() else { return false };
-        let bytes = HEADER_BYTES + batches.iter().map(|batch| batch.entries.len()).sum::<usize>();
-        core.frames.push((core.frames.last().map_or(0, |(end, _)| *end) + bytes as u64, last.number));
+        let Some(last) = batches.last() else {
+            return false;
+        };
+        let bytes = HEADER_BYTES
+            + batches
+                .iter()
+                .map(|batch| batch.entries.len())
+                .sum::<usize>();
+        core.frames.push((
+            core.frames.last().map_or(0, |(end, _)| *end) + bytes as u64,
+            last.number,
+        ));
         self.disk.volume().phase = Phase::Commit;
-        let outcome = core.journal.commit(&batches).map(|()| core.committed = last.number);
+        let outcome = core
+            .journal
+            .commit(&batches)
+            .map(|()| core.committed = last.number);
         self.exit_on_error(outcome);
         true
     }
 
     fn exit_on_error(&mut self, outcome: std::io::Result<()>) {
         if let Err(error) = outcome {
-            assert_ne!(error.kind(), ErrorKind::StorageFull, "a full disk ended the process");
+            assert_ne!(
+                error.kind(),
+                ErrorKind::StorageFull,
+                "a full disk ended the process"
+            );
             self.process.exited = true;
         }
     }
@@ -178,7 +216,11 @@ impl World {
         let core = &mut self.process.cores[index];
         match core.news.pop_front() {
             None => return false,
-            Some(News::Saved { rooms, through, number }) => {
+            Some(News::Saved {
+                rooms,
+                through,
+                number,
+            }) => {
                 core.shard.on_saved(rooms, through, self.now);
                 core.absorbing = Some(number);
             }
@@ -190,24 +232,37 @@ impl World {
 
     fn pick_reading(&mut self, index: usize, has_run: bool) -> Option<usize> {
         let readings = self.process.cores[index].readings.iter().enumerate();
-        let places: Vec<_> = readings.filter(|(_, reading)| reading.result.is_some() == has_run).collect();
+        let places: Vec<_> = readings
+            .filter(|(_, reading)| reading.result.is_some() == has_run)
+            .collect();
         self.rng.choice(places).map(|(place, _)| place)
     }
 
     fn load(&mut self, index: usize, fails: bool) -> bool {
-        let Some(place) = self.pick_reading(index, false) else { return false };
+        let Some(place) = self.pick_reading(index, false) else {
+            return false;
+        };
         let reading = &mut self.process.cores[index].readings[place];
         self.disk.volume().phase = Phase::Load;
         let failure = || Err(std::io::Error::from(rustix::io::Errno::IO).into());
-        reading.result = Some(if fails { failure() } else { self.reader.load(&reading.load) });
+        reading.result = Some(if fails {
+            failure()
+        } else {
+            self.reader.load(&reading.load)
+        });
         true
     }
 
     fn hear_reader(&mut self, index: usize) -> bool {
-        let Some(place) = self.pick_reading(index, true) else { return false };
+        let Some(place) = self.pick_reading(index, true) else {
+            return false;
+        };
         let Reading { id, load, result } = self.process.cores[index].readings.remove(place);
         let result = result.expect("it has run");
-        self.trace(format_args!("  loaded {load:?}: {:?}", result.as_ref().err()));
+        self.trace(format_args!(
+            "  loaded {load:?}: {:?}",
+            result.as_ref().err()
+        ));
         if let Err(error) = &result {
             // A core has one mailbox, and the keeper writes to it before it deletes a file.
             while self.step(index, CoreStep::HearKeeper) {}
@@ -216,22 +271,47 @@ impl World {
                 _ => self.count("load of a replaced file"),
             }
         }
-        self.process.cores[index].shard.on_loaded(id, &load, result, self.now);
+        self.process.cores[index]
+            .shard
+            .on_loaded(id, &load, result, self.now);
         true
     }
 
     fn checkpoint(&mut self) -> storage::Result<()> {
         self.disk.volume().phase = Phase::Checkpoint;
-        let Some(saved) = self.process.keeper.checkpoint(self.now.wall)? else { return Ok(()) };
+        let Some(saved) = self.process.keeper.checkpoint(self.now.wall)? else {
+            return Ok(());
+        };
         let (commons, may_squeeze) = (&self.process.commons, self.may_squeeze());
-        self.model.checkpointed(&saved, |name| commons.owner(name), self.now.wall, may_squeeze);
+        self.model.checkpointed(
+            &saved,
+            |name| commons.owner(name),
+            self.now.wall,
+            may_squeeze,
+        );
         for (index, core) in self.process.cores.iter_mut().enumerate() {
-            let rooms =
-                saved.rooms.iter().filter(|update| commons.owner(&update.room.name) == index).copied().collect();
-            core.news.push_back(News::Saved { rooms, through: saved.through[index], number: self.model.checkpoints });
+            let rooms = saved
+                .rooms
+                .iter()
+                .filter(|update| commons.owner(&update.room.name) == index)
+                .copied()
+                .collect();
+            core.news.push_back(News::Saved {
+                rooms,
+                through: saved.through[index],
+                number: self.model.checkpoints,
+            });
         }
-        for update in saved.rooms.iter().filter(|update| update.trimmed || update.redacted) {
-            self.count(if update.redacted { "redaction" } else { "compaction" });
+        for update in saved
+            .rooms
+            .iter()
+            .filter(|update| update.trimmed || update.redacted)
+        {
+            self.count(if update.redacted {
+                "redaction"
+            } else {
+                "compaction"
+            });
         }
         Ok(())
     }
@@ -251,7 +331,9 @@ impl World {
             self.model.forgot(&name, self.now.wall);
             self.count("name forgotten");
             let owner = self.owner(&name);
-            self.process.cores[owner].news.push_back(News::Forgotten(vec![name]));
+            self.process.cores[owner]
+                .news
+                .push_back(News::Forgotten(vec![name]));
         }
         Ok(())
     }
