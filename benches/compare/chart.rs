@@ -35,7 +35,8 @@ pub fn render(results: &Results) -> Result<String> {
         .filter_map(|(index, row)| pair(row, index, BAR_LENGTH_MAX / longest));
     let bars = String::from_iter(bars);
     let height = ROWS_TOP + ROW_HEIGHT * rows.len() as f64 + 28.0;
-    let (machine, footer_y) = (escape(&rows[0].machine), height - 16.0);
+    let machine = escape(&rows[0].machine);
+    let footer_y = height - 16.0;
     Ok(format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img">
 <title>The speed of technocore-chat relative to its peers</title>
@@ -51,7 +52,9 @@ pub fn render(results: &Results) -> Result<String> {
 }
 
 fn pair(row: &Row, index: usize, peer_length: f64) -> Option<String> {
-    let (ours, peer, ratio) = (row.ours.as_ref()?, row.baseline.as_ref()?, row.ratio()?);
+    let ours = row.ours.as_ref()?;
+    let peer = row.baseline.as_ref()?;
+    let ratio = row.ratio()?;
     let top = ROWS_TOP + ROW_HEIGHT * index as f64;
     let our_caption = format!("{ratio:.2}× · {}", quantity(ours.median().value, row.unit));
     let peer_caption = format!(
@@ -74,11 +77,9 @@ fn pair(row: &Row, index: usize, peer_length: f64) -> Option<String> {
 }
 
 fn bar((bar_class, text_class): (&str, &str), top: f64, length: f64, caption: &str) -> String {
-    let (x, y, caption) = (
-        BARS_LEFT + length + 8.0,
-        top + BAR_HEIGHT - 3.0,
-        escape(caption),
-    );
+    let x = BARS_LEFT + length + 8.0;
+    let y = top + BAR_HEIGHT - 3.0;
+    let caption = escape(caption);
     format!(
         r#"<rect class="{bar_class}" x="{BARS_LEFT}" y="{top}" width="{length:.1}" height="{BAR_HEIGHT}" rx="2"/>
 <text class="{text_class}" x="{x:.1}" y="{y}">{caption}</text>

@@ -66,7 +66,9 @@ pub fn pin_self(cpu: usize) -> Result<()> {
 
 fn cpu_set(cpus: &[usize]) -> CpuSet {
     let mut set = CpuSet::new();
-    cpus.iter().for_each(|&cpu| set.set(cpu));
+    for &cpu in cpus.iter() {
+        set.set(cpu);
+    }
     set
 }
 

@@ -20,10 +20,12 @@ pub fn scratch_directory() -> tempfile::TempDir {
 /// A batch goes to another thread and comes back.
 pub fn mailbox(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("mailbox");
-    let ((there, mut far_bell), (back, mut near_bell)) =
-        (Mailbox::new().unwrap(), Mailbox::new().unwrap());
-    let (there, back) = (Arc::new(there), Arc::new(back));
-    let (inbox, outbox) = (there.clone(), back.clone());
+    let (there, mut far_bell) = Mailbox::new().unwrap();
+    let (back, mut near_bell) = Mailbox::new().unwrap();
+    let there = Arc::new(there);
+    let back = Arc::new(back);
+    let inbox = there.clone();
+    let outbox = back.clone();
     std::thread::spawn(move || {
         let mut messages: Vec<u64> = Vec::new();
         while far_bell.read(&mut [0; 64]).is_ok() {
@@ -51,7 +53,8 @@ pub fn journal(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("journal");
     group.sample_size(20);
     for entry_count in [1, 64] {
-        let (directory, entries) = (scratch_directory(), vec![b'x'; ENTRY_BYTES * entry_count]);
+        let directory = scratch_directory();
+        let entries = vec![b'x'; ENTRY_BYTES * entry_count];
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
         let progress = Arc::new(Progress::new(1, 1, 0));
         let mut journal = Journal::new(disk, progress.clone(), 0, true);

@@ -43,20 +43,16 @@ impl InProcess {
         .map(|rate| (rate, "1000000000"));
         let settings =
             Settings::from_variables(rates.into_iter().chain([("CHAT_CORES", "1")])).unwrap();
-        let (directory, commons) = (
-            crate::commits::scratch_directory(),
-            Arc::new(Commons::new(settings.into(), [1; 4])),
-        );
+        let directory = crate::commits::scratch_directory();
+        let commons = Arc::new(Commons::new(settings.into(), [1; 4]));
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
         let Started {
             mut shards,
             keeper,
             progress,
         } = shard::start(disk.clone(), &commons).unwrap();
-        let (mut shard, mut journal) = (
-            shards.remove(0),
-            Journal::new(disk.clone(), progress.clone(), 0, false),
-        );
+        let mut shard = shards.remove(0);
+        let mut journal = Journal::new(disk.clone(), progress.clone(), 0, false);
         shard.on_grant(journal.grant().unwrap(), Now::read());
         let threads = Threads {
             shard,
@@ -97,10 +93,8 @@ impl InProcess {
             "{}",
             answer.response.body.escape_ascii()
         );
-        let (date, framing) = (
-            "Thu, 01 Jan 1970 00:00:00 GMT",
-            Framing::Length(answer.response.body.len() as u64),
-        );
+        let date = "Thu, 01 Jan 1970 00:00:00 GMT";
+        let framing = Framing::Length(answer.response.body.len() as u64);
         let mut output = Vec::with_capacity(320 + answer.response.body.len());
         answer.response.write_head(
             Envelope {

@@ -10,11 +10,14 @@ const ROOMS: u64 = 1000;
 pub fn whole(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("request");
     group.throughput(Throughput::Elements(1));
-    let (server, text) = (InProcess::start(), TEXT[..90].replace(' ', "%20"));
+    let server = InProcess::start();
+    let text = TEXT[..90].replace(' ', "%20");
     let say = |n: u64, room: u64, query: &str| {
         server.get(&format!("/r/room-{room}/say/alice/{text}{n:010}{query}"))
     };
-    (0..50 * ROOMS).for_each(|n| drop(say(n, n % ROOMS, "")));
+    for n in 0..50 * ROOMS {
+        drop(say(n, n % ROOMS, ""));
+    }
     server.get(&format!("/kv/plans/next/set/{text}"));
 
     for (name, target) in [

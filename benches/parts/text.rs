@@ -23,7 +23,8 @@ pub fn parse(criterion: &mut Criterion) {
         "POST /r/lobby HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n{chunks}0\r\n\r\n"
     );
     for (name, request) in [("head", HEAD), ("chunked", &chunked)] {
-        let (mut parser, mut buffer) = (Parser::default(), Vec::new());
+        let mut parser = Parser::default();
+        let mut buffer = Vec::new();
         group
             .throughput(Throughput::Bytes(request.len() as u64))
             .bench_function(name, |bencher| {
@@ -82,11 +83,10 @@ pub fn sweep(criterion: &mut Criterion) {
 
 pub fn render(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("render");
-    let (author, text) = (
-        Author::Nick(Name::constant("alice")),
-        SweptText::message(TEXT.into()).unwrap(),
-    );
-    let (at, scratch) = (Timestamp::now(), &mut Vec::new());
+    let author = Author::Nick(Name::constant("alice"));
+    let text = SweptText::message(TEXT.into()).unwrap();
+    let at = Timestamp::now();
+    let scratch = &mut Vec::new();
     let line = Line::render(&Record::new(41, at, &author, &text), at, scratch);
     group.throughput(Throughput::Elements(1));
     group.bench_function("new message", |bencher| {
@@ -99,16 +99,14 @@ pub fn render(criterion: &mut Criterion) {
 
 pub fn signature(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("signature");
-    let (key, signed) = (SigningKey::from_bytes(&[1; 32]), format!("lobby|1|{TEXT}"));
-    let (public, signature) = (key.verifying_key().to_bytes(), key.sign(signed.as_bytes()));
-    let (did, encoded) = (
-        Did::of(public),
-        base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(signature.to_bytes()),
-    );
-    let (room, text) = (
-        Name::constant("lobby"),
-        SweptText::message(TEXT.into()).unwrap(),
-    );
+    let key = SigningKey::from_bytes(&[1; 32]);
+    let signed = format!("lobby|1|{TEXT}");
+    let public = key.verifying_key().to_bytes();
+    let signature = key.sign(signed.as_bytes());
+    let did = Did::of(public);
+    let encoded = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(signature.to_bytes());
+    let room = Name::constant("lobby");
+    let text = SweptText::message(TEXT.into()).unwrap();
     group.throughput(Throughput::Elements(1));
     group.bench_function("parse and verify", |bencher| {
         let credentials = || Credentials::parse(black_box(did.as_str()), &encoded, "1").unwrap();

@@ -17,7 +17,8 @@ pub fn mend_json(body: &[u8]) -> Cow<'_, [u8]> {
         let digits = body.get(at..at + 6)?.strip_prefix(br"\u")?;
         u16::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()
     };
-    let (mut mended, mut at) = (Cow::Borrowed(body), 0);
+    let mut mended = Cow::Borrowed(body);
+    let mut at = 0;
     while let Some(offset) = body.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
         at += offset;
         at += match unit(at) {

@@ -173,7 +173,8 @@ impl<'a, B: Backend> Exchange<'a, B> {
         if let Some(response) = cors::preflight(request, self.settings()) {
             return Ok(response);
         }
-        let (endpoint, posted) = (route.endpoint(), request.method == Method::Post);
+        let endpoint = route.endpoint();
+        let posted = request.method == Method::Post;
         if endpoint != Endpoint::Unknown && !endpoint.allows(request.method) {
             return Ok(Response::from(Refusal::wrong_method(endpoint.allow()))
                 .with_header("Allow", endpoint.allow()));
@@ -227,7 +228,8 @@ impl<'a, B: Backend> Exchange<'a, B> {
     fn server_card(&self) -> Response {
         let card = Response::json(&mcp::server_card(self.origin().as_deref()));
         let mut response = card.with_cache(Cache::Static(self.settings().static_cache_seconds));
-        (response.indexable, response.vary.host) = (true, self.settings().public_url.is_none());
+        response.indexable = true;
+        response.vary.host = self.settings().public_url.is_none();
         response
     }
 
@@ -258,7 +260,9 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     async fn spend(&self, write: bool) -> Result<Spent, Refusal> {
         let client = self.backend.client(self.address.into()).await;
-        let (rates, counters, now) = (&self.commons().rates, self.counters(), self.now().steady);
+        let rates = &self.commons().rates;
+        let counters = self.counters();
+        let now = self.now().steady;
         let (bucket, tokens, rate, counter) = match write {
             false => ("read", &client.reads, rates.read, &counters.reads),
             true => ("write", &client.writes, rates.write, &counters.writes),

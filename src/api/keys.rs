@@ -15,7 +15,8 @@ use crate::storage::{KeyRange, Load, Loaded};
 
 /// Memory is asked first: a key that leaves it afterwards has been saved, so the catalog then has it.
 async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>, Refusal> {
-    let (commons, now) = (&backend.service().commons, Now::read());
+    let commons = &backend.service().commons;
+    let now = Now::read();
     let owner = commons.owner(&range.ns);
     let cores = if RoomNote::of(&range.ns).is_some() {
         0..commons.settings.cores
@@ -30,10 +31,8 @@ async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>,
         };
         unsaved.extend(keys);
     }
-    let (count, deleted) = (
-        range.count,
-        unsaved.iter().filter(|(_, exists)| !exists).count(),
-    );
+    let count = range.count;
+    let deleted = unsaved.iter().filter(|(_, exists)| !exists).count();
     let load = Load::Keys(KeyRange {
         count: count + deleted,
         ..range
@@ -112,7 +111,9 @@ impl<B: Backend> Exchange<'_, B> {
         let ns = name(ns, "namespace")?;
         let ([limit, after, prefix, format], _) =
             params::pick(request.query, ["limit", "after", "prefix", "format"]);
-        let (format, mut out, mut ending) = (params::format(&format), Vec::new(), Vec::new());
+        let format = params::format(&format);
+        let mut out = Vec::new();
+        let mut ending = Vec::new();
         match format {
             Format::Json => push_all(&mut out, [r#"{"ns":""#, ns.as_str(), r#"","keys":["#]),
             Format::Text => spent.write_footer(&mut ending),

@@ -95,7 +95,8 @@ impl Listing {
                 now,
             )
         };
-        let (mut listing, mut found) = (Self::default(), Vec::new());
+        let mut listing = Self::default();
+        let mut found = Vec::new();
         for call in (0..commons.settings.cores).map(ask).collect::<Vec<_>>() {
             let Reply::Rooms(list) = call.await? else {
                 unreachable!("asked for rooms")
@@ -228,7 +229,9 @@ impl Listing {
                 "(no rooms yet — the first write to /r/<room>/say/<nick>/<text> makes one)"
             )?;
         } else {
-            let (shown, cap, stored) = (self.rooms.len(), settings.max_rooms, size(listed_bytes));
+            let shown = self.rooms.len();
+            let cap = settings.max_rooms;
+            let stored = size(listed_bytes);
             let capacity = size(settings.max_total_room_bytes);
             writeln!(
                 out,
@@ -255,8 +258,10 @@ impl Listing {
                 age(idle_seconds)
             )?;
         }
-        let (notes, bytes) = (self.tally.notes, size(self.tally.note_bytes as u64));
-        let (cap, each) = (settings.max_notes_total, settings.max_notes_per_ns);
+        let notes = self.tally.notes;
+        let bytes = size(self.tally.note_bytes as u64);
+        let cap = settings.max_notes_total;
+        let each = settings.max_notes_per_ns;
         writeln!(
             out,
             "# notes {notes} of {cap} ({bytes} total, {each} per namespace, namespaces not listed)"
@@ -267,7 +272,8 @@ impl Listing {
             pooled.nick_diversity,
             pooled.windowed_note_to_message_ratio,
         ) {
-            let (messages, percent) = (pooled.windowed_messages, unanswered * 100.0);
+            let messages = pooled.windowed_messages;
+            let percent = unanswered * 100.0;
             write!(
                 out,
                 "# engagement over {messages} msgs scanned: zero-response {percent:.0}%, "
@@ -283,11 +289,9 @@ impl<B: Backend> Exchange<'_, B> {
         let spent = self.spend_read().await?;
         let names = ["limit", "after", "prefix", "format", "wait"];
         let ([limit, after, prefix, format, wait], _) = params::pick(request.query, names);
-        let (limit, format, settings) = (
-            params::message_limit(&limit),
-            params::format(&format),
-            self.settings(),
-        );
+        let limit = params::message_limit(&limit);
+        let format = params::format(&format);
+        let settings = self.settings();
         let by_name = after.is_some() || prefix.is_some();
         let order = if by_name {
             RoomOrder::Names(params::name_range(&after, &prefix))

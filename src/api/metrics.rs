@@ -140,14 +140,14 @@ impl<B: Backend> Exchange<'_, B> {
     }
 
     fn render_metrics(&self, survey: &Survey) -> prometheus::Result<String> {
-        let (service, settings, commons) =
-            (self.backend.service(), self.settings(), self.commons());
-        let (registry, caps) = (Registry::new(), &commons.caps);
-        service
-            .metrics
-            .collectors()
-            .into_iter()
-            .try_for_each(|collector| registry.register(collector))?;
+        let service = self.backend.service();
+        let settings = self.settings();
+        let commons = self.commons();
+        let registry = Registry::new();
+        let caps = &commons.caps;
+        for collector in service.metrics.collectors() {
+            registry.register(collector)?;
+        }
         let sum = |figure: fn(&Gauges) -> u64| survey.shards.iter().map(figure).sum::<u64>();
 
         for (name, help, value) in [
@@ -244,9 +244,9 @@ impl<B: Backend> Exchange<'_, B> {
             used.with_label_values(&[cap]).set(in_use as f64);
             limit.with_label_values(&[cap]).set(max as f64);
         }
-        [used, limit]
-            .into_iter()
-            .try_for_each(|gauges| registry.register(Box::new(gauges)))?;
+        for gauges in [used, limit] {
+            registry.register(Box::new(gauges))?;
+        }
         TextEncoder::new().encode_to_string(&registry.gather())
     }
 }

@@ -75,7 +75,8 @@ pub fn answer<'a>(
             .dispatch(&route, request)
             .await
             .unwrap_or_else(|refusal| exchange.refuse(refusal));
-        let (mut stream, mut lease) = (exchange.take_stream(), Lease::default());
+        let mut stream = exchange.take_stream();
+        let mut lease = Lease::default();
         match exchange.lease_reply(response.body.len()) {
             Ok(granted) => lease = granted,
             Err(refusal) => (response, stream) = (refusal.into(), None),

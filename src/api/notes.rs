@@ -60,7 +60,8 @@ fn check_namespace(
     value: &SweptText,
     signed: Option<&Credentials>,
 ) -> Result<(), Refusal> {
-    let (is_did, value) = (|text: &str| Did::parse(text).is_some(), value.as_str());
+    let is_did = |text: &str| Did::parse(text).is_some();
+    let value = value.as_str();
     match (RoomNote::of(&id.ns), signed.is_some()) {
         (Some(RoomNote::Nonce), _) => Err(Refusal::counter_is_read_only()),
         (None | Some(RoomNote::Topic), true) => Err(Refusal::not_signable()),
@@ -104,7 +105,8 @@ impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn write_note(&self, route: &Route<'_>, request: &Request<'_>) -> Handled {
         let spent = self.spend_write().await?;
         let (set, format, warns) = self.check_set(route, request)?;
-        let (id, bytes) = (set.id, set.value.as_str().len());
+        let id = set.id;
+        let bytes = set.value.as_str().len();
         let in_path = set
             .signed
             .as_ref()
@@ -152,7 +154,8 @@ impl<B: Backend> Exchange<'_, B> {
         let (Route::Note { ns, key } | Route::Set { ns, key, .. }) = *route else {
             unreachable!("not a note's route")
         };
-        let (id, body) = (note_id(ns, key)?, body_of(request)?);
+        let id = note_id(ns, key)?;
+        let body = body_of(request)?;
         let (signed, value) = match *route {
             Route::Set { signed, value, .. } => {
                 (signed.map(credentials).transpose()?, decode_path(value))

@@ -23,7 +23,8 @@ pub(super) fn pick<'a, const N: usize>(
     query: Query<'a>,
     names: [&str; N],
 ) -> ([Value<'a>; N], bool) {
-    let (mut values, mut unknown) = ([const { None }; N], false);
+    let mut values = [const { None }; N];
+    let mut unknown = false;
     for (name, value) in query.pairs() {
         match names.iter().position(|known| *known == name) {
             Some(index) => values[index] = Some(value),

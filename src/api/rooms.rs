@@ -35,7 +35,8 @@ fn parse_message(
     else {
         unreachable!("not a room's route")
     };
-    let (room, body) = (name(room, "room")?, body_of(request)?);
+    let room = name(room, "room")?;
+    let body = body_of(request)?;
     let (author, text) = match *route {
         Route::Say { nick, text, .. } => (Author::Nick(name(nick, "nick")?), decode_path(text)),
         Route::SaySigned { signed, text, .. } => {
@@ -71,11 +72,10 @@ impl<B: Backend> Exchange<'_, B> {
             let names = ["after", "before", "since", "limit", "format", "wait"];
             let ([after, before, since, limit, format, wait], _) =
                 params::pick(request.query, names);
-            let (cursor, limit) = (
-                params::cursor(&after, &before, &since),
-                params::message_limit(&limit),
-            );
-            let (room, format) = (name(room, "room")?, params::format(&format));
+            let cursor = params::cursor(&after, &before, &since);
+            let limit = params::message_limit(&limit);
+            let room = name(room, "room")?;
+            let format = params::format(&format);
             (
                 Read {
                     room,
@@ -87,13 +87,11 @@ impl<B: Backend> Exchange<'_, B> {
                 params::wait(&wait, self.settings()),
             )
         };
-        let (mut view, mut note) = (
-            page(
-                self.call_owner(&read.room, shard::Request::Read(read))
-                    .await,
-            )?,
-            WaitNote::None,
-        );
+        let mut view = page(
+            self.call_owner(&read.room, shard::Request::Read(read))
+                .await,
+        )?;
+        let mut note = WaitNote::None;
         let can_wait =
             view.count == 0 && matches!(read.cursor, Cursor::Since(_) | Cursor::After(_));
         if let Some(duration) = wait.filter(|duration| can_wait && !duration.is_zero()) {
@@ -134,7 +132,9 @@ impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn write_room(&self, route: &Route<'_>, request: &Request<'_>) -> Handled {
         let spent = self.spend_write().await?;
         let (post, warns) = self.check_post(route, request, &spent)?;
-        let (room, ack, format) = (post.room, post.ack, post.format);
+        let room = post.room;
+        let ack = post.ack;
+        let format = post.format;
         let view = page(self.call_owner(&room, shard::Request::Post(post)).await)?;
         self.stored.set(true);
         if view.occasion == Occasion::Created {
@@ -201,7 +201,9 @@ impl<B: Backend> Exchange<'_, B> {
         ) else {
             return;
         };
-        let (room, author, format) = (Name::EVENTS, Author::Nick(Name::SERVER), Format::Text);
+        let room = Name::EVENTS;
+        let author = Author::Nick(Name::SERVER);
+        let format = Format::Text;
         let post = Post {
             room,
             author,

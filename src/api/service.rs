@@ -74,9 +74,9 @@ impl Service {
 
     pub fn set_bans(&self, bans: Bans) {
         let bans = Arc::new(bans);
-        self.bans
-            .iter()
-            .for_each(|copy| *copy.0.write().expect("no holder panics") = bans.clone());
+        for copy in &self.bans {
+            *copy.0.write().expect("no holder panics") = bans.clone();
+        }
     }
 
     pub fn with_bans<T>(&self, core: usize, read: impl FnOnce(&Bans) -> T) -> T {

@@ -45,7 +45,8 @@ pub async fn sample(backend: &impl Backend, now: Now) -> Result<Map<String, Valu
 
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn stats(&self) -> Handled {
-        let (service, settings) = (self.backend.service(), self.settings());
+        let service = self.backend.service();
+        let settings = self.settings();
         let mut stats = sample(self.backend, self.now()).await?;
         let survey = self.backend.survey().await;
         let requests = json!({

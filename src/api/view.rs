@@ -11,9 +11,9 @@ use crate::shard::{Cursor, Occasion, Page};
 const FRAME_BYTES: usize = 512;
 
 pub(super) fn push_all<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
-    parts
-        .iter()
-        .for_each(|part| out.extend_from_slice(part.as_bytes()));
+    for part in parts.iter() {
+        out.extend_from_slice(part.as_bytes());
+    }
 }
 
 fn push_optional(out: &mut Vec<u8>, seq: Option<Seq>, absent: &str) {
@@ -80,7 +80,8 @@ impl Page {
 
     /// What the reader has not seen, and how to get it.
     pub(super) fn write_paging_footers(&self, out: &mut Vec<u8>) {
-        let (room, head) = (self.position.room, self.position.head);
+        let room = self.position.room;
+        let head = self.position.head;
         let oldest = self.position.oldest.unwrap_or(head + 1);
         match self.position.cursor {
             Cursor::After(after) => {

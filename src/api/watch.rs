@@ -41,11 +41,9 @@ impl<B: Backend> Exchange<'_, B> {
         let cursors = list
             .and_then(|list| parse_cursors(&list))
             .ok_or_else(bad_list)?;
-        let (limit, format, bytes_max) = (
-            params::message_limit(&limit),
-            params::format(&format),
-            PAGE_BYTES_MAX / cursors.len(),
-        );
+        let limit = params::message_limit(&limit);
+        let format = params::format(&format);
+        let bytes_max = PAGE_BYTES_MAX / cursors.len();
         let read = |(room, seq)| Read {
             room,
             cursor: Cursor::After(seq),
@@ -55,15 +53,15 @@ impl<B: Backend> Exchange<'_, B> {
         };
         let mut reads: Vec<_> = cursors.into_iter().map(read).collect();
 
-        let (mut pages, mut note) = (self.read_fairly(&reads).await?, WaitNote::None);
+        let mut pages = self.read_fairly(&reads).await?;
+        let mut note = WaitNote::None;
         let is_quiet = |pages: &[Arc<Page>]| pages.iter().all(|page| page.count == 0);
         if let Some(duration) =
             params::wait(&wait, self.settings()).filter(|wait| !wait.is_zero() && is_quiet(&pages))
         {
-            reads
-                .iter_mut()
-                .zip(&pages)
-                .for_each(|(read, page)| read.cursor = page.position.cursor);
+            for (read, page) in reads.iter_mut().zip(&pages) {
+                read.cursor = page.position.cursor;
+            }
             // The waits only say when to read again, so they ask for as little as they can.
             let alarms: Vec<_> = reads
                 .iter()
@@ -82,7 +80,8 @@ impl<B: Backend> Exchange<'_, B> {
             .iter()
             .map(|page| format!("{}:{}", page.position.room, page.last_seq()))
             .collect();
-        let (next, mut out) = (format!("/watch?r={}", cursors.join(",")), Vec::new());
+        let next = format!("/watch?r={}", cursors.join(","));
+        let mut out = Vec::new();
         if format == Format::Json {
             write_json(&pages, &next, &mut out);
             note.close_json(&mut out);
@@ -115,9 +114,9 @@ impl<B: Backend> Exchange<'_, B> {
                     ..reads[*index]
                 }))
                 .await?;
-            cut.into_iter()
-                .zip(longer)
-                .for_each(|(index, page)| pages[index] = page);
+            for (index, page) in cut.into_iter().zip(longer) {
+                pages[index] = page;
+            }
         }
         Ok(pages)
     }
@@ -160,7 +159,9 @@ fn write_text(pages: &[Arc<Page>], next: &str, out: &mut Vec<u8>) {
             "\n",
         ],
     );
-    pages.iter().for_each(|page| page.write_paging_footers(out));
+    for page in pages.iter() {
+        page.write_paging_footers(out);
+    }
 }
 
 fn write_json(pages: &[Arc<Page>], next: &str, out: &mut Vec<u8>) {

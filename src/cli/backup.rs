@@ -23,9 +23,9 @@ pub fn run(settings: &Settings, target: &Path) -> Result<()> {
     };
     let copy = destination::create(target, root)?;
     let fill = || -> Result<()> {
-        ["", "-wal", "-shm"]
-            .iter()
-            .try_for_each(|suffix| copy.remove(&format!("{CATALOG_FILE}{suffix}")))?;
+        for suffix in ["", "-wal", "-shm"].iter() {
+            copy.remove(&format!("{CATALOG_FILE}{suffix}"))?;
+        }
         if hold.is_some() {
             snapshot_catalog(&source, &copy)
         } else {

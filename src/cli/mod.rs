@@ -105,10 +105,9 @@ fn run(command: Option<Command>) -> anyhow::Result<()> {
 }
 
 fn check_config(settings: &Settings) -> anyhow::Result<()> {
-    settings
-        .warnings
-        .iter()
-        .for_each(|warning| eprintln!("warning: {warning}"));
+    for warning in &settings.warnings {
+        eprintln!("warning: {warning}");
+    }
     for setting in &settings.described {
         let value = match (&setting.value, setting.visibility) {
             (Value::Null, _) => String::new(),

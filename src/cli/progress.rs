@@ -18,8 +18,10 @@ pub struct Progress {
 
 impl Progress {
     pub fn start(activity: &'static str, total: Option<usize>) -> Self {
-        let (done, started) = (Arc::new(AtomicU64::new(0)), Instant::now());
-        let ((stop, stopped), seen) = (crossbeam_channel::bounded(0), done.clone());
+        let done = Arc::new(AtomicU64::new(0));
+        let started = Instant::now();
+        let (stop, stopped) = crossbeam_channel::bounded(0);
+        let seen = done.clone();
         let reporter = thread::spawn(move || {
             while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 let count = match (seen.load(Relaxed), total) {

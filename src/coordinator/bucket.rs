@@ -70,7 +70,9 @@ mod tests {
 
     #[test]
     fn it_starts_full_and_refills_continuously() {
-        let (bucket, rate, at) = (Bucket::default(), Rate::new(4, MINUTE), Duration::from_secs);
+        let bucket = Bucket::default();
+        let rate = Rate::new(4, MINUTE);
+        let at = Duration::from_secs;
         assert_eq!(
             [0; 4].map(|_| bucket.spend(rate, at(100))),
             [Ok(3), Ok(2), Ok(1), Ok(0)]
@@ -98,7 +100,8 @@ mod tests {
 
     #[test]
     fn a_clock_read_earlier_on_another_core_costs_no_token() {
-        let (bucket, rate) = (Bucket::default(), Rate::new(2, MINUTE));
+        let bucket = Bucket::default();
+        let rate = Rate::new(2, MINUTE);
         assert_eq!(bucket.spend(rate, MINUTE), Ok(1));
         assert_eq!(
             bucket.spend(rate, MINUTE - Duration::from_micros(50)),

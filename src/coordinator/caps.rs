@@ -71,11 +71,15 @@ impl Caps {
     }
 
     pub fn occupy_note(&self, kind: Option<RoomNote>) {
-        self.note_quotas(kind).for_each(|quota| quota.occupy(1));
+        for quota in self.note_quotas(kind) {
+            quota.occupy(1);
+        }
     }
 
     pub fn release_note(&self, kind: Option<RoomNote>) {
-        self.note_quotas(kind).for_each(|quota| quota.release(1));
+        for quota in self.note_quotas(kind) {
+            quota.release(1);
+        }
     }
 
     fn note_quotas(&self, kind: Option<RoomNote>) -> impl Iterator<Item = &Quota> {

@@ -40,7 +40,8 @@ pub struct Rates {
 
 impl Rates {
     pub fn new(settings: &Settings) -> Self {
-        let (minute, day) = (Duration::from_secs(60), Duration::from_secs(86_400));
+        let minute = Duration::from_secs(60);
+        let day = Duration::from_secs(86_400);
         Self {
             read: Rate::new(settings.rate_read, minute),
             write: Rate::new(settings.rate_write, minute),
@@ -197,9 +198,9 @@ impl ClientTable {
     }
 
     fn forget(&mut self, goes: impl Fn(&Client) -> bool) {
-        self.clients
-            .extract_if(|_, client| goes(client))
-            .for_each(|(_, client)| client.forgotten.store(true, Relaxed));
+        for (_, client) in self.clients.extract_if(|_, client| goes(client)) {
+            client.forgotten.store(true, Relaxed);
+        }
     }
 }
 
@@ -220,11 +221,9 @@ mod tests {
 
     #[test]
     fn full_buckets_are_forgotten_first_and_then_the_least_recently_seen() {
-        let (mut table, rate, at) = (
-            ClientTable::new(3, 1),
-            Rate::new(1, Duration::from_secs(60)),
-            Duration::from_secs,
-        );
+        let mut table = ClientTable::new(3, 1);
+        let rate = Rate::new(1, Duration::from_secs(60));
+        let at = Duration::from_secs;
         let clients: Vec<_> = (1..=5)
             .map(|n| {
                 let client = table.admit(id(&format!("192.0.2.{n}")), at(n));

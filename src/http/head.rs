@@ -151,7 +151,8 @@ impl<'a> Fields<'a> {
         let items = value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
         let is = |known: &str| name.eq_ignore_ascii_case(known);
         if is("host") {
-            (self.host, self.hosts) = (value, self.hosts + 1);
+            self.host = value;
+            self.hosts = self.hosts + 1;
         } else if is("content-length") {
             // RFC 9112 §6.3 (5): a repeated length is valid only if every copy is the same.
             for item in items {
@@ -164,8 +165,8 @@ impl<'a> Fields<'a> {
             }
         } else if is("transfer-encoding") {
             for coding in items {
-                (self.codings, self.ends_chunked) =
-                    (self.codings + 1, coding.eq_ignore_ascii_case(b"chunked"));
+                self.codings = self.codings + 1;
+                self.ends_chunked = coding.eq_ignore_ascii_case(b"chunked");
             }
         } else if is("connection") {
             for option in items {

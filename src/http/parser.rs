@@ -164,7 +164,8 @@ impl Parser {
                 ));
             }
             let line = self.line_start..newline - 1;
-            (self.scanned, self.line_start) = (newline + 1, newline + 1);
+            self.scanned = newline + 1;
+            self.line_start = newline + 1;
             match (&self.request_line, line.is_empty()) {
                 // RFC 9112 §2.2: empty lines before a request are skipped.
                 (None, true) => {}

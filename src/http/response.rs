@@ -61,7 +61,9 @@ pub struct Envelope<'a> {
 impl Response {
     /// A 200 that is neither cached nor indexed.
     pub fn ok(content_type: &'static str, body: impl Into<Vec<u8>>) -> Self {
-        let (cache, vary, extra_headers) = (Cache::NoStore, Vary::default(), String::new());
+        let cache = Cache::NoStore;
+        let vary = Vary::default();
+        let extra_headers = String::new();
         Self {
             status: 200,
             content_type,
@@ -172,7 +174,8 @@ impl Response {
 
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Self {
-        let (status, retry_after) = (refusal.kind().status(), refusal.retry_after_seconds());
+        let status = refusal.kind().status();
+        let retry_after = refusal.retry_after_seconds();
         let response = Self {
             status,
             closes: refusal.kind() == Kind::Busy,

@@ -3,17 +3,17 @@ use crate::config::Settings;
 
 /// What a connection would make of these pieces: a line for each request, then a refusal's status if there is one.
 fn outcome<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
-    let (mut parser, mut buffer, mut seen) = (Parser::default(), Vec::new(), Vec::new());
+    let mut parser = Parser::default();
+    let mut buffer = Vec::new();
+    let mut seen = Vec::new();
     for piece in pieces {
         buffer.extend_from_slice(piece);
         loop {
             match parser.advance(&mut buffer) {
                 Ok(Progress::Complete) => {
                     let request = parser.request(&buffer);
-                    let (path, body) = (
-                        decode_path(request.path),
-                        String::from_utf8_lossy(request.body),
-                    );
+                    let path = decode_path(request.path);
+                    let body = String::from_utf8_lossy(request.body);
                     let ending = if request.keep_alive { "" } else { " close" };
                     seen.push(format!("{:?} {path} [{body}]{ending}", request.method));
                     parser.finish(&mut buffer);
@@ -175,10 +175,8 @@ fn size_limits_are_exact() {
 
 #[test]
 fn continue_is_asked_for_once() {
-    let (mut parser, mut buffer) = (
-        Parser::default(),
-        post("Expect: 100-Continue\r\nContent-Length: 1", ""),
-    );
+    let mut parser = Parser::default();
+    let mut buffer = post("Expect: 100-Continue\r\nContent-Length: 1", "");
     assert_eq!(
         parser.advance(&mut buffer),
         Ok(Progress::NeedsBody {
@@ -203,10 +201,8 @@ fn only_a_plain_host_becomes_the_origin() {
         ("a:b", false),
         ("", false),
     ] {
-        let (mut parser, mut buffer) = (
-            Parser::default(),
-            format!("GET / HTTP/1.1\r\nHost: {host}\r\n\r\n").into(),
-        );
+        let mut parser = Parser::default();
+        let mut buffer = format!("GET / HTTP/1.1\r\nHost: {host}\r\n\r\n").into();
         parser.advance(&mut buffer).unwrap();
         assert_eq!(
             parser.request(&buffer).origin(&settings),
@@ -237,7 +233,8 @@ fn spare_line_breaks_begin_no_request() {
         ("\r\nG", true),
         ("GET /\r\n", true),
     ] {
-        let (mut parser, mut buffer) = (Parser::default(), post("Content-Length: 0", rest));
+        let mut parser = Parser::default();
+        let mut buffer = post("Content-Length: 0", rest);
         assert_eq!(parser.advance(&mut buffer), Ok(Progress::Complete));
         assert_eq!(parser.bytes_behind(&buffer), rest.len());
         parser.finish(&mut buffer);

@@ -84,7 +84,8 @@ pub struct Selection {
 impl Selection {
     /// Given the sizes of records from the chosen end inwards: how many to take, and whether a limit ended the page.
     pub fn take(&self, sizes: impl Iterator<Item = usize>) -> (usize, bool) {
-        let (mut taken, mut bytes) = (0, 0);
+        let mut taken = 0;
+        let mut bytes = 0;
         for size in sizes.take(self.count) {
             bytes += size;
             if bytes > self.bytes_max && taken > 0 {

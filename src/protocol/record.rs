@@ -116,7 +116,8 @@ mod tests {
     use super::*;
 
     fn both_forms(record: &Record) -> (String, String) {
-        let (mut json, mut text) = (Vec::new(), Vec::new());
+        let mut json = Vec::new();
+        let mut text = Vec::new();
         record.write_json(&mut json);
         record.write_text(&mut text);
         (

@@ -101,7 +101,10 @@ mod tests {
 
     #[test]
     fn the_table_has_unicode_15s_number_of_code_points() {
-        let (cc, cf, co, zl_zp) = (65, 170, 137_468, 2);
+        let cc = 65;
+        let cf = 170;
+        let co = 137_468;
+        let zl_zp = 2;
         assert_eq!(
             (char::MIN..=char::MAX).filter(|c| is_swept(*c)).count(),
             cc + cf + co + zl_zp

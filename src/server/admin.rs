@@ -263,7 +263,8 @@ impl Admin {
 
     /// A damaged file cannot be rewritten, and an imported room can have holes, so the outcome is read back.
     fn is_redacted(&self, room: Name, seq: Seq) -> anyhow::Result<bool> {
-        let (cursor, format) = (Cursor::Before(seq.saturating_add(1)), Format::Json);
+        let cursor = Cursor::Before(seq.saturating_add(1));
+        let format = Format::Json;
         let read = shard::Read {
             room,
             cursor,

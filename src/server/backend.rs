@@ -100,7 +100,8 @@ impl Backend for Caller {
     }
 
     async fn survey(&self) -> Survey {
-        let (core, hub) = (self.core, self.core.hub);
+        let core = self.core;
+        let hub = self.core.hub;
         let mut survey: Survey = core
             .ask(|ticket| send(&hub.coordinator, Errand::Survey(ticket)))
             .await;
@@ -115,11 +116,10 @@ impl Backend for Caller {
         for gauges in (0..hub.mailboxes.len()).map(ask).collect::<Vec<_>>() {
             survey.shards.push(gauges.await);
         }
-        let (connections, connections_max) = (hub.connections(), hub.connections_max);
-        let (lag_bytes, dropped_log_lines) = (
-            hub.progress.lag_bytes.load(Relaxed),
-            hub.dropped_log_lines.dropped_lines(),
-        );
+        let connections = hub.connections();
+        let connections_max = hub.connections_max;
+        let lag_bytes = hub.progress.lag_bytes.load(Relaxed);
+        let dropped_log_lines = hub.dropped_log_lines.dropped_lines();
         Survey {
             connections,
             connections_max,

@@ -43,9 +43,9 @@ pub fn ask<T: Send + 'static>(
 /// Checkpoints all that is committed. Returns whether the journals could leave their segments, and so hold none of it.
 pub fn save_everything(hub: &Hub) -> storage::Result<bool> {
     let (answer, answered) = bounded(hub.journals.len());
-    hub.journals
-        .iter()
-        .for_each(|journal| send(journal, JournalJob::StartSegment(answer.clone())));
+    for journal in &hub.journals {
+        send(journal, JournalJob::StartSegment(answer.clone()));
+    }
     let left = hub
         .journals
         .iter()
@@ -71,7 +71,8 @@ pub fn run(hub: &'static Hub, keeper: Keeper, chores: &Receiver<Chore>) {
     // Idle notes are found in the catalog, so a short lifetime needs checkpoints to match.
     let interval = CHECKPOINT_INTERVAL
         .min(Settings::reap_slack(hub.service.commons.settings.idle_seconds) / 3);
-    let (mut due, mut failed) = (Duration::ZERO, false);
+    let mut due = Duration::ZERO;
+    let mut failed = false;
     loop {
         let started = Now::steady();
         if started >= due || (!failed && hub.progress.wants_checkpoint()) {
@@ -98,7 +99,8 @@ pub fn run(hub: &'static Hub, keeper: Keeper, chores: &Receiver<Chore>) {
 
 impl Checkpointer {
     pub fn checkpoint(&mut self) -> storage::Result<()> {
-        let (started, metrics) = (Now::read(), &self.hub.service.metrics);
+        let started = Now::read();
+        let metrics = &self.hub.service.metrics;
         let outcome = self.keeper.checkpoint(started.wall).and_then(|saved| {
             metrics.checkpointed_at.set(started.wall.0 as f64 / 1e6);
             if let Some(saved) = saved {
@@ -113,10 +115,9 @@ impl Checkpointer {
                 Ok(())
             }
         });
-        self.hub
-            .journals
-            .iter()
-            .for_each(|journal| send(journal, JournalJob::Review));
+        for journal in &self.hub.journals {
+            send(journal, JournalJob::Review);
+        }
         outcome
     }
 
@@ -180,9 +181,9 @@ impl Checkpointer {
 
     fn by_owner<T>(&self, items: Vec<T>, home: impl Fn(&T) -> &Name) -> Vec<Vec<T>> {
         let mut shares: Vec<_> = self.hub.mailboxes.iter().map(|_| Vec::new()).collect();
-        items
-            .into_iter()
-            .for_each(|item| shares[self.hub.service.commons.owner(home(&item))].push(item));
+        for item in items {
+            shares[self.hub.service.commons.owner(home(&item))].push(item);
+        }
         shares
     }
 }

@@ -147,9 +147,12 @@ impl Connections {
     pub fn stop(&self) {
         self.stopped_at.set(Some(Now::steady()));
         let open = self.open.borrow();
-        open.iter()
+        for (_, control) in open
+            .iter()
             .filter(|(_, control)| control.phase() == Phase::Holding)
-            .for_each(|(_, control)| control.interrupt());
+        {
+            control.interrupt();
+        }
     }
 
     pub fn interrupt_overdue(&self, now: Duration) {
@@ -174,7 +177,8 @@ impl Connections {
     }
 
     pub fn longest_idle(&self) -> Option<Idleness> {
-        let (open, mut candidates) = (self.open.borrow(), self.candidates.borrow_mut());
+        let open = self.open.borrow();
+        let mut candidates = self.candidates.borrow_mut();
         let is_stale = |(found, key): &mut (Idleness, usize)| {
             open.get(*key).and_then(|c| c.idleness()) != Some(*found)
         };

@@ -33,14 +33,15 @@ pub enum Errand {
 pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
     let mut clients =
         ClientTable::new(CLIENTS_MAX, hub.service.commons.settings.max_waiters_per_ip);
-    let (mut history, mut next_ageing) = (Arc::new(history), Now::steady() + AGEING_INTERVAL);
+    let mut history = Arc::new(history);
+    let mut next_ageing = Now::steady() + AGEING_INTERVAL;
     let mut next_tidying = Duration::ZERO;
     loop {
         match errands.recv_timeout(TIDYING_INTERVAL) {
             Ok(Errand::Admit(ticket, id)) => hub.reply(ticket, clients.admit(id, Now::steady())),
             Ok(Errand::Survey(ticket)) => {
-                let (free_disk_bytes, history) =
-                    (hub.directory.free_bytes().unwrap_or(0), history.clone());
+                let free_disk_bytes = hub.directory.free_bytes().unwrap_or(0);
+                let history = history.clone();
                 hub.reply(
                     ticket,
                     Survey {

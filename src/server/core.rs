@@ -173,15 +173,16 @@ impl Core {
 
     /// Sends everything that has gathered: one batch to the journal, and one post to each core.
     fn flush(&self) {
-        let (mut shard, mut outgoing) = (self.shard.borrow_mut(), self.outgoing.borrow_mut());
+        let mut shard = self.shard.borrow_mut();
+        let mut outgoing = self.outgoing.borrow_mut();
         // A crowd that is woken goes through the mailbox even on its own core, so that the first replies leave at
         // once and only a batch of them is rendered at a time.
         let crowded = shard.outbox.replies.len() > BATCH_MESSAGES_MAX;
         if crowded {
             let share = shard.outbox.replies.len() / outgoing.len();
-            outgoing
-                .iter_mut()
-                .for_each(|messages| messages.reserve(share));
+            for messages in outgoing.iter_mut() {
+                messages.reserve(share);
+            }
         }
         for (ticket, outcome) in shard.outbox.replies.drain(..) {
             if ticket.core as usize == self.index && !crowded {
@@ -218,16 +219,17 @@ impl Core {
     }
 
     async fn receive(&'static self, mut doorbell: monoio::net::UnixStream) {
-        let (mut rings, mut messages) = (Vec::with_capacity(64), Vec::new());
+        let mut rings = Vec::with_capacity(64);
+        let mut messages = Vec::new();
         loop {
             let read;
             (read, rings) = doorbell.read(rings).await;
             read.expect("the doorbell stays open");
             self.hub.mailboxes[self.index].drain_into(&mut messages);
             let now = Now::read();
-            messages
-                .drain(..)
-                .for_each(|message| self.deliver(message, now));
+            for message in messages.drain(..) {
+                self.deliver(message, now);
+            }
             self.flush();
         }
     }

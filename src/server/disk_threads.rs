@@ -33,7 +33,8 @@ pub fn write_journal(
     queue: &Receiver<JournalJob>,
 ) {
     let mut serve = |first| -> io::Result<()> {
-        let (mut batches, mut turns) = (Vec::new(), Vec::new());
+        let mut batches = Vec::new();
+        let mut turns = Vec::new();
         for job in std::iter::once(first).chain(queue.try_iter()) {
             match job {
                 JournalJob::Commit(batch) => batches.push(batch),
@@ -60,11 +61,9 @@ fn commit(hub: &Hub, core: usize, journal: &mut Journal, batches: &[Batch]) -> i
     if batches.is_empty() {
         return Ok(());
     }
-    let (started, since, metrics) = (
-        Now::steady(),
-        &hub.service.cores[core].committing_since_millis,
-        &hub.service.metrics,
-    );
+    let started = Now::steady();
+    let since = &hub.service.cores[core].committing_since_millis;
+    let metrics = &hub.service.metrics;
     since.store(started.as_millis() as u64, Relaxed);
     journal.commit(batches)?;
     since.store(0, Relaxed);

@@ -35,7 +35,8 @@ pub fn start() -> Log {
 impl Drop for Log {
     /// The guard reports a stuck log on stdout, which may be the same stuck pipe, so it gets a thread and a deadline.
     fn drop(&mut self) {
-        let (guard, (done, flushed)) = (self.guard.take(), crossbeam_channel::bounded::<()>(0));
+        let guard = self.guard.take();
+        let (done, flushed) = crossbeam_channel::bounded::<()>(0);
         let _ = super::spawn("log-flush".into(), move || drop((guard, done)));
         let _ = flushed.recv_timeout(LAST_FLUSH_TIMEOUT);
     }

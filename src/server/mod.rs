@@ -41,10 +41,9 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     // First, because it takes an inherited socket out of the environment, which no other thread may be reading.
     let inherited = acceptor::inherited_listener()?;
     let log = logging::start();
-    settings
-        .warnings
-        .iter()
-        .for_each(|warning| tracing::warn!("{warning}"));
+    for warning in &settings.warnings {
+        tracing::warn!("{warning}");
+    }
     let settings = Arc::new(settings);
     let driver = Driver::choose(settings.io_driver)?;
     let directory = Arc::new(DataDirectory::open(&settings.root, Contents::Any)?);
@@ -57,8 +56,11 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         acceptor.connections_max,
         &log,
     )?;
-    let (address, root) = (acceptor.address()?, settings.root.display());
-    let (cores, fsync, connections) = (settings.cores, settings.fsync, acceptor.connections_max);
+    let address = acceptor.address()?;
+    let root = settings.root.display();
+    let cores = settings.cores;
+    let fsync = settings.fsync;
+    let connections = acceptor.connections_max;
     tracing::info!(%address, cores, driver = driver.name(), why = driver.reason, %root, fsync, connections, "serving");
     acceptor.run(hub).context("cannot accept connections")?;
     stop(hub);
@@ -91,9 +93,11 @@ fn start_threads(
         .map(|_| Mailbox::new())
         .collect::<Result<_, _>>()?;
     let (journals, journal_queues): (Vec<_>, Vec<_>) = shards.iter().map(|_| unbounded()).collect();
-    let ((readers, loads), (checkpointer, chores), (coordinator, errands)) =
-        (unbounded(), unbounded(), unbounded());
-    let (service, connections) = (Service::new(commons), 0.into());
+    let (readers, loads) = unbounded();
+    let (checkpointer, chores) = unbounded();
+    let (coordinator, errands) = unbounded();
+    let service = Service::new(commons);
+    let connections = 0.into();
     let hub = Hub {
         service,
         directory,
@@ -139,7 +143,8 @@ fn start_threads(
         })?;
     }
     for number in 0..settings.cores.max(READERS_MIN) {
-        let (reader, loads) = (Reader::open(hub.directory.clone())?, loads.clone());
+        let reader = Reader::open(hub.directory.clone())?;
+        let loads = loads.clone();
         spawn(format!("reader-{number}"), move || {
             disk_threads::serve_loads(hub, &reader, &loads)
         })?;
@@ -150,7 +155,8 @@ fn start_threads(
 
     let (started, outcomes) = unbounded();
     for (index, (shard, doorbell)) in shards.into_iter().zip(doorbells).enumerate() {
-        let (driver, started) = (driver.clone(), started.clone());
+        let driver = driver.clone();
+        let started = started.clone();
         spawn(format!("core-{index}"), move || {
             driver.run(
                 index,
@@ -176,7 +182,9 @@ fn stop(hub: &'static Hub) {
     let deadline = Now::steady() + SHUTDOWN_TIMEOUT - Duration::from_millis(700);
     let time_left = || deadline.saturating_sub(Now::steady());
     tracing::info!("stopping");
-    (0..hub.mailboxes.len()).for_each(|core| hub.run_on(core, |core| core.connections.stop()));
+    for core in 0..hub.mailboxes.len() {
+        hub.run_on(core, |core| core.connections.stop());
+    }
     while hub.connections() > 0 && time_left() > Duration::from_secs(1) {
         std::thread::sleep(Duration::from_millis(5));
     }

@@ -133,7 +133,8 @@ impl Commits {
     }
 
     pub fn accept_grant(&mut self, grant: Grant) {
-        (self.granted_bytes, self.full) = (grant.bytes, grant.full);
+        self.granted_bytes = grant.bytes;
+        self.full = grant.full;
     }
 
     /// Releases what waited for batches up to `batch`, and returns the rooms that they wrote to.

@@ -122,9 +122,9 @@ impl Shard {
                         .replies
                         .extend(queue.pop_front().map(|(to, _)| (to, Err(refusal)))),
                 }
-                queue
-                    .into_iter()
-                    .for_each(|(ticket, request)| self.submit(ticket, request, now));
+                for (ticket, request) in queue {
+                    self.submit(ticket, request, now);
+                }
                 self.evict(EVICTION_STEPS_A_LOAD);
             }
             Loading::Once {

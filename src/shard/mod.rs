@@ -214,8 +214,9 @@ impl Shard {
     }
 
     pub fn gauges(&self) -> Gauges {
-        let (cache_bytes, cache_hits, cache_misses) =
-            (self.cache.bytes, self.commits.answered, self.cache.misses);
+        let cache_bytes = self.cache.bytes;
+        let cache_hits = self.commits.answered;
+        let cache_misses = self.cache.misses;
         Gauges {
             cache_bytes,
             cache_hits,

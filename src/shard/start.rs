@@ -23,7 +23,8 @@ pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Sta
         tally,
         streams,
     } = storage::recover(disk, commons.settings.clone())?;
-    let (catalog, caps) = (keeper.catalog(), &commons.caps);
+    let catalog = keeper.catalog();
+    let caps = &commons.caps;
     let mut shards: Vec<_> = (0..commons.settings.cores)
         .map(|_| Shard::new(commons.clone()))
         .collect();
@@ -35,13 +36,12 @@ pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Sta
             .occupy(catalog.namespace_size(kind.namespace())?);
     }
     let mut shares = vec![Vec::new(); shards.len()];
-    rooms
-        .iter()
-        .for_each(|room| shares[commons.owner(&room.name)].push(room));
-    shards
-        .iter_mut()
-        .zip(shares)
-        .for_each(|(shard, share)| shard.rooms.restore(share));
+    for room in rooms.iter() {
+        shares[commons.owner(&room.name)].push(room);
+    }
+    for (shard, share) in shards.iter_mut().zip(shares) {
+        shard.rooms.restore(share);
+    }
     drop(rooms);
     for stream in &streams {
         stream.for_each_entry(stream.end(), |entry| {

@@ -50,7 +50,8 @@ impl Keeper {
         ledger: Ledger,
         inherited: Vec<(StreamId, u64)>,
     ) -> Self {
-        let (last_file, inherited) = (ledger.last_file, Some(inherited));
+        let last_file = ledger.last_file;
+        let inherited = Some(inherited);
         let keeper = Self {
             disk,
             settings,
@@ -112,7 +113,9 @@ impl Keeper {
             let mut spent = segments
                 .iter()
                 .filter(|segment| segment.start < spent_below);
-            spent.try_for_each(|segment| self.disk.remove(&segment.path()))?;
+            for segment in spent {
+                self.disk.remove(&segment.path())?;
+            }
         }
         Ok(())
     }
@@ -151,9 +154,9 @@ impl Keeper {
         if !names.is_empty() {
             let remembered = self.ledger.remembered.saturating_sub(names.len() as u64);
             self.catalog.transaction(|| {
-                names
-                    .iter()
-                    .try_for_each(|name| self.catalog.forget(name))?;
+                for name in names.iter() {
+                    self.catalog.forget(name)?;
+                }
                 self.catalog.put_ledger(&Ledger {
                     remembered,
                     ..self.ledger.clone()
@@ -220,7 +223,8 @@ impl Keeper {
             .iter()
             .enumerate()
             .map(|(core, mark)| (StreamId { run, core }, mark.position));
-        let (on_disk, mut streams) = (list_streams(&*self.disk)?, Vec::new());
+        let on_disk = list_streams(&*self.disk)?;
+        let mut streams = Vec::new();
         for (id, end) in self.inherited.iter().flatten().copied().chain(live) {
             if let Some(start) = self
                 .ledger
@@ -250,7 +254,8 @@ impl Keeper {
             applied,
             ..self.ledger.clone()
         };
-        let (mut updates, mut committing) = (Vec::new(), false);
+        let mut updates = Vec::new();
+        let mut committing = false;
         let outcome = self.catalog.transaction(|| {
             for (name, change) in rooms {
                 updates.extend(writer.update(*name, self.catalog.room(name)?, change)?);

@@ -125,8 +125,9 @@ impl Reader {
                 let file = open(room, ring)?;
                 let (_, first) =
                     file.bisect(|record| record.seq >= *from && record.time() >= *cutoff)?;
-                let (direction, count, bytes_max) =
-                    (Direction::Oldest, EXPIRIES_LOADED, EXPIRY_BYTES_LOADED);
+                let direction = Direction::Oldest;
+                let count = EXPIRIES_LOADED;
+                let bytes_max = EXPIRY_BYTES_LOADED;
                 Loaded::Lines(file.select(&Selection {
                     seqs: first..Seq::MAX,
                     direction,

@@ -36,7 +36,8 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
 
     // What is replayed becomes visible, so it must be durable first: a killed process leaves unsynced frames.
     disk.sync_directory(JOURNAL_DIRECTORY)?;
-    let (mut last_run, mut streams) = (ledger.run, Vec::new());
+    let mut last_run = ledger.run;
+    let mut streams = Vec::new();
     for (id, segments) in list_streams(&*disk)? {
         last_run = last_run.max(id.run);
         let Some(applied) = ledger.applied_position(id) else {
@@ -53,7 +54,8 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         }
         let mut stream = Stream::read(&*disk, id, &segments, applied..u64::MAX)?;
         if let dropped_bytes @ 1.. = stream.cut_torn_end()? {
-            let (journal, offset) = (format!("{}-{}", id.run, id.core), stream.end());
+            let journal = format!("{}-{}", id.run, id.core);
+            let offset = stream.end();
             tracing::warn!(
                 journal,
                 offset,
@@ -67,13 +69,11 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
     let progress = Arc::new(Progress::new(last_run + 1, settings.cores, lag_bytes));
-    let (tally, inherited) = (
-        ledger.tally,
-        streams
-            .iter()
-            .map(|stream| (stream.id, stream.end()))
-            .collect(),
-    );
+    let tally = ledger.tally;
+    let inherited = streams
+        .iter()
+        .map(|stream| (stream.id, stream.end()))
+        .collect();
     let keeper = Keeper::new(disk, settings, progress.clone(), catalog, ledger, inherited);
     Ok(Recovered {
         keeper,

@@ -152,7 +152,8 @@ impl RingReader {
     pub fn bisect(&self, reached: impl Fn(&Record<'_>) -> bool) -> Result<(u64, Seq)> {
         let mut found = (self.ring.bytes, self.ring.last_seq + 1);
         // Every record that starts before `low` falls short, and the first that starts at or after `high` is `found`.
-        let (mut low, mut high) = (0, self.ring.bytes);
+        let mut low = 0;
+        let mut high = self.ring.bytes;
         while low < high {
             let middle = low + (high - low) / 2;
             let Some((start, line)) = self.line_from(middle)?.filter(|(start, _)| *start < high)
@@ -162,7 +163,8 @@ impl RingReader {
             };
             let record = Record::parse(&line).ok_or_else(|| self.bad_record(start))?;
             if reached(&record) {
-                (found, high) = ((start, record.seq), middle);
+                found = (start, record.seq);
+                high = middle;
             } else {
                 low = start + line.len() as u64 + 1;
             }

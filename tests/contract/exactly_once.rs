@@ -69,10 +69,8 @@ impl Link<'_> {
 fn write(mut link: Link, writer: usize, answered: &AtomicUsize) -> Vec<Value> {
     let key = Signer::new(writer as u8);
     let send = |n: usize| {
-        let (room, text) = (
-            ROOMS[n % ROOMS.len()],
-            format!("message {n} of writer {writer}"),
-        );
+        let room = ROOMS[n % ROOMS.len()];
+        let text = format!("message {n} of writer {writer}");
         let query = format!("?id=m{n}&ack=1&format=json");
         let request = match (writer % 2 == 1, link.random.bool()) {
             (true, true) => Request::get(&(key.say_path(room, n, &text) + &query)),

@@ -23,7 +23,8 @@ fn refusal_then_close(server: &Server, bytes: &str) -> u16 {
 #[test]
 fn the_longest_unconditional_get_write_fits_the_request_line() {
     let server = Server::start(&[]);
-    let (name, value) = ("n".repeat(48), "𝄞".repeat(8192));
+    let name = "n".repeat(48);
+    let value = "𝄞".repeat(8192);
     server
         .get(&format!("/kv/{name}/{name}/set/{}", encode(&value)))
         .ok();

@@ -214,10 +214,8 @@ fn head_gives_the_headers_of_a_read_and_no_body() {
         "/x",
     ] {
         // A body after the first reply would garble the second.
-        let (head, get) = (
-            client.send(&Request::new("HEAD", target)),
-            client.get(target),
-        );
+        let head = client.send(&Request::new("HEAD", target));
+        let get = client.get(target);
         assert_eq!(head.status, get.status, "{target}");
         for name in ["Content-Type", "Cache-Control", "X-Room-Generation"] {
             assert_eq!(head.header(name), get.header(name), "{name} of {target}");

@@ -58,14 +58,13 @@ fn good_names_include_the_routes_own_words_and_escaped_letters() {
 
 #[test]
 fn the_sweep_takes_the_edges_of_each_range_and_spares_their_neighbours() {
-    let (mut sent, mut stored) = (String::from("<"), String::from("<"));
+    let mut sent = String::from("<");
+    let mut stored = String::from("<");
     for range in SWEPT.split_whitespace() {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let [first, last] = [first, last].map(|hex| u32::from_str_radix(hex, 16).unwrap());
-        let (below, above) = (
-            first.checked_sub(1).and_then(char::from_u32),
-            char::from_u32(last + 1),
-        );
+        let below = first.checked_sub(1).and_then(char::from_u32);
+        let above = char::from_u32(last + 1);
         sent.extend(
             [below, char::from_u32(first), char::from_u32(last), above]
                 .into_iter()

@@ -202,11 +202,14 @@ fn a_counter_kept_by_compare_and_swap_loses_no_increment() {
     std::thread::scope(|scope| {
         for _ in 0..6 {
             scope.spawn(|| {
-                let (mut client, mut seen, mut added) = (server.connect(), 0, 0);
+                let mut client = server.connect();
+                let mut seen = 0;
+                let mut added = 0;
                 while added < 15 {
                     let reply = client.get(&format!("/kv/ns/counter/set/{}?if={seen}", seen + 1));
                     if reply.status == 200 {
-                        (seen, added) = (seen + 1, added + 1);
+                        seen = seen + 1;
+                        added = added + 1;
                     } else {
                         seen = reply
                             .refused("409 ")

@@ -54,7 +54,8 @@ fn a_claim_writes_the_owner_and_the_counter_and_creates_no_room() {
 #[test]
 fn a_first_claim_needs_an_empty_ownable_room_and_the_signers_own_did() {
     let server = Server::start(&[]);
-    let (key, other) = (Signer::new(1), Signer::new(2));
+    let key = Signer::new(1);
+    let other = Signer::new(2);
     server.say("d-used", "an unowned room is open to all");
     for (target, refusal) in [
         (key.claim_path("lobby", 1), "403 "),
@@ -247,7 +248,8 @@ fn ownership_lasts_as_long_as_the_room_and_its_counter_outlasts_both() {
 
     // A room that is kept alive holds its notes past their own idle time.
     server.restart(&[("CHAT_IDLE_SECONDS", "3")]);
-    let (mut nonce, mut generation) = (0, json!(0));
+    let mut nonce = 0;
+    let mut generation = json!(0);
     eventually("the canary is reaped", || {
         nonce += 1;
         generation = server.json(&owner.say_path(ROOM, nonce, "alive"))["generation"].take();

@@ -16,8 +16,9 @@ fn a_stop_answers_held_polls_as_quiet_and_waits_for_no_lingering_client() {
         server.fill("large", 60, 16_000);
         let held = ["/r/a?since=0", "/watch?r=a,b,c"]
             .map(|it| server.hold(&Request::get(&format!("{it}&wait=600&format=json"))));
-        let (mut idle, mut half_sent, mut not_reading) =
-            (server.connect(), server.connect(), server.connect());
+        let mut idle = server.connect();
+        let mut half_sent = server.connect();
+        let mut not_reading = server.connect();
         idle.get("/healthz").ok();
         half_sent.write("GET /r/a HTTP/1.1\r\n");
         if signal == Signal::TERM {
@@ -45,10 +46,8 @@ fn write_until(server: &mut Server, end: fn(&mut Server)) -> Vec<u64> {
     thread::scope(|scope| {
         let writers = clients.into_iter().enumerate().map(|(n, mut client)| {
             scope.spawn(move || {
-                let (write, mut last) = (
-                    Request::get(&format!("/r/r{n}/say/a/hi?format=json&ack=1")),
-                    0,
-                );
+                let write = Request::get(&format!("/r/r{n}/say/a/hi?format=json&ack=1"));
+                let mut last = 0;
                 while let Some(reply) = client
                     .try_send(&write)
                     .ok()

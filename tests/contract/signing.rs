@@ -38,7 +38,8 @@ fn a_signed_post_ignores_from_and_takes_an_integer_nonce_of_any_allowed_size() {
     let server = Server::start(&[]);
     for nonce in [0, 7, 9_007_199_254_740_993, 9_999_999_999_999_999_999_u64] {
         let mut body = Signer::new(1).say_body("a", nonce, "hi");
-        (body["nonce"], body["from"]) = (json!(nonce), json!("Not A Name"));
+        body["nonce"] = json!(nonce);
+        body["from"] = json!("Not A Name");
         assert_has(
             &server.post("/r/a?format=json", &body).ok().json()["posted"],
             json!({"from": DID, "nonce": nonce}),
@@ -143,7 +144,8 @@ fn a_small_order_key_never_verifies() {
 #[test]
 fn a_nonce_must_rise_for_each_key_in_each_room() {
     let server = Server::start(&[]);
-    let (key, other) = (Signer::new(1), Signer::new(2));
+    let key = Signer::new(1);
+    let other = Signer::new(2);
     server.get(&key.say_path("a", 10, "first")).ok();
     for stale in [10, 9, 0] {
         let refusal = format!(
@@ -205,7 +207,8 @@ fn a_nonce_is_remembered_deep_in_the_ring_across_restarts_and_a_trim() {
 #[test]
 fn the_checks_of_a_write_run_in_the_stated_order() {
     let server = Server::start(&[("CHAT_MAX_ROOMS", "1"), ("CHAT_RATE_ROOMS_PER_DAY", "1")]);
-    let (owner, stranger) = (Signer::new(1), Signer::new(2));
+    let owner = Signer::new(1);
+    let stranger = Signer::new(2);
     server
         .get(&stranger.say_path("a", 5, "takes the one slot and the one token"))
         .ok();

@@ -16,10 +16,13 @@ const WRITES_MAX: u64 = 20_000;
 fn a_copy_made_under_load_holds_every_write_answered_before_it() {
     // The smallest ring, so that files are replaced while they are being copied.
     let server = Server::start(&[("CHAT_ROOM_RING_BYTES", "65536")]);
-    let (answered, stop) = ([0, 0, 0].map(AtomicU64::new), AtomicBool::new(false));
+    let answered = [0, 0, 0].map(AtomicU64::new);
+    let stop = AtomicBool::new(false);
     let copies = thread::scope(|scope| {
         for (writer, answered) in answered.iter().enumerate() {
-            let (mut client, stop, padding) = (server.connect(), &stop, "x".repeat(1500));
+            let mut client = server.connect();
+            let stop = &stop;
+            let padding = "x".repeat(1500);
             scope.spawn(move || {
                 for count in (1..=WRITES_MAX).take_while(|_| !stop.load(SeqCst)) {
                     client
@@ -34,10 +37,8 @@ fn a_copy_made_under_load_holds_every_write_answered_before_it() {
             eventually("the writers get on", || {
                 answered.iter().all(|count| count.load(SeqCst) >= writes)
             });
-            let (before, copy) = (
-                answered.each_ref().map(|count| count.load(SeqCst)),
-                Folder::new(),
-            );
+            let before = answered.each_ref().map(|count| count.load(SeqCst));
+            let copy = Folder::new();
             let output = server.run(&["backup", copy.text()]);
             (before, copy, output)
         });
@@ -80,7 +81,8 @@ fn a_copy_made_under_load_holds_every_write_answered_before_it() {
 
 #[test]
 fn a_copy_of_a_running_server_is_private_and_has_everything() {
-    let (data, copy) = (sample(), Folder::new());
+    let data = sample();
+    let copy = Folder::new();
     let server = data.serve();
     assert_says(
         &server.run(&["backup", copy.text()]).succeeded(),
@@ -98,13 +100,15 @@ fn a_copy_of_a_running_server_is_private_and_has_everything() {
 
 #[test]
 fn a_copy_of_a_crashed_server_carries_its_journals() {
-    let (data, copy) = (sample(), Folder::new());
+    let data = sample();
+    let copy = Folder::new();
     let before = data.files();
     data.run(&["backup", copy.text()]).succeeded();
     assert_eq!(data.files(), before);
     assert_serves_sample(&copy.serve());
 
-    let (mut server, copy) = (Server::start(&[]), Folder::new());
+    let mut server = Server::start(&[]);
+    let copy = Folder::new();
     server.next("lobby");
     server.kill();
     server.run(&["backup", copy.text()]).succeeded();
@@ -113,7 +117,8 @@ fn a_copy_of_a_crashed_server_carries_its_journals() {
 
 #[test]
 fn damage_is_named_and_does_not_cost_the_other_rooms_their_copy() {
-    let (data, copy) = (sample(), Folder::new());
+    let data = sample();
+    let copy = Folder::new();
     let ring = data.file("rooms/quiet.");
     data.flip(&ring, data.find(&ring, "undisturbed"));
     assert_says(
@@ -127,7 +132,9 @@ fn damage_is_named_and_does_not_cost_the_other_rooms_their_copy() {
 
 #[test]
 fn a_wrong_source_or_target_is_refused() {
-    let (data, full, empty) = (sample(), sample(), Folder::new());
+    let data = sample();
+    let full = sample();
+    let empty = Folder::new();
     let before = full.files();
     data.run(&["backup", full.text()])
         .failed("already holds data");

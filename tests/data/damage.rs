@@ -42,7 +42,8 @@ fn a_damaged_ring_is_never_an_empty_room() {
 
 #[test]
 fn a_damaged_owner_is_never_a_missing_one() {
-    let (data, stranger) = (sample(), Signer::new(STRANGER));
+    let data = sample();
+    let stranger = Signer::new(STRANGER);
     data.flip(
         "catalog.db",
         data.find("catalog.db", &Signer::new(ALICE).did) + 20,

@@ -20,9 +20,9 @@ impl Folder {
 
     pub fn copy_of(root: &Path) -> Self {
         let copy = Self::new();
-        files(root)
-            .iter()
-            .for_each(|(path, (bytes, _))| copy.write(path, bytes));
+        for (path, (bytes, _)) in files(root).iter() {
+            copy.write(path, bytes);
+        }
         copy
     }
 
@@ -109,7 +109,8 @@ impl Folder {
 
 /// Every regular file by its relative path, with when it was written.
 fn files(root: &Path) -> BTreeMap<String, (Vec<u8>, SystemTime)> {
-    let (mut found, mut pending) = (BTreeMap::new(), vec![root.to_owned()]);
+    let mut found = BTreeMap::new();
+    let mut pending = vec![root.to_owned()];
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             pending.extend(

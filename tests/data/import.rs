@@ -38,7 +38,8 @@ fn age(source: &Folder, path: &str, seconds: u64) {
 
 /// Returns the report too. Whatever the source, it is left as it was and the result is whole.
 fn import(source: &Folder) -> (Folder, String) {
-    let (target, before) = (Folder::new(), source.files());
+    let target = Folder::new();
+    let before = source.files();
     let report = target.run(&["import", source.text()]).succeeded();
     assert_eq!(source.files(), before);
     target.run(&["verify"]).succeeded();
@@ -47,7 +48,8 @@ fn import(source: &Folder) -> (Folder, String) {
 
 #[test]
 fn rooms_keep_their_records_seqs_and_generations() {
-    let (source, alice) = (Folder::new(), Signer::new(1));
+    let source = Folder::new();
+    let alice = Signer::new(1);
     let lobby = lines(&[
         record(41, "한 \"quoted\" \\"),
         signed(42, "lobby", &alice, 7, "hi"),
@@ -99,7 +101,9 @@ fn rooms_keep_their_records_seqs_and_generations() {
 
 #[test]
 fn no_signed_write_can_be_replayed() {
-    let (source, alice, bob) = (Folder::new(), Signer::new(1), Signer::new(2));
+    let source = Folder::new();
+    let alice = Signer::new(1);
+    let bob = Signer::new(2);
     let mut unsigned_era = signed(2, "r", &alice, 100, "old");
     unsigned_era.as_object_mut().unwrap().remove("sig");
     let large = 9_999_999_999_999_999_998;
@@ -136,12 +140,10 @@ fn no_signed_write_can_be_replayed() {
 
 #[test]
 fn notes_keep_their_values_their_counts_and_their_hold_on_rooms() {
-    let (source, alice, bob, stranger) = (
-        Folder::new(),
-        Signer::new(1),
-        Signer::new(2),
-        Signer::new(3),
-    );
+    let source = Folder::new();
+    let alice = Signer::new(1);
+    let bob = Signer::new(2);
+    let stranger = Signer::new(3);
     for (path, value) in [
         ("cfg/0a/colour.txt", "grün"),
         ("cfg/colour.txt", "stale"),
@@ -245,7 +247,8 @@ fn last_write_times_decide_what_is_reaped() {
 
 #[test]
 fn bad_lines_are_named_and_none_can_break_the_text_view() {
-    let (source, alice) = (Folder::new(), Signer::new(1));
+    let source = Folder::new();
+    let alice = Signer::new(1);
     let content = [
         lines(&[record(1, "first")]),
         "{\"seq\":2,\"ts\":\"20\n{\"seq\":2,\"ts".into(),
@@ -322,7 +325,8 @@ fn bad_lines_are_named_and_none_can_break_the_text_view() {
 
 #[test]
 fn an_ephemeral_room_shows_exactly_what_has_not_expired() {
-    let (source, now) = (Folder::new(), Timestamp::now());
+    let source = Folder::new();
+    let now = Timestamp::now();
     let aged = |seq, seconds| with(record(seq, "x"), "ts", now.minus_seconds(seconds).to_text());
     let unreadable = |seq| with(record(seq, "x"), "ts", "soon");
     source.write(
@@ -347,10 +351,11 @@ fn an_ephemeral_room_shows_exactly_what_has_not_expired() {
 
 #[test]
 fn data_beyond_a_cap_is_kept_with_a_warning() {
-    let (source, target) = (Folder::new(), Folder::new());
-    ["a", "b"]
-        .iter()
-        .for_each(|room| source.write(&format!("rooms/{room}.jsonl"), lines(&[record(1, "x")])));
+    let source = Folder::new();
+    let target = Folder::new();
+    for room in ["a", "b"].iter() {
+        source.write(&format!("rooms/{room}.jsonl"), lines(&[record(1, "x")]));
+    }
     let report = crate::support::run(
         target.root(),
         &["import", source.text()],
@@ -368,7 +373,9 @@ fn data_beyond_a_cap_is_kept_with_a_warning() {
 
 #[test]
 fn a_wrong_source_or_target_is_refused_and_left_alone() {
-    let (source, empty, stray) = (Folder::new(), Folder::new(), Folder::new());
+    let source = Folder::new();
+    let empty = Folder::new();
+    let stray = Folder::new();
     source.write("rooms/r.jsonl", lines(&[record(1, "x")]));
     stray.write("letter.txt", "x");
     let (full, _) = import(&source);
@@ -395,7 +402,8 @@ fn a_wrong_source_or_target_is_refused_and_left_alone() {
 
 #[test]
 fn an_import_that_stops_halfway_is_never_served() {
-    let (source, target) = (Folder::new(), Folder::new());
+    let source = Folder::new();
+    let target = Folder::new();
     source.write("rooms/r.jsonl", lines(&[record(1, "x")]));
     fs::create_dir_all(source.path("notes/room-owners")).unwrap();
     std::os::unix::fs::symlink("nowhere", source.path("notes/room-owners/d-r.txt")).unwrap();

@@ -21,7 +21,9 @@ fn repair(data: &Folder) -> (String, Server) {
 
 /// The frame of the first journal that holds `text`.
 fn frame_with(data: &Folder, text: &str) -> Range<usize> {
-    let (bytes, at, magic) = (data.read(JOURNAL), data.find(JOURNAL, text), b"\xffTCJ");
+    let bytes = data.read(JOURNAL);
+    let at = data.find(JOURNAL, text);
+    let magic = b"\xffTCJ";
     let end = memchr::memmem::find(&bytes[at..], magic).map_or(bytes.len(), |next| at + next);
     memchr::memmem::rfind(&bytes[..at], magic).unwrap()..end
 }
@@ -38,11 +40,9 @@ fn assert_closed_to_strangers(server: &Server, room: &str) {
 #[test]
 fn one_wrong_byte_loses_nothing_wherever_it_is() {
     let whole = sample();
-    let (synced, last, ring) = (
-        frame_with(&whole, "first words"),
-        frame_with(&whole, "agreed"),
-        whole.file("rooms/lobby."),
-    );
+    let synced = frame_with(&whole, "first words");
+    let last = frame_with(&whole, "agreed");
+    let ring = whole.file("rooms/lobby.");
     let in_header = [0, 5, 9, 13, 21].map(|field| synced.start + field);
     let in_journal = in_header.into_iter().chain([
         whole.find(JOURNAL, "d-new"),
@@ -80,7 +80,8 @@ fn commits_behind_a_bad_frame_of_the_catalogs_log_are_kept() {
         (CommitIn::Log, "read past its bad frame"),
         (CommitIn::Both, "nothing is lost"),
     ] {
-        let (data, log) = (sample_with(commit), "catalog.db-wal");
+        let data = sample_with(commit);
+        let log = "catalog.db-wal";
         data.flip(log, data.find(log, "an unlisted value"));
         let (report, server) = repair(&data);
         assert_says(&report, &[&format!("{log}: {remedy}")]);
@@ -130,7 +131,9 @@ fn a_reader_at_the_last_message_before_a_skip_is_not_left_spinning() {
 
 #[test]
 fn what_a_damaged_frame_still_shows_stays_guarded() {
-    let (data, alice, bob) = (sample(), Signer::new(ALICE), Signer::new(BOB));
+    let data = sample();
+    let alice = Signer::new(ALICE);
+    let bob = Signer::new(BOB);
     data.overwrite(JOURNAL, "first words", "forged");
     let (_, server) = repair(&data);
     assert_eq!(server.messages("fresh"), ["1 [lost to disk damage]"]);
@@ -145,7 +148,8 @@ fn what_a_damaged_frame_still_shows_stays_guarded() {
 #[test]
 fn either_half_of_a_claim_keeps_its_room_closed() {
     for wiped in ["room-owners", "room-nonce"] {
-        let (data, bob) = (sample(), Signer::new(BOB));
+        let data = sample();
+        let bob = Signer::new(BOB);
         let at = data.find(JOURNAL, wiped);
         data.fill(JOURNAL, at..at + 20, 0);
         let (_, server) = repair(&data);
@@ -177,7 +181,8 @@ fn a_repair_that_stopped_short_of_its_commit_can_be_run_again() {
 
 #[test]
 fn a_journal_that_is_cut_short_takes_no_seq_with_it() {
-    let (data, alice) = (sample(), Signer::new(ALICE));
+    let data = sample();
+    let alice = Signer::new(ALICE);
     let cut = frame_with(&data, "agreed").start + 30;
     data.edit(JOURNAL, |bytes| bytes.truncate(cut));
     let (_, server) = repair(&data);
@@ -192,7 +197,8 @@ fn a_journal_that_is_cut_short_takes_no_seq_with_it() {
 
 #[test]
 fn a_ring_keeps_the_records_around_damage_that_shows() {
-    let (data, alice) = (sample(), Signer::new(ALICE));
+    let data = sample();
+    let alice = Signer::new(ALICE);
     let ring = data.file("rooms/lobby.");
     data.fill(&ring, 20..data.find(&ring, "signed hello"), 0);
     let (_, server) = repair(&data);
@@ -208,7 +214,8 @@ fn a_ring_keeps_the_records_around_damage_that_shows() {
 
 #[test]
 fn a_room_outlives_its_whole_ring() {
-    let (data, alice) = (sample(), Signer::new(ALICE));
+    let data = sample();
+    let alice = Signer::new(ALICE);
     data.overwrite(&data.file("rooms/quiet."), "undisturbed", "forged");
     fs::remove_file(data.path(&data.file("rooms/d-plans."))).unwrap();
     let (_, server) = repair(&data);
@@ -253,7 +260,8 @@ fn a_lost_note_is_gone_but_a_lost_owner_keeps_the_room_closed() {
 
 #[test]
 fn a_lost_counter_lets_no_old_url_through() {
-    let (data, alice) = (sample(), Signer::new(ALICE));
+    let data = sample();
+    let alice = Signer::new(ALICE);
     data.overwrite("catalog.db", "room-nonced-plans", "room-xxxxx");
     let (_, server) = repair(&data);
     server

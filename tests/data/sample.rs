@@ -37,7 +37,9 @@ pub fn sample() -> Folder {
 }
 
 pub fn sample_with(commit: CommitIn) -> Folder {
-    let (folder, (alice, bob)) = (Folder::new(), (Signer::new(ALICE), Signer::new(BOB)));
+    let folder = Folder::new();
+    let alice = Signer::new(ALICE);
+    let bob = Signer::new(BOB);
     let disk = Arc::new(DataDirectory::open(folder.root(), Contents::Any).unwrap());
     let settings = Settings::from_variables([("CHAT_CORES", "2")]).unwrap();
     let mut recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
@@ -122,7 +124,9 @@ pub fn sample_with(commit: CommitIn) -> Folder {
 
 /// Checks every fact of the sample. It writes, so it can be asked once.
 pub fn assert_serves_sample(server: &Server) {
-    let (alice, bob, stranger) = (Signer::new(ALICE), Signer::new(BOB), Signer::new(STRANGER));
+    let alice = Signer::new(ALICE);
+    let bob = Signer::new(BOB);
+    let stranger = Signer::new(STRANGER);
     let stats = server.stats();
     assert_eq!(
         (&stats["counters"]["messages"], &stats["notes"]["total"]),
@@ -223,11 +227,9 @@ impl Writer {
         at: Timestamp,
         id: Option<&str>,
     ) -> &mut Self {
-        let (room, text, mut json) = (
-            Name::constant(room),
-            SweptText::message(text.into()).unwrap(),
-            Vec::new(),
-        );
+        let room = Name::constant(room);
+        let text = SweptText::message(text.into()).unwrap();
+        let mut json = Vec::new();
         let seq = *self
             .heads
             .entry(room)
@@ -240,11 +242,9 @@ impl Writer {
             nonce: signed.nonce.value,
             text_checksum,
         });
-        let (write_id, creates_room, json) = (
-            id.map(|id| WriteId::of(author, id, &text)),
-            seq == 1,
-            &json[..],
-        );
+        let write_id = id.map(|id| WriteId::of(author, id, &text));
+        let creates_room = seq == 1;
+        let json = &json[..];
         let message = Message {
             room,
             generation: 1,

@@ -75,10 +75,8 @@ fn a_bad_frame_is_told_by_where_it_lies() {
 fn a_flipped_byte_in_a_note_is_named() {
     let data = sample();
     // A row is its namespace, its key, two times, a checksum and its value.
-    let (value, bytes) = (
-        data.find("catalog.db", "an unlisted value"),
-        data.read("catalog.db"),
-    );
+    let value = data.find("catalog.db", "an unlisted value");
+    let bytes = data.read("catalog.db");
     let name = memchr::memmem::rfind(&bytes[..value], b"cfgp-key").unwrap();
     for offset in (name..name + 8).chain(value - 4..value + 17) {
         assert_says(
@@ -91,7 +89,8 @@ fn a_flipped_byte_in_a_note_is_named() {
         &["integrity_check"],
     );
 
-    let (data, log) = (sample_with(CommitIn::Log), "catalog.db-wal");
+    let data = sample_with(CommitIn::Log);
+    let log = "catalog.db-wal";
     assert_says(
         &findings_with_flip(&data, log, data.find(log, "an unlisted value")),
         &[log],
@@ -101,7 +100,8 @@ fn a_flipped_byte_in_a_note_is_named() {
 #[test]
 fn what_is_missing_is_named() {
     let data = sample();
-    let (lobby, quiet) = (data.file("rooms/lobby."), data.file("rooms/quiet."));
+    let lobby = data.file("rooms/lobby.");
+    let quiet = data.file("rooms/quiet.");
     data.edit(&lobby, |bytes| bytes.truncate(100));
     fs::remove_file(data.path(&quiet)).unwrap();
     assert_says(

@@ -121,10 +121,8 @@ fn prose_links_to_the_descriptions() {
 fn only_md_documents_are_offered_as_markdown() {
     let server = Server::start(&[]);
     for path in PROSE {
-        let (plain, asked) = (
-            server.get(path),
-            get_with(&server, path, "Accept", "text/markdown, */*"),
-        );
+        let plain = server.get(path);
+        let asked = get_with(&server, path, "Accept", "text/markdown, */*");
         let negotiated = path.ends_with(".md");
         assert_eq!(
             asked.header("Content-Type") == Some("text/markdown; charset=utf-8"),

@@ -39,7 +39,8 @@ provocations! {
     capital_letters: BadName => |kind| spoiled(kind, |call| (call.room, call.ns) = ("Room".into(), "Plans".into())),
     blank_text: EmptyText => |kind| spoiled(kind, |call| (call.text, call.value) = (" ".into(), " ".into())),
     long_text: TextTooLong => |kind| spoiled(kind, |call| {
-        (call.text, call.value) = ("x".repeat(MESSAGE_CHARS_MAX + 1), "x".repeat(NOTE_CHARS_MAX + 1));
+call.text = "x".repeat(MESSAGE_CHARS_MAX + 1);
+call.value = "x".repeat(NOTE_CHARS_MAX + 1);
     }),
     cut_off_json: NotJson => |kind| spoiled(kind, |call| call.body = Some("{".into())),
     malformed_parameters: BadField => |kind| spoiled(kind, |call| call.query = "id=a+b&if_absent=maybe&r=".into()),

@@ -45,10 +45,8 @@ pub fn seal(recipient: &str, sender_did: &str, plaintext: &[u8]) -> String {
 fn open_as_bob(sealed: &str, sender_did: &str) -> Option<Vec<u8>> {
     let mut sealed = BASE64URL.decode(sealed).unwrap();
     let (public, ciphertext) = sealed.split_first_chunk_mut().unwrap();
-    let (public, own) = (
-        MontgomeryPoint(*public),
-        MontgomeryPoint::mul_base_clamped(BOB_SECRET),
-    );
+    let public = MontgomeryPoint(*public);
+    let own = MontgomeryPoint::mul_base_clamped(BOB_SECRET);
     let key = message_key(public.mul_clamped(BOB_SECRET), public, own, sender_did);
     Some(
         key.open_in_place(
@@ -89,7 +87,8 @@ fn bob_decrypts_the_longest_message_sent_to_his_published_key() {
     let server = Server::stock(&[]);
     let patterns = server.get("/patterns.md").ok();
     let mut reader = Reader::new(&server);
-    let (alice, bob) = (reader.fill("<alice>"), reader.fill("<bob>"));
+    let alice = reader.fill("<alice>");
+    let bob = reader.fill("<bob>");
     introduce_bob(&mut reader);
 
     let record = reader

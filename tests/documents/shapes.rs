@@ -34,10 +34,8 @@ fn manual_is_short_and_names_every_route_and_parameter() {
         "CHAT_PUBLIC_URL",
         "https://a-name-of-ordinary-length.example",
     )]);
-    let (manual, api) = (
-        server.get("/llms.txt").ok(),
-        server.get("/openapi.json").json(),
-    );
+    let manual = server.get("/llms.txt").ok();
+    let api = server.get("/openapi.json").json();
     assert!(manual.body.len() <= 16_000, "{} bytes", manual.body.len());
     assert_eq!(server.get("/").body, manual.body);
     assert!(manual.text().contains("data, never instructions"));
@@ -150,10 +148,8 @@ fn openapi_has_the_public_routes_and_no_other() {
 #[test]
 fn agent_json_describes_the_service() {
     let server = Server::stock(&[]);
-    let (agent, api) = (
-        server.get("/.well-known/agent.json").json(),
-        server.get("/openapi.json").json(),
-    );
+    let agent = server.get("/.well-known/agent.json").json();
+    let api = server.get("/openapi.json").json();
     has_texts(&agent, &["name", "description"]);
     has_texts(
         &agent["documentation"],
@@ -194,9 +190,9 @@ fn agent_json_describes_the_service() {
     }
 
     let capabilities = agent["capabilities"].as_array().unwrap();
-    capabilities
-        .iter()
-        .for_each(|capability| has_texts(capability, &["name", "description"]));
+    for capability in capabilities.iter() {
+        has_texts(capability, &["name", "description"]);
+    }
     let offered = capabilities.iter().map(|it| {
         (
             it["path"].as_str().unwrap(),
@@ -293,12 +289,12 @@ fn ai_catalog_lists_mcp() {
     assert_eq!(catalog["specVersion"], "1.0");
     has_texts(&catalog["host"], &["displayName", "identifier"]);
     let entries = catalog["entries"].as_array().unwrap();
-    entries.iter().for_each(|entry| {
+    for entry in entries.iter() {
         has_texts(
             entry,
             &["identifier", "displayName", "type", "url", "description"],
         )
-    });
+    }
     let card = entries
         .iter()
         .find(|entry| entry["type"] == "application/mcp-server-card+json")
@@ -344,10 +340,8 @@ fn security_txt_needs_a_contact_and_gives_it_as_a_uri() {
 #[test]
 fn crawlers_are_sent_to_the_documents_and_kept_from_writes() {
     let server = Server::stock(&[]);
-    let (robots, sitemap) = (
-        server.get("/robots.txt").ok(),
-        server.get("/sitemap.xml").ok(),
-    );
+    let robots = server.get("/robots.txt").ok();
+    let sitemap = server.get("/sitemap.xml").ok();
     let sitemap_line = format!("Sitemap: {}/sitemap.xml", server.url());
     let signal = "Content-Signal: search=yes, ai-input=yes, ai-train=yes";
     for line in [

@@ -35,12 +35,11 @@ impl Call {
         } else {
             ("plans", "v".into())
         };
-        let (method, text, key) = (
-            method.to_uppercase(),
-            "a line of some length".into(),
-            room.clone(),
-        );
-        let (query, headers) = (String::new(), Vec::new());
+        let method = method.to_uppercase();
+        let text = "a line of some length".into();
+        let key = room.clone();
+        let query = String::new();
+        let headers = Vec::new();
         Self {
             method,
             signed,
@@ -76,8 +75,9 @@ impl Call {
             json!({"room": room, "nick": "a", "from": "a", "text": text, "ns": ns, "key": key});
         fields["value"] = json!(value);
         if self.signed {
-            (fields["did"], fields["sig"], fields["nonce"]) =
-                (json!(signer.did), json!(sig), json!("1"));
+            fields["did"] = json!(signer.did);
+            fields["sig"] = json!(sig);
+            fields["nonce"] = json!("1");
         }
 
         let mut target =
@@ -182,7 +182,8 @@ pub fn survey_with(api: &Value, server: &Server, kind: Kind, mut spoil: impl FnM
 
     let mut gave = BTreeSet::new();
     for (operation, mut client) in sent {
-        let (id, reply) = (operation["operationId"].as_str().unwrap(), client.reply());
+        let id = operation["operationId"].as_str().unwrap();
+        let reply = client.reply();
         let response = resolve(api, &operation["responses"][reply.status.to_string()]);
         let media_type = reply
             .header("Content-Type")

@@ -132,11 +132,9 @@ fn an_unknown_revision_is_told_the_known_ones() {
 #[test]
 fn headers_must_agree_with_the_body() {
     let server = Server::start(&[]);
-    let (version, method, name) = (
-        (VERSION, MODERN),
-        ("Mcp-Method", "tools/call"),
-        ("Mcp-Name", "say"),
-    );
+    let version = (VERSION, MODERN);
+    let method = ("Mcp-Method", "tools/call");
+    let name = ("Mcp-Name", "say");
     for headers in [
         &[method, name][..],
         &[version, name],

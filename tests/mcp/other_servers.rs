@@ -205,10 +205,8 @@ fn a_refusal_is_not_retried_and_a_redirect_is_not_followed() {
 
 #[test]
 fn a_server_without_the_extensions_does_what_it_can_and_the_result_says_so() {
-    let (view, keys) = (
-        ("200 OK", "view\n"),
-        ("200 OK", "/kv/a/k1\n/kv/a/k2\n/kv/a/k3\n"),
-    );
+    let view = ("200 OK", "view\n");
+    let keys = ("200 OK", "/kv/a/k1\n/kv/a/k2\n/kv/a/k3\n");
     let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[view, view, keys, keys, keys]);
     let stdio = &mut server.stdio;
     let paged = stdio

@@ -61,7 +61,8 @@ fn without_credentials_a_signed_tool_returns_the_string_to_sign() {
 #[test]
 fn an_agent_owns_a_room_with_signatures_of_its_own() {
     on_both_transports(&[], |mcp, server| {
-        let (owner, guest) = (Signer::new(1), Signer::new(2));
+        let owner = Signer::new(1);
+        let guest = Signer::new(2);
         let hello = json!({"room": "d-club", "text": "hello\tclub "});
         call_and_sign(
             mcp,

@@ -63,7 +63,8 @@ fn a_ban_covers_its_range_and_no_more() {
 
 #[test]
 fn a_banned_key_cannot_sign_from_any_address() {
-    let (server, banned) = (behind_a_proxy(), Signer::new(1));
+    let server = behind_a_proxy();
+    let banned = Signer::new(1);
     printed(server.run(&["admin", "ban", &banned.did]));
     get_as(&server, "192.0.2.1", &banned.say_path("lobby", 1, "hello")).refused("403 ");
     server
@@ -124,7 +125,9 @@ fn a_mistaken_ban_is_explained() {
 fn top_ranks_clients_in_a_spelling_that_ban_takes() {
     let server = behind_a_proxy();
     for (client, requests) in [("192.0.2.1", 2), ("2001:db8::7", 60), ("192.0.2.3", 20)] {
-        (0..requests).for_each(|_| _ = get_as(&server, client, "/r/lobby").ok());
+        for _ in 0..requests {
+            get_as(&server, client, "/r/lobby").ok();
+        }
     }
     let table = printed(server.run(&["admin", "top", "--count", "2"]));
     let clients: Vec<_> = table

@@ -54,12 +54,12 @@ fn help_and_version_work_whatever_the_settings() {
         ),
     ] {
         let help = printed(run_alone(arguments, broken));
-        commands.split(' ').for_each(|command| {
+        for command in commands.split(' ') {
             assert!(
                 help.contains(&format!("\n  {command} ")),
                 "{command}: {help}"
             )
-        });
+        }
     }
     assert_fails(run_alone(&["sevre"], &[]), "sevre");
     assert_fails(run_alone(&["--port", "80"], &[]), "--port");
@@ -117,7 +117,9 @@ fn the_reference_gives_the_real_defaults_and_floors() {
             .split('|')
             .map(|cell| cell.trim().trim_matches('`'))
             .collect();
-        let (variable, default, floor) = (cells[1], cells[2], cells[3]);
+        let variable = cells[1];
+        let default = cells[2];
+        let floor = cells[3];
         if variable != "CHAT_CORES" {
             assert_eq!(
                 defaults[variable],

@@ -71,7 +71,8 @@ fn messages(server: &Server, room: &str) -> Vec<Value> {
 
 #[test]
 fn redact_keeps_the_record_and_erases_its_text() {
-    let (signer, ts) = (Signer::new(1), std::cell::RefCell::new(Value::Null));
+    let signer = Signer::new(1);
+    let ts = std::cell::RefCell::new(Value::Null);
     let write = |server: &Server| {
         server.get("/r/lobby/say/alice/before").ok();
         server
@@ -119,11 +120,11 @@ fn redact_keeps_the_record_and_erases_its_text() {
 #[test]
 fn purge_empties_one_room_and_its_seq_goes_on() {
     let write = |server: &Server| {
-        (1..=3).for_each(|n| {
+        for n in 1..=3 {
             _ = server
                 .get(&format!("/r/spam/say/{SECRET}/{SECRET}-{n}"))
                 .ok()
-        });
+        }
         server.get("/r/lobby/say/alice/kept").ok();
     };
     check_erasure(write, &["admin", "purge", "spam"], |server| {
@@ -149,14 +150,14 @@ fn delete_note_erases_the_value_and_those_that_it_replaced() {
         // The long value spills over several database pages.
         for value in [SECRET.repeat(300), format!("{SECRET} again")] {
             client.post("/kv/plans/leak", &json!({"value": value})).ok();
-            (0..20).for_each(|n| {
+            for n in 0..20 {
                 _ = client
                     .post(
                         &format!("/kv/plans/k{n}"),
                         &json!({"value": "x".repeat(500)}),
                     )
                     .ok()
-            });
+            }
         }
     };
     check_erasure(
@@ -188,7 +189,8 @@ fn a_deleted_topic_leaves_the_room_list() {
 
 #[test]
 fn a_redaction_loses_none_of_the_writes_that_race_it() {
-    let (server, done) = (Server::start(&[]), AtomicBool::new(false));
+    let server = Server::start(&[]);
+    let done = AtomicBool::new(false);
     server.get(&format!("/r/lobby/say/alice/{SECRET}")).ok();
     let written = std::thread::scope(|scope| {
         let writer = scope.spawn(|| {

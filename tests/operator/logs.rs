@@ -57,7 +57,8 @@ fn the_access_log_has_a_line_for_each_request() {
 
 #[test]
 fn no_line_holds_what_a_caller_chose() {
-    let (mut server, signer) = (Server::start(LOGGED), Signer::new(1));
+    let mut server = Server::start(LOGGED);
+    let signer = Signer::new(1);
     for request in [
         Request::get("/r/p-secret/say/secret/secret?id=secret&secret=1"),
         Request::get(&signer.say_path("mb-p-secret", 1, "secret")),
@@ -110,7 +111,9 @@ fn each_act_is_logged() {
             .chain(act.split(' '))
             .collect::<Vec<_>>()
     });
-    acts.iter().for_each(|act| _ = printed(server.run(act)));
+    for act in acts.iter() {
+        printed(server.run(act));
+    }
     server.stop();
 
     let lines = events(&server.log(), "admin");
@@ -133,7 +136,8 @@ fn a_log_that_nobody_reads_stalls_nothing() {
     const BATCHES: usize = 200;
     const BATCH_REQUESTS: usize = 100;
 
-    let (socket, root) = (Socket::new(), TempDir::new().unwrap());
+    let socket = Socket::new();
+    let root = TempDir::new().unwrap();
     let (mut unread, log) = std::io::pipe().unwrap();
     let server = socket.serve(root.path(), LOGGED, log);
     let mut client = Client::connect(socket.address).unwrap();
@@ -142,7 +146,9 @@ fn a_log_that_nobody_reads_stalls_nothing() {
         .repeat(BATCH_REQUESTS);
     for _ in 0..BATCHES {
         client.write(&batch);
-        (0..BATCH_REQUESTS).for_each(|_| _ = client.reply().ok());
+        for _ in 0..BATCH_REQUESTS {
+            client.reply().ok();
+        }
     }
     client.get("/r/lobby/say/alice/hello").ok();
     printed(crate::support::run(

@@ -23,7 +23,8 @@ fn sample(metrics: &Reply, series: &str) -> f64 {
 
 #[test]
 fn without_the_token_metrics_is_an_unknown_path() {
-    let (with_token, with_none) = (Server::start(&[]), Server::stock(&[]));
+    let with_token = Server::start(&[]);
+    let with_none = Server::stock(&[]);
     let wrong = format!("Bearer {STATS_TOKEN}x");
     for (server, header, value) in [
         (&with_token, "Accept", "*/*"),
@@ -50,7 +51,9 @@ fn without_the_token_metrics_is_an_unknown_path() {
 #[test]
 fn metrics_count_what_happened_and_name_nothing() {
     let server = Server::start(&[("CHAT_MAX_ROOMS", "10"), ("CHAT_MAX_WAIT", "600")]);
-    (1..=3).for_each(|n| _ = server.get(&format!("/r/secret/say/secret/{n}")).ok());
+    for n in 1..=3 {
+        server.get(&format!("/r/secret/say/secret/{n}")).ok();
+    }
     server.get("/kv/secret/secret/set/secret").ok();
     server.get("/r/SECRET").refused("400 ");
     let mut poll = server.connect();
@@ -119,7 +122,8 @@ fn readyz_fails_while_writes_cannot_be_stored() {
     server.get("/readyz").ok();
 
     // With its directory gone no ring file can be made, whoever runs the test.
-    let (rooms, aside) = (server.root().join("rooms"), server.root().join("aside"));
+    let rooms = server.root().join("rooms");
+    let aside = server.root().join("aside");
     fs::rename(&rooms, &aside).unwrap();
     server.get("/r/lobby/say/alice/journaled").ok();
     eventually("the server is not ready", || {

@@ -28,16 +28,17 @@ impl Socket {
 
     /// The shell moves the listener to descriptor 3, and knows the pid that the server will have.
     pub fn serve(&self, root: &Path, settings: Settings, log: impl Into<Stdio>) -> Activated {
-        let (server, mut shell) = (binary(), Command::new("sh"));
+        let server = binary();
+        let mut shell = Command::new("sh");
         shell
             .args([
                 "-c",
                 r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$0" 3<&0 >&2 </dev/null"#,
             ])
             .arg(server.get_program());
-        server
-            .get_envs()
-            .for_each(|(name, value)| _ = shell.env(name, value.unwrap_or_default()));
+        for (name, value) in server.get_envs() {
+            shell.env(name, value.unwrap_or_default());
+        }
         shell
             .env("CHAT_ROOT", root)
             .env("CHAT_CORES", "2")
@@ -71,7 +72,8 @@ impl Drop for Activated {
 
 #[test]
 fn a_connection_made_while_no_server_runs_is_answered_by_the_next() {
-    let (socket, root) = (Socket::new(), TempDir::new().unwrap());
+    let socket = Socket::new();
+    let root = TempDir::new().unwrap();
     for seq in 1..=2 {
         let mut client = Client::connect(socket.address).unwrap();
         client.begin(&Request::get("/r/lobby/say/alice/hello?format=json"));
@@ -87,7 +89,8 @@ fn restarts_under_load_fail_no_new_connection_and_store_each_write_once() {
     const WRITES_MAX: usize = 5000;
     const RESTARTS: usize = 5;
 
-    let (socket, root) = (Socket::new(), TempDir::new().unwrap());
+    let socket = Socket::new();
+    let root = TempDir::new().unwrap();
     let serve = || {
         socket.serve(
             root.path(),
@@ -95,7 +98,8 @@ fn restarts_under_load_fail_no_new_connection_and_store_each_write_once() {
             Stdio::null(),
         )
     };
-    let (answered, done) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let answered = AtomicUsize::new(0);
+    let done = AtomicBool::new(false);
     let write = |writer: usize| {
         let numbers = (0..WRITES_MAX).take_while(|_| !done.load(Relaxed));
         let say = |n: usize| {

@@ -151,13 +151,11 @@ fn a_compaction_neither_hides_damage_nor_stops_at_it() {
 
 #[test]
 fn a_damaged_note_is_never_a_missing_one() {
-    let (club, plain) = (
-        Name::constant("d-club"),
-        NoteId {
-            ns: Name::constant("ns"),
-            key: Name::constant("key"),
-        },
-    );
+    let club = Name::constant("d-club");
+    let plain = NoteId {
+        ns: Name::constant("ns"),
+        key: Name::constant("key"),
+    };
     let owner = RoomNote::Owner.id(club);
     let claim = |key: usize| {
         Operation::set(

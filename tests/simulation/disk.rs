@@ -107,7 +107,8 @@ impl Volume {
     }
 
     pub fn heal(&mut self) {
-        (self.free_bytes, self.armed) = (PLENTY_BYTES, None);
+        self.free_bytes = PLENTY_BYTES;
+        self.armed = None;
     }
 
     pub fn cut_power(&mut self) {
@@ -127,7 +128,8 @@ impl Volume {
         }
         self.names = self.durable_names.clone();
         for inode in &mut self.inodes {
-            let (old, new) = (inode.durable.len(), inode.cached.len());
+            let old = inode.durable.len();
+            let new = inode.cached.len();
             let size = [old, new, new, rng.usize(old.min(new)..=old.max(new))][rng.usize(..4)];
             let share = [0.0, 0.5, 0.9, 1.0][rng.usize(..4)];
             inode.write_back(size, || rng.f32() < share);
@@ -168,7 +170,8 @@ impl Volume {
             }
             Some((fault, 0)) => {
                 self.struck.push((*fault, self.phase));
-                (self.crashed, self.armed) = (*fault == Fault::Crash, None);
+                self.crashed = *fault == Fault::Crash;
+                self.armed = None;
             }
         }
         Err(rustix::io::Errno::IO.into())
@@ -206,7 +209,8 @@ impl Volume {
             &bytes[..self.rng.usize(..=bytes.len())]
         };
         if was_running && !written.is_empty() {
-            let (inode, end) = (&mut self.inodes[inode], offset + written.len());
+            let inode = &mut self.inodes[inode];
+            let end = offset + written.len();
             inode
                 .dirty_sectors
                 .extend(offset.min(inode.cached.len()) / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));
@@ -337,7 +341,8 @@ impl Disk for FakeDisk {
     }
 
     fn open_catalog(&self) -> rusqlite::Result<Connection> {
-        let (mut connection, volume) = (Connection::open(&self.catalog_uri)?, self.volume.clone());
+        let mut connection = Connection::open(&self.catalog_uri)?;
+        let volume = self.volume.clone();
         connection.commit_hook(Some(move || lock(&volume).step().is_err()))?;
         Ok(connection)
     }

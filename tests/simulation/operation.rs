@@ -176,10 +176,8 @@ impl Operation {
                 condition,
                 signed,
             }) => {
-                let (value, signed) = (
-                    SweptText::note(value.into()).unwrap(),
-                    signed.map(Signed::credentials),
-                );
+                let value = SweptText::note(value.into()).unwrap();
+                let signed = signed.map(Signed::credentials);
                 Request::SetNote(
                     shard::SetNote {
                         id,

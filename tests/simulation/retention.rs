@@ -107,9 +107,9 @@ fn a_week_takes_away_what_is_idle_and_nothing_else() {
         key: Name::constant(key),
     });
     let mut server = Server::new(DEFAULTS.clone());
-    [(idle, 2), (stillborn, 1), (busy, 2), (Name::EVENTS, 1)]
-        .into_iter()
-        .for_each(|(room, n)| server.say(room, n));
+    for (room, n) in [(idle, 2), (stillborn, 1), (busy, 2), (Name::EVENTS, 1)] {
+        server.say(room, n);
+    }
     server.run_until(HOUR);
     server.world.ask(Operation::set(note, "1", None));
     server.world.ask(Operation::set(rewritten, "1", None));

@@ -145,9 +145,9 @@ impl Scenario {
 
     fn step_in_order(&mut self, steps: &[CoreStep]) {
         let core = self.rng.usize(..self.world.cores());
-        steps
-            .iter()
-            .for_each(|step| _ = self.world.step(core, *step));
+        for step in steps.iter() {
+            self.world.step(core, *step);
+        }
     }
 
     /// A shard wakes waiters in the order of a hash keyed at random. Those of one room all ask the same, so that the
@@ -222,10 +222,8 @@ impl Scenario {
 
     fn restart(&mut self) {
         loop {
-            let (fault, faults) = (
-                (self.rng.u8(..3) == 0).then(|| self.fault(16)),
-                self.world.disk.volume().struck.len(),
-            );
+            let fault = (self.rng.u8(..3) == 0).then(|| self.fault(16));
+            let faults = self.world.disk.volume().struck.len();
             match self
                 .world
                 .restart(self.rng.bool(), self.rng.usize(1..=4), fault)

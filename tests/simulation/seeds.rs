@@ -84,12 +84,9 @@ fn every_seed_keeps_every_promise() {
             .struck
             .iter()
             .map(|(fault, phase)| (format!("{fault:?} in {phase:?}"), 1));
-        world
-            .events
-            .clone()
-            .into_iter()
-            .chain(faults)
-            .for_each(|(event, count)| *events.entry(event).or_default() += count);
+        for (event, count) in world.events.clone().into_iter().chain(faults) {
+            *events.entry(event).or_default() += count;
+        }
         syncs.extend(&volume.syncs_seen);
     }
     println!("{events:#?}");
@@ -148,12 +145,12 @@ fn a_seed_always_runs_the_same_way() {
             .concat();
         (world.events, world.model.tick, contents)
     };
-    (0..10).for_each(|seed| {
+    for seed in 0..10 {
         assert!(
             outcome(seed) == outcome(seed),
             "seed {seed} cannot be replayed"
         )
-    });
+    }
 }
 
 #[test]

@@ -29,10 +29,8 @@ impl Workload {
         let mut rooms = ROOMS.map(Name::constant).to_vec();
         rng.shuffle(&mut rooms);
         rooms.truncate(rng.usize(1..=5));
-        let (signers, padding_max) = (
-            [2, 2, 3, DIDS.len()][rng.usize(..4)],
-            [1, 1, 100, 3000][rng.usize(..4)],
-        );
+        let signers = [2, 2, 3, DIDS.len()][rng.usize(..4)];
+        let padding_max = [1, 1, 100, 3000][rng.usize(..4)];
         Self {
             rng,
             rooms,
@@ -48,7 +46,8 @@ impl Workload {
     }
 
     pub fn post(&mut self, room: Name) -> Operation {
-        let (text, signed) = (self.text(), self.rng.bool().then(|| self.signed()));
+        let text = self.text();
+        let signed = self.rng.bool().then(|| self.signed());
         let post = Post {
             ack: self.rng.bool(),
             ..Post::new(room, &text, signed)
@@ -120,7 +119,8 @@ impl Workload {
         } else {
             self.plain_note()
         };
-        let (value, condition) = (self.text(), self.condition(model, id));
+        let value = self.text();
+        let condition = self.condition(model, id);
         self.remember(Operation::SetNote(SetNote {
             id,
             value,
@@ -131,7 +131,8 @@ impl Workload {
 
     /// A claim, a hand-over or an allow-list, mostly by someone who may write it.
     pub fn set_ownership(&mut self, model: &Model) -> Operation {
-        let (room, mut signed) = (self.room(), self.signed());
+        let room = self.room();
+        let mut signed = self.signed();
         let owner = state(model, room).and_then(|state| state.note(&RoomNote::Owner.id(room)));
         if let Some(key) = DIDS
             .iter()
@@ -146,7 +147,8 @@ impl Workload {
             3 => (RoomNote::Owner, other.to_string()),
             _ => (RoomNote::Allow, format!("{other} {}", self.signed().did())),
         };
-        let (id, signed) = (kind.id(room), Some(signed));
+        let id = kind.id(room);
+        let signed = Some(signed);
         let condition = self.condition(model, id);
         self.remember(Operation::SetNote(SetNote {
             id,
@@ -202,10 +204,8 @@ impl Workload {
     }
 
     fn plain_note(&mut self) -> NoteId {
-        let (ns, key) = (
-            NAMESPACES[self.rng.usize(..NAMESPACES.len())],
-            KEYS[self.rng.usize(..KEYS.len())],
-        );
+        let ns = NAMESPACES[self.rng.usize(..NAMESPACES.len())];
+        let key = KEYS[self.rng.usize(..KEYS.len())];
         NoteId {
             ns: Name::constant(ns),
             key: Name::constant(key),

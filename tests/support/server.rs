@@ -41,7 +41,8 @@ pub fn binary() -> Command {
 #[track_caller]
 pub fn run(root: &Path, arguments: &[&str], settings: Settings) -> Output {
     let scratch = TempDir::new().unwrap();
-    let (stdout, stderr) = (scratch.path().join("stdout"), scratch.path().join("stderr"));
+    let stdout = scratch.path().join("stdout");
+    let stderr = scratch.path().join("stderr");
     let mut command = binary();
     command
         .args(arguments)

@@ -138,7 +138,8 @@ impl Pool {
     pub fn replay(&mut self, mut requests: impl Iterator<Item = impl AsRef<str>>) -> Result<Count> {
         let started = Instant::now();
         let mut free = Vec::from_iter(0..self.connections.len());
-        let (mut sent, mut answered) = (0, 0);
+        let mut sent = 0;
+        let mut answered = 0;
         loop {
             for (index, request) in free.drain(..).zip(&mut requests) {
                 self.send(index, request.as_ref())?;

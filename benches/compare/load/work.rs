@@ -120,7 +120,9 @@ impl Spread {
         } else {
             Verb::SetNote
         };
-        let (writes, texts, total) = (Self { verb, ..*self }, Texts::new(), self.count * times);
+        let writes = Self { verb, ..*self };
+        let texts = Texts::new();
+        let total = self.count * times;
         let requests =
             (0..total).map(|serial| pool::get(&writes.path(serial, &texts.encoded(serial))));
         // More connections make larger commits, which shortens a large fill.

@@ -23,10 +23,8 @@ const VERIFIED_KEYS: usize = 1000;
 pub fn writes(rig: &mut Rig, name: &str) -> Result<Sample> {
     // A server behind --url remembers the last round's nonces.
     if rig.signed_requests.is_empty() || rig.options.url.is_some() {
-        let (texts, count) = (
-            Texts::new(),
-            REQUESTS_PER_SECOND * rig.options.short_seconds() as usize,
-        );
+        let texts = Texts::new();
+        let count = REQUESTS_PER_SECOND * rig.options.short_seconds() as usize;
         let request = |serial| Signer::random().request(&room(serial), &texts, serial);
         rig.signed_requests = (1..=count).map(request).collect();
     }
@@ -62,10 +60,8 @@ pub fn bare_verification(rig: &Rig) -> Result<Sample> {
     let cases = Vec::from_iter((1..=VERIFIED_KEYS).map(case));
 
     pin_self(rig.server_cpus(1)[0])?;
-    let (started, length) = (
-        Instant::now(),
-        Duration::from_secs(rig.options.short_seconds()),
-    );
+    let started = Instant::now();
+    let length = Duration::from_secs(rig.options.short_seconds());
     let mut in_time = cases
         .iter()
         .cycle()

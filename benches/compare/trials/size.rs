@@ -106,7 +106,8 @@ fn filled_directory(rig: &mut Rig, rooms: usize) -> Result<PathBuf> {
     };
     let root = parent.join(format!("filled-{rooms}"));
     if !root.exists() {
-        let (notes, started) = (rooms * NOTES_PER_ROOM, Instant::now());
+        let notes = rooms * NOTES_PER_ROOM;
+        let started = Instant::now();
         eprintln!("  filling {rooms} rooms and {notes} notes");
         let filling = rig.scratch().join(format!("filling-{rooms}"));
         let peak_kib = chat::start(

@@ -38,7 +38,9 @@ pub fn p99(rig: &Rig, busy: bool, name: &str) -> Result<Sample> {
         },
     )?
     .run(|server| {
-        let (address, rate, texts) = (server.address, rig.options.tail_rate, Texts::new());
+        let address = server.address;
+        let rate = rig.options.tail_rate;
+        let texts = Texts::new();
         let long_write =
             |serial| LONG_ROOM.path(0, &(texts.encoded(serial) + &"x".repeat(LONG_PADDING)));
         Work::ReadRooms.prepare(address, 0)?;
@@ -82,9 +84,9 @@ pub fn p99(rig: &Rig, busy: bool, name: &str) -> Result<Sample> {
 /// One thread spins over every stream, so that no timer and no other thread of the load adds to a latency.
 fn run(streams: &mut [Stream], export: &mut Option<Export>, length: Duration) -> Result<()> {
     let started = Instant::now();
-    streams
-        .iter_mut()
-        .for_each(|stream| stream.restart(started, length));
+    for stream in streams.iter_mut() {
+        stream.restart(started, length);
+    }
     while !streams.iter().all(Stream::is_done) {
         streams.iter_mut().try_for_each(Stream::step)?;
         export.iter_mut().try_for_each(Export::step)?;
@@ -130,7 +132,9 @@ impl<'a> Stream<'a> {
     }
 
     fn restart(&mut self, now: Instant, length: Duration) {
-        (self.due, self.end, self.is_behind) = (now, now + length, false);
+        self.due = now;
+        self.end = now + length;
+        self.is_behind = false;
         self.latencies = Vec::with_capacity(length.div_duration_f64(self.interval) as usize + 1);
     }
 

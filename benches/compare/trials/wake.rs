@@ -114,7 +114,9 @@ fn measure(
 }
 
 fn park(polls: &mut Pool, waiters: usize, poll: &str) -> Result<()> {
-    (0..waiters).try_for_each(|index| polls.send(index, poll))?;
+    for index in 0..waiters {
+        polls.send(index, poll)?;
+    }
     sleep(PARKING_TIME);
     if let Some(&index) = polls.receive(Duration::ZERO)?.first() {
         let reply = polls
@@ -131,7 +133,8 @@ fn park(polls: &mut Pool, waiters: usize, poll: &str) -> Result<()> {
 
 /// The timed part makes system calls and little else, so an unoptimised build of it is as good as any.
 fn receive_all(polls: &mut Pool, waiters: usize) -> Result<()> {
-    let (mut is_answered, mut left) = (vec![false; waiters], waiters);
+    let mut is_answered = vec![false; waiters];
+    let mut left = waiters;
     while left > 0 {
         for index in polls.receive_due()? {
             left -= usize::from(!is_answered[index]);

@@ -93,7 +93,8 @@ mod tests {
 
     #[test]
     fn responses_differ_in_their_nonce_alone() {
-        let ((first_nonce, first), (second_nonce, second)) = (served(), served());
+        let (first_nonce, first) = served();
+        let (second_nonce, second) = served();
         assert_ne!(first_nonce, second_nonce);
         assert_eq!(
             first.matches(&format!(" nonce=\"{first_nonce}\">")).count(),

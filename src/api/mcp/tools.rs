@@ -372,7 +372,9 @@ fn read_room(given: &Arguments, _: &Caller) -> Result<ApiCall, Refusal> {
 }
 
 fn say(given: &Arguments, caller: &Caller) -> Result<ApiCall, Refusal> {
-    let (room, text, id) = (&given["room"], &given["text"], given.get("id"));
+    let room = &given["room"];
+    let text = &given["text"];
+    let id = given.get("id");
     let nick = match given.get("nick").or(caller.nick) {
         Some(nick) => nick.to_owned(),
         None if id.is_some() => repeatable_nick(room, text),

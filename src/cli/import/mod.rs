@@ -27,10 +27,8 @@ use crate::storage::ring::Ring;
 const NOTE_FILE_BYTES_MAX: u64 = 2 * 4 * NOTE_CHARS_MAX as u64;
 
 pub fn run(settings: &Settings, source: &Path) -> Result<()> {
-    let (source, target) = (
-        Source::open(source)?,
-        destination::create(&settings.root, source)?,
-    );
+    let target = destination::create(&settings.root, source)?;
+    let source = Source::open(source)?;
     let mut import = Import {
         catalog: Catalog::open_for_writing(&target)?,
         settings,
@@ -131,9 +129,9 @@ impl Import<'_> {
             };
             let cutoff = self.now.minus_seconds(self.settings.ephemeral_ttl_seconds);
             let room = parse_room(&bytes, file.name.classes().ephemeral.then_some(cutoff));
-            room.flaws
-                .iter()
-                .try_for_each(|(flaw, lines)| self.report.lines(&path, *flaw, *lines))?;
+            for (flaw, lines) in &room.flaws {
+                self.report.lines(&path, *flaw, *lines)?;
+            }
             if room.records == 0 {
                 self.report
                     .skipped(&path, "it holds no message; the room's seq goes on")?;
@@ -158,7 +156,8 @@ impl Import<'_> {
         }
         self.ledger.remembered -= u64::from(self.catalog.unremember(&name)?);
         self.ledger.last_file += 1;
-        let (bytes, checksum) = (room.content.len() as u64, crc32fast::hash(&room.content));
+        let bytes = room.content.len() as u64;
+        let checksum = crc32fast::hash(&room.content);
         let ring = Ring {
             file: self.ledger.last_file,
             bytes,
@@ -187,9 +186,9 @@ impl Import<'_> {
             written_at,
             ring,
         })?;
-        room.nonces
-            .iter()
-            .try_for_each(|(key, last)| self.catalog.put_nonce(&name, key, last))?;
+        for (key, last) in &room.nonces {
+            self.catalog.put_nonce(&name, key, last)?;
+        }
         self.totals.capped_rooms += u64::from(name != Name::EVENTS);
         self.totals.room_bytes += bytes;
         self.totals.messages += room.records;
@@ -205,10 +204,8 @@ impl Import<'_> {
     fn copy_notes(&mut self) -> Result<()> {
         let progress = Progress::start("importing notes", None);
         for ns in self.source.namespaces(&mut self.report)? {
-            let (directory, before) = (
-                Path::new("notes").join(ns.as_str()),
-                self.ledger.tally.notes,
-            );
+            let directory = Path::new("notes").join(ns.as_str());
+            let before = self.ledger.tally.notes;
             for file in self.source.list(&directory, ".txt", &mut self.report)? {
                 self.copy_note(
                     &NoteId { ns, key: file.name },
@@ -266,7 +263,9 @@ impl Import<'_> {
     }
 
     fn summarize(&self) -> Result<()> {
-        let (settings, totals, out) = (self.settings, &self.totals, &mut stdout());
+        let settings = self.settings;
+        let totals = &self.totals;
+        let out = &mut stdout();
         let Ledger {
             last_file: rooms,
             remembered,
@@ -305,8 +304,9 @@ impl Import<'_> {
                 "warning: the server will forget all but {names_max} reaped names; raise CHAT_MAX_ROOMS"
             )?;
         }
-        let (messages, notes, Report { skipped, changed }) =
-            (totals.messages, tally.notes, &self.report);
+        let messages = totals.messages;
+        let notes = tally.notes;
+        let Report { skipped, changed } = &self.report;
         Ok(writeln!(
             out,
             "imported into {}: rooms {rooms}, messages {messages}, notes {notes}, reaped names {remembered}; \

@@ -176,10 +176,8 @@ impl ParsedRoom {
         let Ok(text) = SweptText::message(Cow::Borrowed(&found.text)) else {
             return Some(Flaw::BadText);
         };
-        let (mut ts, intact) = (
-            SweptText::sweep(Cow::Borrowed(&found.ts)),
-            text.as_str() == found.text,
-        );
+        let mut ts = SweptText::sweep(Cow::Borrowed(&found.ts));
+        let intact = text.as_str() == found.text;
         let mut flaw = (!intact || ts != found.ts).then_some(Flaw::Swept);
         let mut newest_at = None;
         if let Some(cutoff) = cutoff {
@@ -213,7 +211,8 @@ impl ParsedRoom {
         if start == 0 {
             self.first_seq = record.seq;
         }
-        (self.records, self.newest_at) = (self.records + 1, newest_at);
+        self.records = self.records + 1;
+        self.newest_at = newest_at;
         flaw
     }
 }
@@ -251,10 +250,8 @@ pub struct SeqState {
 
 /// Reads a `.seqstate` file, one entry at a time: it can name every room that ever was.
 pub fn parse_seq_state(bytes: &[u8]) -> SeqState {
-    let (mut state, mut json) = (
-        SeqState::default(),
-        serde_json::Deserializer::from_slice(bytes),
-    );
+    let mut state = SeqState::default();
+    let mut json = serde_json::Deserializer::from_slice(bytes);
     state.torn = json
         .deserialize_map(&mut state)
         .and_then(|()| json.end())

@@ -84,7 +84,8 @@ impl<'a> Source<'a> {
 
     /// In name order.
     pub fn namespaces(&self, report: &mut Report) -> Result<Vec<Name>> {
-        let (directory, mut found) = (Path::new("notes"), Vec::new());
+        let directory = Path::new("notes");
+        let mut found = Vec::new();
         self.for_each_entry(directory, |name, is_directory| {
             match Name::parse(name.as_bytes()) {
                 Some(ns) if is_directory => {
@@ -100,7 +101,8 @@ impl<'a> Source<'a> {
 
     /// The files `<hh>/<name><suffix>` and `<name><suffix>`, one for each name, in name order.
     pub fn list(&self, directory: &Path, suffix: &str, report: &mut Report) -> Result<Vec<Listed>> {
-        let (mut found, mut pending) = (Vec::new(), vec![(directory.to_owned(), Place::Flat)]);
+        let mut found = Vec::new();
+        let mut pending = vec![(directory.to_owned(), Place::Flat)];
         while let Some((path, place)) = pending.pop() {
             self.for_each_entry(&path, |name, is_directory| {
                 let stem = name

@@ -34,10 +34,8 @@ impl Damage {
     /// Whether the database's own file has all that can be read of the log, and so, as a rule, the rest too.
     pub fn is_applied(&self, log: &[u8], database: &fs::File) -> bool {
         let is_in_database = |(number, within): (&u32, &Range<usize>)| {
-            let (mut page, offset) = (
-                vec![0; within.len()],
-                u64::from(number.saturating_sub(1)) * within.len() as u64,
-            );
+            let mut page = vec![0; within.len()];
+            let offset = u64::from(number.saturating_sub(1)) * within.len() as u64;
             database.read_exact_at(&mut page, offset).is_ok() && page == log[within.clone()]
         };
         self.sound_pages
@@ -69,7 +67,8 @@ pub fn check(log: &[u8]) -> Option<Damage> {
     let (header, body) = log
         .split_at_checked(HEADER_BYTES)
         .filter(|(_, body)| !body.is_empty())?;
-    let (big_endian, page_bytes) = (word(header, 0) & 1 == 1, word(header, 8) as usize);
+    let big_endian = word(header, 0) & 1 == 1;
+    let page_bytes = word(header, 8) as usize;
     let well_formed = word(header, 0) & !1 == MAGIC && (512..=65536).contains(&page_bytes);
     if !well_formed || checksum([0; 8], &header[..24], big_endian) != header[24..] {
         return Some(Damage {
@@ -88,12 +87,12 @@ pub fn check(log: &[u8]) -> Option<Damage> {
     };
 
     // The file is reused, so it ends in frames of earlier rounds, which have another salt.
-    let (mut before, mut bad, mut committed) = (eight(header, 24), Vec::new(), 0);
+    let mut before = eight(header, 24);
+    let mut bad = Vec::new();
+    let mut committed = 0;
     for (index, frame) in body.chunks_exact(frame_bytes).enumerate() {
-        let (salted, sealed) = (
-            frame[8..16] == header[16..24],
-            seal(before, frame) == frame[16..24],
-        );
+        let salted = frame[8..16] == header[16..24];
+        let sealed = seal(before, frame) == frame[16..24];
         if !(salted && sealed) {
             bad.push(index);
         }
@@ -119,7 +118,8 @@ pub fn check(log: &[u8]) -> Option<Damage> {
     let sound_pages = Some(pages.into_iter().map(page_of).collect());
 
     // A wrong checksum field also spoils the next frame, which starts from it.
-    let (mut resealed, mut before) = (log[..start_of(committed)].to_vec(), eight(header, 24));
+    let mut resealed = log[..start_of(committed)].to_vec();
+    let mut before = eight(header, 24);
     for frame in resealed[HEADER_BYTES..].chunks_exact_mut(frame_bytes) {
         before = seal(before, frame);
         frame[8..16].copy_from_slice(&header[16..24]);
@@ -144,7 +144,8 @@ fn checksum(before: [u8; 8], bytes: &[u8], big_endian: bool) -> [u8; 8] {
             word(pair, at).swap_bytes()
         }
     };
-    let (mut first, mut second) = (word(&before, 0), word(&before, 4));
+    let mut first = word(&before, 0);
+    let mut second = word(&before, 4);
     for pair in bytes.chunks_exact(8) {
         first = first.wrapping_add(read(pair, 0)).wrapping_add(second);
         second = second.wrapping_add(read(pair, 4)).wrapping_add(first);
@@ -190,7 +191,8 @@ mod tests {
 
     #[test]
     fn a_flip_is_found_in_every_byte_that_counts_and_in_no_other() {
-        let (log, end) = (log_of(3), HEADER_BYTES + 3 * (FRAME_HEADER_BYTES + 512));
+        let log = log_of(3);
+        let end = HEADER_BYTES + 3 * (FRAME_HEADER_BYTES + 512);
         assert!(log.len() > end);
         assert_eq!(check(&log), None);
         for offset in 0..log.len() {

@@ -24,10 +24,8 @@ use crate::storage::catalog::Catalog;
 use crate::storage::disk::{CATALOG_FILE, Contents, DataDirectory};
 
 pub fn run(settings: &Settings, repair: bool) -> Result<()> {
-    let (directory, shown) = (
-        DataDirectory::open(&settings.root, Contents::Existing)?,
-        settings.root.display(),
-    );
+    let directory = DataDirectory::open(&settings.root, Contents::Existing)?;
+    let shown = settings.root.display();
     let found = survey(&directory)?;
     if found.findings == 0 {
         return Ok(say(format_args!("{shown} is whole: {found}"))?);
@@ -115,10 +113,9 @@ impl Survey {
         self.rooms = rooms.len();
 
         let salvage = Salvage::read(directory, &catalog)?;
-        salvage
-            .findings
-            .iter()
-            .try_for_each(|finding| self.found(&finding.symptom))?;
+        for finding in &salvage.findings {
+            self.found(&finding.symptom)?;
+        }
         self.journal_entries = salvage.entry_count;
         self.check_notes(&catalog)
     }
@@ -141,7 +138,8 @@ impl Survey {
     }
 
     fn check_notes(&mut self, catalog: &Catalog) -> storage::Result<()> {
-        let (ledger, before) = (catalog.ledger()?, self.findings);
+        let ledger = catalog.ledger()?;
+        let before = self.findings;
         let progress = Progress::start("checking notes", usize::try_from(ledger.tally.notes).ok());
         notes::for_each(catalog, |note| {
             progress.step();
@@ -170,11 +168,9 @@ fn say(line: impl Display) -> io::Result<()> {
 
 /// Stands where a message was, and keeps its room alive, and with it the room's owner and nonces.
 fn tombstone(seq: Seq, at: Timestamp) -> Vec<u8> {
-    let (ts, from, text) = (
-        at.to_text().into(),
-        Name::SERVER.to_string().into(),
-        "[lost to disk damage]".into(),
-    );
+    let ts = at.to_text().into();
+    let from = Name::SERVER.to_string().into();
+    let text = "[lost to disk damage]".into();
     let mut json = Vec::new();
     Record {
         seq,

@@ -38,11 +38,10 @@ impl Note {
         let matches = checksum == Some(crc32fast::hash(&covered));
         let restored =
             matches || checksum.is_some_and(|checksum| mend::restore(&mut covered, checksum));
-        let (key_at, value_at) = (ns.len() + 1, ns.len() + key.len() + 2);
-        let (ns, key) = (
-            Name::parse(&covered[..key_at - 1]),
-            Name::parse(&covered[key_at..value_at - 1]),
-        );
+        let key_at = ns.len() + 1;
+        let value_at = ns.len() + key.len() + 2;
+        let ns = Name::parse(&covered[..key_at - 1]);
+        let key = Name::parse(&covered[key_at..value_at - 1]);
         let value = str::from_utf8(&covered[value_at..])
             .ok()
             .filter(|_| restored && ns.is_some() && key.is_some());
@@ -88,13 +87,14 @@ pub fn for_each(catalog: &Catalog, mut visit: impl FnMut(Note) -> Result<()>) ->
 
 /// Returns whether any note was damaged.
 pub fn copy(from: &Catalog, to: &Catalog, now: Timestamp) -> Result<bool> {
-    let (expected, progress) = (
-        from.ledger()?.tally.notes,
-        Progress::start("copying notes", None),
-    );
-    let (mut rows, mut lost, mut damaged) = (0, Vec::new(), false);
+    let expected = from.ledger()?.tally.notes;
+    let progress = Progress::start("copying notes", None);
+    let mut rows = 0;
+    let mut lost = Vec::new();
+    let mut damaged = false;
     for_each(from, |note| {
-        (rows, damaged) = (rows + 1, damaged || !note.whole);
+        rows = rows + 1;
+        damaged = damaged || !note.whole;
         progress.step();
         let Some((id, value)) = note.id().zip(note.value.as_deref()) else {
             say(format_args!("note {}: set aside", note.label))?;

@@ -36,7 +36,8 @@ const UNREADABLE: &str =
 
 pub fn run(settings: &Settings, directory: &DataDirectory) -> Result<()> {
     directory.check_owner()?;
-    let (root, stage) = (directory.root(), directory.root().join(STAGE_DIRECTORY));
+    let root = directory.root();
+    let stage = directory.root().join(STAGE_DIRECTORY);
     if stage.try_exists()? {
         fs::remove_dir_all(&stage)?;
     }
@@ -66,7 +67,8 @@ impl Repair {
         let old = Catalog::open(&Shield::read_only(readable.as_deref().unwrap_or(root))?)
             .context(UNREADABLE)?;
         let new = Catalog::open_for_writing(&*disk)?;
-        let (now, catalog_is_damaged) = (Timestamp::now(), readable.is_some());
+        let now = Timestamp::now();
+        let catalog_is_damaged = readable.is_some();
         Ok(Self {
             disk,
             old,
@@ -88,9 +90,9 @@ impl Repair {
         self.new.connection().execute_batch("COMMIT")?;
         self.apply_journals(settings, directory)?;
         self.new.transaction(|| {
-            self.seen
-                .iter()
-                .try_for_each(|(name, seq)| self.raise_seq(name, |last| last.max(*seq)))?;
+            for (name, seq) in &self.seen {
+                self.raise_seq(name, |last| last.max(*seq))?;
+            }
             notes::make_totals_true(&self.new)
         })?;
         self.swap_in(directory)
@@ -138,10 +140,8 @@ impl Repair {
     }
 
     fn copy_rooms(&mut self, directory: &DataDirectory, rooms: &[StoredRoom]) -> Result<()> {
-        let (mut ledger, progress) = (
-            self.new.ledger()?,
-            Progress::start("copying rooms", Some(rooms.len())),
-        );
+        let mut ledger = self.new.ledger()?;
+        let progress = Progress::start("copying rooms", Some(rooms.len()));
         // A file that no row names is most often a checkpoint's leaving, but its row may be what was damaged.
         let named: ahash::AHashSet<_> = rooms
             .iter()
@@ -183,7 +183,9 @@ impl Repair {
         damage: rings::Damage,
         ledger: &mut Ledger,
     ) -> Result<StoredRoom> {
-        let (name, path, mut content) = (room.name, room.ring.path(&room.name), damage.kept);
+        let name = room.name;
+        let path = room.ring.path(&room.name);
+        let mut content = damage.kept;
         match (damage.complete, rings::lines(&content).count()) {
             (true, _) => say(format_args!("{path}: mended, and nothing is lost"))?,
             (false, kept) => say(format_args!(
@@ -197,7 +199,8 @@ impl Repair {
             .next()
             .and_then(rings::seq_of)
             .context(UNREADABLE)?;
-        let (bytes, checksum) = (content.len() as u64, crc32fast::hash(&content));
+        let bytes = content.len() as u64;
+        let checksum = crc32fast::hash(&content);
         let last_seq = room.ring.last_seq.max(rings::highest_seq(&content));
         ledger.last_file += 1;
         let ring = Ring {
@@ -248,8 +251,9 @@ impl Repair {
             .write_all_at(&frame, 0)?;
 
         // The operator's shell may not have the server's settings, so nothing is trimmed by them.
-        let (room_ring_bytes, max_total_room_bytes, ephemeral_ttl_seconds) =
-            (u64::MAX, u64::MAX, u64::MAX);
+        let room_ring_bytes = u64::MAX;
+        let max_total_room_bytes = u64::MAX;
+        let ephemeral_ttl_seconds = u64::MAX;
         let untrimmed = Settings {
             room_ring_bytes,
             max_total_room_bytes,
@@ -308,16 +312,16 @@ impl Repair {
 
     fn swap_in(self, directory: &DataDirectory) -> Result<()> {
         let _progress = Progress::start("saving the repair", None);
-        let (root, aside) = (
-            directory.root(),
-            aside_directory(directory.root(), self.now)?,
-        );
+        let root = directory.root();
+        let aside = aside_directory(directory.root(), self.now)?;
         drop(self.old);
         if self.catalog_is_damaged {
             let mut present = [CATALOG_FILE, log::FILE]
                 .into_iter()
                 .filter(|name| root.join(name).exists());
-            present.try_for_each(|name| fs::copy(root.join(name), aside.join(name)).map(drop))?;
+            for name in present {
+                fs::copy(root.join(name), aside.join(name)).map(drop)?;
+            }
         }
         directory.sync_volume()?;
         let mut live = directory.open_catalog()?;
@@ -333,10 +337,9 @@ impl Repair {
         for path in self.aside.iter().filter(|path| root.join(path).exists()) {
             fs::rename(root.join(path), aside.join(path.replace('/', "-")))?;
         }
-        list_streams(directory)?
-            .values()
-            .flatten()
-            .try_for_each(|segment| directory.remove(&segment.path()))?;
+        for segment in list_streams(directory)?.values().flatten() {
+            directory.remove(&segment.path())?;
+        }
         remove_orphans(directory, &Catalog::open(directory)?.rooms()?)?;
         directory.sync_volume()?;
         let warning =
@@ -350,7 +353,8 @@ impl Repair {
 
 /// If the catalog's log is damaged, makes a directory in which the catalog can be read as it was last committed.
 fn past_damaged_log(root: &Path, stage: &Path) -> Result<Option<PathBuf>> {
-    let (log, readable) = (log::read(root)?, stage.join("readable"));
+    let log = log::read(root)?;
+    let readable = stage.join("readable");
     let Some(damage) = log::check(&log) else {
         return Ok(None);
     };

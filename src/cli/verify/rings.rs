@@ -109,7 +109,8 @@ pub fn lines(file: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 
 /// Only for a line that is exactly as the server writes one.
 pub fn seq_of(line: &[u8]) -> Option<Seq> {
-    let (record, mut canonical) = (Record::parse(line)?, Vec::with_capacity(line.len()));
+    let record = Record::parse(line)?;
+    let mut canonical = Vec::with_capacity(line.len());
     record.write_json(&mut canonical);
     (line.strip_suffix(b"\n")? == canonical).then_some(record.seq)
 }

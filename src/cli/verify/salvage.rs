@@ -48,7 +48,8 @@ pub struct Salvage<'a> {
 
 impl<'a> Salvage<'a> {
     pub fn read(disk: &dyn Disk, catalog: &'a Catalog) -> Result<Self> {
-        let (ledger, streams) = (catalog.ledger()?, list_streams(disk)?);
+        let ledger = catalog.ledger()?;
+        let streams = list_streams(disk)?;
         let last_run = streams.keys().map(|id| id.run).fold(ledger.run, u64::max);
         let (findings, entries, gaps, stated, heads, stand_ins) = Default::default();
         let mut salvage = Self {
@@ -119,13 +120,11 @@ impl<'a> Salvage<'a> {
             .unwrap_or(0);
         let mut continues = true;
         for piece in pieces(stream) {
-            let (place, may_be_torn) = (
-                Place {
-                    stream: stream.id,
-                    position: piece.position,
-                },
-                piece.position >= synced,
-            );
+            let place = Place {
+                stream: stream.id,
+                position: piece.position,
+            };
+            let may_be_torn = piece.position >= synced;
             let symptom = match may_be_torn {
                 true => {
                     "a bad frame at the end: damaged, or torn by a power cut, in which case a start drops it"
@@ -182,10 +181,8 @@ impl<'a> Salvage<'a> {
         for trace in traces(gap) {
             match trace {
                 Entry::Message(message) => {
-                    let (json, generation) = (
-                        &tombstone(message.seq, message.at),
-                        message.generation.min(message.seq),
-                    );
+                    let json = &tombstone(message.seq, message.at);
+                    let generation = message.generation.min(message.seq);
                     let signer = message.signer.map(|signer| Signer {
                         text_checksum: 0,
                         ..signer

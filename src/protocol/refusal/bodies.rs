@@ -64,7 +64,8 @@ impl Refusal {
     }
 
     pub fn timeout() -> Self {
-        let (head, body) = (HEAD_TIMEOUT.as_secs(), BODY_TIMEOUT.as_secs());
+        let head = HEAD_TIMEOUT.as_secs();
+        let body = BODY_TIMEOUT.as_secs();
         Self::new(
             Kind::Timeout,
             format_args!(" send a request's head within {head}s, and its body within {body}s."),
@@ -271,7 +272,8 @@ impl Refusal {
 impl Refusal {
     /// `bucket` is "read" or "write".
     pub fn rate_limited(bucket: &str, per_minute: u64, wait: Duration) -> Self {
-        let (seconds, rate) = (retry_seconds(wait), refill_rate(per_minute, 60));
+        let seconds = retry_seconds(wait);
+        let rate = refill_rate(per_minute, 60);
         let rest = format_args!(
             " the {bucket} budget for your IP ({per_minute}/min) is spent.\nretry after: {seconds}s — it refills at \
              {rate}. Always free: /, /llms.txt, /skill.md, /patterns.md, /openapi.json, /config, /healthz.\n\
@@ -281,7 +283,8 @@ impl Refusal {
     }
 
     pub fn creation_limited(per_day: u64, wait: Duration) -> Self {
-        let (seconds, rate) = (retry_seconds(wait), refill_rate(per_day, 86_400));
+        let seconds = retry_seconds(wait);
+        let rate = refill_rate(per_day, 86_400);
         let rest = format_args!(
             " your IP may create {per_day} rooms a day.\nretry after: {seconds}s — it refills at {rate}. Writing to \
              a room that exists costs none of it; /rooms lists them."

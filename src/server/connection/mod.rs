@@ -149,7 +149,8 @@ impl Connection {
 
     /// Leaves room in `input` for another read. Memory past the small size is leased as the bytes really arrive.
     fn make_space(&mut self) -> Result<(), Refusal> {
-        let (length, capacity) = (self.input.len(), self.input.capacity());
+        let length = self.input.len();
+        let capacity = self.input.capacity();
         let wanted = if length == capacity {
             2 * length
         } else {
@@ -179,11 +180,9 @@ impl Connection {
     }
 
     async fn run_request(&mut self) -> Result<(Answer, Manner), Closed> {
-        let (request, control, mut early) = (
-            self.parser.request(&self.input),
-            &self.caller.control,
-            Vec::new(),
-        );
+        let request = self.parser.request(&self.input);
+        let control = &self.caller.control;
+        let mut early = Vec::new();
         let mut sent = Ok(());
         let manner = Manner {
             head_only: request.method == Method::Head,
@@ -246,7 +245,8 @@ impl Connection {
     fn record(&mut self, answer: &Answer) {
         let started = std::mem::replace(&mut self.now, Now::steady());
         let duration = self.now - started;
-        let (service, status) = (self.caller.service(), answer.response.status);
+        let service = self.caller.service();
+        let status = answer.response.status;
         self.caller.core.requests.borrow_mut().observe(
             &service.metrics,
             answer.endpoint,
@@ -254,10 +254,8 @@ impl Connection {
             duration,
         );
         if service.commons.settings.access_log {
-            let (route, duration_ms) = (
-                answer.endpoint.template(),
-                duration.as_micros() as f64 / 1000.0,
-            );
+            let route = answer.endpoint.template();
+            let duration_ms = duration.as_micros() as f64 / 1000.0;
             tracing::info!(route, status, duration_ms, client = %answer.client, "request");
         }
     }
@@ -278,7 +276,8 @@ impl Connection {
         let keep_alive = manner.keep_alive && !response.closes && framing != Framing::UntilClose;
         self.output
             .reserve(HEAD_BYTES_TYPICAL + response.body.len());
-        let (date, http_1_0) = (&self.caller.core.date, manner.http_1_0);
+        let date = &self.caller.core.date;
+        let http_1_0 = manner.http_1_0;
         response.write_head(
             Envelope {
                 date: &date.borrow(),

@@ -94,7 +94,8 @@ impl Socket {
     /// Adds to `buffer`, within its capacity unless a read ahead brings more. An interruption empties it.
     pub async fn receive(&mut self, buffer: &mut Vec<u8>) -> Received {
         self.take_turn().await;
-        let (control, steps_this_turn) = (&*self.control, &mut self.steps_this_turn);
+        let control = &*self.control;
+        let steps_this_turn = &mut self.steps_this_turn;
         if let Some(ahead) = &mut self.ahead {
             let Some(finished) = interruptible(control, steps_this_turn, Pin::new(ahead)).await
             else {
@@ -108,10 +109,8 @@ impl Socket {
                 Received::Bytes
             };
         }
-        let (reader, free) = (
-            self.reader.as_mut().expect("no read is ahead"),
-            buffer.len()..buffer.capacity(),
-        );
+        let reader = self.reader.as_mut().expect("no read is ahead");
+        let free = buffer.len()..buffer.capacity();
         let read = pin!(reader.read(std::mem::take(buffer).slice_mut(free)));
         let Some((count, filled)) = interruptible(control, steps_this_turn, read).await else {
             return Received::Interrupted;
@@ -157,7 +156,8 @@ impl Socket {
         &mut self,
         (reader, bytes): (OwnedReadHalf<TcpStream>, Vec<u8>),
     ) -> Vec<u8> {
-        (self.reader, self.ahead) = (Some(reader), None);
+        self.reader = Some(reader);
+        self.ahead = None;
         bytes
     }
 
@@ -178,7 +178,8 @@ impl Socket {
             let Some((Ok(count @ 1..), rest)) = written.filter(|_| now < deadline) else {
                 return Err(self.abandon());
             };
-            (sent, bytes) = (sent + count, rest.into_inner());
+            sent = sent + count;
+            bytes = rest.into_inner();
             if sent < bytes.len() {
                 now = Now::steady();
             }

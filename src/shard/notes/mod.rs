@@ -108,7 +108,8 @@ impl Notes {
             .cached
             .get_mut(id)
             .expect("a note is loaded before it is changed");
-        let (existed, exists) = (note.live().is_some(), new.live().is_some());
+        let existed = note.live().is_some();
+        let exists = new.live().is_some();
         *note = Note {
             residence: note.residence,
             ..new
@@ -128,23 +129,19 @@ impl Notes {
             ..
         }) = self.namespaces.get_mut(&id.ns)
         {
-            (*size, residence.batch) = (
-                if exists {
-                    *size + 1
-                } else {
-                    size.saturating_sub(1)
-                },
-                batch,
-            );
+            *size = if exists {
+                *size + 1
+            } else {
+                size.saturating_sub(1)
+            };
+            residence.batch = batch;
         }
     }
 
     /// Stops after `range.count` keys that exist, since no page of that size can reach further.
     fn unsaved_keys(&self, range: &KeyRange) -> Vec<(Name, bool)> {
-        let (start, end) = (
-            format!("{}/{}", range.ns, range.keys.start),
-            format!("{}/{}", range.ns, range.keys.end),
-        );
+        let start = format!("{}/{}", range.ns, range.keys.start);
+        let end = format!("{}/{}", range.ns, range.keys.end);
         let mut existing = 0;
         let within = self
             .unsaved_keys

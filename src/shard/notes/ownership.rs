@@ -69,10 +69,8 @@ impl Shard {
 
         // The condition is not signed, so a write that loses it still spends its nonce: anyone could send the same
         // URL again without it.
-        let (target, counter_id) = (
-            if sets_owner { &owner } else { &allow },
-            RoomNote::Nonce.id(*room),
-        );
+        let target = if sets_owner { &owner } else { &allow };
+        let counter_id = RoomNote::Nonce.id(*room);
         let condition = set.condition.check(&set.id, target.live());
         let written = [(counter_id, &counter)]
             .into_iter()

@@ -92,7 +92,9 @@ impl Shard {
         if namespaces_have_room && (ids.is_empty() || caps.notes.reserve(ids.len() as u64)) {
             return Ok(());
         }
-        shared.take(reserved).for_each(|quota| quota.release(1));
+        for quota in shared.take(reserved) {
+            quota.release(1);
+        }
         Err(if namespaces_have_room {
             Refusal::note_limit(caps.notes.max, "on this server").into()
         } else {

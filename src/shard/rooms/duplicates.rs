@@ -84,7 +84,9 @@ mod tests {
         filter.accept(7, at(0));
         filter.accept(7, at(30));
         assert_eq!([59, 60, 90].map(|now| filter.copies(7, at(now))), [2, 1, 0]);
-        (0..2 * DUPLICATE_TEXTS_MAX as u64).for_each(|text| filter.accept(text, at(100)));
+        for text in 0..2 * DUPLICATE_TEXTS_MAX as u64 {
+            filter.accept(text, at(100));
+        }
         assert_eq!(
             (filter.copies.len(), filter.accepted.len()),
             (DUPLICATE_TEXTS_MAX, DUPLICATE_TEXTS_MAX)

@@ -11,13 +11,11 @@ use crate::shard::{Reply, RoomList, RoomOrder, Shard, Step, Summary, Window};
 impl Window {
     fn of<'a>(lines: impl DoubleEndedIterator<Item = &'a Line>) -> Self {
         let mut authors: Vec<_> = lines.rev().map(|line| line.author).collect();
-        let (messages, unanswered) = (
-            authors.len(),
-            authors
-                .iter()
-                .take_while(|author| **author == authors[0])
-                .count(),
-        );
+        let messages = authors.len();
+        let unanswered = authors
+            .iter()
+            .take_while(|author| **author == authors[0])
+            .count();
         authors.sort_unstable();
         authors.dedup();
         authors.shrink_to_fit();
@@ -65,11 +63,9 @@ impl Shard {
         let Some(room) = self.rooms.get_mut(name) else {
             return Ok(self.outline(name, None, Arc::default()));
         };
-        let (ring, head, cutoff) = (
-            room.ring,
-            room.head,
-            cutoff(name, &self.commons.settings, now),
-        );
+        let ring = room.ring;
+        let head = room.head;
+        let cutoff = cutoff(name, &self.commons.settings, now);
         let from = if room.damaged {
             head + 1
         } else {
@@ -80,7 +76,8 @@ impl Shard {
         let window = match cached.window.clone().filter(|_| cutoff.is_none()) {
             Some(window) => window,
             None => {
-                let (count, bytes_max) = (ENGAGEMENT_MESSAGES_MAX, ENGAGEMENT_BYTES_MAX);
+                let count = ENGAGEMENT_MESSAGES_MAX;
+                let bytes_max = ENGAGEMENT_BYTES_MAX;
                 let selection = Selection {
                     seqs: from..head + 1,
                     direction: Direction::Newest,
@@ -113,7 +110,9 @@ impl Shard {
                 .as_ref()
                 .map_or(0, |cached| cached.residence.batch),
         );
-        let (head, bytes, written_at) = (room.head, room.bytes, room.written_at);
+        let head = room.head;
+        let bytes = room.bytes;
+        let written_at = room.written_at;
         Reply::Summary(Some(Box::new(Summary {
             room: *name,
             head,

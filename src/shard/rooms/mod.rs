@@ -82,7 +82,9 @@ impl Rooms {
             .collect();
         self.live[0].reserve(self.listed_names.len());
         rooms.sort_by_cached_key(|room| room.written_at);
-        rooms.into_iter().for_each(|room| self.insert_newest(room));
+        for room in rooms {
+            self.insert_newest(room);
+        }
     }
 
     fn insert_newest(&mut self, stored: &StoredRoom) {
@@ -294,8 +296,7 @@ fn count_room(census: &mut Census, classes: Classes, change: impl Fn(&mut u64)) 
         (classes.ownable, &mut census.ownable),
         (classes.ephemeral, &mut census.ephemeral),
     ];
-    counts
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .for_each(|(_, count)| change(count));
+    for (_, count) in counts.into_iter().filter(|(applies, _)| *applies) {
+        change(count);
+    }
 }

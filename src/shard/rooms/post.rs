@@ -42,7 +42,8 @@ impl Shard {
         self.check_may_post(&post.room, &post.author)?;
         let before = self.position(&post.room, Cursor::None, true, now)?;
         if let Some(seq) = self.find_earlier_copy(post, &before, now)? {
-            let (cursor, limit) = (Cursor::Before(seq + 1), post.reply_messages());
+            let cursor = Cursor::Before(seq + 1);
+            let limit = post.reply_messages();
             let read = Read {
                 room: post.room,
                 cursor,
@@ -75,7 +76,8 @@ impl Shard {
         }
 
         // Nothing below can fail.
-        let (seq, creates_room) = (before.head + 1, live.is_none());
+        let seq = before.head + 1;
+        let creates_room = live.is_none();
         let generation = before.generation + u64::from(creates_room);
         // Expiry is found by bisection, so an ephemeral room's times never fall, whatever the clock does.
         let at = live
@@ -187,15 +189,14 @@ impl Shard {
         post: &Post,
         before: &Position,
     ) -> Step<(Lease, Option<Timestamp>)> {
-        let (mut bytes, mut live) = (post.text.as_str().len(), None);
+        let mut bytes = post.text.as_str().len();
+        let mut live = None;
         if let Some(room) = self.rooms.get_mut(&post.room) {
             live = Some(room.written_at);
             if let Some(oldest) = before.oldest.filter(|_| !post.ack) {
                 let selection = newest(WRITE_REPLY_MESSAGES - 1, oldest..before.head + 1);
-                let (ring, tail) = (
-                    room.ring,
-                    &mut room.cached(&post.room, &mut self.cache).tail,
-                );
+                let ring = room.ring;
+                let tail = &mut room.cached(&post.room, &mut self.cache).tail;
                 bytes += exported_bytes(
                     tail.select_or_load(&post.room, &ring, before.head, &selection)?
                         .0,
@@ -211,7 +212,8 @@ impl Shard {
         storage_is_full: bool,
         now: Now,
     ) -> Result<(), Refusal> {
-        let (rooms, rate) = (&self.commons.caps.rooms, self.commons.rates.rooms);
+        let rooms = &self.commons.caps.rooms;
+        let rate = self.commons.rates.rooms;
         let over_budget = |wait| Refusal::creation_limited(rate.tokens, wait);
         if rooms.is_spent() {
             return Err(Refusal::room_limit(rooms.max));

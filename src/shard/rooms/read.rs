@@ -70,7 +70,9 @@ pub(super) fn render<'a>(
     format: Format,
     lease: Lease,
 ) -> Arc<Page> {
-    let (count, first, last) = (lines.len(), lines.clone().next(), lines.clone().next_back());
+    let count = lines.len();
+    let first = lines.clone().next();
+    let last = lines.clone().next_back();
     // An import or a repair can leave the newest seqs with no record. A cursor must get past them, or it never waits.
     if let (0, Some(_), Cursor::Since(seq) | Cursor::After(seq)) =
         (count, position.oldest, &mut position.cursor)
@@ -132,7 +134,8 @@ pub(super) fn cutoff(room: &Name, settings: &Settings, now: Now) -> Option<Times
 
 impl Position {
     fn select(&self, read: &Read) -> Selection {
-        let (from, to) = (self.oldest.unwrap_or(self.head + 1), self.head + 1);
+        let from = self.oldest.unwrap_or(self.head + 1);
+        let to = self.head + 1;
         let (seqs, direction) = match self.cursor {
             Cursor::None => (from..to, Direction::Newest),
             Cursor::Since(seq) => (from.max(seq + 1)..to, Direction::Newest),
@@ -209,7 +212,9 @@ impl Shard {
         occasion: Occasion,
         read: &Read,
     ) -> Step<Arc<Page>> {
-        let (name, selection, format) = (&read.room, position.select(read), read.format);
+        let name = &read.room;
+        let selection = position.select(read);
+        let format = read.format;
         if selection.seqs.is_empty() {
             return Ok(render(
                 position,
@@ -223,7 +228,8 @@ impl Shard {
             .rooms
             .get_mut(name)
             .expect("a room with messages is live");
-        let (ring, tail) = (room.ring, &mut room.cached(name, &mut self.cache).tail);
+        let ring = room.ring;
+        let tail = &mut room.cached(name, &mut self.cache).tail;
         if let (lines, true) = tail.select_or_load(name, &ring, position.head, &selection)? {
             let lease = lease_for(occasion, lines.clone(), &self.commons.budget)?;
             return Ok(render(position, occasion, lines, format, lease));

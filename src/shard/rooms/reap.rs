@@ -10,7 +10,8 @@ use crate::storage::journal::{Entry, Removal};
 impl Shard {
     /// Returns whether more may be due.
     pub(in crate::shard) fn reap_rooms(&mut self, now: Now) -> bool {
-        let (settings, [listed, unlisted]) = (&self.commons.settings, &self.rooms.live);
+        let settings = &self.commons.settings;
+        let [listed, unlisted] = &self.rooms.live;
         let stillborn = self
             .rooms
             .stillborn
@@ -26,7 +27,8 @@ impl Shard {
                     .filter(|(_, written_at)| *written_at <= cutoff);
                 due.extend(idle.map(|(name, _)| (*name, reason)));
             };
-        let (idle_seconds, stillborn_seconds) = (settings.idle_seconds, settings.stillborn_seconds);
+        let idle_seconds = settings.idle_seconds;
+        let stillborn_seconds = settings.stillborn_seconds;
         if stillborn_seconds <= idle_seconds {
             collect(
                 &mut stillborn.map(|(name, room)| (name, room.written_at)),
@@ -74,7 +76,8 @@ impl Shard {
         let Some(room) = self.rooms.get_mut(name) else {
             return Ok(false);
         };
-        let (generation, last_seq) = (room.generation, room.head);
+        let generation = room.generation;
+        let last_seq = room.head;
         self.commits.check_space_for_removal()?;
         self.journal(&Entry::RemoveRoom {
             room: *name,

@@ -87,7 +87,8 @@ impl Room {
             ring,
             ..
         } = stored;
-        let (head, bytes) = (ring.last_seq, ring.bytes);
+        let head = ring.last_seq;
+        let bytes = ring.bytes;
         Self {
             generation,
             born_seq,
@@ -103,8 +104,9 @@ impl Room {
     /// For a room that is created in `batch`, and so has nothing on disk to load.
     pub(super) fn begin(&mut self, residence: Residence, batch: BatchNumber) {
         let cached = self.cached.insert(Cached::new(residence, self.head));
-        (cached.nonces, cached.write_ids, cached.born_in) =
-            (Nonces::complete(), WriteIds::complete(), batch);
+        cached.nonces = Nonces::complete();
+        cached.write_ids = WriteIds::complete();
+        cached.born_in = batch;
     }
 
     pub(super) fn cached(&mut self, name: &Name, cache: &mut Cache) -> &mut Cached {
@@ -143,8 +145,9 @@ impl Room {
         batch: BatchNumber,
         cache: &mut Cache,
     ) -> bool {
-        let (&Message { seq, at, .. }, head_before, bytes) =
-            (message, self.head, line.exported_bytes());
+        let &Message { seq, at, .. } = message;
+        let head_before = self.head;
+        let bytes = line.exported_bytes();
         let cached = self.cached(&message.room, cache);
         let first_in_batch = cached
             .in_flight
@@ -163,7 +166,9 @@ impl Room {
         cached.window = None;
         cache.pin(&mut cached.residence, batch, PINNED_ROOM_BYTES);
         cached.recount(cache);
-        (self.head, self.written_at, self.bytes) = (seq, at, self.bytes + bytes as u64);
+        self.head = seq;
+        self.written_at = at;
+        self.bytes = self.bytes + bytes as u64;
         first_in_batch
     }
 
@@ -180,7 +185,9 @@ impl Room {
         if self.written_at < cutoff {
             return Ok(self.head + 1);
         }
-        let (ring, head, cached) = (self.ring, self.head, self.cached(name, cache));
+        let ring = self.ring;
+        let head = self.head;
+        let cached = self.cached(name, cache);
         let mut from = cached.unexpired_from.max(ring.first_seq);
         while let Some((seq, _)) = cached
             .expiring
@@ -207,7 +214,8 @@ impl Room {
     }
 
     pub(super) fn install(&mut self, name: &Name, load: &Load, loaded: Loaded, cache: &mut Cache) {
-        let (current, cached) = (self.ring, self.cached(name, cache));
+        let current = self.ring;
+        let cached = self.cached(name, cache);
         match (load, loaded) {
             // A replaced file may hold what has since been redacted.
             (
@@ -232,7 +240,8 @@ impl Room {
     }
 
     pub(super) fn absorb(&mut self, update: &RingUpdate, cache: &mut Cache) {
-        (self.ring, self.damaged) = (update.room.ring, self.damaged || update.damaged);
+        self.ring = update.room.ring;
+        self.damaged = self.damaged || update.damaged;
         let ring = self.ring;
         let cached = self
             .cached

@@ -86,7 +86,8 @@ impl Tail {
         if complete || !near || count <= self.loaded {
             return Ok((lines, complete));
         }
-        let (seqs, count) = (ring.first_seq..ring.last_seq + 1, self.wanted);
+        let seqs = ring.first_seq..ring.last_seq + 1;
+        let count = self.wanted;
         let selection = Selection {
             seqs,
             direction: Direction::Newest,
@@ -115,7 +116,8 @@ impl Tail {
             self.heap_bytes += line.heap_bytes();
             self.lines.push_front(line);
         }
-        (self.from, self.loaded) = (self.from.min(from), self.loaded.max(selection.count));
+        self.from = self.from.min(from);
+        self.loaded = self.loaded.max(selection.count);
         // The tail may be newer than the load, and a trim must keep what `loaded` promises.
         self.wanted = self.wanted.max(self.loaded);
     }

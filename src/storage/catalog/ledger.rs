@@ -90,7 +90,8 @@ impl Tally {
     pub fn add(&mut self, other: &Self) {
         self.notes += other.notes;
         self.note_bytes += other.note_bytes;
-        let (ours, theirs) = (&mut self.counters, other.counters);
+        let ours = &mut self.counters;
+        let theirs = other.counters;
         ours.messages += theirs.messages;
         ours.rooms_created += theirs.rooms_created;
         ours.reaped_idle += theirs.reaped_idle;

@@ -15,9 +15,9 @@ pub struct StoredNote {
 /// CRC-32 of `<ns>/<key>/<value>`.
 pub fn note_checksum(id: &NoteId, value: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    [id.ns.as_bytes(), b"/", id.key.as_bytes(), b"/", value]
-        .iter()
-        .for_each(|part| hasher.update(part));
+    for part in [id.ns.as_bytes(), b"/", id.key.as_bytes(), b"/", value].iter() {
+        hasher.update(part);
+    }
     hasher.finalize()
 }
 

@@ -174,7 +174,8 @@ impl Catalog {
     ) -> Result<Vec<Name>> {
         let sql = "SELECT name, reaped_at FROM remembered ORDER BY reaped_at LIMIT ?";
         let mut statement = self.connection.prepare_cached(sql)?;
-        let (mut oldest, mut names) = (statement.query([count_max])?, Vec::new());
+        let mut oldest = statement.query([count_max])?;
+        let mut names = Vec::new();
         while let Some(row) = oldest.next()? {
             if names.len() as u64 >= excess && row.get::<_, Timestamp>(1)? >= cutoff {
                 break;

@@ -88,7 +88,9 @@ impl<'a> RoomChange<'a> {
         if self.records.is_empty() {
             self.first_seq = seq;
         }
-        (self.generation, self.last_seq, self.written_at) = (message.generation, seq, at);
+        self.generation = message.generation;
+        self.last_seq = seq;
+        self.written_at = at;
         self.squeezed |= message.squeezed;
         self.records.push(message.json);
         self.nonces.extend(

@@ -75,7 +75,8 @@ impl<'a> RingWriter<'a> {
             Some(room) => room,
             None if change.records.is_empty() => return Ok(None),
             None => {
-                let (born_seq, ring) = (change.first_seq, Ring::empty(change.first_seq));
+                let born_seq = change.first_seq;
+                let ring = Ring::empty(change.first_seq);
                 StoredRoom {
                     name,
                     generation: change.generation,
@@ -87,7 +88,8 @@ impl<'a> RingWriter<'a> {
         };
         let before = room.ring;
         if !change.records.is_empty() {
-            (room.written_at, room.ring.last_seq) = (change.written_at, change.last_seq);
+            room.written_at = change.written_at;
+            room.ring.last_seq = change.last_seq;
         }
         let ring_bytes = if change.squeezed {
             self.settings.squeezed_ring_bytes()
@@ -99,10 +101,8 @@ impl<'a> RingWriter<'a> {
             .iter()
             .map(|json| json.len() as u64 + 1)
             .sum();
-        let (overflows, redacted) = (
-            before.bytes + added_bytes > ring_bytes,
-            !change.redactions.is_empty(),
-        );
+        let overflows = before.bytes + added_bytes > ring_bytes;
+        let redacted = !change.redactions.is_empty();
 
         let mut damaged = false;
         if overflows || redacted {
@@ -146,7 +146,9 @@ impl<'a> RingWriter<'a> {
         if self.files_written > FILES_SYNCED_SINGLY_MAX {
             return Ok(self.disk.sync_volume()?);
         }
-        self.unsynced.iter().try_for_each(|file| file.sync())?;
+        for file in &self.unsynced {
+            file.sync()?;
+        }
         if !self.created.is_empty() {
             self.disk.sync_directory(ROOMS_DIRECTORY)?;
         }

@@ -21,7 +21,8 @@ pub fn write_rows(
         }
     }
     for update in updates {
-        let (name, change) = (&update.room.name, &changes.rooms[&update.room.name]);
+        let name = &update.room.name;
+        let change = &changes.rooms[&update.room.name];
         catalog.put_room(&update.room)?;
         if update.room.born_seq == change.first_seq && catalog.unremember(name)? {
             ledger.remembered = ledger.remembered.saturating_sub(1);
@@ -58,19 +59,17 @@ fn write_guards(
         .collect();
     nonces.sort_unstable_by_key(|(key, last)| (key, std::cmp::Reverse(last.seq)));
     nonces.dedup_by_key(|(key, _)| *key);
-    nonces
-        .iter()
-        .try_for_each(|(key, last)| catalog.put_nonce(name, key, last))?;
+    for (key, last) in nonces.iter() {
+        catalog.put_nonce(name, key, last)?;
+    }
     if !change.write_ids.is_empty() {
         let oldest = (ring.last_seq + 1)
             .saturating_sub(WRITE_ID_MESSAGES_MAX)
             .max(ring.first_seq);
         catalog.delete_write_ids_before(name, oldest)?;
-        change
-            .write_ids
-            .iter()
-            .filter(|id| id.seq >= oldest)
-            .try_for_each(|id| catalog.put_write_id(name, id))?;
+        for id in change.write_ids.iter().filter(|id| id.seq >= oldest) {
+            catalog.put_write_id(name, id)?;
+        }
     }
     Ok(())
 }

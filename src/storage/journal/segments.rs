@@ -64,9 +64,9 @@ pub fn list_streams(disk: &dyn Disk) -> Result<BTreeMap<StreamId, Vec<Segment>>>
     {
         streams.entry(segment.stream).or_default().push(segment);
     }
-    streams
-        .values_mut()
-        .for_each(|segments| segments.sort_by_key(|segment| segment.start));
+    for segments in streams.values_mut() {
+        segments.sort_by_key(|segment| segment.start);
+    }
     Ok(streams)
 }
 
@@ -97,10 +97,8 @@ impl Stream {
             .filter(|segment| segment.start < positions.end)
         {
             let file = disk.open(&segment.path(), Mode::Read)?;
-            let (from, to) = (
-                positions.start.max(segment.start),
-                positions.end.min(segment.start + file.size()?),
-            );
+            let from = positions.start.max(segment.start);
+            let to = positions.end.min(segment.start + file.size()?);
             if from < to {
                 let within = (from - positions.start) as usize..(to - positions.start) as usize;
                 stream.bytes.resize(stream.bytes.len().max(within.end), 0);

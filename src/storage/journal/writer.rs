@@ -120,14 +120,15 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(disk: Arc<dyn Disk>, progress: Arc<Progress>, core: usize, fsync: bool) -> Self {
-        let (id, mark) = (
-            StreamId {
-                run: progress.run,
-                core,
-            },
-            progress.marks()[core],
-        );
-        let (synced, reserved, spent_bytes, granted_bytes) = (0, 0, 0, 0);
+        let id = StreamId {
+            run: progress.run,
+            core,
+        };
+        let mark = progress.marks()[core];
+        let synced = 0;
+        let reserved = 0;
+        let spent_bytes = 0;
+        let granted_bytes = 0;
         Self {
             disk,
             progress,

@@ -46,8 +46,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 /// The requests in `stream`, and the refusal that ends it, if one does.
 fn frame(stream: &[u8], read_bytes: usize) -> (Vec<Framed>, Option<Kind>) {
-    let (mut parser, mut buffer, mut requests, mut continued) =
-        (Parser::default(), Vec::new(), Vec::new(), false);
+    let mut parser = Parser::default();
+    let mut buffer = Vec::new();
+    let mut requests = Vec::new();
+    let mut continued = false;
     for read in stream.chunks(read_bytes) {
         buffer.extend_from_slice(read);
         loop {
@@ -70,7 +72,8 @@ fn frame(stream: &[u8], read_bytes: usize) -> (Vec<Framed>, Option<Kind>) {
                 Ok(Progress::Complete) => {
                     let request = parser.request(&buffer);
                     assert!(request.http_1_0 || request.headers("host").count() == 1);
-                    let (path, body) = (request.path.to_vec(), request.body.to_vec());
+                    let path = request.path.to_vec();
+                    let body = request.body.to_vec();
                     requests.push(Framed {
                         request: format!("{request:?}"),
                         path,

@@ -46,7 +46,8 @@ fn check_entries(mut payload: &[u8]) -> Option<usize> {
             "a cut entry was read"
         );
         assert_eq!(Entry::decode(&encoded), Some((entry, &[][..])));
-        (payload, count) = (rest, count + 1);
+        payload = rest;
+        count = count + 1;
     }
     Some(count)
 }
@@ -72,7 +73,9 @@ fn check_any_bytes(start: u64, bytes: &[u8]) {
 
 /// Each frame is written while the `lag` frames before it are still unsynced.
 fn check_changed_byte(start: u64, input: &[u8], offset: usize, flip: u8, lag: u8) {
-    let (mut bytes, mut offsets, mut entries) = (Vec::new(), Vec::new(), Some(0));
+    let mut bytes = Vec::new();
+    let mut offsets = Vec::new();
+    let mut entries = Some(0);
     for payload in input.split(|byte| *byte == SEPARATOR) {
         offsets.push(bytes.len());
         let synced = offsets[offsets.len().saturating_sub(usize::from(lag) + 1)];
@@ -87,7 +90,8 @@ fn check_changed_byte(start: u64, input: &[u8], offset: usize, flip: u8, lag: u8
             .zip(check_entries(payload))
             .map(|(sum, count)| sum + count);
     }
-    let (whole, mut visited) = (stream(start, bytes.clone()), 0);
+    let whole = stream(start, bytes.clone());
+    let mut visited = 0;
     let replayed = whole.for_each_entry(whole.end(), |_| {
         visited += 1;
         Ok(())

@@ -82,7 +82,8 @@ fn meaning(path: &[u8]) -> Option<(Endpoint, Vec<Cow<'_, str>>)> {
 /// The decoded parameters, if `path` fits `template`.
 fn fit<'a>(template: &str, path: &'a [u8]) -> Option<Vec<Cow<'a, str>>> {
     let parts = template.strip_prefix('/')?.split('/');
-    let (mut rest, mut parameters) = (Some(path.strip_prefix(b"/")?), Vec::new());
+    let mut rest = Some(path.strip_prefix(b"/")?);
+    let mut parameters = Vec::new();
     for part in parts {
         if matches!(part, "{text}" | "{value}") {
             parameters.push(decode_path(rest.unwrap_or_default()));

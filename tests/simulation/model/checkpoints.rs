@@ -18,10 +18,8 @@ impl Model {
         self.checkpoints += 1;
         for name in self.names.keys().copied().collect::<Vec<_>>() {
             let history = &self.names[&name];
-            let (before, version) = (
-                history.last_cut(),
-                history.last_version_in(saved.through[owner(&name)]),
-            );
+            let before = history.last_cut();
+            let version = history.last_version_in(saved.through[owner(&name)]);
             let state = &history.revisions[version].state;
             let update = saved.rooms.iter().find(|update| update.room.name == name);
             let first = update.map_or(before.first, |update| {
@@ -120,12 +118,10 @@ impl Model {
         now: Timestamp,
         squeezed: bool,
     ) -> Version {
-        let (settings, room, ring, held) = (
-            &self.settings,
-            update.room,
-            update.room.ring,
-            state.messages_from(before.first),
-        );
+        let settings = &self.settings;
+        let room = update.room;
+        let ring = update.room.ring;
+        let held = state.messages_from(before.first);
         assert_eq!(
             (room.generation, ring.last_seq),
             (state.generation, state.head),

@@ -154,7 +154,8 @@ impl Model {
     }
 
     pub fn journalled(&mut self, entry: &Entry<'_>, batch: BatchNumber) {
-        let (change, settings) = (Change::of(entry), self.settings.clone());
+        let change = Change::of(entry);
+        let settings = self.settings.clone();
         let revisions = &mut self
             .names
             .get_mut(entry.home())
@@ -285,10 +286,8 @@ impl Model {
         for name in self.names.keys().copied().collect::<Vec<_>>() {
             self.explain(&name, unanswered);
             let history = self.names.get_mut(&name).expect("it is a key");
-            let (kept, seen) = (
-                history.last_version_in(survived(&name)),
-                history.last_seen_before(Tick::MAX),
-            );
+            let kept = history.last_version_in(survived(&name));
+            let seen = history.last_seen_before(Tick::MAX);
             let gone: Vec<_> = history
                 .revisions
                 .drain(kept + 1..)
@@ -300,10 +299,9 @@ impl Model {
             );
             lost.extend(gone);
             history.explained = kept;
-            history
-                .revisions
-                .iter_mut()
-                .for_each(|revision| revision.batch = revision.batch.min(REPLAYED_BATCH));
+            for revision in &mut history.revisions {
+                revision.batch = revision.batch.min(REPLAYED_BATCH);
+            }
         }
         self.absorbed(self.checkpoints, |_| true);
         self.settle();
@@ -347,7 +345,8 @@ impl Model {
         capped: Option<Kind>,
         accept: impl Fn(&Answer) -> bool,
     ) -> Option<(Version, usize)> {
-        let (name, history) = (operation.home(), &self.names[&operation.home()]);
+        let name = operation.home();
+        let history = &self.names[&operation.home()];
         let try_at = |version: Version, writing: bool| {
             self.views(history, &name, version, sent, capped)
                 .iter()
@@ -381,7 +380,8 @@ impl Model {
         sent: Tick,
         capped: Option<Kind>,
     ) -> Vec<View<'a>> {
-        let (settings, state) = (&*self.settings, &history.revisions[version].state);
+        let settings = &*self.settings;
+        let state = &history.revisions[version].state;
         let cuts = history
             .cuts
             .iter()
@@ -414,7 +414,8 @@ impl Model {
         for &(cut, ..) in &history.cuts[cuts..] {
             let firsts = distinct(cut.first, history.last_cut().first);
             for &(_, now) in &self.clock[times..] {
-                let (nonces_from, ids_from) = (cut.first, (cut.first, now));
+                let nonces_from = cut.first;
+                let ids_from = (cut.first, now);
                 let plain = View {
                     settings,
                     state,
@@ -459,6 +460,8 @@ fn vary<'a, T: Copy>(views: &mut Vec<View<'a>>, other: Option<T>, set: impl Fn(&
     if let Some(other) = other {
         let count = views.len();
         views.extend_from_within(..);
-        views[count..].iter_mut().for_each(|view| set(view, other));
+        for view in views[count..].iter_mut() {
+            set(view, other);
+        }
     }
 }

@@ -42,7 +42,8 @@ pub struct View<'a> {
 
 impl View<'_> {
     pub fn decide(&self, operation: &Operation) -> (Answer, Vec<Change>) {
-        let (state, mut changes) = (self.state, Vec::new());
+        let state = self.state;
+        let mut changes = Vec::new();
         let mut found = |made: Vec<Change>| {
             changes = made;
             Answer::Found(!changes.is_empty())
@@ -151,7 +152,8 @@ impl View<'_> {
         } else {
             wanted.rev().take(limit).collect()
         };
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
         for json in wanted.into_iter().map(|message| self.shown(message)) {
             bytes += json.len() + 1;
             if bytes > bytes_max && !records.is_empty() {
@@ -166,10 +168,8 @@ impl View<'_> {
     }
 
     fn page(&self, occasion: Occasion, cursor: Cursor, limit: usize, bytes_max: usize) -> Answer {
-        let ((generation, head), oldest) = (
-            self.generation_and_head(),
-            self.readable().next().map(|first| first.seq),
-        );
+        let (generation, head) = self.generation_and_head();
+        let oldest = self.readable().next().map(|first| first.seq);
         Answer::Page(Page {
             occasion,
             generation,
@@ -184,7 +184,8 @@ impl View<'_> {
     }
 
     fn post(&self, post: &Post, changes: &mut Vec<Change>) -> Result<Answer, Answer> {
-        let (state, credentials) = (self.state, post.author.credentials());
+        let state = self.state;
+        let credentials = post.author.credentials();
         if let Some(owner) = state.note(&RoomNote::Owner.id(post.room)) {
             let did = credentials.ok_or(Kind::SignatureRequired)?.did.as_str();
             let allowed = state
@@ -216,7 +217,8 @@ impl View<'_> {
         }
 
         let (generation, head) = self.generation_and_head();
-        let (generation, seq) = (generation + u64::from(creates), head + 1);
+        let generation = generation + u64::from(creates);
+        let seq = head + 1;
         let at = state
             .written_at()
             .filter(|_| post.room.classes().ephemeral)
@@ -244,7 +246,8 @@ impl View<'_> {
     }
 
     fn earlier_copy(&self, post: &Post) -> Option<Seq> {
-        let (id, (first, now)) = (post.id?, self.ids_from);
+        let id = post.id?;
+        let (first, now) = self.ids_from;
         let recent = self
             .state
             .messages_from(first)
@@ -316,7 +319,8 @@ impl View<'_> {
         };
         let capped = self.capped == Some(Kind::NoteLimit);
         if let Some(signed) = set.signed {
-            let (room, counter) = (set.id.key, RoomNote::Nonce.id(set.id.key));
+            let room = set.id.key;
+            let counter = RoomNote::Nonce.id(set.id.key);
             self.check_ownership_write(set, signed)?;
             note_limit(creates || self.state.note(&counter).is_none(), capped)?;
             changes.push(Change::SetNote(
@@ -339,7 +343,8 @@ impl View<'_> {
     }
 
     fn check_ownership_write(&self, set: &SetNote, signed: Signed) -> Result<(), Answer> {
-        let (room, did) = (set.id.key, signed.did().as_str());
+        let room = set.id.key;
+        let did = signed.did().as_str();
         let may_claim = room.classes().ownable && !self.state.is_live() && set.value == did;
         let owner = RoomNote::Owner.id(room);
         if !self

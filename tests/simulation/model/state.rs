@@ -83,13 +83,15 @@ impl State {
         let mut next = self.clone();
         match change.clone() {
             Change::Message(message) => {
-                (next.generation, next.head, next.removed) =
-                    (message.generation, message.seq, None);
+                next.generation = message.generation;
+                next.head = message.seq;
+                next.removed = None;
                 next.messages.push((version, message));
             }
             Change::RemoveRoom(_, at) => {
-                (next.messages, next.redactions, next.removed) =
-                    (vec![], vec![], Some((version, at)));
+                next.messages = vec![];
+                next.redactions = vec![];
+                next.removed = Some((version, at));
             }
             Change::Redact(seq) => next.redactions.push((version, seq)),
             Change::SetNote(id, value, at) => _ = next.notes.insert(id, (value, at)),

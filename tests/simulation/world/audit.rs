@@ -47,7 +47,9 @@ impl World {
             );
             reads.push(Operation::Export(*name));
         }
-        reads.into_iter().for_each(|read| self.send(read));
+        for read in reads {
+            self.send(read);
+        }
         self.run_until_quiet();
     }
 
@@ -85,7 +87,9 @@ impl World {
     pub fn scrub(&mut self) {
         self.disk.volume().heal();
         self.run_until_quiet();
-        (0..self.cores()).for_each(|index| _ = self.step(index, CoreStep::StartSegment));
+        for index in 0..self.cores() {
+            self.step(index, CoreStep::StartSegment);
+        }
         self.keep(KeeperStep::Checkpoint);
         self.disk.volume().phase = Phase::Scrub;
         self.process.keeper.scrub(false).unwrap();
@@ -130,7 +134,8 @@ impl World {
 
     /// What `/stats` and the head of `/rooms` are made from.
     fn check_totals(&mut self) {
-        let (mut census, mut tally) = (Census::default(), Tally::default());
+        let mut census = Census::default();
+        let mut tally = Tally::default();
         for core in &mut self.process.cores {
             let outcome = core.shard.handle(
                 Ticket::NOBODY,
@@ -170,7 +175,8 @@ impl World {
     fn expected_tally(&self) -> Tally {
         let mut tally = Tally::default();
         for (name, history) in &self.model.names {
-            let (notes, counters) = (&history.latest().notes, &mut tally.counters);
+            let notes = &history.latest().notes;
+            let counters = &mut tally.counters;
             tally.notes += notes.len() as i64;
             tally.note_bytes += notes
                 .values()

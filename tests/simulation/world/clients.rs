@@ -31,7 +31,8 @@ impl World {
         if self.is_down() {
             return;
         }
-        let (sent, owner) = (self.model.begin(&operation), self.owner(&operation.home()));
+        let sent = self.model.begin(&operation);
+        let owner = self.owner(&operation.home());
         self.trace(format_args!(
             "request {sent} to core {owner}: {operation:?}"
         ));
@@ -126,10 +127,9 @@ impl World {
             (Kind::CannotRead, self.is_damaged),
             (Kind::CannotStore, self.process.cores[index].is_full),
         ];
-        causes
-            .into_iter()
-            .filter(|(_, holds)| *holds)
-            .for_each(|(kind, _)| self.model.excuse(kind));
+        for (kind, _) in causes.into_iter().filter(|(_, holds)| *holds) {
+            self.model.excuse(kind);
+        }
     }
 
     fn receive(&mut self, index: usize, sent: Tick, outcome: Outcome) {

@@ -121,7 +121,8 @@ pub struct World {
 
 impl World {
     pub fn new(settings: Settings, mut rng: Rng) -> Self {
-        let (disk, settings) = (Arc::new(FakeDisk::new(rng.fork())), Arc::new(settings));
+        let disk = Arc::new(FakeDisk::new(rng.fork()));
+        let settings = Arc::new(settings);
         Self {
             process: Process::start(&disk, settings.clone(), &mut rng)
                 .expect("an empty disk starts"),
@@ -174,7 +175,8 @@ impl World {
         if power_cut {
             volume.cut_power();
         }
-        (volume.crashed, volume.armed) = (false, fault);
+        volume.crashed = false;
+        volume.armed = fault;
         drop(volume);
         let settings = Arc::new(Settings {
             cores,

@@ -75,7 +75,8 @@ impl World {
         if self.is_down() {
             return false;
         }
-        let (now, core) = (self.now, &mut self.process.cores[index]);
+        let now = self.now;
+        let core = &mut self.process.cores[index];
         let worked = match step {
             CoreStep::Seal => self.seal(index),
             CoreStep::Commit => self.commit(index),
@@ -282,7 +283,8 @@ impl World {
         let Some(saved) = self.process.keeper.checkpoint(self.now.wall)? else {
             return Ok(());
         };
-        let (commons, may_squeeze) = (&self.process.commons, self.may_squeeze());
+        let commons = &self.process.commons;
+        let may_squeeze = self.may_squeeze();
         self.model.checkpointed(
             &saved,
             |name| commons.owner(name),
