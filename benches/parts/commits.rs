@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use criterion::{BenchmarkId, Criterion, Throughput};
 use technocore_chat::server::mailbox::Mailbox;
 use technocore_chat::storage::disk::{Contents, DataDirectory};
-use technocore_chat::storage::journal::{Batch, Journal, Progress};
+use technocore_chat::storage::journal::{Batch, Journal, JournalStatus};
 
 /// What a 100-character message takes in the journal.
 const ENTRY_BYTES: usize = 200;
@@ -56,8 +56,8 @@ pub fn journal(criterion: &mut Criterion) {
         let directory = scratch_directory();
         let entries = vec![b'x'; ENTRY_BYTES * entry_count];
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
-        let progress = Arc::new(Progress::new(1, 1, 0));
-        let mut journal = Journal::new(disk, progress.clone(), 0, true);
+        let journal_status = Arc::new(JournalStatus::new(1, 1, 0));
+        let mut journal = Journal::new(disk, journal_status.clone(), 0, true);
         let batches = [Batch {
             number: 2,
             entries,
@@ -68,7 +68,7 @@ pub fn journal(criterion: &mut Criterion) {
         group.bench_function(BenchmarkId::new("commit", entry_count), |bencher| {
             bencher.iter(|| {
                 // There is no checkpoint here to catch up.
-                progress.lag_bytes.store(0, Relaxed);
+                journal_status.lag_bytes.store(0, Relaxed);
                 journal.grant().unwrap();
                 journal.commit(&batches).unwrap();
             })

@@ -13,17 +13,17 @@ use technocore_chat::config::Settings;
 use technocore_chat::coordinator::{Client, ClientId};
 use technocore_chat::http::{Envelope, Framing, Parser};
 use technocore_chat::protocol::Now;
-use technocore_chat::shard::{self, Commons, Outcome, Request, Shard, Started, Ticket};
+use technocore_chat::shard::{self, Outcome, Request, Shard, Shared, Started, Ticket};
 use technocore_chat::storage::disk::{Contents, DataDirectory};
-use technocore_chat::storage::journal::{Journal, Progress};
-use technocore_chat::storage::{Keeper, Reader};
+use technocore_chat::storage::journal::{Journal, JournalStatus};
+use technocore_chat::storage::{Checkpointer, Reader};
 
 struct Threads {
     shard: Shard,
     journal: Journal,
-    keeper: Keeper,
+    checkpointer: Checkpointer,
     reader: Reader,
-    progress: Arc<Progress>,
+    journal_status: Arc<JournalStatus>,
 }
 
 pub struct InProcess {
@@ -44,26 +44,26 @@ impl InProcess {
         let settings =
             Settings::from_variables(rates.into_iter().chain([("CHAT_CORES", "1")])).unwrap();
         let directory = crate::commits::scratch_directory();
-        let commons = Arc::new(Commons::new(settings.into(), [1; 4]));
+        let shared = Arc::new(Shared::new(settings.into(), [1; 4]));
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
         let Started {
             mut shards,
-            keeper,
-            progress,
-        } = shard::start(disk.clone(), &commons).unwrap();
+            checkpointer,
+            journal_status,
+        } = shard::start(disk.clone(), &shared).unwrap();
         let mut shard = shards.remove(0);
-        let mut journal = Journal::new(disk.clone(), progress.clone(), 0, false);
+        let mut journal = Journal::new(disk.clone(), journal_status.clone(), 0, false);
         shard.on_grant(journal.grant().unwrap(), Now::read());
         let threads = Threads {
             shard,
             journal,
-            keeper,
+            checkpointer,
             reader: Reader::open(disk).unwrap(),
-            progress,
+            journal_status,
         }
         .into();
         Self {
-            service: Service::new(commons),
+            service: Service::new(shared),
             client: Client::new(0).into(),
             threads,
             _directory: directory,
@@ -125,10 +125,10 @@ impl Threads {
                 .commit(self.shard.take_batch().as_slice())
                 .unwrap();
             self.shard.on_grant(self.journal.grant().unwrap(), now);
-            if self.progress.wants_checkpoint() {
-                let saved = self.keeper.checkpoint(now.wall).unwrap().unwrap();
+            if self.journal_status.wants_checkpoint() {
+                let saved = self.checkpointer.checkpoint(now.wall).unwrap().unwrap();
                 self.shard.on_saved(saved.rooms, saved.through[0], now);
-                self.keeper.delete_obsolete().unwrap();
+                self.checkpointer.delete_obsolete().unwrap();
                 while self.shard.maintain(now) {}
             }
         }

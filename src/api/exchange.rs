@@ -17,11 +17,11 @@ use super::view::WaitNote;
 use super::{Backend, Stream, cors, documents, humans, mcp};
 use crate::config::Settings;
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
-use crate::coordinator::{Client, Lease, WaiterCap};
+use crate::coordinator::{Client, Reservation, WaiterCap};
 use crate::http::{Cache, Method, Request, Response, decode_path};
 use crate::protocol::refusal::{Kind, refill_rate};
 use crate::protocol::{Did, Name, Now, Refusal};
-use crate::shard::{self, Commons, Outcome};
+use crate::shard::{self, Outcome, Shared};
 
 pub(super) type Handled = Result<Response, Refusal>;
 
@@ -35,7 +35,7 @@ pub struct Exchange<'a, B> {
     pub(super) stored: Cell<bool>,
     stream: Cell<Option<Box<Stream>>>,
     /// For the replies of subrequests, which the caller keeps until it has answered.
-    leases: RefCell<Vec<Lease>>,
+    reservations: RefCell<Vec<Reservation>>,
 }
 
 /// A token that has been spent.
@@ -109,7 +109,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
     pub(super) fn new(backend: &'a B, request: &'a Request<'a>, peer: IpAddr, now: Now) -> Self {
         let header = backend
             .service()
-            .commons
+            .shared
             .settings
             .client_ip_header
             .as_deref();
@@ -117,7 +117,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
             .and_then(|header| forwarded_address(request, header))
             .unwrap_or(peer)
             .to_canonical();
-        let (stored, stream, leases) = Default::default();
+        let (stored, stream, reservations) = Default::default();
         let exchange = Self {
             backend,
             request,
@@ -125,7 +125,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
             now: now.into(),
             stored,
             stream,
-            leases,
+            reservations,
         };
         if request.proxied && header.is_none() {
             exchange.counters().proxied_ignored.fetch_add(1, Relaxed);
@@ -134,7 +134,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
     }
 
     pub fn settings(&self) -> &'a Settings {
-        &self.commons().settings
+        &self.shared().settings
     }
 
     pub fn origin(&self) -> Option<Cow<'a, str>> {
@@ -150,14 +150,14 @@ impl<'a, B: Backend> Exchange<'a, B> {
             let mut response = self
                 .dispatch(&Route::of(&request, self.settings()), &request)
                 .await?;
-            let mut lease = self.lease_reply(response.body.len())?;
+            let mut reservation = self.reserve_reply(response.body.len())?;
             if let Some(mut stream) = self.take_stream() {
                 while stream.next(self.backend, &mut response.body).await? {
-                    drop(lease);
-                    lease = self.lease_reply(response.body.len())?;
+                    drop(reservation);
+                    reservation = self.reserve_reply(response.body.len())?;
                 }
             }
-            self.leases.borrow_mut().push(lease);
+            self.reservations.borrow_mut().push(reservation);
             Ok::<_, Refusal>(response)
         });
         let response = handled.await.unwrap_or_else(|refusal| self.refuse(refusal));
@@ -233,8 +233,8 @@ impl<'a, B: Backend> Exchange<'a, B> {
         response
     }
 
-    pub(super) fn commons(&self) -> &'a Commons {
-        &self.backend.service().commons
+    pub(super) fn shared(&self) -> &'a Shared {
+        &self.backend.service().shared
     }
 
     pub(super) fn counters(&self) -> &CoreState {
@@ -247,7 +247,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     pub(super) fn call_owner(&self, name: &Name, request: shard::Request) -> B::Call {
         self.backend
-            .call(self.commons().owner(name), request, self.now())
+            .call(self.shared().owner(name), request, self.now())
     }
 
     pub(super) async fn spend_read(&self) -> Result<Spent, Refusal> {
@@ -260,7 +260,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     async fn spend(&self, write: bool) -> Result<Spent, Refusal> {
         let client = self.backend.client(self.address.into()).await;
-        let rates = &self.commons().rates;
+        let rates = &self.shared().rates;
         let counters = self.counters();
         let now = self.now().steady;
         let (bucket, tokens, rate, counter) = match write {
@@ -299,7 +299,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
         reads: &[shard::Read],
         duration: Duration,
     ) -> Waited {
-        let _slot = match client.take_waiter_slot(&self.commons().caps) {
+        let _slot = match client.take_waiter_slot(&self.shared().caps) {
             Ok(slot) => slot,
             Err(cap) => return Waited::NotHeld(cap),
         };
@@ -346,12 +346,12 @@ impl<'a, B: Backend> Exchange<'a, B> {
         self.stream.take()
     }
 
-    pub(super) fn lease_reply(&self, bytes: usize) -> Result<Lease, Refusal> {
-        let budget = &self.commons().budget;
+    pub(super) fn reserve_reply(&self, bytes: usize) -> Result<Reservation, Refusal> {
+        let budget = &self.shared().budget;
         if bytes > SMALL_REPLY_BYTES_MAX && self.stored.get() {
             Ok(budget.overdraw(bytes))
         } else {
-            budget.lease_reply(bytes)
+            budget.reserve_reply(bytes)
         }
     }
 }

@@ -7,7 +7,7 @@ use super::exchange::{Handled, name};
 use super::view::push_all;
 use super::{Backend, Exchange, Stream, params};
 use crate::config::limits::{PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX, STREAM_CHUNK_BYTES};
-use crate::coordinator::Lease;
+use crate::coordinator::Reservation;
 use crate::http::{JSON, Request, Response, TEXT};
 use crate::protocol::{Name, Now, Refusal, RoomNote};
 use crate::shard::{self, Format, Reply};
@@ -15,11 +15,11 @@ use crate::storage::{KeyRange, Load, Loaded};
 
 /// Memory is asked first: a key that leaves it afterwards has been saved, so the catalog then has it.
 async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>, Refusal> {
-    let commons = &backend.service().commons;
+    let shared = &backend.service().shared;
     let now = Now::read();
-    let owner = commons.owner(&range.ns);
+    let owner = shared.owner(&range.ns);
     let cores = if RoomNote::of(&range.ns).is_some() {
-        0..commons.settings.cores
+        0..shared.settings.cores
     } else {
         owner..owner + 1
     };
@@ -74,7 +74,7 @@ pub struct KeyStream {
     format: Format,
     /// Written after the last key.
     ending: Option<Vec<u8>>,
-    lease: Lease,
+    reservation: Reservation,
 }
 
 impl KeyStream {
@@ -154,11 +154,11 @@ impl<B: Backend> Exchange<'_, B> {
                 after: None,
                 format,
                 ending: Some(ending),
-                lease: Lease::default(),
+                reservation: Reservation::default(),
             };
             stream.next(self.backend, &mut out).await?;
             if stream.ending.is_some() {
-                stream.lease = self.commons().budget.lease(4 * STREAM_CHUNK_BYTES)?;
+                stream.reservation = self.shared().budget.reserve(4 * STREAM_CHUNK_BYTES)?;
                 self.continue_with(Stream::Keys(stream));
             }
         }

@@ -87,7 +87,7 @@ impl Listing {
         limit: usize,
         now: Now,
     ) -> Result<Self, Refusal> {
-        let commons = &backend.service().commons;
+        let shared = &backend.service().shared;
         let ask = |core| {
             backend.call(
                 core,
@@ -97,7 +97,7 @@ impl Listing {
         };
         let mut listing = Self::default();
         let mut found = Vec::new();
-        for call in (0..commons.settings.cores).map(ask).collect::<Vec<_>>() {
+        for call in (0..shared.settings.cores).map(ask).collect::<Vec<_>>() {
             let Reply::Rooms(list) = call.await? else {
                 unreachable!("asked for rooms")
             };
@@ -112,7 +112,7 @@ impl Listing {
         let more = found.len() > limit;
         found.truncate(limit);
         listing.continues_after = found.last().filter(|_| more).map(|(name, _)| *name);
-        let ask_owner = |name: &Name, request| backend.call(commons.owner(name), request, now);
+        let ask_owner = |name: &Name, request| backend.call(shared.owner(name), request, now);
         let calls: Vec<_> = found
             .iter()
             .map(|(name, _)| (name, ask_owner(name, shard::Request::Summarize(*name))))

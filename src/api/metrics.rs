@@ -142,9 +142,9 @@ impl<B: Backend> Exchange<'_, B> {
     fn render_metrics(&self, survey: &Survey) -> prometheus::Result<String> {
         let service = self.backend.service();
         let settings = self.settings();
-        let commons = self.commons();
+        let shared = self.shared();
         let registry = Registry::new();
-        let caps = &commons.caps;
+        let caps = &shared.caps;
         for collector in service.metrics.collectors() {
             registry.register(collector)?;
         }
@@ -237,7 +237,7 @@ impl<B: Backend> Exchange<'_, B> {
             ),
             (
                 "buffer_bytes",
-                commons.budget.used_bytes() as u64,
+                shared.budget.used_bytes() as u64,
                 BUFFER_BUDGET_BYTES as u64,
             ),
         ] {

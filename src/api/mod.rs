@@ -31,7 +31,7 @@ pub use stats::sample;
 pub use stream::Stream;
 
 use self::route::{Endpoint, Route};
-use crate::coordinator::{Client, ClientId, Lease};
+use crate::coordinator::{Client, ClientId, Reservation};
 use crate::http::{Request, Response};
 use crate::protocol::{Now, Refusal};
 use crate::shard::{self, Outcome};
@@ -56,7 +56,7 @@ pub struct Answer {
     /// The rest of the body, after `response.body`.
     pub stream: Option<Box<Stream>>,
     /// To be kept until the body is sent.
-    pub lease: Lease,
+    pub reservation: Reservation,
     pub endpoint: Endpoint,
     pub client: IpAddr,
 }
@@ -69,23 +69,23 @@ pub fn answer<'a>(
     now: Now,
 ) -> impl Future<Output = Answer> {
     let exchange = Exchange::new(backend, request, peer, now);
-    let route = Route::of(request, &backend.service().commons.settings);
+    let route = Route::of(request, &backend.service().shared.settings);
     async move {
         let mut response = exchange
             .dispatch(&route, request)
             .await
             .unwrap_or_else(|refusal| exchange.refuse(refusal));
         let mut stream = exchange.take_stream();
-        let mut lease = Lease::default();
-        match exchange.lease_reply(response.body.len()) {
-            Ok(granted) => lease = granted,
+        let mut reservation = Reservation::default();
+        match exchange.reserve_reply(response.body.len()) {
+            Ok(granted) => reservation = granted,
             Err(refusal) => (response, stream) = (refusal.into(), None),
         }
         let response = cors::decorate(response, request, exchange.settings());
         Answer {
             response,
             stream,
-            lease,
+            reservation,
             endpoint: route.endpoint(),
             client: exchange.address,
         }
@@ -100,11 +100,11 @@ impl Answer {
         service: &Service,
         peer: IpAddr,
     ) -> Self {
-        let response = cors::decorate_unread(refusal.into(), fragment, &service.commons.settings);
+        let response = cors::decorate_unread(refusal.into(), fragment, &service.shared.settings);
         Self {
             response,
             stream: None,
-            lease: Lease::default(),
+            reservation: Reservation::default(),
             endpoint: Endpoint::Unknown,
             client: peer,
         }

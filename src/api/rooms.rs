@@ -11,7 +11,7 @@ use super::{Backend, Exchange, Stream, params};
 use crate::config::limits::PAGE_BYTES_MAX;
 use crate::http::{JSON, Method, Request, Response, decode_path};
 use crate::protocol::{Author, Credentials, Name, Now, Refusal, SweptText, WriteId};
-use crate::shard::{self, Cursor, Format, Occasion, Outcome, Page, Post, Read, Reply};
+use crate::shard::{self, Cursor, Format, Outcome, Page, PageKind, Post, Read, Reply};
 
 const NDJSON: &str = "application/x-ndjson; charset=utf-8";
 
@@ -137,7 +137,7 @@ impl<B: Backend> Exchange<'_, B> {
         let format = post.format;
         let view = page(self.call_owner(&room, shard::Request::Post(post)).await)?;
         self.stored.set(true);
-        if view.occasion == Occasion::Created {
+        if view.kind == PageKind::Created {
             self.counters().creations.fetch_add(1, Relaxed);
             Box::pin(self.announce(room)).await;
         }
@@ -179,7 +179,7 @@ impl<B: Backend> Exchange<'_, B> {
         let post = Post {
             room,
             id: id.map(|id| WriteId::of(&author, id, &text)),
-            fingerprint: self.commons().fingerprint(&room, &text),
+            fingerprint: self.shared().fingerprint(&room, &text),
             ack: ack
                 .as_deref()
                 .map(params::flag)
@@ -218,7 +218,7 @@ impl<B: Backend> Exchange<'_, B> {
         let _ = self
             .backend
             .call(
-                self.commons().owner(&room),
+                self.shared().owner(&room),
                 shard::Request::Post(post.into()),
                 Now::read(),
             )

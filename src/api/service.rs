@@ -8,13 +8,13 @@ use super::documents::Documents;
 use super::metrics::Metrics;
 use crate::coordinator::Bans;
 use crate::protocol::Now;
-use crate::shard::{Commons, Gauges};
+use crate::shard::{Gauges, Shared};
 
 /// A disk that has taken this long over one commit is not storing writes.
 const COMMIT_STALL: Duration = Duration::from_secs(10);
 
 pub struct Service {
-    pub commons: Arc<Commons>,
+    pub shared: Arc<Shared>,
     pub documents: Documents,
     pub metrics: Metrics,
     pub started: Duration,
@@ -59,16 +59,16 @@ pub struct Survey {
 }
 
 impl Service {
-    pub fn new(commons: Arc<Commons>) -> Self {
-        let cores = 0..commons.settings.cores;
+    pub fn new(shared: Arc<Shared>) -> Self {
+        let cores = 0..shared.settings.cores;
         Self {
-            documents: Documents::new(&commons.settings),
+            documents: Documents::new(&shared.settings),
             metrics: Metrics::default(),
             started: Now::steady(),
             largest_namespace: 0.into(),
             cores: cores.clone().map(|_| CoreState::default()).collect(),
             bans: cores.map(|_| Padded::default()).collect(),
-            commons,
+            shared,
         }
     }
 

@@ -12,7 +12,7 @@ use crate::shard::RoomOrder;
 
 /// The five groups of figures that the history keeps.
 pub async fn sample(backend: &impl Backend, now: Now) -> Result<Map<String, Value>, Refusal> {
-    let settings = &backend.service().commons.settings;
+    let settings = &backend.service().shared.settings;
     let listing = Listing::gather(backend, RoomOrder::Recent, PAGE_MESSAGES_DEFAULT, now).await?;
     let census = listing.census;
     let rooms = json!({

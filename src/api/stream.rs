@@ -38,7 +38,7 @@ impl Stream {
             }) => {
                 let (file, left) = saved.take().expect("just matched");
                 let offsets = left.start..left.end.min(left.start + STREAM_CHUNK_BYTES as u64);
-                // A small export has no lease, so it must not keep its file open while a client dawdles.
+                // A small export has no reservation, so it must not keep its file open while a client dawdles.
                 *saved = (offsets.end < left.end).then(|| (file.clone(), offsets.end..left.end));
                 let loaded = fetch(backend, Load::Bytes { file, offsets }).await?;
                 let Loaded::Bytes(bytes) = loaded else {

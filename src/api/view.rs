@@ -5,7 +5,7 @@ use std::io::Write;
 use crate::config::Settings;
 use crate::coordinator::WaiterCap;
 use crate::protocol::{BANNER, Seq, push_number};
-use crate::shard::{Cursor, Occasion, Page};
+use crate::shard::{Cursor, Page, PageKind};
 
 /// Enough for a view's own lines, so that its buffer is allocated once.
 const FRAME_BYTES: usize = 512;
@@ -144,7 +144,7 @@ impl Page {
         } else {
             self.write_text(out);
         }
-        if self.occasion == Occasion::AlreadyStored {
+        if self.kind == PageKind::AlreadyStored {
             let _ = writeln!(out, "# already stored: seq {}", self.last_seq());
         }
     }
@@ -159,7 +159,7 @@ impl Page {
         out.extend_from_slice(&self.records[self.last_record_offset..]);
         push_all(
             out,
-            [if self.occasion == Occasion::AlreadyStored {
+            [if self.kind == PageKind::AlreadyStored {
                 ",\"already_stored\":true}\n"
             } else {
                 "}\n"

@@ -16,40 +16,40 @@ pub struct Budget(Arc<AtomicUsize>);
 
 /// Gives its bytes back when dropped. The default one holds none.
 #[derive(Debug, Default)]
-pub struct Lease(Option<(Budget, usize)>);
+pub struct Reservation(Option<(Budget, usize)>);
 
 impl Budget {
-    pub fn lease(&self, bytes: usize) -> Result<Lease, Refusal> {
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, Refusal> {
         self.take(bytes, SHARED_BYTES)
     }
 
-    pub fn lease_request(&self, bytes: usize) -> Result<Lease, Refusal> {
+    pub fn reserve_request(&self, bytes: usize) -> Result<Reservation, Refusal> {
         self.take(bytes, REQUEST_BYTES)
     }
 
-    pub fn lease_reply(&self, bytes: usize) -> Result<Lease, Refusal> {
+    pub fn reserve_reply(&self, bytes: usize) -> Result<Reservation, Refusal> {
         if bytes <= SMALL_REPLY_BYTES_MAX {
-            Ok(Lease::default())
+            Ok(Reservation::default())
         } else {
-            self.lease(bytes)
+            self.reserve(bytes)
         }
     }
 
     /// To be taken before the write is stored.
-    pub fn lease_write_reply(&self, bytes: usize) -> Result<Lease, Refusal> {
+    pub fn reserve_write_reply(&self, bytes: usize) -> Result<Reservation, Refusal> {
         if bytes <= SMALL_REPLY_BYTES_MAX {
-            Ok(Lease::default())
+            Ok(Reservation::default())
         } else {
             self.take(bytes, BUFFER_BUDGET_BYTES)
         }
     }
 
     /// For a reply that must be sent whatever the budget says, because a 503 would deny a stored write.
-    pub fn overdraw(&self, bytes: usize) -> Lease {
+    pub fn overdraw(&self, bytes: usize) -> Reservation {
         self.take(bytes, usize::MAX).unwrap_or_default()
     }
 
-    pub fn could_lease(&self, bytes: usize) -> bool {
+    pub fn could_reserve(&self, bytes: usize) -> bool {
         self.used_bytes() + bytes <= SHARED_BYTES
     }
 
@@ -57,23 +57,23 @@ impl Budget {
         self.0.load(Relaxed)
     }
 
-    fn take(&self, bytes: usize, limit: usize) -> Result<Lease, Refusal> {
+    fn take(&self, bytes: usize, limit: usize) -> Result<Reservation, Refusal> {
         let taken = self.0.fetch_update(Relaxed, Relaxed, |used| {
             Some(used + bytes).filter(|sum| *sum <= limit)
         });
         taken
-            .map(|_| Lease(Some((self.clone(), bytes))))
+            .map(|_| Reservation(Some((self.clone(), bytes))))
             .map_err(|_| Refusal::busy())
     }
 }
 
-impl Lease {
+impl Reservation {
     pub fn bytes(&self) -> usize {
         self.0.as_ref().map_or(0, |(_, bytes)| *bytes)
     }
 }
 
-impl Drop for Lease {
+impl Drop for Reservation {
     fn drop(&mut self) {
         if let Some((budget, bytes)) = &self.0 {
             budget.0.fetch_sub(*bytes, Relaxed);

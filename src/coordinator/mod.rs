@@ -11,6 +11,6 @@ mod clients;
 
 pub use bans::{Ban, BanTarget, Bans};
 pub use bucket::Rate;
-pub use budget::{Budget, Lease};
+pub use budget::{Budget, Reservation};
 pub use caps::{Caps, Quota};
 pub use clients::{Client, ClientId, ClientTable, Rates, WaiterCap, WaiterSlot};

@@ -7,7 +7,7 @@ mod request;
 mod response;
 mod target;
 
-pub use parser::{Parser, Progress};
+pub use parser::{ParseStatus, Parser};
 pub use request::{Method, Request};
 pub use response::{Cache, Envelope, Framing, JSON, Response, TEXT, Vary, http_date, write_chunk};
 pub use target::{Query, decode_path};

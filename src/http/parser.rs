@@ -10,7 +10,7 @@ use crate::config::limits::{HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MA
 use crate::protocol::Refusal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum ParseStatus {
     NeedsHead,
     /// `send_continue` is true once, when the client is waiting for `100 Continue`.
     NeedsBody {
@@ -34,7 +34,7 @@ pub struct Parser {
 
 impl Parser {
     /// Call again whenever `buffer` has grown.
-    pub fn advance(&mut self, buffer: &mut Vec<u8>) -> Result<Progress, Refusal> {
+    pub fn advance(&mut self, buffer: &mut Vec<u8>) -> Result<ParseStatus, Refusal> {
         if self.head.is_none() {
             let Some(line) = self.find_end_of_head(buffer)? else {
                 // Dropping what has been answered moves every position, so the rest is scanned again.
@@ -43,7 +43,7 @@ impl Parser {
                     *self = Self::default();
                     return self.advance(buffer);
                 }
-                return Ok(Progress::NeedsHead);
+                return Ok(ParseStatus::NeedsHead);
             };
             self.head = Some(Head::parse(buffer, line, self.scanned)?);
         }
@@ -60,10 +60,10 @@ impl Parser {
             }
         };
         if complete {
-            return Ok(Progress::Complete);
+            return Ok(ParseStatus::Complete);
         }
         let send_continue = std::mem::take(&mut head.expects_continue);
-        Ok(Progress::NeedsBody { send_continue })
+        Ok(ParseStatus::NeedsBody { send_continue })
     }
 
     /// The request that `advance` has just called complete.

@@ -10,7 +10,7 @@ fn outcome<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
         buffer.extend_from_slice(piece);
         loop {
             match parser.advance(&mut buffer) {
-                Ok(Progress::Complete) => {
+                Ok(ParseStatus::Complete) => {
                     let request = parser.request(&buffer);
                     let path = decode_path(request.path);
                     let body = String::from_utf8_lossy(request.body);
@@ -179,13 +179,13 @@ fn continue_is_asked_for_once() {
     let mut buffer = post("Expect: 100-Continue\r\nContent-Length: 1", "");
     assert_eq!(
         parser.advance(&mut buffer),
-        Ok(Progress::NeedsBody {
+        Ok(ParseStatus::NeedsBody {
             send_continue: true
         })
     );
     assert_eq!(
         parser.advance(&mut buffer),
-        Ok(Progress::NeedsBody {
+        Ok(ParseStatus::NeedsBody {
             send_continue: false
         })
     );
@@ -235,10 +235,10 @@ fn spare_line_breaks_begin_no_request() {
     ] {
         let mut parser = Parser::default();
         let mut buffer = post("Content-Length: 0", rest);
-        assert_eq!(parser.advance(&mut buffer), Ok(Progress::Complete));
+        assert_eq!(parser.advance(&mut buffer), Ok(ParseStatus::Complete));
         assert_eq!(parser.bytes_behind(&buffer), rest.len());
         parser.finish(&mut buffer);
-        assert_eq!(parser.advance(&mut buffer), Ok(Progress::NeedsHead));
+        assert_eq!(parser.advance(&mut buffer), Ok(ParseStatus::NeedsHead));
         assert_eq!(parser.has_begun(&buffer), begun, "{rest:?}");
     }
 }

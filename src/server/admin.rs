@@ -13,9 +13,9 @@ use anyhow::{Context, anyhow, ensure};
 use crossbeam_channel::bounded;
 use serde::{Deserialize, Serialize};
 
-use super::coordinator::Errand;
+use super::coordinator_thread::CoordinatorJob;
 use super::hub::{Hub, receive, send};
-use super::{checkpointer, spawn};
+use super::{checkpoint_thread, spawn};
 use crate::config::limits::PAGE_BYTES_MAX;
 use crate::coordinator::{Ban, BanTarget, Bans};
 use crate::protocol::refusal::Kind;
@@ -125,14 +125,16 @@ impl Admin {
         match serde_json::from_str(&line) {
             Ok(Command::Hold) => {
                 let _files = self.files.read().expect("no holder panics");
-                let held = checkpointer::ask(self.hub, |checkpointer| {
-                    checkpointer.backups += 1;
-                    checkpointer.checkpoint()
+                let held = checkpoint_thread::ask(self.hub, |checkpoint_thread| {
+                    checkpoint_thread.backups += 1;
+                    checkpoint_thread.checkpoint()
                 });
                 tracing::info!(act = "backup", "admin");
                 let told = say(held.map(|()| "held".into()).context("cannot checkpoint"));
                 lines.next();
-                checkpointer::ask(self.hub, |checkpointer| checkpointer.backups -= 1);
+                checkpoint_thread::ask(self.hub, |checkpoint_thread| {
+                    checkpoint_thread.backups -= 1
+                });
                 told.and_then(|()| say(Ok("released".into())))
             }
             Ok(command) => say(self.perform(command)),
@@ -210,7 +212,7 @@ impl Admin {
 
     fn call(&self, home: &Name, request: Request) -> anyhow::Result<Reply> {
         let (answer, answered) = bounded(1);
-        let owner = self.hub.service.commons.owner(home);
+        let owner = self.hub.service.shared.owner(home);
         self.hub.run_on(owner, move |core| {
             monoio::spawn(
                 async move { _ = answer.send(core.call(owner, request, Now::read()).await) },
@@ -244,11 +246,11 @@ impl Admin {
         let incomplete =
             "its bytes may still be on disk; run the command again once the cause is mended";
         ensure!(
-            checkpointer::save_everything(self.hub).context(incomplete)?,
+            checkpoint_thread::save_everything(self.hub).context(incomplete)?,
             "the disk is full, so {incomplete}"
         );
-        checkpointer::ask(self.hub, move |checkpointer| {
-            checkpointer.keeper.scrub(in_catalog)
+        checkpoint_thread::ask(self.hub, move |checkpoint_thread| {
+            checkpoint_thread.checkpointer.scrub(in_catalog)
         })
         .context(incomplete)?;
         while self
@@ -282,7 +284,10 @@ impl Admin {
 
     fn top(&self, count: usize) -> String {
         let (answer, answered) = bounded(1);
-        send(&self.hub.coordinator, Errand::Busiest(count, answer));
+        send(
+            &self.hub.coordinator,
+            CoordinatorJob::Busiest(count, answer),
+        );
         let mut table = format!(
             "{:<28} {:>15} {:>10}",
             "client", "recent requests", "long polls"
@@ -304,8 +309,11 @@ impl Admin {
             in_force.partition(|ban| ban.target == *target);
         kept.extend(ban);
         let saved = kept.clone();
-        checkpointer::ask(self.hub, move |checkpointer| {
-            checkpointer.keeper.catalog().put_state(BANS_STATE, &saved)
+        checkpoint_thread::ask(self.hub, move |checkpoint_thread| {
+            checkpoint_thread
+                .checkpointer
+                .catalog()
+                .put_state(BANS_STATE, &saved)
         })?;
         self.hub.service.set_bans(Bans::new(&kept));
         *bans = kept;

@@ -9,7 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::connections::{Control, Phase};
-use super::coordinator::Errand;
+use super::coordinator_thread::CoordinatorJob;
 use super::core::{Call, Core};
 use super::hub::send;
 use crate::api::{Backend, Service, Survey};
@@ -48,7 +48,7 @@ impl Caller {
             return client.clone();
         }
         let client: Arc<Client> = core
-            .ask(|ticket| send(&core.hub.coordinator, Errand::Admit(ticket, id)))
+            .ask(|ticket| send(&core.hub.coordinator, CoordinatorJob::Admit(ticket, id)))
             .await;
         let mut clients = core.clients.borrow_mut();
         if clients.len() >= CLIENTS_A_CORE_MAX {
@@ -103,7 +103,7 @@ impl Backend for Caller {
         let core = self.core;
         let hub = self.core.hub;
         let mut survey: Survey = core
-            .ask(|ticket| send(&hub.coordinator, Errand::Survey(ticket)))
+            .ask(|ticket| send(&hub.coordinator, CoordinatorJob::Survey(ticket)))
             .await;
         let ask = |other| {
             core.ask::<Gauges, _>(move |ticket| {
@@ -118,7 +118,7 @@ impl Backend for Caller {
         }
         let connections = hub.connections();
         let connections_max = hub.connections_max;
-        let lag_bytes = hub.progress.lag_bytes.load(Relaxed);
+        let lag_bytes = hub.journal_status.lag_bytes.load(Relaxed);
         let dropped_log_lines = hub.dropped_log_lines.dropped_lines();
         Survey {
             connections,

@@ -1,6 +1,6 @@
 //! A core's open connections, and the ways in which one is cut short: a deadline, the connection cap, a stop.
 //!
-//! A request sets no timer. It notes its phase and the time, and a sweep finds those that are overdue.
+//! A request sets no timer. It notes its phase and the time, and a scan finds those that are overdue.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use crate::config::limits::{
 };
 use crate::protocol::Now;
 
-const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+const SCAN_INTERVAL: Duration = Duration::from_millis(250);
 /// At a stop, a request may already be on its way over an idle connection; one that is arriving gets longer.
 const STOP_GRACE_IDLE: Duration = Duration::from_millis(150);
 const STOP_GRACE_BUSY: Duration = Duration::from_secs(2);
@@ -64,9 +64,9 @@ pub struct Control {
 }
 
 /// Returns its connection to `Running` when dropped.
-pub struct Excursion<'a>(&'a Control);
+pub struct PhaseGuard<'a>(&'a Control);
 
-impl Drop for Excursion<'_> {
+impl Drop for PhaseGuard<'_> {
     fn drop(&mut self) {
         self.0.phase.set(Phase::Running);
     }
@@ -84,9 +84,9 @@ impl Control {
         self.interrupted.set(false);
     }
 
-    pub fn enter_for_a_while(&self, phase: Phase, now: Duration) -> Excursion<'_> {
+    pub fn enter_for_a_while(&self, phase: Phase, now: Duration) -> PhaseGuard<'_> {
         self.enter(phase, now);
-        Excursion(self)
+        PhaseGuard(self)
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -126,7 +126,7 @@ pub struct Connections {
     open: RefCell<Slab<Rc<Control>>>,
     /// The idlest last, each as it was when found.
     candidates: RefCell<Vec<(Idleness, usize)>>,
-    next_sweep: Cell<Duration>,
+    next_scan: Cell<Duration>,
     stopped_at: Cell<Option<Duration>>,
 }
 
@@ -156,10 +156,10 @@ impl Connections {
     }
 
     pub fn interrupt_overdue(&self, now: Duration) {
-        if now < self.next_sweep.get() && !self.is_stopping() {
+        if now < self.next_scan.get() && !self.is_stopping() {
             return;
         }
-        self.next_sweep.set(now + SWEEP_INTERVAL);
+        self.next_scan.set(now + SCAN_INTERVAL);
         for (_, control) in self.open.borrow().iter() {
             let Some(timeout) = control.phase().timeout() else {
                 continue;

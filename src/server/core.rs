@@ -80,7 +80,7 @@ pub async fn run(
     }));
     monoio::spawn(core.keep_house());
     if index == 0 {
-        monoio::spawn(super::coordinator::take_samples(core));
+        monoio::spawn(super::coordinator_thread::take_samples(core));
     }
     doorbell
         .set_nonblocking(nonblocking)

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::checkpointer::Chore;
-use super::coordinator::Errand;
+use super::checkpoint_thread::CheckpointJob;
+use super::coordinator_thread::CoordinatorJob;
 use super::core::Core;
 use super::disk_threads::{JournalJob, LoadJob};
 use super::mailbox::Mailbox;
@@ -15,7 +15,7 @@ use crate::api::Service;
 use crate::protocol::Name;
 use crate::shard::{self, LoadId, Outcome, Ticket};
 use crate::storage::disk::DataDirectory;
-use crate::storage::journal::{Grant, Progress};
+use crate::storage::journal::{Grant, JournalStatus};
 use crate::storage::{self, Load, Loaded};
 
 pub enum Message {
@@ -36,12 +36,12 @@ pub enum Response {
 pub struct Hub {
     pub service: Service,
     pub directory: Arc<DataDirectory>,
-    pub progress: Arc<Progress>,
+    pub journal_status: Arc<JournalStatus>,
     pub mailboxes: Vec<Mailbox<Message>>,
     pub journals: Vec<Sender<JournalJob>>,
     pub readers: Sender<LoadJob>,
-    pub checkpointer: Sender<Chore>,
-    pub coordinator: Sender<Errand>,
+    pub checkpoint_thread: Sender<CheckpointJob>,
+    pub coordinator: Sender<CoordinatorJob>,
     pub connections: AtomicUsize,
     pub connections_max: usize,
     pub dropped_log_lines: tracing_appender::non_blocking::ErrorCounter,

@@ -3,10 +3,10 @@
 mod acceptor;
 pub mod admin;
 mod backend;
-mod checkpointer;
+mod checkpoint_thread;
 mod connection;
 mod connections;
-mod coordinator;
+mod coordinator_thread;
 mod core;
 mod disk_threads;
 mod hub;
@@ -28,7 +28,7 @@ use crate::api::Service;
 use crate::config::Settings;
 use crate::config::limits::SHUTDOWN_TIMEOUT;
 use crate::protocol::Now;
-use crate::shard::{self, Commons, Started};
+use crate::shard::{self, Shared, Started};
 use crate::storage::Reader;
 use crate::storage::disk::{Contents, DataDirectory};
 use crate::storage::journal::Journal;
@@ -80,12 +80,12 @@ fn start_threads(
         getrandom::u64()?,
         getrandom::u64()?,
     ];
-    let commons = Arc::new(Commons::new(settings.clone(), key));
+    let shared = Arc::new(Shared::new(settings.clone(), key));
     let Started {
         shards,
-        keeper,
-        progress,
-    } = shard::start(directory.clone(), &commons)
+        checkpointer,
+        journal_status,
+    } = shard::start(directory.clone(), &shared)
         .with_context(|| format!("cannot open {}", settings.root.display()))?;
 
     let (mailboxes, doorbells): (Vec<_>, Vec<_>) = shards
@@ -94,18 +94,18 @@ fn start_threads(
         .collect::<Result<_, _>>()?;
     let (journals, journal_queues): (Vec<_>, Vec<_>) = shards.iter().map(|_| unbounded()).collect();
     let (readers, loads) = unbounded();
-    let (checkpointer, chores) = unbounded();
-    let (coordinator, errands) = unbounded();
-    let service = Service::new(commons);
+    let (checkpoint_thread, checkpoint_jobs) = unbounded();
+    let (coordinator, coordinator_jobs) = unbounded();
+    let service = Service::new(shared);
     let connections = 0.into();
     let hub = Hub {
         service,
         directory,
-        progress,
+        journal_status,
         mailboxes,
         journals,
         readers,
-        checkpointer,
+        checkpoint_thread,
         coordinator,
         connections,
         connections_max,
@@ -114,24 +114,24 @@ fn start_threads(
     // Every thread uses it until the process ends.
     let hub: &'static Hub = Box::leak(Box::new(hub));
 
-    let history = keeper
+    let history = checkpointer
         .catalog()
-        .state(coordinator::HISTORY_STATE)?
+        .state(coordinator_thread::HISTORY_STATE)?
         .unwrap_or_default();
     admin::start(
         hub,
-        keeper
+        checkpointer
             .catalog()
             .state(admin::BANS_STATE)?
             .unwrap_or_default(),
     )?;
     spawn("coordinator".into(), move || {
-        coordinator::run(hub, &errands, history)
+        coordinator_thread::run(hub, &coordinator_jobs, history)
     })?;
     for (core, queue) in journal_queues.into_iter().enumerate() {
         let mut journal = Journal::new(
             hub.directory.clone(),
-            hub.progress.clone(),
+            hub.journal_status.clone(),
             core,
             settings.fsync,
         );
@@ -150,7 +150,7 @@ fn start_threads(
         })?;
     }
     spawn("checkpoint".into(), move || {
-        checkpointer::run(hub, keeper, &chores)
+        checkpoint_thread::run(hub, checkpointer, &checkpoint_jobs)
     })?;
 
     let (started, outcomes) = unbounded();
@@ -190,7 +190,7 @@ fn stop(hub: &'static Hub) {
     }
     let (done, finished) = unbounded();
     let _ = spawn("stop".into(), move || {
-        _ = done.send(checkpointer::finish(hub))
+        _ = done.send(checkpoint_thread::finish(hub))
     });
     match finished.recv_timeout(time_left()) {
         Ok(Ok(())) => tracing::info!("stopped"),

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Shard;
-use super::loads::Gate;
+use super::loads::LoadKey;
 use crate::config::Settings;
 use crate::protocol::{Name, NoteId};
 use crate::storage::journal::BatchNumber;
@@ -21,7 +21,7 @@ const KEY_BYTES: usize = 3 * size_of::<Key>();
 
 /// Held by each cached thing.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Residence {
+pub(super) struct CacheSlot {
     /// The batch of its last change. Until that is saved, memory has the only readable copy.
     pub batch: BatchNumber,
     pub used: bool,
@@ -52,23 +52,23 @@ impl Cache {
     }
 
     /// Keeps a changed thing in memory until `batch` is saved.
-    pub fn pin(&mut self, residence: &mut Residence, batch: BatchNumber, cost_bytes: u64) {
-        if std::mem::replace(&mut residence.batch, batch) <= self.saved {
+    pub fn pin(&mut self, slot: &mut CacheSlot, batch: BatchNumber, cost_bytes: u64) {
+        if std::mem::replace(&mut slot.batch, batch) <= self.saved {
             self.newly_pinned_bytes += cost_bytes;
         }
     }
 
-    pub fn admit(&mut self, key: Key, bytes: usize) -> Residence {
+    pub fn admit(&mut self, key: Key, bytes: usize) -> CacheSlot {
         self.clock.push_back(key);
-        let mut residence = Residence::default();
-        self.resize(&mut residence, bytes);
-        residence
+        let mut slot = CacheSlot::default();
+        self.resize(&mut slot, bytes);
+        slot
     }
 
-    pub fn resize(&mut self, residence: &mut Residence, bytes: usize) {
+    pub fn resize(&mut self, slot: &mut CacheSlot, bytes: usize) {
         // The allocator rounds sizes up, and eviction leaves its pages partly used.
         let bytes = (bytes + KEY_BYTES) * 5 / 4;
-        self.bytes = self.bytes - std::mem::replace(&mut residence.bytes, bytes) + bytes;
+        self.bytes = self.bytes - std::mem::replace(&mut slot.bytes, bytes) + bytes;
     }
 }
 
@@ -82,24 +82,24 @@ impl Shard {
             }
             let key = self.cache.clock.pop_front().expect("within its length");
             // A request that is waiting for one load keeps what earlier ones brought, or it might never run.
-            let (residence, awaited) = match &key {
+            let (slot, awaited) = match &key {
                 Key::Room(name) => (
-                    self.rooms.residence(name),
-                    self.queued.contains_key(&Gate::Room(*name)),
+                    self.rooms.slot(name),
+                    self.queued.contains_key(&LoadKey::Room(*name)),
                 ),
                 Key::Note(id) => (
-                    self.notes.residence(id),
-                    self.queued.contains_key(&Gate::note(id)),
+                    self.notes.slot(id),
+                    self.queued.contains_key(&LoadKey::note(id)),
                 ),
-                Key::Namespace(ns) => self.notes.namespace_residence(ns),
+                Key::Namespace(ns) => self.notes.namespace_slot(ns),
             };
-            let evictable = !awaited && residence.batch <= self.cache.saved;
+            let evictable = !awaited && slot.batch <= self.cache.saved;
             progressed |= evictable;
-            if std::mem::take(&mut residence.used) || !evictable {
+            if std::mem::take(&mut slot.used) || !evictable {
                 self.cache.clock.push_back(key);
                 continue;
             }
-            self.cache.bytes -= residence.bytes;
+            self.cache.bytes -= slot.bytes;
             match &key {
                 Key::Room(name) => self.rooms.evict(name),
                 Key::Note(id) => self.notes.evict(id),

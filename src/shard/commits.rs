@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Halt, Outcome, Step, Ticket};
+use super::{Blocked, Outcome, Step, Ticket};
 use crate::config::limits::{JOURNAL_SPARE_BYTES, NOTE_CHARS_MAX};
 use crate::coordinator::Caps;
 use crate::protocol::{Name, Refusal, RoomNote};
@@ -14,7 +14,7 @@ const REMOVAL_BYTES_MAX: u64 = 1024;
 
 /// What happens when a batch has committed.
 #[derive(Default)]
-struct Sequel {
+struct PendingCommit {
     replies: Vec<(Ticket, Outcome)>,
     written_rooms: Vec<Name>,
     freed: Vec<Freed>,
@@ -29,13 +29,13 @@ pub(super) enum Freed {
 pub(super) struct Commits {
     open: Batch,
     /// One for each batch after `committed`, the open one last.
-    sequels: VecDeque<Sequel>,
+    pending_commits: VecDeque<PendingCommit>,
     pub committed: BatchNumber,
     spent_bytes: u64,
     granted_bytes: u64,
     full: bool,
     /// The latest batch that the running request has looked at.
-    pub rests_on: BatchNumber,
+    pub held_until: BatchNumber,
     /// Requests that have had their outcome from memory.
     pub answered: u64,
 }
@@ -47,35 +47,37 @@ impl Commits {
                 number: REPLAYED_BATCH + 1,
                 ..Batch::default()
             },
-            sequels: [Sequel::default()].into(),
+            pending_commits: [PendingCommit::default()].into(),
             committed: REPLAYED_BATCH,
             spent_bytes: 0,
             granted_bytes: 0,
             full: false,
-            rests_on: 0,
+            held_until: 0,
             answered: 0,
         }
     }
 
     pub fn begin_request(&mut self) {
-        self.rests_on = 0;
+        self.held_until = 0;
     }
 
     /// Holds the running request's reply until `batch` is durable.
-    pub fn rest_on(&mut self, batch: BatchNumber) {
-        self.rests_on = self.rests_on.max(batch);
+    pub fn hold_until(&mut self, batch: BatchNumber) {
+        self.held_until = self.held_until.max(batch);
     }
 
-    pub fn rest_on_everything(&mut self) {
-        self.rest_on(self.open.number - u64::from(!self.has_open_batch()));
+    pub fn hold_until_all_commit(&mut self) {
+        self.hold_until(self.open.number - u64::from(!self.has_open_batch()));
     }
 
     pub fn release_or_hold(&mut self, ticket: Ticket, outcome: Outcome) -> Option<Outcome> {
         self.answered += 1;
-        let Some(ahead) = self.rests_on.checked_sub(self.committed + 1) else {
+        let Some(ahead) = self.held_until.checked_sub(self.committed + 1) else {
             return Some(outcome);
         };
-        self.sequels[ahead as usize].replies.push((ticket, outcome));
+        self.pending_commits[ahead as usize]
+            .replies
+            .push((ticket, outcome));
         None
     }
 
@@ -84,7 +86,7 @@ impl Commits {
         match self.full {
             true => Err(Refusal::cannot_store().into()),
             false if self.space_bytes() < WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2 => {
-                Err(Halt::Stalled)
+                Err(Blocked::Stalled)
             }
             false => Ok(()),
         }
@@ -102,16 +104,16 @@ impl Commits {
     pub fn append(&mut self, entry: &Entry<'_>) -> BatchNumber {
         entry.encode(&mut self.open.entries);
         self.open.entry_count += 1;
-        self.rest_on(self.open.number);
+        self.hold_until(self.open.number);
         self.open.number
     }
 
     pub fn wake_on_commit(&mut self, room: Name) {
-        self.open_sequel().written_rooms.push(room);
+        self.open_pending_commit().written_rooms.push(room);
     }
 
     pub fn free_on_commit(&mut self, freed: Freed) {
-        self.open_sequel().freed.push(freed);
+        self.open_pending_commit().freed.push(freed);
     }
 
     pub fn has_open_batch(&self) -> bool {
@@ -123,7 +125,7 @@ impl Commits {
             return None;
         }
         self.spent_bytes += self.open.cost();
-        self.sequels.push_back(Sequel::default());
+        self.pending_commits.push_back(PendingCommit::default());
         let next = Batch {
             number: self.open.number + 1,
             entries: Vec::with_capacity(self.open.entries.len()),
@@ -145,13 +147,13 @@ impl Commits {
         replies: &mut Vec<(Ticket, Outcome)>,
     ) -> Vec<Name> {
         let mut written_rooms = Vec::new();
-        for sequel in self
-            .sequels
+        for pending_commit in self
+            .pending_commits
             .drain(..batch.saturating_sub(self.committed) as usize)
         {
-            replies.extend(sequel.replies);
-            written_rooms.extend(sequel.written_rooms);
-            for freed in sequel.freed {
+            replies.extend(pending_commit.replies);
+            written_rooms.extend(pending_commit.written_rooms);
+            for freed in pending_commit.freed {
                 match freed {
                     Freed::Room => caps.rooms.release(1),
                     Freed::Note(kind) => caps.release_note(kind),
@@ -167,7 +169,9 @@ impl Commits {
             .saturating_sub(self.spent_bytes + self.open.cost())
     }
 
-    fn open_sequel(&mut self) -> &mut Sequel {
-        self.sequels.back_mut().expect("the open batch has one")
+    fn open_pending_commit(&mut self) -> &mut PendingCommit {
+        self.pending_commits
+            .back_mut()
+            .expect("the open batch has one")
     }
 }

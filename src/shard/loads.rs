@@ -14,12 +14,12 @@ pub struct LoadId(usize);
 
 /// What requests queue on. A room shares one with its own notes, so nothing changes under a load for either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Gate {
+pub(super) enum LoadKey {
     Room(Name),
     Note(NoteId),
 }
 
-impl Gate {
+impl LoadKey {
     pub fn note(id: &NoteId) -> Self {
         if RoomNote::of(&id.ns).is_some() {
             Self::Room(id.key)
@@ -56,21 +56,21 @@ pub(super) enum Finish {
 }
 
 pub(super) enum Loading {
-    IntoCache(Gate),
+    IntoCache(LoadKey),
     Once {
         ticket: Ticket,
         request: Request,
         finish: Finish,
-        rests_on: BatchNumber,
+        held_until: BatchNumber,
     },
 }
 
 impl Shard {
     pub(super) fn load_into_cache(&mut self, load: Box<Load>, ticket: Ticket, request: Request) {
-        let gate = Gate::of(&request).expect("only a request for one name fills the cache");
-        self.queued.insert(gate, [(ticket, request)].into());
+        let key = LoadKey::of(&request).expect("only a request for one name fills the cache");
+        self.queued.insert(key, [(ticket, request)].into());
         self.notes.begin_load(&load, &mut self.cache);
-        self.send_load(load, Loading::IntoCache(gate));
+        self.send_load(load, Loading::IntoCache(key));
     }
 
     pub(super) fn load_once(
@@ -86,7 +86,7 @@ impl Shard {
                 ticket,
                 request,
                 finish,
-                rests_on: self.commits.rests_on,
+                held_until: self.commits.held_until,
             },
         );
     }
@@ -112,8 +112,8 @@ impl Shard {
             Err(error) => self.explain_failure(load, &error).map(|()| None),
         };
         match self.loading.remove(id.0) {
-            Loading::IntoCache(gate) => {
-                let mut queue = self.queued.remove(&gate).expect("a load has a queue");
+            Loading::IntoCache(key) => {
+                let mut queue = self.queued.remove(&key).expect("a load has a queue");
                 match result {
                     Ok(Some(loaded)) => self.install(load, loaded),
                     Ok(None) => {}
@@ -131,13 +131,13 @@ impl Shard {
                 ticket,
                 request,
                 finish,
-                rests_on,
+                held_until,
             } => {
                 let Some(result) = result.transpose() else {
                     return self.submit(ticket, request, now);
                 };
                 let outcome = result.and_then(|loaded| self.finish(finish, loaded));
-                self.commits.rests_on = rests_on;
+                self.commits.held_until = held_until;
                 self.outbox.replies.extend(
                     self.commits
                         .release_or_hold(ticket, outcome)
@@ -191,7 +191,7 @@ impl Shard {
     fn finish(&self, finish: Finish, loaded: Loaded) -> Outcome {
         match (finish, loaded) {
             (Finish::Page(page), Loaded::Lines(saved)) => {
-                page.finish(saved, &self.commons.budget).map(Reply::Page)
+                page.finish(saved, &self.shared.budget).map(Reply::Page)
             }
             (Finish::Export(mut export), Loaded::Export { file, offset }) => {
                 let offsets = offset..file.size();

@@ -62,7 +62,7 @@ impl Shard {
         for update in checkpoint.rooms.drain(rest..) {
             self.rooms.absorb(&update, &mut self.cache);
         }
-        self.rooms.publish_bytes(&self.commons.caps);
+        self.rooms.publish_bytes(&self.shared.caps);
         if rest == 0 {
             self.cache.saved = checkpoint.through;
             self.notes.absorb(checkpoint.through);

@@ -8,12 +8,12 @@
 
 mod cache;
 mod commits;
-mod commons;
 mod loads;
 mod maintenance;
 mod notes;
 mod request;
 mod rooms;
+mod shared;
 mod start;
 
 use std::collections::VecDeque;
@@ -22,14 +22,14 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use slab::Slab;
 
-pub use commons::Commons;
 pub use loads::LoadId;
 pub use request::*;
+pub use shared::Shared;
 pub use start::{Started, start};
 
 use self::cache::Cache;
 use self::commits::Commits;
-use self::loads::{Finish, Gate, Loading};
+use self::loads::{Finish, LoadKey, Loading};
 use self::notes::Notes;
 use self::rooms::{Duplicates, Rooms, Waiters};
 use crate::protocol::{Now, Refusal};
@@ -45,7 +45,7 @@ pub struct Outbox {
 }
 
 /// Why a request has no reply yet, or none but a refusal.
-enum Halt {
+enum Blocked {
     Refused(Refusal),
     /// Runs again once this is in the cache. Later requests for the same name queue behind it.
     Load(Box<Load>),
@@ -57,22 +57,22 @@ enum Halt {
     Waiting,
 }
 
-impl From<Refusal> for Halt {
+impl From<Refusal> for Blocked {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)
     }
 }
 
-impl From<Box<Load>> for Halt {
+impl From<Box<Load>> for Blocked {
     fn from(load: Box<Load>) -> Self {
         Self::Load(load)
     }
 }
 
-type Step<T> = Result<T, Halt>;
+type Step<T> = Result<T, Blocked>;
 
 pub struct Shard {
-    commons: Arc<Commons>,
+    shared: Arc<Shared>,
     rooms: Rooms,
     notes: Notes,
     waiters: Waiters,
@@ -81,7 +81,7 @@ pub struct Shard {
     cache: Cache,
     /// What this shard has added to the totals that were saved at start.
     tally: Tally,
-    queued: AHashMap<Gate, VecDeque<(Ticket, Request)>>,
+    queued: AHashMap<LoadKey, VecDeque<(Ticket, Request)>>,
     loading: Slab<Loading>,
     stalled: VecDeque<(Ticket, Request)>,
     checkpoints: VecDeque<maintenance::Checkpoint>,
@@ -90,14 +90,14 @@ pub struct Shard {
 }
 
 impl Shard {
-    fn new(commons: Arc<Commons>) -> Self {
+    fn new(shared: Arc<Shared>) -> Self {
         Self {
             rooms: Rooms::default(),
             notes: Notes::default(),
             waiters: Waiters::default(),
-            duplicates: Duplicates::new(&commons.settings),
+            duplicates: Duplicates::new(&shared.settings),
             commits: Commits::new(),
-            cache: Cache::new(&commons.settings),
+            cache: Cache::new(&shared.settings),
             tally: Tally::default(),
             queued: AHashMap::new(),
             loading: Slab::new(),
@@ -105,14 +105,14 @@ impl Shard {
             checkpoints: VecDeque::new(),
             scratch: Vec::new(),
             outbox: Outbox::default(),
-            commons,
+            shared,
         }
     }
 
     /// Returns the outcome if there is one already. Otherwise it comes through the outbox, under `ticket`.
     pub fn handle(&mut self, ticket: Ticket, request: Request, now: Now) -> Option<Outcome> {
         if !self.queued.is_empty()
-            && let Some(queue) = Gate::of(&request).and_then(|gate| self.queued.get_mut(&gate))
+            && let Some(queue) = LoadKey::of(&request).and_then(|key| self.queued.get_mut(&key))
         {
             queue.push_back((ticket, request));
             return None;
@@ -120,13 +120,13 @@ impl Shard {
         self.commits.begin_request();
         match self.run(ticket, &request, now) {
             Ok(reply) => return self.commits.release_or_hold(ticket, Ok(reply)),
-            Err(Halt::Refused(refusal)) => {
+            Err(Blocked::Refused(refusal)) => {
                 return self.commits.release_or_hold(ticket, Err(refusal));
             }
-            Err(Halt::Load(load)) => self.load_into_cache(load, ticket, request),
-            Err(Halt::LoadOnce(load, finish)) => self.load_once(load, finish, ticket, request),
-            Err(Halt::Stalled) => self.stalled.push_back((ticket, request)),
-            Err(Halt::Waiting) => {}
+            Err(Blocked::Load(load)) => self.load_into_cache(load, ticket, request),
+            Err(Blocked::LoadOnce(load, finish)) => self.load_once(load, finish, ticket, request),
+            Err(Blocked::Stalled) => self.stalled.push_back((ticket, request)),
+            Err(Blocked::Waiting) => {}
         }
         None
     }
@@ -142,7 +142,7 @@ impl Shard {
     pub fn take_batch(&mut self) -> Option<Batch> {
         let mut batch = self.commits.take_batch()?;
         batch.pinned_bytes = std::mem::take(&mut self.cache.newly_pinned_bytes);
-        self.rooms.publish_bytes(&self.commons.caps);
+        self.rooms.publish_bytes(&self.shared.caps);
         Some(batch)
     }
 
@@ -155,7 +155,7 @@ impl Shard {
     pub fn on_grant(&mut self, grant: Grant, now: Now) {
         self.commits.accept_grant(grant);
         self.on_committed(grant.committed, now);
-        while !matches!(self.commits.check_space(), Err(Halt::Stalled))
+        while !matches!(self.commits.check_space(), Err(Blocked::Stalled))
             && let Some((ticket, request)) = self.stalled.pop_front()
         {
             self.submit(ticket, request, now);
@@ -165,7 +165,7 @@ impl Shard {
     fn on_committed(&mut self, batch: BatchNumber, now: Now) {
         for room in self
             .commits
-            .commit(batch, &self.commons.caps, &mut self.outbox.replies)
+            .commit(batch, &self.shared.caps, &mut self.outbox.replies)
         {
             self.wake_waiters(&room, now);
         }
@@ -183,7 +183,7 @@ impl Shard {
             Request::ReadNote(id) => Ok(Reply::Note(self.note(id)?.value)),
             Request::SetNote(set) => self.set_note(set, now).map(|()| Reply::Written(now.wall)),
             Request::UnsavedKeys(range) => Ok(self.unsaved_keys(range)),
-            Request::Fetch(load) => Err(Halt::LoadOnce(load.clone(), Finish::Fetch)),
+            Request::Fetch(load) => Err(Blocked::LoadOnce(load.clone(), Finish::Fetch)),
             Request::ExpireNote(id) => self.expire_note(id, now).map(Reply::Found),
             Request::DeleteNote(id) => self.delete_note(id, now).map(Reply::Found),
             Request::Purge(room) => self.purge(room, now).map(Reply::Found),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::coordinator::{Client, Lease};
+use crate::coordinator::{Client, Reservation};
 use crate::protocol::{
     Author, Credentials, Line, Name, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId,
 };
@@ -143,7 +143,7 @@ pub struct Position {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Occasion {
+pub enum PageKind {
     Read,
     Stored,
     Created,
@@ -153,7 +153,7 @@ pub enum Occasion {
 #[derive(Debug)]
 pub struct Page {
     pub position: Position,
-    pub occasion: Occasion,
+    pub kind: PageKind,
     pub count: usize,
     pub first_and_last: Option<(Seq, Seq)>,
     pub last_at: Timestamp,
@@ -161,7 +161,7 @@ pub struct Page {
     pub records: Vec<u8>,
     /// Where the last of them starts.
     pub last_record_offset: usize,
-    pub lease: Lease,
+    pub reservation: Reservation,
 }
 
 /// A snapshot: the saved part stays readable even if its file is replaced.
@@ -170,7 +170,7 @@ pub struct Export {
     pub generation: u64,
     pub saved: Option<(RingReader, Range<u64>)>,
     pub unsaved: VecDeque<Line>,
-    pub lease: Lease,
+    pub reservation: Reservation,
 }
 
 #[derive(Clone, Debug)]

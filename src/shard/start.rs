@@ -2,31 +2,31 @@
 
 use std::sync::Arc;
 
-use super::{Commons, Shard};
+use super::{Shard, Shared};
 use crate::protocol::{Line, Name, RoomNote};
 use crate::storage::disk::Disk;
-use crate::storage::journal::{Entry, Progress, REPLAYED_BATCH};
-use crate::storage::{self, Error, Keeper};
+use crate::storage::journal::{Entry, JournalStatus, REPLAYED_BATCH};
+use crate::storage::{self, Checkpointer, Error};
 
 pub struct Started {
     pub shards: Vec<Shard>,
-    pub keeper: Keeper,
-    pub progress: Arc<Progress>,
+    pub checkpointer: Checkpointer,
+    pub journal_status: Arc<JournalStatus>,
 }
 
-/// `commons` must be fresh: its caps are filled in here.
-pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Started> {
+/// `shared` must be fresh: its caps are filled in here.
+pub fn start(disk: Arc<dyn Disk>, shared: &Arc<Shared>) -> storage::Result<Started> {
     let storage::Recovered {
-        keeper,
-        progress,
+        checkpointer,
+        journal_status,
         rooms,
         tally,
         streams,
-    } = storage::recover(disk, commons.settings.clone())?;
-    let catalog = keeper.catalog();
-    let caps = &commons.caps;
-    let mut shards: Vec<_> = (0..commons.settings.cores)
-        .map(|_| Shard::new(commons.clone()))
+    } = storage::recover(disk, shared.settings.clone())?;
+    let catalog = checkpointer.catalog();
+    let caps = &shared.caps;
+    let mut shards: Vec<_> = (0..shared.settings.cores)
+        .map(|_| Shard::new(shared.clone()))
         .collect();
 
     shards[0].tally = tally;
@@ -37,7 +37,7 @@ pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Sta
     }
     let mut shares = vec![Vec::new(); shards.len()];
     for room in rooms.iter() {
-        shares[commons.owner(&room.name)].push(room);
+        shares[shared.owner(&room.name)].push(room);
     }
     for (shard, share) in shards.iter_mut().zip(shares) {
         shard.rooms.restore(share);
@@ -45,7 +45,7 @@ pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Sta
     drop(rooms);
     for stream in &streams {
         stream.for_each_entry(stream.end(), |entry| {
-            let shard = &mut shards[commons.owner(entry.home())];
+            let shard = &mut shards[shared.owner(entry.home())];
             if let Entry::SetNote {
                 id,
                 replaced_bytes: None,
@@ -74,14 +74,14 @@ pub fn start(disk: Arc<dyn Disk>, commons: &Arc<Commons>) -> storage::Result<Sta
     }
     Ok(Started {
         shards,
-        keeper,
-        progress,
+        checkpointer,
+        journal_status,
     })
 }
 
 impl Shard {
     fn replay(&mut self, entry: &Entry<'_>) -> Option<()> {
-        let caps = &self.commons.caps;
+        let caps = &self.shared.caps;
         match entry {
             Entry::Message(message) => {
                 let head = self.rooms.get_mut(&message.room).map(|room| room.head);

@@ -4,9 +4,9 @@
 
 pub mod catalog;
 mod checkpoint;
+mod checkpointer;
 pub mod disk;
 pub mod journal;
-mod keeper;
 mod reader;
 mod recovery;
 pub mod ring;
@@ -14,7 +14,7 @@ pub mod ring;
 use std::{fmt, io};
 
 pub use checkpoint::RingUpdate;
-pub use keeper::{Keeper, Saved};
+pub use checkpointer::{Checkpointer, Saved};
 pub use reader::{KeyRange, Load, Loaded, Reader};
 pub use recovery::{Recovered, recover, remove_orphans};
 

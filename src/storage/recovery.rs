@@ -8,15 +8,15 @@ use ahash::AHashSet;
 
 use super::catalog::{Catalog, StoredRoom, Tally};
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
-use super::journal::{Progress, Stream, list_streams};
+use super::journal::{JournalStatus, Stream, list_streams};
 use super::ring::Ring;
-use super::{Keeper, Result};
+use super::{Checkpointer, Result};
 use crate::config::Settings;
 
 pub struct Recovered {
     /// Its first checkpoint saves `streams`.
-    pub keeper: Keeper,
-    pub progress: Arc<Progress>,
+    pub checkpointer: Checkpointer,
+    pub journal_status: Arc<JournalStatus>,
     /// The rooms and the tally as last saved.
     pub rooms: Vec<StoredRoom>,
     pub tally: Tally,
@@ -68,16 +68,23 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     remove_orphans(&*disk, &rooms)?;
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
-    let progress = Arc::new(Progress::new(last_run + 1, settings.cores, lag_bytes));
+    let journal_status = Arc::new(JournalStatus::new(last_run + 1, settings.cores, lag_bytes));
     let tally = ledger.tally;
     let inherited = streams
         .iter()
         .map(|stream| (stream.id, stream.end()))
         .collect();
-    let keeper = Keeper::new(disk, settings, progress.clone(), catalog, ledger, inherited);
+    let checkpointer = Checkpointer::new(
+        disk,
+        settings,
+        journal_status.clone(),
+        catalog,
+        ledger,
+        inherited,
+    );
     Ok(Recovered {
-        keeper,
-        progress,
+        checkpointer,
+        journal_status,
         rooms,
         tally,
         streams,

@@ -22,8 +22,8 @@ fn only_plain_room_reads_listings_and_documents_may_be_cached() {
         ("CHAT_EDGE_CACHE_SECONDS", "3"),
         ("CHAT_STATIC_CACHE_SECONDS", "7"),
     ]);
-    let edge = "/r/a /r/ghost /r/a?since=0&format=json /r/a?after=0 /r/events /rooms /rooms?format=json /rooms?after=";
-    let private = "/r/a/say/a/hi /r/a?since=0&wait=1 /r/ghost?after=0&wait=0.01 /r/a/export /watch?r=a:0 /r/BAD \
+    let edge = "/r/a /r/tombstone /r/a?since=0&format=json /r/a?after=0 /r/events /rooms /rooms?format=json /rooms?after=";
+    let private = "/r/a/say/a/hi /r/a?since=0&wait=1 /r/tombstone?after=0&wait=0.01 /r/a/export /watch?r=a:0 /r/BAD \
                    /kv/ns/key/set/v /kv/ns/key /kv/ns/key?format=raw /kv/ns/none /kv/ns /healthz /nowhere";
     for (targets, expected) in [
         (private, "no-store"),

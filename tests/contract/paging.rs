@@ -70,7 +70,7 @@ fn cursors_select_their_page_and_after_beats_before_beats_since() {
         );
     }
     assert_has(
-        &server.json("/r/ghost?after=5"),
+        &server.json("/r/tombstone?after=5"),
         json!({"last_seq": 0, "oldest_seq": null, "head_seq": 0}),
     );
     assert_has(

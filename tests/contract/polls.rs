@@ -65,13 +65,13 @@ fn waiting_on_a_missing_room_creates_nothing_and_a_cursor_past_the_head_is_lower
     server.say("a", "old");
     let mut waiters = [
         server.hold(&poll("a", u64::MAX)),
-        server.hold(&poll("ghost", 40)),
+        server.hold(&poll("tombstone", 40)),
         server.hold(&poll("events", 1)),
     ];
-    assert_eq!(server.json("/r/ghost")["generation"], 0);
+    assert_eq!(server.json("/r/tombstone")["generation"], 0);
     server.say("a", "new");
-    server.say("ghost", "boo");
-    for (waiter, text) in waiters.iter_mut().zip(["new", "boo", "created ghost"]) {
+    server.say("tombstone", "boo");
+    for (waiter, text) in waiters.iter_mut().zip(["new", "boo", "created tombstone"]) {
         assert_eq!(waiter.reply().json()["messages"][0]["text"], text);
     }
 }
@@ -132,7 +132,7 @@ fn a_read_waits_only_with_a_cursor_a_positive_wait_and_nothing_to_return() {
         "before=1&since=0&wait=600",
     ] {
         assert_ne!(
-            server.json(&format!("/r/ghost?{query}"))["wait_held"],
+            server.json(&format!("/r/tombstone?{query}"))["wait_held"],
             true,
             "{query}"
         );

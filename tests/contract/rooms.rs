@@ -56,12 +56,12 @@ fn a_missing_room_reads_as_empty_and_stays_missing() {
     let server = Server::start(&[]);
     let empty =
         json!({"count": 0, "first_seq": null, "last_seq": 0, "generation": 0, "messages": []});
-    assert_has(&server.json("/r/ghost?since=7"), empty);
+    assert_has(&server.json("/r/tombstone?since=7"), empty);
     assert_eq!(
-        server.get("/r/ghost").lines()[0],
-        "# room ghost  messages 0  range None..0"
+        server.get("/r/tombstone").lines()[0],
+        "# room tombstone  messages 0  range None..0"
     );
-    let export = server.get("/r/ghost/export").ok();
+    let export = server.get("/r/tombstone/export").ok();
     assert_eq!(
         (export.text(), export.header("X-Room-Generation")),
         ("", Some("0"))

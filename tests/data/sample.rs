@@ -44,7 +44,7 @@ pub fn sample_with(commit: CommitIn) -> Folder {
     let settings = Settings::from_variables([("CHAT_CORES", "2")]).unwrap();
     let mut recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
     let [mut first, mut second] = [0, 1].map(|core| Writer {
-        journal: Journal::new(disk.clone(), recovered.progress.clone(), core, false),
+        journal: Journal::new(disk.clone(), recovered.journal_status.clone(), core, false),
         batch: Batch {
             number: 2,
             ..Batch::default()
@@ -84,9 +84,9 @@ pub fn sample_with(commit: CommitIn) -> Folder {
         .delete("room-nonce/d-old", "7")
         .commit();
     let database_before = folder.read("catalog.db");
-    recovered.keeper.checkpoint(AT).unwrap();
+    recovered.checkpointer.checkpoint(AT).unwrap();
     if commit == CommitIn::Database {
-        recovered.keeper.catalog().empty_log().unwrap();
+        recovered.checkpointer.catalog().empty_log().unwrap();
     }
 
     first

@@ -8,7 +8,7 @@ use technocore_chat::storage::Error;
 use technocore_chat::storage::disk::Disk;
 
 use crate::operation::{Answer, DIDS, Operation, Post, Signed};
-use crate::world::{DEFAULTS, KeeperStep, World};
+use crate::world::{CheckpointerStep, DEFAULTS, World};
 
 const HURT: Name = Name::constant("hurt");
 const WHOLE: Name = Name::constant("whole");
@@ -33,7 +33,7 @@ fn two_rooms() -> World {
 
 /// Leaves nothing in memory or in a journal.
 fn save_and_restart(world: &mut World) {
-    world.keep(KeeperStep::Checkpoint);
+    world.keep(CheckpointerStep::Checkpoint);
     world.restart(false, 1, None).unwrap();
 }
 
@@ -130,7 +130,7 @@ fn a_compaction_neither_hides_damage_nor_stops_at_it() {
     for _ in 0..7 {
         world.ask(Operation::say(HURT, "hello"));
     }
-    world.keep(KeeperStep::Checkpoint);
+    world.keep(CheckpointerStep::Checkpoint);
     let path = path_of(&world, "rooms/hurt.");
     // A letter of the last text, which leaves the record well-formed.
     world

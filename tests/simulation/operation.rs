@@ -9,7 +9,7 @@ use technocore_chat::protocol::{
     Author, Credentials, Did, Name, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId,
 };
 use technocore_chat::shard::{
-    self, Condition, Cursor, Format, Occasion, Outcome, Read, Reply, Request, RoomOrder,
+    self, Condition, Cursor, Format, Outcome, PageKind, Read, Reply, Request, RoomOrder,
 };
 use technocore_chat::storage::KeyRange;
 
@@ -205,7 +205,7 @@ impl Operation {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Page {
-    pub occasion: Occasion,
+    pub kind: PageKind,
     pub generation: u64,
     pub head: Seq,
     pub oldest: Option<Seq>,
@@ -266,7 +266,7 @@ impl From<Outcome> for Answer {
                 } = page.position;
                 let records = String::from_utf8_lossy(&page.records).into_owned();
                 Self::Page(Page {
-                    occasion: page.occasion,
+                    kind: page.kind,
                     generation,
                     head,
                     oldest,

@@ -6,7 +6,7 @@ use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Name, NoteId, RoomNote, Seq};
 
 use crate::operation::{Answer, DIDS, Operation, Post, Signed};
-use crate::world::{DEFAULTS, KeeperStep, World};
+use crate::world::{CheckpointerStep, DEFAULTS, World};
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
@@ -15,7 +15,7 @@ const WEEK: u64 = 7 * DAY;
 const LATE: u64 = 600;
 const CLUB: Name = Name::constant("d-club");
 
-/// A server whose keeper looks for work twice within that allowance.
+/// A server whose checkpointer looks for work twice within that allowance.
 struct Server {
     world: World,
     seconds: u64,
@@ -41,9 +41,9 @@ impl Server {
             .pass_micros((seconds - self.seconds) as i64 * 1_000_000);
         self.seconds = seconds;
         for step in [
-            KeeperStep::Checkpoint,
-            KeeperStep::ForgetNames,
-            KeeperStep::FindIdleNotes,
+            CheckpointerStep::Checkpoint,
+            CheckpointerStep::ForgetNames,
+            CheckpointerStep::FindIdleNotes,
         ] {
             self.world.run_until_quiet();
             self.world.keep(step);

@@ -8,7 +8,7 @@ use technocore_chat::storage::Error;
 use crate::disk::{Fault, SyncSite};
 use crate::operation::Operation;
 use crate::workload::Workload;
-use crate::world::{CoreStep, DEFAULTS, KeeperStep, World};
+use crate::world::{CheckpointerStep, CoreStep, DEFAULTS, World};
 
 const ACTIONS_A_SEED: usize = 200;
 const SECOND: i64 = 1_000_000;
@@ -36,8 +36,8 @@ const ACTIONS: [(u32, Action); 21] = [
     (20, |s| s.step_in_order(&CoreStep::ROUND[4..])),
     (16, |s| s.world.run_until_quiet()),
     (5, |s| s.step(&[CoreStep::StartSegment, CoreStep::FailLoad])),
-    (16, |s| s.world.keep(KeeperStep::Checkpoint)),
-    (10, |s| s.world.keep(KeeperStep::DeleteObsolete)),
+    (16, |s| s.world.keep(CheckpointerStep::Checkpoint)),
+    (10, |s| s.world.keep(CheckpointerStep::DeleteObsolete)),
     (8, Scenario::reap),
     (14, Scenario::move_clock),
     (6, Scenario::inject_fault),
@@ -163,7 +163,10 @@ impl Scenario {
     }
 
     fn reap(&mut self) {
-        let step = self.pick(&[KeeperStep::FindIdleNotes, KeeperStep::ForgetNames]);
+        let step = self.pick(&[
+            CheckpointerStep::FindIdleNotes,
+            CheckpointerStep::ForgetNames,
+        ]);
         self.world.keep(step);
     }
 
@@ -191,9 +194,9 @@ impl Scenario {
             (2, |s| s.step_in_order(&CoreStep::ROUND[..2])),
             (2, |s| s.step_in_order(&CoreStep::ROUND[..2])),
             (4, |s| s.step(&[CoreStep::StartSegment])),
-            (24, |s| s.world.keep(KeeperStep::Checkpoint)),
-            (24, |s| s.world.keep(KeeperStep::Checkpoint)),
-            (4, |s| s.world.keep(KeeperStep::DeleteObsolete)),
+            (24, |s| s.world.keep(CheckpointerStep::Checkpoint)),
+            (24, |s| s.world.keep(CheckpointerStep::Checkpoint)),
+            (4, |s| s.world.keep(CheckpointerStep::DeleteObsolete)),
             (1, Self::reap),
         ]);
         let fault = self.fault(calls_max);

@@ -4,18 +4,18 @@ mod journals;
 pub mod log;
 mod mend;
 mod notes;
+mod overlay;
 mod repair;
 mod rings;
 mod salvage;
-mod shield;
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use self::overlay::Overlay;
 use self::salvage::Salvage;
-use self::shield::Shield;
 use super::progress::Progress;
 use crate::config::Settings;
 use crate::protocol::{Name, Record, Seq, Timestamp};
@@ -94,7 +94,7 @@ impl Survey {
         if let Some(damage) = log::check(&log::read(directory.root())?) {
             return Ok(self.found(damage)?);
         }
-        let catalog = Catalog::open(&Shield::read_only(directory.root())?)?;
+        let catalog = Catalog::open(&Overlay::read_only(directory.root())?)?;
         self.check_structure(&catalog)?;
 
         let rooms = catalog.rooms()?;

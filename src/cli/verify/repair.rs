@@ -13,8 +13,8 @@ use rusqlite::backup::Backup;
 use rusqlite::params_from_iter;
 use rusqlite::types::Value;
 
+use super::overlay::Overlay;
 use super::salvage::Salvage;
-use super::shield::Shield;
 use super::{log, notes, rings, say, tombstone};
 use crate::cli::progress::Progress;
 use crate::config::Settings;
@@ -46,7 +46,7 @@ pub fn run(settings: &Settings, directory: &DataDirectory) -> Result<()> {
 }
 
 struct Repair {
-    disk: Arc<Shield>,
+    disk: Arc<Overlay>,
     old: Catalog,
     new: Catalog,
     now: Timestamp,
@@ -59,12 +59,12 @@ struct Repair {
 
 impl Repair {
     fn prepare(root: &Path, stage: &Path) -> Result<Self> {
-        let disk = Arc::new(Shield::staged(
+        let disk = Arc::new(Overlay::staged(
             root,
             DataDirectory::open(stage, Contents::New)?,
         )?);
         let readable = past_damaged_log(root, stage)?;
-        let old = Catalog::open(&Shield::read_only(readable.as_deref().unwrap_or(root))?)
+        let old = Catalog::open(&Overlay::read_only(readable.as_deref().unwrap_or(root))?)
             .context(UNREADABLE)?;
         let new = Catalog::open_for_writing(&*disk)?;
         let now = Timestamp::now();
@@ -261,7 +261,7 @@ impl Repair {
             ..settings.clone()
         };
         recover(self.disk.clone(), Arc::new(untrimmed))?
-            .keeper
+            .checkpointer
             .checkpoint(self.now)?;
         self.skip_doubtful_seqs(&salvage)
     }

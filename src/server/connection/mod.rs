@@ -16,8 +16,8 @@ use super::connections::{Control, Phase};
 use super::core::Core;
 use crate::api::{self, Answer, Backend, Stream};
 use crate::config::limits::{SMALL_REQUEST_BYTES_MAX, STREAM_TIMEOUT};
-use crate::coordinator::Lease;
-use crate::http::{Envelope, Framing, Method, Parser, Progress, write_chunk};
+use crate::coordinator::Reservation;
+use crate::http::{Envelope, Framing, Method, ParseStatus, Parser, write_chunk};
 use crate::protocol::{Now, Refusal};
 
 /// Holds most requests whole. A connection that has needed more keeps up to the second size, to save a read.
@@ -36,7 +36,7 @@ pub fn start(core: &'static Core, stream: std::net::TcpStream, peer: IpAddr) {
     monoio::spawn(async move {
         control.set_waker(poll_fn(|context| Poll::Ready(context.waker().clone())).await);
         if let Ok(socket) = Socket::new(stream, control.clone()) {
-            let (parser, input, input_lease, output) = Default::default();
+            let (parser, input, input_reservation, output) = Default::default();
             let caller = Caller::new(core, control);
             let now = Now::steady();
             let _ = Connection {
@@ -45,7 +45,7 @@ pub fn start(core: &'static Core, stream: std::net::TcpStream, peer: IpAddr) {
                 peer,
                 parser,
                 input,
-                input_lease,
+                input_reservation,
                 output,
                 now,
             }
@@ -59,7 +59,7 @@ pub fn start(core: &'static Core, stream: std::net::TcpStream, peer: IpAddr) {
 
 /// How a request asks to be answered.
 #[derive(Clone, Copy)]
-struct Manner {
+struct ReplyOptions {
     head_only: bool,
     keep_alive: bool,
     http_1_0: bool,
@@ -71,7 +71,7 @@ struct Connection {
     peer: IpAddr,
     parser: Parser,
     input: Vec<u8>,
-    input_lease: Lease,
+    input_reservation: Reservation,
     output: Vec<u8>,
     /// The steady clock as last read. Timeouts are coarse, so it need not be read for each.
     now: Duration,
@@ -81,14 +81,14 @@ impl Connection {
     async fn serve(&mut self) -> Result<(), Closed> {
         loop {
             let received = self.receive_request().await?.map_err(Box::new);
-            let (answer, mut manner) = match received {
+            let (answer, mut options) = match received {
                 Ok(()) => self.run_request().await?,
                 Err(refusal) => self.refuse(*refusal),
             };
             self.record(&answer);
-            manner.keep_alive &=
+            options.keep_alive &=
                 !self.caller.control.is_evicted() && !self.caller.core.connections.is_stopping();
-            if !self.reply(answer, manner).await? {
+            if !self.reply(answer, options).await? {
                 self.flush().await?;
                 if !self.caller.control.is_evicted() {
                     Box::pin(self.socket.drain()).await;
@@ -103,18 +103,20 @@ impl Connection {
     async fn receive_request(&mut self) -> Result<Result<(), Refusal>, Closed> {
         loop {
             let phase = match self.parser.advance(&mut self.input) {
-                Ok(Progress::Complete) => return Ok(Ok(())),
+                Ok(ParseStatus::Complete) => return Ok(Ok(())),
                 Err(refusal) => return Ok(Err(refusal)),
-                Ok(Progress::NeedsBody { send_continue }) => {
+                Ok(ParseStatus::NeedsBody { send_continue }) => {
                     if send_continue {
                         self.output
                             .extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
                     }
                     Phase::Body
                 }
-                Ok(Progress::NeedsHead) if self.parser.has_begun(&self.input) => Phase::Head,
-                Ok(Progress::NeedsHead) if self.caller.control.phase() == Phase::New => Phase::New,
-                Ok(Progress::NeedsHead) => Phase::Idle,
+                Ok(ParseStatus::NeedsHead) if self.parser.has_begun(&self.input) => Phase::Head,
+                Ok(ParseStatus::NeedsHead) if self.caller.control.phase() == Phase::New => {
+                    Phase::New
+                }
+                Ok(ParseStatus::NeedsHead) => Phase::Idle,
             };
             self.flush().await?;
             // Each phase's timeout is a total, however slowly its bytes come.
@@ -147,7 +149,7 @@ impl Connection {
         }
     }
 
-    /// Leaves room in `input` for another read. Memory past the small size is leased as the bytes really arrive.
+    /// Leaves room in `input` for another read. Memory past the small size is reserved as the bytes really arrive.
     fn make_space(&mut self) -> Result<(), Refusal> {
         let length = self.input.len();
         let capacity = self.input.capacity();
@@ -158,33 +160,33 @@ impl Connection {
         }
         .max(INPUT_BYTES_MIN);
         let held = wanted + self.parser.decoded_bytes();
-        if held > SMALL_REQUEST_BYTES_MAX.max(self.input_lease.bytes()) {
-            self.input_lease = Lease::default();
-            self.input_lease = self.caller.service().commons.budget.lease_request(held)?;
+        if held > SMALL_REQUEST_BYTES_MAX.max(self.input_reservation.bytes()) {
+            self.input_reservation = Reservation::default();
+            self.input_reservation = self.caller.service().shared.budget.reserve_request(held)?;
         }
         self.input.reserve_exact(wanted - length);
         Ok(())
     }
 
-    fn refuse(&mut self, refusal: Refusal) -> (Answer, Manner) {
+    fn refuse(&mut self, refusal: Refusal) -> (Answer, ReplyOptions) {
         let fragment = self.parser.fragment(&self.input);
-        let manner = Manner {
+        let options = ReplyOptions {
             head_only: fragment.method == Method::Head,
             keep_alive: false,
             http_1_0: false,
         };
         let answer = Answer::unrouted(refusal, &fragment, self.caller.service(), self.peer);
-        (self.input, self.parser, self.input_lease) = Default::default();
+        (self.input, self.parser, self.input_reservation) = Default::default();
         self.now = Now::steady();
-        (answer, manner)
+        (answer, options)
     }
 
-    async fn run_request(&mut self) -> Result<(Answer, Manner), Closed> {
+    async fn run_request(&mut self) -> Result<(Answer, ReplyOptions), Closed> {
         let request = self.parser.request(&self.input);
         let control = &self.caller.control;
         let mut early = Vec::new();
         let mut sent = Ok(());
-        let manner = Manner {
+        let options = ReplyOptions {
             head_only: request.method == Method::Head,
             keep_alive: request.keep_alive,
             http_1_0: request.http_1_0,
@@ -236,9 +238,9 @@ impl Connection {
         self.input.extend(early);
         if self.input.len() < INPUT_BYTES_KEPT {
             self.input.shrink_to(INPUT_BYTES_KEPT);
-            self.input_lease = Lease::default();
+            self.input_reservation = Reservation::default();
         }
-        sent.map(|()| (answer, manner))
+        sent.map(|()| (answer, options))
     }
 
     /// The request began when the clock was last read.
@@ -253,7 +255,7 @@ impl Connection {
             status,
             duration,
         );
-        if service.commons.settings.access_log {
+        if service.shared.settings.access_log {
             let route = answer.endpoint.template();
             let duration_ms = duration.as_micros() as f64 / 1000.0;
             tracing::info!(route, status, duration_ms, client = %answer.client, "request");
@@ -261,23 +263,23 @@ impl Connection {
     }
 
     /// Returns whether the connection stays open. A small reply may be left in `output`, to go with the next.
-    async fn reply(&mut self, answer: Answer, manner: Manner) -> Result<bool, Closed> {
+    async fn reply(&mut self, answer: Answer, options: ReplyOptions) -> Result<bool, Closed> {
         let Answer {
             response,
             stream,
-            lease,
+            reservation,
             ..
         } = answer;
         let framing = match stream.as_ref().map_or(Some(0), |stream| stream.size()) {
             Some(rest) => Framing::Length(response.body.len() as u64 + rest),
-            None if manner.http_1_0 => Framing::UntilClose,
+            None if options.http_1_0 => Framing::UntilClose,
             None => Framing::Chunked,
         };
-        let keep_alive = manner.keep_alive && !response.closes && framing != Framing::UntilClose;
+        let keep_alive = options.keep_alive && !response.closes && framing != Framing::UntilClose;
         self.output
             .reserve(HEAD_BYTES_TYPICAL + response.body.len());
         let date = &self.caller.core.date;
-        let http_1_0 = manner.http_1_0;
+        let http_1_0 = options.http_1_0;
         response.write_head(
             Envelope {
                 date: &date.borrow(),
@@ -288,14 +290,14 @@ impl Connection {
             &mut self.output,
         );
         match stream {
-            _ if manner.head_only => {}
+            _ if options.head_only => {}
             Some(stream) => Box::pin(self.send_stream(response.body, stream, framing)).await?,
             None => self.output.extend_from_slice(&{ response }.body),
         }
         if self.output.len() >= OUTPUT_BYTES_GATHERED {
             self.flush().await?;
         }
-        drop(lease);
+        drop(reservation);
         Ok(keep_alive)
     }
 

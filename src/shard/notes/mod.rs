@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ahash::{AHashMap, RandomState};
 use hashlink::LinkedHashMap;
 
-use super::cache::{Cache, Key, Residence};
+use super::cache::{Cache, CacheSlot, Key};
 use crate::config::limits::PINNED_NOTE_BYTES;
 use crate::protocol::{Name, NoteId, RoomNote, Timestamp};
 use crate::storage::catalog::StoredNote;
@@ -23,7 +23,7 @@ pub(super) struct Note {
     written_at: Timestamp,
     /// A reaped ownership counter: readable, but not counted or listed.
     retired: bool,
-    residence: Residence,
+    slot: CacheSlot,
 }
 
 impl Note {
@@ -37,7 +37,7 @@ struct Namespace {
     size: Option<u64>,
     /// While a load of the size is under way the entry stays, so that a stale answer is never taken for the first.
     loads: u32,
-    residence: Residence,
+    slot: CacheSlot,
 }
 
 #[derive(Default)]
@@ -53,15 +53,15 @@ pub(super) struct Notes {
 impl Notes {
     fn get(&mut self, id: &NoteId) -> Option<&Note> {
         let note = self.cached.get_mut(id)?;
-        note.residence.used = true;
+        note.slot.used = true;
         Some(note)
     }
 
     /// The size, and the batch that last changed it.
     fn namespace_size(&mut self, ns: &Name) -> Option<(u64, BatchNumber)> {
         let namespace = self.namespaces.get_mut(ns)?;
-        namespace.residence.used = true;
-        Some((namespace.size?, namespace.residence.batch))
+        namespace.slot.used = true;
+        Some((namespace.size?, namespace.slot.batch))
     }
 
     pub fn set(
@@ -111,11 +111,11 @@ impl Notes {
         let existed = note.live().is_some();
         let exists = new.live().is_some();
         *note = Note {
-            residence: note.residence,
+            slot: note.slot,
             ..new
         };
-        cache.pin(&mut note.residence, batch, PINNED_NOTE_BYTES);
-        cache.resize(&mut note.residence, memory_bytes(&note.value));
+        cache.pin(&mut note.slot, batch, PINNED_NOTE_BYTES);
+        cache.resize(&mut note.slot, memory_bytes(&note.value));
         if existed == exists {
             return;
         }
@@ -125,7 +125,7 @@ impl Notes {
         }
         if let Some(Namespace {
             size: Some(size),
-            residence,
+            slot,
             ..
         }) = self.namespaces.get_mut(&id.ns)
         {
@@ -134,7 +134,7 @@ impl Notes {
             } else {
                 size.saturating_sub(1)
             };
-            residence.batch = batch;
+            slot.batch = batch;
         }
     }
 
@@ -162,7 +162,7 @@ impl Notes {
     pub fn forget_counter(&mut self, room: Name, saved: BatchNumber) {
         let counter = self.cached.get_mut(&RoomNote::Nonce.id(room));
         if let Some(counter) =
-            counter.filter(|counter| counter.retired && counter.residence.batch <= saved)
+            counter.filter(|counter| counter.retired && counter.slot.batch <= saved)
         {
             counter.value = None;
         }
@@ -207,7 +207,7 @@ impl Notes {
                 .map(|note| (Some(note.value.into()), note.written_at, note.retired))
                 .unwrap_or_default();
             Note {
-                residence: cache.admit(Key::Note(*id), memory_bytes(&value)),
+                slot: cache.admit(Key::Note(*id), memory_bytes(&value)),
                 value,
                 written_at,
                 retired,
@@ -242,26 +242,26 @@ impl Notes {
         let admit = || Namespace {
             size: None,
             loads: 0,
-            residence: cache.admit(Key::Namespace(*ns), size_of::<Namespace>()),
+            slot: cache.admit(Key::Namespace(*ns), size_of::<Namespace>()),
         };
         self.namespaces.entry(*ns).or_insert_with(admit)
     }
 
-    pub fn residence(&mut self, id: &NoteId) -> &mut Residence {
+    pub fn slot(&mut self, id: &NoteId) -> &mut CacheSlot {
         &mut self
             .cached
             .get_mut(id)
             .expect("a key in the clock is cached")
-            .residence
+            .slot
     }
 
     /// Also says whether a load is under way.
-    pub fn namespace_residence(&mut self, ns: &Name) -> (&mut Residence, bool) {
+    pub fn namespace_slot(&mut self, ns: &Name) -> (&mut CacheSlot, bool) {
         let namespace = self
             .namespaces
             .get_mut(ns)
             .expect("a key in the clock is cached");
-        (&mut namespace.residence, namespace.loads > 0)
+        (&mut namespace.slot, namespace.loads > 0)
     }
 
     pub fn evict(&mut self, id: &NoteId) {

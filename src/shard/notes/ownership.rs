@@ -92,7 +92,7 @@ impl Shard {
 
     fn check_claim(&mut self, set: &SetNote, signed: &Credentials) -> Result<(), Refusal> {
         let room = &set.id.key;
-        self.commits.rest_on_everything();
+        self.commits.hold_until_all_commit();
         let cause = if !room.classes().ownable {
             "only a room whose name starts with d- can be owned"
         } else if self.rooms.get_mut(room).is_some() {
@@ -112,7 +112,7 @@ impl Shard {
         let notes = self.ownership_notes(room)?;
         if self.rooms.get_mut(room).is_some() || !notes.iter().all(|note| self.is_idle(note, now)) {
             // The room may owe its life to a write in flight.
-            self.commits.rest_on_everything();
+            self.commits.hold_until_all_commit();
             return Ok(false);
         }
         self.commits.check_space_for_removal()?;

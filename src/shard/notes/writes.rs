@@ -36,7 +36,7 @@ impl Shard {
             })
             .into());
         };
-        self.commits.rest_on(note.residence.batch);
+        self.commits.hold_until(note.slot.batch);
         Ok(note.clone())
     }
 
@@ -52,7 +52,7 @@ impl Shard {
                 with_namespace_size: true,
             })
         })?;
-        self.commits.rest_on(batch);
+        self.commits.hold_until(batch);
         Ok(Some(size))
     }
 
@@ -72,7 +72,7 @@ impl Shard {
 
     /// All of them or none. No two are in one namespace.
     pub(super) fn reserve_notes(&mut self, ids: &[NoteId]) -> Step<()> {
-        let per_namespace = self.commons.settings.max_notes_per_ns;
+        let per_namespace = self.shared.settings.max_notes_per_ns;
         let namespace_full = || Refusal::note_limit(per_namespace, "in this namespace").into();
         for id in ids {
             if self
@@ -82,7 +82,7 @@ impl Shard {
                 return Err(namespace_full());
             }
         }
-        let caps = &self.commons.caps;
+        let caps = &self.shared.caps;
         let shared = ids
             .iter()
             .filter_map(|id| RoomNote::of(&id.ns))
@@ -122,7 +122,7 @@ impl Shard {
 
     pub(super) fn is_idle(&self, note: &Note, now: Now) -> bool {
         note.live().is_none()
-            || note.written_at <= now.wall.minus_seconds(self.commons.settings.idle_seconds)
+            || note.written_at <= now.wall.minus_seconds(self.shared.settings.idle_seconds)
     }
 
     pub(in crate::shard) fn delete_note(&mut self, id: &NoteId, now: Now) -> Step<bool> {
@@ -154,7 +154,7 @@ impl Shard {
     pub(in crate::shard) fn unsaved_keys(&mut self, range: &KeyRange) -> Reply {
         let keys = self.notes.unsaved_keys(range);
         if !keys.is_empty() {
-            self.commits.rest_on_everything();
+            self.commits.hold_until_all_commit();
         }
         Reply::UnsavedKeys(keys)
     }

@@ -29,7 +29,7 @@ impl Window {
 
 impl Shard {
     pub(in crate::shard) fn list_rooms(&mut self, order: &RoomOrder, count: usize) -> Reply {
-        self.commits.rest_on_everything();
+        self.commits.hold_until_all_commit();
         let listed = &self.rooms.live[0];
         let rooms = match order {
             RoomOrder::Recent => listed
@@ -65,7 +65,7 @@ impl Shard {
         };
         let ring = room.ring;
         let head = room.head;
-        let cutoff = cutoff(name, &self.commons.settings, now);
+        let cutoff = cutoff(name, &self.shared.settings, now);
         let from = if room.damaged {
             head + 1
         } else {
@@ -102,14 +102,11 @@ impl Shard {
         window: Arc<Window>,
     ) -> Reply {
         let Some(room) = self.rooms.get_mut(name) else {
-            self.commits.rest_on_everything();
+            self.commits.hold_until_all_commit();
             return Reply::Summary(None);
         };
-        self.commits.rest_on(
-            room.cached
-                .as_ref()
-                .map_or(0, |cached| cached.residence.batch),
-        );
+        self.commits
+            .hold_until(room.cached.as_ref().map_or(0, |cached| cached.slot.batch));
         let head = room.head;
         let bytes = room.bytes;
         let written_at = room.written_at;

@@ -22,7 +22,7 @@ pub(super) use waiters::Waiters;
 
 use self::room::Room;
 use super::Census;
-use super::cache::{Cache, Key, Residence};
+use super::cache::{Cache, CacheSlot, Key};
 use crate::coordinator::Caps;
 use crate::protocol::{Classes, Line, Name};
 use crate::storage::catalog::{Remembered, StoredRoom};
@@ -34,9 +34,9 @@ use crate::storage::{Load, Loaded, RingUpdate};
 type ByLastWrite = LinkedHashMap<Name, Room, RandomState>;
 
 /// A name with no live room.
-struct Ghost {
+struct Tombstone {
     remembered: Remembered,
-    residence: Residence,
+    slot: CacheSlot,
 }
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ pub(super) struct Rooms {
     listed_names: BTreeSet<Name>,
     /// Rooms that have taken just one message, oldest first.
     stillborn: LinkedHashSet<Name, RandomState>,
-    ghosts: AHashMap<Name, Ghost>,
+    tombstones: AHashMap<Name, Tombstone>,
     /// Rooms whose tails may hold saved lines that nobody wants.
     untrimmed: VecDeque<Name>,
     census: Census,
@@ -68,9 +68,12 @@ impl Rooms {
 
     /// What is remembered of a name that has no live room, and the batch that last changed it.
     fn remembered(&mut self, name: &Name) -> Result<(Remembered, BatchNumber), Box<Load>> {
-        let ghost = self.ghosts.get_mut(name).ok_or(Load::Remembered(*name))?;
-        ghost.residence.used = true;
-        Ok((ghost.remembered, ghost.residence.batch))
+        let tombstone = self
+            .tombstones
+            .get_mut(name)
+            .ok_or(Load::Remembered(*name))?;
+        tombstone.slot.used = true;
+        Ok((tombstone.remembered, tombstone.slot.batch))
     }
 
     /// For a start. `rooms` are in name order, which spares each name a search for its place.
@@ -127,9 +130,12 @@ impl Rooms {
             .to_back(&name)
             .expect("a message's room is live");
         if message.creates_room {
-            let ghost = self.ghosts.remove(&name);
+            let tombstone = self.tombstones.remove(&name);
             room.begin(
-                ghost.map_or_else(|| cache.admit(Key::Room(name), 0), |ghost| ghost.residence),
+                tombstone.map_or_else(
+                    || cache.admit(Key::Room(name), 0),
+                    |tombstone| tombstone.slot,
+                ),
                 batch,
             );
         } else if room.head == room.born_seq {
@@ -147,38 +153,33 @@ impl Rooms {
         *bytes_of(&mut self.census, name) -= room.bytes;
         self.listed_names.remove(name);
         self.stillborn.remove(name);
-        let mut residence = room.cached(name, cache).residence;
-        residence.batch = batch;
-        cache.resize(&mut residence, size_of::<Ghost>());
+        let mut slot = room.cached(name, cache).slot;
+        slot.batch = batch;
+        cache.resize(&mut slot, size_of::<Tombstone>());
         let remembered = Remembered {
             generation: room.generation,
             last_seq: room.head,
         };
-        self.ghosts.insert(
-            *name,
-            Ghost {
-                remembered,
-                residence,
-            },
-        );
+        self.tombstones
+            .insert(*name, Tombstone { remembered, slot });
     }
 
     pub fn mark_changed(&mut self, name: &Name, batch: BatchNumber, cache: &mut Cache) {
         self.get_mut(name)
             .expect("only a live room is changed")
             .cached(name, cache)
-            .residence
+            .slot
             .batch = batch;
     }
 
     /// A name that was reaped again since is remembered anew, and stays.
     pub fn forget(&mut self, name: &Name, saved: BatchNumber) {
-        if let Some(ghost) = self
-            .ghosts
+        if let Some(tombstone) = self
+            .tombstones
             .get_mut(name)
-            .filter(|ghost| ghost.residence.batch <= saved)
+            .filter(|tombstone| tombstone.slot.batch <= saved)
         {
-            ghost.remembered = Remembered::default();
+            tombstone.remembered = Remembered::default();
         }
     }
 
@@ -213,14 +214,9 @@ impl Rooms {
     pub fn install(&mut self, load: &Load, loaded: Loaded, cache: &mut Cache) {
         match (load, loaded) {
             (Load::Remembered(name), Loaded::Remembered(remembered)) => {
-                let residence = cache.admit(Key::Room(*name), size_of::<Ghost>());
-                self.ghosts.insert(
-                    *name,
-                    Ghost {
-                        remembered,
-                        residence,
-                    },
-                );
+                let slot = cache.admit(Key::Room(*name), size_of::<Tombstone>());
+                self.tombstones
+                    .insert(*name, Tombstone { remembered, slot });
             }
             (
                 Load::Lines { room, .. }
@@ -236,21 +232,21 @@ impl Rooms {
         }
     }
 
-    pub fn residence(&mut self, name: &Name) -> &mut Residence {
+    pub fn slot(&mut self, name: &Name) -> &mut CacheSlot {
         match self.live[table_of(name)].get_mut(name) {
             Some(room) => {
                 &mut room
                     .cached
                     .as_mut()
                     .expect("a key in the clock is cached")
-                    .residence
+                    .slot
             }
             None => {
                 &mut self
-                    .ghosts
+                    .tombstones
                     .get_mut(name)
                     .expect("a key in the clock is cached")
-                    .residence
+                    .slot
             }
         }
     }
@@ -258,7 +254,7 @@ impl Rooms {
     pub fn evict(&mut self, name: &Name) {
         match self.get_mut(name) {
             Some(room) => room.cached = None,
-            None => _ = self.ghosts.remove(name),
+            None => _ = self.tombstones.remove(name),
         }
     }
 

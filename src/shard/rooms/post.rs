@@ -7,9 +7,9 @@ use super::read::{exported_bytes, render};
 use crate::config::limits::{
     PAGE_BYTES_MAX, WRITE_ID_LIFETIME, WRITE_ID_MESSAGES_MAX, WRITE_REPLY_MESSAGES,
 };
-use crate::coordinator::{Client, Lease};
+use crate::coordinator::{Client, Reservation};
 use crate::protocol::{Direction, Line, Now, Record, Refusal, Selection, Seq, Timestamp};
-use crate::shard::{Cursor, Occasion, Page, Position, Post, Read, Shard, Step};
+use crate::shard::{Cursor, Page, PageKind, Position, Post, Read, Shard, Step};
 use crate::storage::journal::{Entry, Message, Signer};
 
 fn newest(count: usize, seqs: Range<Seq>) -> Selection {
@@ -53,7 +53,7 @@ impl Shard {
             };
             return self.page(
                 Position { cursor, ..before },
-                Occasion::AlreadyStored,
+                PageKind::AlreadyStored,
                 &read,
             );
         }
@@ -64,13 +64,13 @@ impl Shard {
         let copies = post.fingerprint.map_or(0, |fingerprint| {
             self.duplicates.copies(fingerprint, now.steady)
         });
-        if copies >= self.commons.settings.dupe_max_copies {
+        if copies >= self.shared.settings.dupe_max_copies {
             return Err(Refusal::duplicate(&post.room, copies).into());
         }
-        let (lease, live) = self.prepare_reply(post, &before)?;
+        let (reservation, live) = self.prepare_reply(post, &before)?;
         self.commits.check_space()?;
-        let squeezed = self.rooms.total_bytes(&self.commons.caps)
-            >= self.commons.settings.max_total_room_bytes;
+        let squeezed =
+            self.rooms.total_bytes(&self.shared.caps) >= self.shared.settings.max_total_room_bytes;
         if let (None, Some(client)) = (live, &post.client) {
             self.admit_new_room(client, squeezed, now)?;
         }
@@ -126,13 +126,13 @@ impl Shard {
         Ok(render(
             position,
             if creates_room {
-                Occasion::Created
+                PageKind::Created
             } else {
-                Occasion::Stored
+                PageKind::Stored
             },
             lines,
             post.format,
-            lease,
+            reservation,
         ))
     }
 
@@ -182,13 +182,13 @@ impl Shard {
         }
     }
 
-    /// Loads the reply's earlier messages and leases its memory now, since no 503 may follow the write.
+    /// Loads the reply's earlier messages and reserves its memory now, since no 503 may follow the write.
     /// Also returns the time of the room's last write, if it is live.
     fn prepare_reply(
         &mut self,
         post: &Post,
         before: &Position,
-    ) -> Step<(Lease, Option<Timestamp>)> {
+    ) -> Step<(Reservation, Option<Timestamp>)> {
         let mut bytes = post.text.as_str().len();
         let mut live = None;
         if let Some(room) = self.rooms.get_mut(&post.room) {
@@ -203,7 +203,7 @@ impl Shard {
                 );
             }
         }
-        Ok((self.commons.budget.lease_write_reply(bytes)?, live))
+        Ok((self.shared.budget.reserve_write_reply(bytes)?, live))
     }
 
     fn admit_new_room(
@@ -212,8 +212,8 @@ impl Shard {
         storage_is_full: bool,
         now: Now,
     ) -> Result<(), Refusal> {
-        let rooms = &self.commons.caps.rooms;
-        let rate = self.commons.rates.rooms;
+        let rooms = &self.shared.caps.rooms;
+        let rate = self.shared.rates.rooms;
         let over_budget = |wait| Refusal::creation_limited(rate.tokens, wait);
         if rooms.is_spent() {
             return Err(Refusal::room_limit(rooms.max));

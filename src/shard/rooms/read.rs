@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use crate::config::Settings;
 use crate::config::limits::{SMALL_REPLY_BYTES_MAX, STREAM_CHUNK_BYTES};
-use crate::coordinator::{Budget, Lease};
+use crate::coordinator::{Budget, Reservation};
 use crate::protocol::{Direction, Line, Name, Now, Refusal, Selection, Seq, Timestamp};
 use crate::shard::loads::Finish;
 use crate::shard::{
-    Cursor, Export, Format, Halt, Occasion, Page, Position, Read, Reply, Shard, Step,
+    Blocked, Cursor, Export, Format, Page, PageKind, Position, Read, Reply, Shard, Step,
 };
 use crate::storage::Load;
 
 /// A page that reaches into the ring file, with its part from memory.
 pub(in crate::shard) struct DeepPage {
     position: Position,
-    occasion: Occasion,
+    kind: PageKind,
     selection: Selection,
     format: Format,
     unsaved: Vec<Line>,
@@ -35,13 +35,13 @@ impl DeepPage {
         if self.must_be_small && exported_bytes(lines.iter()) > SMALL_REPLY_BYTES_MAX {
             return Err(Refusal::busy());
         }
-        let lease = lease_for(self.occasion, lines.iter(), budget)?;
+        let reservation = reserve_for(self.kind, lines.iter(), budget)?;
         Ok(render(
             self.position,
-            self.occasion,
+            self.kind,
             lines.iter(),
             self.format,
-            lease,
+            reservation,
         ))
     }
 }
@@ -50,25 +50,25 @@ pub(super) fn exported_bytes<'a>(lines: impl Iterator<Item = &'a Line>) -> usize
     lines.map(Line::exported_bytes).sum()
 }
 
-fn lease_for<'a>(
-    occasion: Occasion,
+fn reserve_for<'a>(
+    kind: PageKind,
     lines: impl Iterator<Item = &'a Line>,
     budget: &Budget,
-) -> Result<Lease, Refusal> {
+) -> Result<Reservation, Refusal> {
     let bytes = exported_bytes(lines);
-    if occasion == Occasion::Read {
-        budget.lease_reply(bytes)
+    if kind == PageKind::Read {
+        budget.reserve_reply(bytes)
     } else {
-        budget.lease_write_reply(bytes)
+        budget.reserve_write_reply(bytes)
     }
 }
 
 pub(super) fn render<'a>(
     mut position: Position,
-    occasion: Occasion,
+    kind: PageKind,
     lines: impl ExactSizeIterator<Item = &'a Line> + DoubleEndedIterator + Clone,
     format: Format,
-    lease: Lease,
+    reservation: Reservation,
 ) -> Arc<Page> {
     let count = lines.len();
     let first = lines.clone().next();
@@ -79,7 +79,7 @@ pub(super) fn render<'a>(
     {
         *seq = position.head;
     }
-    if occasion != Occasion::Read {
+    if kind != PageKind::Read {
         warm(lines.clone().map(|line| {
             if format == Format::Text {
                 line.text()
@@ -108,13 +108,13 @@ pub(super) fn render<'a>(
     });
     Arc::new(Page {
         position,
-        occasion,
+        kind,
         count,
         first_and_last: first.zip(last).map(|(first, last)| (first.seq, last.seq)),
         last_at: last.map_or(Timestamp::MIN, |line| line.at),
         last_record_offset: records.len() - last_bytes,
         records,
-        lease,
+        reservation,
     })
 }
 
@@ -154,7 +154,7 @@ impl Position {
 impl Shard {
     pub(in crate::shard) fn read(&mut self, read: &Read, now: Now) -> Step<Arc<Page>> {
         let position = self.position(&read.room, read.cursor, false, now)?;
-        self.page(position, Occasion::Read, read)
+        self.page(position, PageKind::Read, read)
     }
 
     /// Where the room stands: as committed, or `with_writes_in_flight` and a reply that waits for them.
@@ -168,21 +168,21 @@ impl Shard {
         let (generation, from, head) = match self.rooms.get_mut(name) {
             None => {
                 let (remembered, batch) = self.rooms.remembered(name)?;
-                self.commits.rest_on(batch);
+                self.commits.hold_until(batch);
                 (remembered.generation, Seq::MAX, remembered.last_seq)
             }
             Some(room) if room.damaged => return Err(Refusal::cannot_read().into()),
             Some(room) => {
                 let from = room.readable_from(
                     name,
-                    cutoff(name, &self.commons.settings, now),
+                    cutoff(name, &self.shared.settings, now),
                     &mut self.cache,
                 )?;
                 let mut head = room.committed_head(self.commits.committed);
                 if let Some(cached) = &room.cached
                     && (with_writes_in_flight || cached.born_in > self.commits.committed)
                 {
-                    self.commits.rest_on(cached.residence.batch);
+                    self.commits.hold_until(cached.slot.batch);
                     head = room.head;
                 }
                 (room.generation, from, head)
@@ -209,7 +209,7 @@ impl Shard {
     pub(super) fn page(
         &mut self,
         position: Position,
-        occasion: Occasion,
+        kind: PageKind,
         read: &Read,
     ) -> Step<Arc<Page>> {
         let name = &read.room;
@@ -218,10 +218,10 @@ impl Shard {
         if selection.seqs.is_empty() {
             return Ok(render(
                 position,
-                occasion,
+                kind,
                 [].iter(),
                 format,
-                Lease::default(),
+                Reservation::default(),
             ));
         }
         let room = self
@@ -231,8 +231,8 @@ impl Shard {
         let ring = room.ring;
         let tail = &mut room.cached(name, &mut self.cache).tail;
         if let (lines, true) = tail.select_or_load(name, &ring, position.head, &selection)? {
-            let lease = lease_for(occasion, lines.clone(), &self.commons.budget)?;
-            return Ok(render(position, occasion, lines, format, lease));
+            let reservation = reserve_for(kind, lines.clone(), &self.shared.budget)?;
+            return Ok(render(position, kind, lines, format, reservation));
         }
         let unsaved_seqs = selection.seqs.start.max(ring.last_seq + 1)..selection.seqs.end;
         let unsaved = tail
@@ -244,7 +244,7 @@ impl Shard {
             .cloned()
             .collect();
         let must_be_small =
-            occasion == Occasion::Read && !self.commons.budget.could_lease(selection.bytes_max);
+            kind == PageKind::Read && !self.shared.budget.could_reserve(selection.bytes_max);
         let bytes_max = if must_be_small {
             SMALL_REPLY_BYTES_MAX
         } else {
@@ -258,11 +258,11 @@ impl Shard {
                 ..selection.clone()
             },
         });
-        Err(Halt::LoadOnce(
+        Err(Blocked::LoadOnce(
             load,
             Finish::Page(Box::new(DeepPage {
                 position,
-                occasion,
+                kind,
                 selection,
                 format,
                 unsaved,
@@ -282,7 +282,7 @@ impl Shard {
             generation,
             saved: None,
             unsaved: VecDeque::new(),
-            lease: Lease::default(),
+            reservation: Reservation::default(),
         });
         let Some((from, room)) = oldest.zip(self.rooms.get_mut(name)) else {
             return Ok(Reply::Export(export));
@@ -293,17 +293,17 @@ impl Shard {
             .iter()
             .flat_map(|cached| cached.tail.lines_from(from.max(ring.last_seq + 1)));
         let unsaved = unsaved.take_while(|line| line.seq <= head);
-        // The lease also bounds how many files exports hold open.
+        // The reservation also bounds how many files exports hold open.
         let buffers_bytes = (room.bytes as usize).min(2 * STREAM_CHUNK_BYTES);
-        export.lease = self
-            .commons
+        export.reservation = self
+            .shared
             .budget
-            .lease_reply(exported_bytes(unsaved.clone()) + buffers_bytes)?;
+            .reserve_reply(exported_bytes(unsaved.clone()) + buffers_bytes)?;
         export.unsaved = unsaved.cloned().collect();
         if from > ring.last_seq || ring.file == 0 {
             return Ok(Reply::Export(export));
         }
-        Err(Halt::LoadOnce(
+        Err(Blocked::LoadOnce(
             Box::new(Load::OpenExport {
                 room: *name,
                 ring,

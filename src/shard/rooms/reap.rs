@@ -3,14 +3,14 @@
 use crate::config::limits::MAINTENANCE_STEP_ITEMS;
 use crate::protocol::{Name, Now, Seq, Timestamp};
 use crate::shard::commits::Freed;
-use crate::shard::loads::Gate;
+use crate::shard::loads::LoadKey;
 use crate::shard::{Shard, Step};
 use crate::storage::journal::{Entry, Removal};
 
 impl Shard {
     /// Returns whether more may be due.
     pub(in crate::shard) fn reap_rooms(&mut self, now: Now) -> bool {
-        let settings = &self.commons.settings;
+        let settings = &self.shared.settings;
         let [listed, unlisted] = &self.rooms.live;
         let stillborn = self
             .rooms
@@ -44,7 +44,7 @@ impl Shard {
             );
         }
         due.retain(|(name, _)| {
-            *name != Name::EVENTS && !self.queued.contains_key(&Gate::Room(*name))
+            *name != Name::EVENTS && !self.queued.contains_key(&LoadKey::Room(*name))
         });
         let reaped = due
             .iter()
@@ -53,13 +53,13 @@ impl Shard {
     }
 
     pub(in crate::shard) fn purge(&mut self, name: &Name, now: Now) -> Step<bool> {
-        self.commits.rest_on_everything();
+        self.commits.hold_until_all_commit();
         self.remove_room(name, Removal::Purged, now)
     }
 
     /// The record changes at the next checkpoint, which rewrites its file.
     pub(in crate::shard) fn redact(&mut self, name: &Name, seq: Seq) -> Step<bool> {
-        self.commits.rest_on_everything();
+        self.commits.hold_until_all_commit();
         if !self
             .rooms
             .get_mut(name)

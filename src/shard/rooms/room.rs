@@ -8,7 +8,7 @@ use super::tail::Tail;
 use crate::config::limits::PINNED_ROOM_BYTES;
 use crate::protocol::{Line, Name, Seq, Timestamp};
 use crate::shard::Window;
-use crate::shard::cache::{Cache, Key, Residence};
+use crate::shard::cache::{Cache, CacheSlot, Key};
 use crate::storage::catalog::{LastNonce, StoredRoom, StoredWriteId};
 use crate::storage::journal::{BatchNumber, Message};
 use crate::storage::ring::Ring;
@@ -29,7 +29,7 @@ pub(in crate::shard) struct Room {
 }
 
 pub(super) struct Cached {
-    pub residence: Residence,
+    pub slot: CacheSlot,
     pub tail: Tail,
     pub nonces: Nonces,
     pub write_ids: WriteIds,
@@ -45,12 +45,12 @@ pub(super) struct Cached {
 }
 
 impl Cached {
-    fn new(residence: Residence, head: Seq) -> Box<Self> {
+    fn new(slot: CacheSlot, head: Seq) -> Box<Self> {
         let (nonces, write_ids, window, born_in, in_flight, unexpired_from, expiring) =
             Default::default();
         let tail = Tail::starting_at(head + 1);
         Box::new(Self {
-            residence,
+            slot,
             tail,
             nonces,
             write_ids,
@@ -74,7 +74,7 @@ impl Cached {
             + guards_bytes
             + window_bytes
             + queues_bytes;
-        cache.resize(&mut self.residence, bytes);
+        cache.resize(&mut self.slot, bytes);
     }
 }
 
@@ -102,8 +102,8 @@ impl Room {
     }
 
     /// For a room that is created in `batch`, and so has nothing on disk to load.
-    pub(super) fn begin(&mut self, residence: Residence, batch: BatchNumber) {
-        let cached = self.cached.insert(Cached::new(residence, self.head));
+    pub(super) fn begin(&mut self, slot: CacheSlot, batch: BatchNumber) {
+        let cached = self.cached.insert(Cached::new(slot, self.head));
         cached.nonces = Nonces::complete();
         cached.write_ids = WriteIds::complete();
         cached.born_in = batch;
@@ -117,7 +117,7 @@ impl Room {
             )
         };
         let cached = self.cached.get_or_insert_with(admit);
-        cached.residence.used = true;
+        cached.slot.used = true;
         cached
     }
 
@@ -164,7 +164,7 @@ impl Room {
         }
         cached.tail.push(line);
         cached.window = None;
-        cache.pin(&mut cached.residence, batch, PINNED_ROOM_BYTES);
+        cache.pin(&mut cached.slot, batch, PINNED_ROOM_BYTES);
         cached.recount(cache);
         self.head = seq;
         self.written_at = at;

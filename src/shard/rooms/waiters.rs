@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use crate::protocol::{Name, Now};
-use crate::shard::loads::Gate;
-use crate::shard::{Halt, Occasion, Page, Read, Reply, Request, Shard, Step, Ticket};
+use crate::shard::loads::LoadKey;
+use crate::shard::{Blocked, Page, PageKind, Read, Reply, Request, Shard, Step, Ticket};
 
 #[derive(Default)]
 pub(in crate::shard) struct Waiters(AHashMap<Name, AHashMap<Ticket, Read>>);
@@ -26,7 +26,7 @@ impl Shard {
     ) -> Step<Arc<Page>> {
         let position = self.position(&read.room, read.cursor, false, now)?;
         if !Self::has_nothing_for(&position, read) {
-            return self.page(position, Occasion::Read, read);
+            return self.page(position, PageKind::Read, read);
         }
         self.waiters.0.entry(read.room).or_default().insert(
             ticket,
@@ -35,7 +35,7 @@ impl Shard {
                 ..*read
             },
         );
-        Err(Halt::Waiting)
+        Err(Blocked::Waiting)
     }
 
     /// Harmless if the wait has been answered already.
@@ -46,7 +46,7 @@ impl Shard {
                 self.waiters.0.remove(room);
             }
         }
-        if let Some(queue) = self.queued.get_mut(&Gate::Room(*room)) {
+        if let Some(queue) = self.queued.get_mut(&LoadKey::Room(*room)) {
             queue.retain(|(queued, _)| *queued != ticket);
         }
     }

@@ -7,4 +7,4 @@ mod writer;
 
 pub use entry::{Entry, Message, Removal, Signer};
 pub use segments::{Segment, Stream, StreamId, list_streams};
-pub use writer::{Batch, BatchNumber, Grant, Journal, Mark, Progress, REPLAYED_BATCH};
+pub use writer::{Batch, BatchNumber, Grant, Journal, JournalStatus, Mark, REPLAYED_BATCH};

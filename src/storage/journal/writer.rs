@@ -55,7 +55,7 @@ pub struct Mark {
 
 /// What the journals and the checkpoint know of each other.
 #[derive(Debug)]
-pub struct Progress {
+pub struct JournalStatus {
     pub run: u64,
     marks: Vec<Mutex<Mark>>,
     /// Journal bytes that no checkpoint has saved.
@@ -66,7 +66,7 @@ pub struct Progress {
     pub failing: AtomicBool,
 }
 
-impl Progress {
+impl JournalStatus {
     pub fn new(run: u64, cores: usize, lag_bytes: u64) -> Self {
         let start = Mark {
             position: 0,
@@ -105,7 +105,7 @@ impl Progress {
 /// An error from any method is final: the process must exit, because nothing is ever rolled back.
 pub struct Journal {
     disk: Arc<dyn Disk>,
-    progress: Arc<Progress>,
+    journal_status: Arc<JournalStatus>,
     id: StreamId,
     fsync: bool,
     file: Option<Arc<dyn File>>,
@@ -119,19 +119,24 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(disk: Arc<dyn Disk>, progress: Arc<Progress>, core: usize, fsync: bool) -> Self {
+    pub fn new(
+        disk: Arc<dyn Disk>,
+        journal_status: Arc<JournalStatus>,
+        core: usize,
+        fsync: bool,
+    ) -> Self {
         let id = StreamId {
-            run: progress.run,
+            run: journal_status.run,
             core,
         };
-        let mark = progress.marks()[core];
+        let mark = journal_status.marks()[core];
         let synced = 0;
         let reserved = 0;
         let spent_bytes = 0;
         let granted_bytes = 0;
         Self {
             disk,
-            progress,
+            journal_status,
             id,
             fsync,
             file: None,
@@ -169,11 +174,13 @@ impl Journal {
         if self.fsync {
             self.sync()?;
         }
-        self.progress
+        self.journal_status
             .lag_bytes
             .fetch_add(self.frame.len() as u64, Relaxed);
         let pinned_bytes = batches.iter().map(|batch| batch.pinned_bytes).sum();
-        self.progress.pinned_bytes.fetch_add(pinned_bytes, Relaxed);
+        self.journal_status
+            .pinned_bytes
+            .fetch_add(pinned_bytes, Relaxed);
         self.mark.pinned_bytes += pinned_bytes;
         self.publish();
         Ok(())
@@ -187,12 +194,12 @@ impl Journal {
             self.start_segment()?;
         }
         let full =
-            self.progress.failing.load(Relaxed) || !self.reserve_ahead(JOURNAL_RESERVE_BYTES);
+            self.journal_status.failing.load(Relaxed) || !self.reserve_ahead(JOURNAL_RESERVE_BYTES);
         if full {
             self.reserve_ahead(JOURNAL_SPARE_BYTES);
         }
         // Holding back the grant is what slows writers down to the checkpoint's pace.
-        if !self.progress.is_far_behind() {
+        if !self.journal_status.is_far_behind() {
             self.granted_bytes = self
                 .granted_bytes
                 .max(self.spent_bytes + self.reserved - self.mark.position);
@@ -265,7 +272,7 @@ impl Journal {
     }
 
     fn publish(&self) {
-        *self.progress.marks[self.id.core]
+        *self.journal_status.marks[self.id.core]
             .lock()
             .expect("no holder panics") = self.mark;
     }
@@ -286,7 +293,7 @@ mod tests {
         let disk = Arc::new(DataDirectory::open(root.path(), Contents::Any).unwrap());
         let settings = Settings::from_variables([("CHAT_CORES", "1")]).unwrap();
         let mut recovered = recover(disk.clone(), settings.into()).unwrap();
-        let mut journal = Journal::new(disk, recovered.progress.clone(), 0, false);
+        let mut journal = Journal::new(disk, recovered.journal_status.clone(), 0, false);
         let granted = journal.grant().unwrap().bytes;
 
         let mut batch = Batch {
@@ -302,11 +309,11 @@ mod tests {
             .encode(&mut batch.entries);
         }
         journal.commit(&[batch]).unwrap();
-        assert!(recovered.progress.wants_checkpoint());
+        assert!(recovered.journal_status.wants_checkpoint());
         assert_eq!(journal.grant().unwrap().bytes, granted);
 
-        recovered.keeper.checkpoint(Timestamp(0)).unwrap();
-        assert!(!recovered.progress.wants_checkpoint());
+        recovered.checkpointer.checkpoint(Timestamp(0)).unwrap();
+        assert!(!recovered.journal_status.wants_checkpoint());
         assert!(journal.grant().unwrap().bytes > granted);
     }
 }

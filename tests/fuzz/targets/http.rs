@@ -3,7 +3,7 @@
 #![no_main]
 
 use technocore_chat::config::limits::{BODY_BYTES_MAX, HEADERS_MAX};
-use technocore_chat::http::{Parser, Progress};
+use technocore_chat::http::{ParseStatus, Parser};
 use technocore_chat::protocol::refusal::Kind;
 
 #[derive(Debug, PartialEq)]
@@ -56,12 +56,12 @@ fn frame(stream: &[u8], read_bytes: usize) -> (Vec<Framed>, Option<Kind>) {
             match parser.advance(&mut buffer) {
                 Err(refusal) => return (requests, Some(refusal.kind())),
                 Ok(
-                    Progress::NeedsHead
-                    | Progress::NeedsBody {
+                    ParseStatus::NeedsHead
+                    | ParseStatus::NeedsBody {
                         send_continue: false,
                     },
                 ) => break,
-                Ok(Progress::NeedsBody {
+                Ok(ParseStatus::NeedsBody {
                     send_continue: true,
                 }) => {
                     assert!(
@@ -69,7 +69,7 @@ fn frame(stream: &[u8], read_bytes: usize) -> (Vec<Framed>, Option<Kind>) {
                         "100 Continue was asked for twice"
                     );
                 }
-                Ok(Progress::Complete) => {
+                Ok(ParseStatus::Complete) => {
                     let request = parser.request(&buffer);
                     assert!(request.http_1_0 || request.headers("host").count() == 1);
                     let path = request.path.to_vec();

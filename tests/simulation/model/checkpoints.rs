@@ -1,4 +1,4 @@
-//! What the keeper does without a journal entry: trimming rings and forgetting names.
+//! What the checkpointer does without a journal entry: trimming rings and forgetting names.
 
 use technocore_chat::config::limits::{REMEMBERED_LIFETIME, REMEMBERED_NAMES_PER_ROOM};
 use technocore_chat::protocol::{Name, Timestamp};

@@ -7,7 +7,7 @@ use technocore_chat::config::Settings;
 use technocore_chat::config::limits::*;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Name, NoteId, Record, Refusal, RoomNote, Seq, Timestamp};
-use technocore_chat::shard::{Condition, Cursor, Occasion, Read};
+use technocore_chat::shard::{Condition, Cursor, PageKind, Read};
 use technocore_chat::storage::journal::Removal;
 
 use super::state::{Change, Message, State, Version, to_json};
@@ -167,11 +167,11 @@ impl View<'_> {
         records
     }
 
-    fn page(&self, occasion: Occasion, cursor: Cursor, limit: usize, bytes_max: usize) -> Answer {
+    fn page(&self, kind: PageKind, cursor: Cursor, limit: usize, bytes_max: usize) -> Answer {
         let (generation, head) = self.generation_and_head();
         let oldest = self.readable().next().map(|first| first.seq);
         Answer::Page(Page {
-            occasion,
+            kind,
             generation,
             head,
             oldest,
@@ -180,7 +180,7 @@ impl View<'_> {
     }
 
     fn read(&self, read: &Read) -> Answer {
-        self.page(Occasion::Read, read.cursor, read.limit, read.bytes_max)
+        self.page(PageKind::Read, read.cursor, read.limit, read.bytes_max)
     }
 
     fn post(&self, post: &Post, changes: &mut Vec<Change>) -> Result<Answer, Answer> {
@@ -198,7 +198,7 @@ impl View<'_> {
         let limit = if post.ack { 1 } else { WRITE_REPLY_MESSAGES };
         if let Some(seq) = self.earlier_copy(post) {
             return Ok(self.page(
-                Occasion::AlreadyStored,
+                PageKind::AlreadyStored,
                 Cursor::Before(seq + 1),
                 limit,
                 PAGE_BYTES_MAX,
@@ -237,12 +237,12 @@ impl View<'_> {
             state: &state.after(&changes[0], Version::MAX),
             ..*self
         };
-        let occasion = if creates {
-            Occasion::Created
+        let kind = if creates {
+            PageKind::Created
         } else {
-            Occasion::Stored
+            PageKind::Stored
         };
-        Ok(after.page(occasion, Cursor::None, limit, PAGE_BYTES_MAX))
+        Ok(after.page(kind, Cursor::None, limit, PAGE_BYTES_MAX))
     }
 
     fn earlier_copy(&self, post: &Post) -> Option<Seq> {

@@ -7,7 +7,7 @@ use technocore_chat::shard::{Census, Reply, Request, RoomOrder, Ticket};
 use technocore_chat::storage::catalog::Tally;
 use technocore_chat::storage::journal::{Removal, list_streams};
 
-use super::{CoreStep, KeeperStep, World};
+use super::{CheckpointerStep, CoreStep, World};
 use crate::disk::Phase;
 use crate::model::Change;
 use crate::operation::Operation;
@@ -55,14 +55,14 @@ impl World {
 
     /// After a checkpoint on a sound disk, writes are taken again, and no file is left that nothing needs.
     pub fn check_recovery_of_space(&mut self) {
-        self.keep(KeeperStep::Checkpoint);
-        self.keep(KeeperStep::DeleteObsolete);
+        self.keep(CheckpointerStep::Checkpoint);
+        self.keep(CheckpointerStep::DeleteObsolete);
         self.run_until_quiet();
         assert!(
             self.process.cores.iter().all(|core| !core.is_full),
             "writes are still refused"
         );
-        let rooms = self.process.keeper.catalog().rooms().unwrap();
+        let rooms = self.process.checkpointer.catalog().rooms().unwrap();
         let needed: BTreeSet<_> = rooms
             .iter()
             .map(|room| room.ring.path(&room.name))
@@ -79,7 +79,7 @@ impl World {
             list_streams(&*self.disk)
                 .unwrap()
                 .keys()
-                .all(|id| id.run == self.process.progress.run)
+                .all(|id| id.run == self.process.journal_status.run)
         );
     }
 
@@ -90,9 +90,9 @@ impl World {
         for index in 0..self.cores() {
             self.step(index, CoreStep::StartSegment);
         }
-        self.keep(KeeperStep::Checkpoint);
+        self.keep(CheckpointerStep::Checkpoint);
         self.disk.volume().phase = Phase::Scrub;
-        self.process.keeper.scrub(false).unwrap();
+        self.process.checkpointer.scrub(false).unwrap();
         let left = self
             .disk
             .volume()
@@ -109,7 +109,7 @@ impl World {
     }
 
     pub(super) fn check_caps(&self) {
-        let caps = &self.process.commons.caps;
+        let caps = &self.process.shared.caps;
         let shared = RoomNote::ALL.map(|kind| {
             (
                 caps.room_notes(kind),
@@ -164,7 +164,7 @@ impl World {
         );
         let published = self
             .process
-            .commons
+            .shared
             .caps
             .room_bytes
             .load(std::sync::atomic::Ordering::Relaxed);

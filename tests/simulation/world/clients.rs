@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Name, NoteId, RoomNote};
-use technocore_chat::shard::{Export, Occasion, Outcome, Read, Reply, Request, Ticket};
+use technocore_chat::shard::{Export, Outcome, PageKind, Read, Reply, Request, Ticket};
 use technocore_chat::storage::{Load, Loaded};
 
 use super::threads::Reading;
@@ -93,7 +93,7 @@ impl World {
         let core = &mut self.process.cores[index];
         if let Some(checkpoint) = core.absorbing.take_if(|_| core.shard.is_up_to_date()) {
             self.model
-                .absorbed(checkpoint, |name| self.process.commons.owner(name) == index);
+                .absorbed(checkpoint, |name| self.process.shared.owner(name) == index);
         }
         let outbox = std::mem::take(&mut core.shard.outbox);
         let had_any = !outbox.loads.is_empty() || !outbox.replies.is_empty();
@@ -114,7 +114,7 @@ impl World {
     }
 
     fn note_causes(&mut self, index: usize) {
-        let caps = &self.process.commons.caps;
+        let caps = &self.process.shared.caps;
         // A claim needs two notes at once.
         let notes_are_full = caps.notes.used() + 2 > caps.notes.max
             || RoomNote::ALL
@@ -208,7 +208,7 @@ impl World {
             );
             match &answer {
                 Answer::Refused(kind, _) => self.count(&format!("{kind:?}")),
-                Answer::Page(page) if page.occasion == Occasion::AlreadyStored => {
+                Answer::Page(page) if page.kind == PageKind::AlreadyStored => {
                     self.count("retry recognised")
                 }
                 _ => self.count("answer"),

@@ -1,4 +1,4 @@
-//! One server on a fake disk and a fake clock. The real shards, journals, keeper and reader do the work; this plays the
+//! One server on a fake disk and a fake clock. The real shards, journals, checkpointer and reader do the work; this plays the
 //! threads and queues between them, and shows the model all that goes in and out.
 
 mod audit;
@@ -12,14 +12,15 @@ use std::time::Duration;
 use fastrand::Rng;
 use technocore_chat::config::Settings;
 use technocore_chat::protocol::{Name, Now, Timestamp};
-use technocore_chat::shard::{self, Commons, Shard, Started};
+use technocore_chat::shard::{self, Shard, Shared, Started};
 use technocore_chat::storage::journal::{
-    Batch, BatchNumber, Grant, Journal, Progress, REPLAYED_BATCH, Stream, StreamId, list_streams,
+    Batch, BatchNumber, Grant, Journal, JournalStatus, REPLAYED_BATCH, Stream, StreamId,
+    list_streams,
 };
-use technocore_chat::storage::{self, Error, Keeper, Reader};
+use technocore_chat::storage::{self, Checkpointer, Error, Reader};
 
 use self::clients::Pending;
-pub use self::threads::{CoreStep, KeeperStep};
+pub use self::threads::{CheckpointerStep, CoreStep};
 use self::threads::{News, Reading};
 use crate::disk::{FakeDisk, Fault, Phase};
 use crate::model::{Model, Tick};
@@ -47,10 +48,10 @@ struct Core {
 }
 
 struct Process {
-    commons: Arc<Commons>,
+    shared: Arc<Shared>,
     cores: Vec<Core>,
-    keeper: Keeper,
-    progress: Arc<Progress>,
+    checkpointer: Checkpointer,
+    journal_status: Arc<JournalStatus>,
     /// A journal has failed.
     exited: bool,
 }
@@ -62,18 +63,18 @@ impl Process {
         rng: &mut Rng,
     ) -> storage::Result<Self> {
         disk.volume().phase = Phase::Recovery;
-        let commons = Arc::new(Commons::new(settings, [(); 4].map(|()| rng.u64(..))));
+        let shared = Arc::new(Shared::new(settings, [(); 4].map(|()| rng.u64(..))));
         let Started {
             shards,
-            keeper,
-            progress,
-        } = shard::start(disk.clone(), &commons)?;
+            checkpointer,
+            journal_status,
+        } = shard::start(disk.clone(), &shared)?;
         let cores = shards.into_iter().enumerate().map(|(index, shard)| {
             let journal = Journal::new(
                 disk.clone(),
-                progress.clone(),
+                journal_status.clone(),
                 index,
-                commons.settings.fsync,
+                shared.settings.fsync,
             );
             let (batches, grants, last_grant, news, readings, frames, is_full, absorbing) =
                 Default::default();
@@ -93,9 +94,9 @@ impl Process {
         });
         Ok(Self {
             cores: cores.collect(),
-            commons,
-            keeper,
-            progress,
+            shared,
+            checkpointer,
+            journal_status,
             exited: false,
         })
     }
@@ -202,7 +203,7 @@ impl World {
             .collect();
         for change in self.model.restarted(
             &unanswered,
-            |name| survived[old.commons.owner(name)],
+            |name| survived[old.shared.owner(name)],
             may_lose,
         ) {
             self.count(if change.is_reap() {
@@ -220,12 +221,12 @@ impl World {
     /// hides nothing: it either drops an answered write, or makes later answers differ from the model's.
     fn last_surviving_batch(&self, old: &Process, core: usize) -> BatchNumber {
         let id = StreamId {
-            run: old.progress.run,
+            run: old.journal_status.run,
             core,
         };
         let applied = self
             .process
-            .keeper
+            .checkpointer
             .catalog()
             .ledger()
             .unwrap()
@@ -245,7 +246,7 @@ impl World {
     }
 
     fn owner(&self, name: &Name) -> usize {
-        self.process.commons.owner(name)
+        self.process.shared.owner(name)
     }
 
     fn count(&mut self, event: &str) {

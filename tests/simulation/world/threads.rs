@@ -20,7 +20,7 @@ pub enum CoreStep {
     Commit,
     Grant,
     HearJournal,
-    HearKeeper,
+    HearCheckpointer,
     Maintain,
     /// A reader runs any one of the loads that wait.
     Load,
@@ -38,7 +38,7 @@ impl CoreStep {
         Self::Commit,
         Self::Grant,
         Self::HearJournal,
-        Self::HearKeeper,
+        Self::HearCheckpointer,
         Self::Maintain,
         Self::Load,
         Self::HearReader,
@@ -46,7 +46,7 @@ impl CoreStep {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum KeeperStep {
+pub enum CheckpointerStep {
     Checkpoint,
     DeleteObsolete,
     FindIdleNotes,
@@ -105,7 +105,7 @@ impl World {
                 core.shard.on_grant(grant, now);
                 true
             }
-            CoreStep::HearKeeper => self.hear_keeper(index),
+            CoreStep::HearCheckpointer => self.hear_checkpointer(index),
             CoreStep::Maintain => core.shard.maintain(now),
             CoreStep::Load | CoreStep::FailLoad => self.load(index, step == CoreStep::FailLoad),
             CoreStep::HearReader => self.hear_reader(index),
@@ -116,7 +116,7 @@ impl World {
         self.empty_outbox(index) || worked
     }
 
-    /// Runs every thread but the keeper until none has anything left to do.
+    /// Runs every thread but the checkpointer until none has anything left to do.
     pub fn run_until_quiet(&mut self) {
         for _ in 0..10_000 {
             let mut worked = false;
@@ -133,21 +133,21 @@ impl World {
         panic!("the server never comes to rest");
     }
 
-    pub fn keep(&mut self, step: KeeperStep) {
+    pub fn keep(&mut self, step: CheckpointerStep) {
         if self.is_down() {
             return;
         }
         let faults = self.disk.volume().struck.len();
         let outcome = match step {
-            KeeperStep::Checkpoint => self.checkpoint(),
-            KeeperStep::DeleteObsolete => {
+            CheckpointerStep::Checkpoint => self.checkpoint(),
+            CheckpointerStep::DeleteObsolete => {
                 self.disk.volume().phase = Phase::Cleanup;
-                self.process.keeper.delete_obsolete()
+                self.process.checkpointer.delete_obsolete()
             }
-            KeeperStep::FindIdleNotes => self.find_idle_notes(),
-            KeeperStep::ForgetNames => self.forget_names(),
+            CheckpointerStep::FindIdleNotes => self.find_idle_notes(),
+            CheckpointerStep::ForgetNames => self.forget_names(),
         };
-        self.trace(format_args!("keeper: {step:?}: {outcome:?}"));
+        self.trace(format_args!("checkpointer: {step:?}: {outcome:?}"));
         match outcome {
             Err(error) if error.is_disk_full() => self.count("checkpoint on a full disk"),
             Err(error) => {
@@ -213,7 +213,7 @@ impl World {
         }
     }
 
-    fn hear_keeper(&mut self, index: usize) -> bool {
+    fn hear_checkpointer(&mut self, index: usize) -> bool {
         let core = &mut self.process.cores[index];
         match core.news.pop_front() {
             None => return false,
@@ -265,8 +265,8 @@ impl World {
             result.as_ref().err()
         ));
         if let Err(error) = &result {
-            // A core has one mailbox, and the keeper writes to it before it deletes a file.
-            while self.step(index, CoreStep::HearKeeper) {}
+            // A core has one mailbox, and the checkpointer writes to it before it deletes a file.
+            while self.step(index, CoreStep::HearCheckpointer) {}
             match error {
                 Error::Io(_) => self.model.excuse(Kind::CannotRead),
                 _ => self.count("load of a replaced file"),
@@ -280,14 +280,14 @@ impl World {
 
     fn checkpoint(&mut self) -> storage::Result<()> {
         self.disk.volume().phase = Phase::Checkpoint;
-        let Some(saved) = self.process.keeper.checkpoint(self.now.wall)? else {
+        let Some(saved) = self.process.checkpointer.checkpoint(self.now.wall)? else {
             return Ok(());
         };
-        let commons = &self.process.commons;
+        let shared = &self.process.shared;
         let may_squeeze = self.may_squeeze();
         self.model.checkpointed(
             &saved,
-            |name| commons.owner(name),
+            |name| shared.owner(name),
             self.now.wall,
             may_squeeze,
         );
@@ -295,7 +295,7 @@ impl World {
             let rooms = saved
                 .rooms
                 .iter()
-                .filter(|update| commons.owner(&update.room.name) == index)
+                .filter(|update| shared.owner(&update.room.name) == index)
                 .copied()
                 .collect();
             core.news.push_back(News::Saved {
@@ -320,7 +320,7 @@ impl World {
 
     fn find_idle_notes(&mut self) -> storage::Result<()> {
         self.disk.volume().phase = Phase::Reaping;
-        for id in self.process.keeper.idle_notes(self.now.wall)?.0 {
+        for id in self.process.checkpointer.idle_notes(self.now.wall)?.0 {
             let owner = self.owner(id.home());
             self.process.cores[owner].news.push_back(News::Idle(id));
         }
@@ -329,7 +329,7 @@ impl World {
 
     fn forget_names(&mut self) -> storage::Result<()> {
         self.disk.volume().phase = Phase::Reaping;
-        for name in self.process.keeper.forget_names(self.now.wall)?.0 {
+        for name in self.process.checkpointer.forget_names(self.now.wall)?.0 {
             self.model.forgot(&name, self.now.wall);
             self.count("name forgotten");
             let owner = self.owner(&name);

@@ -6,7 +6,7 @@ use crate::config::Settings;
 use crate::coordinator::{Budget, Caps, Rates};
 use crate::protocol::{Name, SweptText, fold_for_comparison};
 
-pub struct Commons {
+pub struct Shared {
     pub settings: Arc<Settings>,
     pub rates: Rates,
     pub caps: Caps,
@@ -14,7 +14,7 @@ pub struct Commons {
     hasher: ahash::RandomState,
 }
 
-impl Commons {
+impl Shared {
     /// Strangers choose the names, so a server takes a fresh random `key` at each start.
     pub fn new(settings: Arc<Settings>, key: [u64; 4]) -> Self {
         let hasher = ahash::RandomState::with_seeds(key[0], key[1], key[2], key[3]);

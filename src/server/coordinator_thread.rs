@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 use serde_json::{Map, Value};
 
 use super::backend::Caller;
-use super::checkpointer::Checkpointer;
+use super::checkpoint_thread::CheckpointThread;
 use super::core::Core;
 use super::hub::{Hub, send};
 use crate::api::{self, Survey};
@@ -21,7 +21,7 @@ pub const HISTORY_STATE: &str = "history";
 const TIDYING_INTERVAL: Duration = Duration::from_secs(2);
 const AGEING_INTERVAL: Duration = Duration::from_secs(60);
 
-pub enum Errand {
+pub enum CoordinatorJob {
     /// Answered with an `Arc<Client>`.
     Admit(Ticket, ClientId),
     /// Answered with a `Survey` that has the coordinator's part filled in.
@@ -30,16 +30,17 @@ pub enum Errand {
     Sample(Map<String, Value>),
 }
 
-pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
-    let mut clients =
-        ClientTable::new(CLIENTS_MAX, hub.service.commons.settings.max_waiters_per_ip);
+pub fn run(hub: &'static Hub, coordinator_jobs: &Receiver<CoordinatorJob>, history: Vec<Value>) {
+    let mut clients = ClientTable::new(CLIENTS_MAX, hub.service.shared.settings.max_waiters_per_ip);
     let mut history = Arc::new(history);
     let mut next_ageing = Now::steady() + AGEING_INTERVAL;
     let mut next_tidying = Duration::ZERO;
     loop {
-        match errands.recv_timeout(TIDYING_INTERVAL) {
-            Ok(Errand::Admit(ticket, id)) => hub.reply(ticket, clients.admit(id, Now::steady())),
-            Ok(Errand::Survey(ticket)) => {
+        match coordinator_jobs.recv_timeout(TIDYING_INTERVAL) {
+            Ok(CoordinatorJob::Admit(ticket, id)) => {
+                hub.reply(ticket, clients.admit(id, Now::steady()))
+            }
+            Ok(CoordinatorJob::Survey(ticket)) => {
                 let free_disk_bytes = hub.directory.free_bytes().unwrap_or(0);
                 let history = history.clone();
                 hub.reply(
@@ -52,22 +53,22 @@ pub fn run(hub: &'static Hub, errands: &Receiver<Errand>, history: Vec<Value>) {
                     },
                 );
             }
-            Ok(Errand::Busiest(count, answer)) => _ = answer.send(clients.busiest(count)),
-            Ok(Errand::Sample(figures)) => {
+            Ok(CoordinatorJob::Busiest(count, answer)) => _ = answer.send(clients.busiest(count)),
+            Ok(CoordinatorJob::Sample(figures)) => {
                 if !record(Arc::make_mut(&mut history), figures, Timestamp::now()) {
                     continue;
                 }
                 let history = history.clone();
-                let save = move |checkpointer: &mut Checkpointer| {
-                    if let Err(error) = checkpointer
-                        .keeper
+                let save = move |checkpoint_thread: &mut CheckpointThread| {
+                    if let Err(error) = checkpoint_thread
+                        .checkpointer
                         .catalog()
                         .put_state(HISTORY_STATE, &*history)
                     {
                         tracing::warn!(%error, "cannot save the history");
                     }
                 };
-                send(&hub.checkpointer, Box::new(save));
+                send(&hub.checkpoint_thread, Box::new(save));
             }
             Err(_) => {}
         }
@@ -112,7 +113,7 @@ pub async fn take_samples(core: &'static Core) {
     let caller = Caller::new(core, Rc::default());
     loop {
         if let Ok(figures) = api::sample(&caller, Now::read()).await {
-            send(&core.hub.coordinator, Errand::Sample(figures));
+            send(&core.hub.coordinator, CoordinatorJob::Sample(figures));
         }
         monoio::time::sleep(HISTORY_INTERVAL).await;
     }

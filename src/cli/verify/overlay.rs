@@ -11,13 +11,13 @@ use super::log;
 use crate::storage::disk::{CATALOG_FILE, DataDirectory, Disk, File, Mode, ROOMS_DIRECTORY};
 
 /// Deletes nothing, and never writes to the data directory's own catalog or journals.
-pub struct Shield {
+pub struct Overlay {
     data: DataDirectory,
     /// Holds a catalog and journals that take the place of the directory's own.
     stage: Option<DataDirectory>,
 }
 
-impl Shield {
+impl Overlay {
     pub fn read_only(root: &Path) -> io::Result<Self> {
         Ok(Self {
             data: DataDirectory::beside_server(root)?,
@@ -41,7 +41,7 @@ impl Shield {
     }
 }
 
-impl Disk for Shield {
+impl Disk for Overlay {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>> {
         self.holder(path).open(
             path,

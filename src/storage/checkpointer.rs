@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::catalog::{Catalog, Ledger};
 use super::checkpoint::{Changes, RingUpdate, RingWriter, write_rows};
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
-use super::journal::{BatchNumber, Mark, Progress, Segment, Stream, StreamId, list_streams};
+use super::journal::{BatchNumber, JournalStatus, Mark, Segment, Stream, StreamId, list_streams};
 use super::{Result, remove_orphans};
 use crate::config::Settings;
 use crate::config::limits::{REMEMBERED_LIFETIME, REMEMBERED_NAMES_PER_ROOM};
@@ -15,7 +15,7 @@ use crate::protocol::{Name, NoteId, Timestamp};
 /// Rows that one search for idle notes or forgettable names looks at.
 const SEARCH_ROWS_MAX: usize = 4096;
 
-/// What the cores must learn of a checkpoint, before `Keeper::delete_obsolete` takes away files that they name.
+/// What the cores must learn of a checkpoint, before `Checkpointer::delete_obsolete` takes away files that they name.
 #[derive(Debug)]
 pub struct Saved {
     pub rooms: Vec<RingUpdate>,
@@ -23,10 +23,10 @@ pub struct Saved {
     pub through: Vec<BatchNumber>,
 }
 
-pub struct Keeper {
+pub struct Checkpointer {
     disk: Arc<dyn Disk>,
     settings: Arc<Settings>,
-    progress: Arc<Progress>,
+    journal_status: Arc<JournalStatus>,
     catalog: Catalog,
     /// As last committed.
     ledger: Ledger,
@@ -41,21 +41,21 @@ pub struct Keeper {
     obsolete: Vec<String>,
 }
 
-impl Keeper {
+impl Checkpointer {
     pub(super) fn new(
         disk: Arc<dyn Disk>,
         settings: Arc<Settings>,
-        progress: Arc<Progress>,
+        journal_status: Arc<JournalStatus>,
         catalog: Catalog,
         ledger: Ledger,
         inherited: Vec<(StreamId, u64)>,
     ) -> Self {
         let last_file = ledger.last_file;
         let inherited = Some(inherited);
-        let keeper = Self {
+        let checkpointer = Self {
             disk,
             settings,
-            progress,
+            journal_status,
             catalog,
             ledger,
             last_file,
@@ -64,11 +64,11 @@ impl Keeper {
             doubtful: vec![],
             obsolete: vec![],
         };
-        keeper
-            .progress
+        checkpointer
+            .journal_status
             .failing
-            .store(keeper.disk.hold_ballast().is_err(), Relaxed);
-        keeper
+            .store(checkpointer.disk.hold_ballast().is_err(), Relaxed);
+        checkpointer
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -81,11 +81,11 @@ impl Keeper {
             if !error.is_disk_full() {
                 return Err(error);
             }
-            self.progress.failing.store(true, Relaxed);
+            self.journal_status.failing.store(true, Relaxed);
             self.disk.release_ballast();
             self.save(now)
         });
-        self.progress
+        self.journal_status
             .failing
             .store(saved.is_err() || self.disk.hold_ballast().is_err(), Relaxed);
         saved
@@ -97,14 +97,14 @@ impl Keeper {
             self.disk.remove(path)?;
             self.obsolete.pop();
         }
-        let marks = self.progress.marks();
+        let marks = self.journal_status.marks();
         for (id, segments) in list_streams(&*self.disk)? {
             let spent_below = match (self.ledger.applied_position(id), marks.get(id.core)) {
                 (None, _) => u64::MAX,
                 // The segment that holds the applied position stays, and so does every later one. An empty file
                 // from a failed turn starts no segment, which the mark tells.
                 (Some(applied), Some(mark))
-                    if id.run == self.progress.run && mark.segment_start <= applied =>
+                    if id.run == self.journal_status.run && mark.segment_start <= applied =>
                 {
                     mark.segment_start
                 }
@@ -183,7 +183,7 @@ impl Keeper {
     }
 
     fn save(&mut self, now: Timestamp) -> Result<Option<Saved>> {
-        let marks = self.progress.marks();
+        let marks = self.journal_status.marks();
         let streams = self.read_unsaved(&marks)?;
         if streams.is_empty() && self.inherited.is_none() {
             return Ok(None);
@@ -197,7 +197,7 @@ impl Keeper {
         }
         let rooms = self.apply(&changes, &marks, now)?;
         self.inherited = None;
-        self.progress.lag_bytes.fetch_sub(
+        self.journal_status.lag_bytes.fetch_sub(
             streams
                 .iter()
                 .map(|(stream, _)| stream.bytes.len() as u64)
@@ -208,7 +208,7 @@ impl Keeper {
             &mut self.unpinned_bytes,
             marks.iter().map(|mark| mark.pinned_bytes).sum(),
         );
-        self.progress
+        self.journal_status
             .pinned_bytes
             .fetch_sub(self.unpinned_bytes - unpinned_before, Relaxed);
         Ok(Some(Saved {
@@ -218,7 +218,7 @@ impl Keeper {
     }
 
     fn read_unsaved(&self, marks: &[Mark]) -> Result<Vec<(Stream, u64)>> {
-        let run = self.progress.run;
+        let run = self.journal_status.run;
         let live = marks
             .iter()
             .enumerate()
@@ -250,7 +250,7 @@ impl Keeper {
         let mut writer = RingWriter::new(&*self.disk, &self.settings, now, &mut self.last_file);
         let applied = marks.iter().map(|mark| mark.position).collect();
         let mut ledger = Ledger {
-            run: self.progress.run,
+            run: self.journal_status.run,
             applied,
             ..self.ledger.clone()
         };

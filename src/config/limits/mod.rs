@@ -1,0 +1,14 @@
+//! Every fixed bound, with one file for each area. The documents are rendered from these values.
+
+mod protocol;
+mod server;
+mod shard;
+mod storage;
+
+pub use protocol::*;
+pub use server::*;
+pub use shard::*;
+pub use storage::*;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;

@@ -1,0 +1,26 @@
+//! The bounds on journals, checkpoints and the tools that work on a data directory.
+
+use std::time::Duration;
+
+use super::{KIB, MIB};
+
+/// Journal space that a core keeps reserved ahead of its writes.
+pub const JOURNAL_RESERVE_BYTES: u64 = 4 * MIB as u64;
+/// What it keeps instead while the disk is full, for the deletions that make space.
+pub const JOURNAL_SPARE_BYTES: u64 = 256 * KIB as u64;
+pub const JOURNAL_SEGMENT_BYTES: u64 = 32 * MIB as u64;
+/// Journal bytes, all cores together, at which a checkpoint starts early.
+pub const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
+/// Journal bytes, all cores together, at which writers wait for the checkpoint.
+pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 64 * MIB as u64;
+/// A changed room or note stays in memory until it is saved, and takes more in the checkpoint: about this much.
+pub const PINNED_ROOM_BYTES: u64 = 2 * KIB as u64;
+pub const PINNED_NOTE_BYTES: u64 = KIB as u64 / 2;
+/// Of those, the totals at which a checkpoint starts early, and at which writers wait for it.
+pub const CHECKPOINT_PINNED_BYTES: u64 = 48 * MIB as u64;
+pub const CHECKPOINT_PINNED_BYTES_MAX: u64 = 2 * CHECKPOINT_PINNED_BYTES;
+/// Rings are trimmed by the checkpoint, so this is under the five seconds that trimming may lag.
+pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
+/// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space. A small volume
+/// gives a sixteenth of its size.
+pub const BALLAST_BYTES_MAX: u64 = 128 * MIB as u64;
