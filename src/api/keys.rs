@@ -9,7 +9,7 @@ use super::{Backend, Exchange, Stream, params};
 use crate::config::limits::{PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX, STREAM_CHUNK_BYTES};
 use crate::coordinator::Reservation;
 use crate::http::{JSON, Request, Response, TEXT};
-use crate::protocol::{Name, Now, Refusal, RoomNote};
+use crate::protocol::{Name, Namespace, Now, Refusal};
 use crate::shard::{self, Format, Reply};
 use crate::storage::{KeyRange, Load, Loaded};
 
@@ -17,8 +17,8 @@ use crate::storage::{KeyRange, Load, Loaded};
 async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>, Refusal> {
     let shared = &backend.service().shared;
     let now = Now::read();
-    let owner = shared.owner(&range.ns);
-    let cores = if RoomNote::of(&range.ns).is_some() {
+    let owner = shared.owner(&range.ns.home());
+    let cores = if range.ns.policy().room_note().is_some() {
         0..shared.settings.cores
     } else {
         owner..owner + 1
@@ -51,7 +51,7 @@ async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>,
     Ok(keys.into_iter().take(count).collect())
 }
 
-fn write_keys(ns: &Name, keys: &[Name], format: Format, continued: bool, out: &mut Vec<u8>) {
+fn write_keys(ns: &Namespace, keys: &[Name], format: Format, continued: bool, out: &mut Vec<u8>) {
     for (index, key) in keys.iter().enumerate() {
         match format {
             Format::Text => push_all(out, ["/kv/", ns.as_str(), "/", key.as_str(), "\n"]),
@@ -69,7 +69,7 @@ fn write_keys(ns: &Name, keys: &[Name], format: Format, continued: bool, out: &m
 
 /// What is left of a listing that is sent a page at a time.
 pub struct KeyStream {
-    ns: Name,
+    ns: Namespace,
     after: Option<Name>,
     format: Format,
     /// Written after the last key.
@@ -108,7 +108,7 @@ impl KeyStream {
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn list_keys(&self, ns: &[u8], request: &Request<'_>) -> Handled {
         let spent = self.spend_read().await?;
-        let ns = name(ns, "namespace")?;
+        let ns = Namespace::from(name(ns, "namespace")?);
         let ([limit, after, prefix, format], _) =
             params::pick(request.query, ["limit", "after", "prefix", "format"]);
         let format = params::format(&format);

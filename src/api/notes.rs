@@ -15,7 +15,7 @@ use crate::shard::{self, Condition, Format, Reply, SetNote};
 
 fn note_id(ns: &[u8], key: &[u8]) -> Result<NoteId, Refusal> {
     Ok(NoteId {
-        ns: name(ns, "namespace")?,
+        ns: name(ns, "namespace")?.into(),
         key: name(key, "key")?,
     })
 }
@@ -62,7 +62,7 @@ fn check_namespace(
 ) -> Result<(), Refusal> {
     let is_did = |text: &str| Did::parse(text).is_some();
     let value = value.as_str();
-    match (RoomNote::of(&id.ns), signed.is_some()) {
+    match (id.policy().room_note(), signed.is_some()) {
         (Some(RoomNote::Nonce), _) => Err(Refusal::counter_is_read_only()),
         (None | Some(RoomNote::Topic), true) => Err(Refusal::not_signable()),
         (Some(RoomNote::Owner | RoomNote::Allow), false) => Err(Refusal::unsigned_ownership(id)),
@@ -87,7 +87,7 @@ impl<B: Backend> Exchange<'_, B> {
         self.spend_read().await?;
         let id = note_id(ns, key)?;
         let Reply::Note(value) = self
-            .call_owner(id.home(), shard::Request::ReadNote(id))
+            .call_owner(&id.home(), shard::Request::ReadNote(id))
             .await?
         else {
             unreachable!("a note's read is answered with one")
@@ -115,7 +115,7 @@ impl<B: Backend> Exchange<'_, B> {
             .and_then(|signed| Did::ends(signed.did.as_str()))
             .map(|(a, b)| format!(" signed by {a}…{b}"));
         let Reply::Written(at) = self
-            .call_owner(id.home(), shard::Request::SetNote(set))
+            .call_owner(&id.home(), shard::Request::SetNote(set))
             .await?
         else {
             unreachable!("a note's write is answered with its time")

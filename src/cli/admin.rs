@@ -10,7 +10,7 @@ use clap::Subcommand;
 use jiff::SpanRelativeTo;
 
 use crate::coordinator::BanTarget;
-use crate::protocol::{Name, NoteId, Seq};
+use crate::protocol::{Name, Namespace, NoteId, Seq};
 use crate::server::admin::{Command, Verdict, at_socket};
 
 #[derive(Subcommand)]
@@ -29,7 +29,7 @@ pub enum Act {
     /// Erase a note
     DeleteNote {
         #[arg(value_parser = name)]
-        ns: Name,
+        ns: Namespace,
         #[arg(value_parser = name)]
         key: Name,
     },
@@ -72,7 +72,7 @@ pub fn run(root: &Path, act: Act) -> anyhow::Result<()> {
     let command = match act {
         Act::Redact { room, seq } => Command::Redact { room, seq },
         Act::Purge { room } => Command::Purge { room },
-        Act::DeleteNote { ns, key } => Command::DeleteNote(NoteId { ns, key }),
+        Act::DeleteNote { ns, key } => Command::DeleteNote(NoteId { ns: ns.into(), key }),
         Act::Top { count } => Command::Top { count },
         Act::Ban { target, duration } => Command::Ban { target, duration },
         Act::Unban { target } => Command::Unban { target },

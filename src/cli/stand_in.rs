@@ -12,7 +12,7 @@ pub struct StandIn {
 impl StandIn {
     /// The value that permits least. `None` for a note that guards nothing.
     pub fn of(id: &NoteId) -> Option<Self> {
-        let (value, effect) = match RoomNote::of(&id.ns)? {
+        let (value, effect) = match id.policy().room_note()? {
             RoomNote::Topic => return None,
             RoomNote::Owner => ("lost", "the room now has an owner that no key matches"),
             RoomNote::Allow => ("none", "the room's owner must write the list again"),

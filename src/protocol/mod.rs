@@ -2,6 +2,8 @@
 
 mod line;
 mod name;
+mod namespace;
+mod note;
 mod record;
 pub mod refusal;
 mod signing;
@@ -10,7 +12,9 @@ mod time;
 mod write_id;
 
 pub use line::{Direction, Line, Selection};
-pub use name::{Classes, Name, NoteId, RoomNote};
+pub use name::{Classes, Name};
+pub use namespace::{Namespace, Policy, RoomNote, Writer};
+pub use note::{Note, NoteId, Rev, rev_at};
 pub use record::{Author, REDACTED_TEXT, Record, Seq, push_number};
 pub use refusal::Refusal;
 pub use signing::{Credentials, Did, Nonce, PublicKey};

@@ -166,7 +166,7 @@ impl Admin {
             Command::DeleteNote(id) => {
                 let log = || tracing::info!(act = "delete-note", "admin");
                 ensure!(
-                    self.erase(id.home(), Request::DeleteNote(id), log)?,
+                    self.erase(&id.home(), Request::DeleteNote(id), log)?,
                     "there is no note {id}"
                 );
                 Ok(self.with_warning(format!("deleted note {id}")))

@@ -131,7 +131,7 @@ impl CheckpointThread {
     }
 
     fn announce(&self, saved: Saved) {
-        let rooms = self.by_owner(saved.rooms, |update| &update.room.name);
+        let rooms = self.by_owner(saved.rooms, |update| update.room.name);
         for (core, (rooms, through)) in rooms.into_iter().zip(saved.through).enumerate() {
             self.hub.run_on(core, move |core| {
                 core.shard
@@ -159,7 +159,7 @@ impl CheckpointThread {
         let now = Now::read().wall;
         let (forgotten, more_names) = self.checkpointer.forget_names(now)?;
         for (core, names) in self
-            .by_owner(forgotten, |name| name)
+            .by_owner(forgotten, |name| *name)
             .into_iter()
             .enumerate()
         {
@@ -188,10 +188,10 @@ impl CheckpointThread {
         Ok(more_names || more_notes)
     }
 
-    fn by_owner<T>(&self, items: Vec<T>, home: impl Fn(&T) -> &Name) -> Vec<Vec<T>> {
+    fn by_owner<T>(&self, items: Vec<T>, home: impl Fn(&T) -> Name) -> Vec<Vec<T>> {
         let mut shares: Vec<_> = self.hub.mailboxes.iter().map(|_| Vec::new()).collect();
         for item in items {
-            shares[self.hub.service.shared.owner(home(&item))].push(item);
+            shares[self.hub.service.shared.owner(&home(&item))].push(item);
         }
         shares
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::Shard;
 use super::loads::LoadKey;
 use crate::config::Settings;
-use crate::protocol::{Name, NoteId};
+use crate::protocol::{Name, Namespace, NoteId};
 use crate::storage::journal::BatchNumber;
 
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +13,7 @@ pub(super) enum Key {
     /// A live room's cached part, or what is remembered of its name.
     Room(Name),
     Note(NoteId),
-    Namespace(Name),
+    Namespace(Namespace),
 }
 
 /// What a key costs in the clock, whose capacity can be twice its length, and in its table.

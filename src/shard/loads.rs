@@ -2,7 +2,7 @@
 
 use super::rooms::DeepPage;
 use super::{Export, Outcome, Reply, Request, Shard, Ticket};
-use crate::protocol::{Name, NoteId, Now, Refusal, RoomNote};
+use crate::protocol::{Name, NoteId, Now, Refusal};
 use crate::storage::journal::BatchNumber;
 use crate::storage::{self, Load, Loaded};
 
@@ -21,7 +21,7 @@ pub(super) enum LoadKey {
 
 impl LoadKey {
     pub fn note(id: &NoteId) -> Self {
-        if RoomNote::of(&id.ns).is_some() {
+        if id.policy().room_note().is_some() {
             Self::Room(id.key)
         } else {
             Self::Note(*id)

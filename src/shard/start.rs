@@ -33,7 +33,7 @@ pub fn start(disk: Arc<dyn Disk>, shared: &Arc<Shared>) -> storage::Result<Start
     caps.notes.occupy(tally.notes.max(0) as u64);
     for kind in RoomNote::ALL {
         caps.room_notes(kind)
-            .occupy(catalog.namespace_size(kind.namespace())?);
+            .occupy(catalog.namespace_size(&kind.namespace())?);
     }
     let mut shares = vec![Vec::new(); shards.len()];
     for room in rooms.iter() {
@@ -45,7 +45,7 @@ pub fn start(disk: Arc<dyn Disk>, shared: &Arc<Shared>) -> storage::Result<Start
     drop(rooms);
     for stream in &streams {
         stream.for_each_entry(stream.end(), |entry| {
-            let shard = &mut shards[shared.owner(entry.home())];
+            let shard = &mut shards[shared.owner(&entry.home())];
             if let Entry::SetNote {
                 id,
                 replaced_bytes: None,
@@ -100,12 +100,12 @@ impl Shard {
                 self.notes
                     .know_existence(id, replaced_bytes.is_some(), &mut self.cache);
                 if replaced_bytes.is_none() {
-                    caps.occupy_note(RoomNote::of(&id.ns));
+                    caps.occupy_note(id.policy().room_note());
                 }
             }
             Entry::DeleteNote { id, .. } => {
                 self.notes.know_existence(id, true, &mut self.cache);
-                caps.release_note(RoomNote::of(&id.ns));
+                caps.release_note(id.policy().room_note());
             }
             Entry::RemoveRoom { room, .. } | Entry::Redact { room, .. } => {
                 _ = self.rooms.get_mut(room)?

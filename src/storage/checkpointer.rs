@@ -110,7 +110,7 @@ impl Checkpointer {
                 }
                 (Some(applied), _) => self.last_start_within(&segments, applied)?,
             };
-            let mut spent = segments
+            let spent = segments
                 .iter()
                 .filter(|segment| segment.start < spent_below);
             for segment in spent {

@@ -9,7 +9,9 @@ use super::Result;
 use super::catalog::{Catalog, LastNonce, Remembered, StoredNote, StoredWriteId};
 use super::disk::Disk;
 use super::ring::{Ring, RingReader};
-use crate::protocol::{Direction, Line, Name, NoteId, PublicKey, Selection, Seq, Timestamp};
+use crate::protocol::{
+    Direction, Line, Name, Namespace, NoteId, PublicKey, Selection, Seq, Timestamp,
+};
 
 /// How many coming expiries one load brings for an ephemeral room.
 const EXPIRIES_LOADED: usize = 256;
@@ -18,7 +20,7 @@ const EXPIRY_BYTES_LOADED: usize = 64 * 1024;
 /// The first `count` listed keys of a namespace within `keys`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyRange {
-    pub ns: Name,
+    pub ns: Namespace,
     pub keys: Range<String>,
     pub count: usize,
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use technocore_chat::config::Settings;
 use technocore_chat::protocol::{
-    Author, Credentials, Name, NoteId, Record, SweptText, Timestamp, WriteId,
+    Author, Credentials, Name, Namespace, NoteId, Record, SweptText, Timestamp, WriteId,
 };
 use technocore_chat::storage::disk::{Contents, DataDirectory, Disk};
 use technocore_chat::storage::journal::{self, Batch, Entry, Journal, Message, Removal};
@@ -196,7 +196,7 @@ fn nick() -> Author {
 fn note_id(path: &str) -> NoteId {
     let (ns, key) = path.split_once('/').unwrap();
     NoteId {
-        ns: Name::constant(ns),
+        ns: Namespace::constant(ns),
         key: Name::constant(key),
     }
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use technocore_chat::config::Settings;
 use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{Name, NoteId, RoomNote};
+use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote};
 use technocore_chat::storage::Error;
 use technocore_chat::storage::disk::Disk;
 
@@ -153,7 +153,7 @@ fn a_compaction_neither_hides_damage_nor_stops_at_it() {
 fn a_damaged_note_is_never_a_missing_one() {
     let club = Name::constant("d-club");
     let plain = NoteId {
-        ns: Name::constant("ns"),
+        ns: Namespace::constant("ns"),
         key: Name::constant("key"),
     };
     let owner = RoomNote::Owner.id(club);

@@ -6,7 +6,7 @@ use technocore_chat::config::limits::PAGE_BYTES_MAX;
 use technocore_chat::coordinator::Client;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{
-    Author, Credentials, Did, Name, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId,
+    Author, Credentials, Did, Name, Namespace, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId,
 };
 use technocore_chat::shard::{
     self, Condition, Cursor, Format, Outcome, PageKind, Read, Reply, Request, RoomOrder,
@@ -106,7 +106,7 @@ pub fn page(room: Name, cursor: Cursor, limit: usize) -> Read {
     }
 }
 
-pub fn all_keys(ns: Name) -> KeyRange {
+pub fn all_keys(ns: Namespace) -> KeyRange {
     KeyRange {
         ns,
         keys: String::new().."~".into(),
@@ -142,8 +142,8 @@ impl Operation {
             Self::ListKeys(id)
             | Self::ReadNote(id)
             | Self::ExpireNote(id)
-            | Self::DeleteNote(id) => *id.home(),
-            Self::SetNote(set) => *set.id.home(),
+            | Self::DeleteNote(id) => id.home(),
+            Self::SetNote(set) => set.id.home(),
         }
     }
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use technocore_chat::config::Settings;
 use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{Name, NoteId, RoomNote, Seq};
+use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote, Seq};
 
 use crate::operation::{Answer, DIDS, Operation, Post, Signed};
 use crate::world::{CheckpointerStep, DEFAULTS, World};
@@ -103,7 +103,7 @@ impl Server {
 fn a_week_takes_away_what_is_idle_and_nothing_else() {
     let [idle, stillborn, busy] = ["idle", "p-stillborn", "busy"].map(Name::constant);
     let [note, rewritten] = ["once", "twice"].map(|key| NoteId {
-        ns: Name::constant("ns"),
+        ns: Namespace::constant("ns"),
         key: Name::constant(key),
     });
     let mut server = Server::new(DEFAULTS.clone());

@@ -1,7 +1,7 @@
 //! Random requests, on so few names and keys that they keep running into each other.
 
 use fastrand::Rng;
-use technocore_chat::protocol::{Name, NoteId, RoomNote, Seq};
+use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote, Seq};
 use technocore_chat::shard::{Condition, Cursor, Read};
 
 use crate::model::{Model, State};
@@ -207,7 +207,7 @@ impl Workload {
         let ns = NAMESPACES[self.rng.usize(..NAMESPACES.len())];
         let key = KEYS[self.rng.usize(..KEYS.len())];
         NoteId {
-            ns: Name::constant(ns),
+            ns: Namespace::constant(ns),
             key: Name::constant(key),
         }
     }
@@ -224,7 +224,7 @@ impl Workload {
         match self.rng.u8(..6) {
             0 => Condition::Absent,
             1 => Condition::Holds(
-                state(model, *id.home())
+                state(model, id.home())
                     .and_then(|state| state.note(&id))
                     .unwrap_or("?")
                     .into(),

@@ -208,14 +208,17 @@ impl Import<'_> {
             let before = self.ledger.tally.notes;
             for file in self.source.list(&directory, ".txt", &mut self.report)? {
                 self.copy_note(
-                    &NoteId { ns, key: file.name },
+                    &NoteId {
+                        ns: ns.into(),
+                        key: file.name,
+                    },
                     &file.path(&directory, ".txt"),
                 )?;
                 progress.step();
             }
             let notes = self.ledger.tally.notes - before;
             if notes > 0 {
-                self.catalog.grow_namespace(&ns, notes)?;
+                self.catalog.grow_namespace(&ns.into(), notes)?;
             }
             self.totals.largest_namespace = self.totals.largest_namespace.max(notes as u64);
         }

@@ -229,7 +229,7 @@ pub fn parse_note(id: &NoteId, bytes: &[u8]) -> ParsedNote {
     // The original does not sync notes, so a power cut leaves empty and zeroed files. Both sweep to nothing.
     let text = str::from_utf8(bytes).map_err(|_| Flaw::Torn);
     let value = text.and_then(|text| SweptText::note(text.into()).map_err(|_| Flaw::BadText));
-    let is_counter = RoomNote::of(&id.ns) == Some(RoomNote::Nonce);
+    let is_counter = id.policy().room_note() == Some(RoomNote::Nonce);
     let flaw = match value.as_ref().map(SweptText::as_str) {
         Ok(value) if is_counter && value.parse::<u64>().is_err() => Flaw::Torn,
         Ok(value) if value.as_bytes() == bytes => return ParsedNote::Whole(value.to_owned()),

@@ -65,7 +65,7 @@ impl Note {
 
     fn id(&self) -> Option<NoteId> {
         Some(NoteId {
-            ns: self.ns?,
+            ns: self.ns?.into(),
             key: self.key?,
         })
     }

@@ -316,7 +316,7 @@ impl Repair {
         let aside = aside_directory(directory.root(), self.now)?;
         drop(self.old);
         if self.catalog_is_damaged {
-            let mut present = [CATALOG_FILE, log::FILE]
+            let present = [CATALOG_FILE, log::FILE]
                 .into_iter()
                 .filter(|name| root.join(name).exists());
             for name in present {

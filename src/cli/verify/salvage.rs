@@ -198,7 +198,7 @@ impl<'a> Salvage<'a> {
                         None,
                     )?;
                 }
-                Entry::SetNote { id, at, .. } if RoomNote::is_ownership(&id.ns) => {
+                Entry::SetNote { id, at, .. } if id.policy().is_ownership() => {
                     _ = written.insert(id, at)
                 }
                 _ => {}

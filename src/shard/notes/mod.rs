@@ -11,7 +11,7 @@ use hashlink::LinkedHashMap;
 
 use super::cache::{Cache, CacheSlot, Key};
 use crate::config::limits::PINNED_NOTE_BYTES;
-use crate::protocol::{Name, NoteId, RoomNote, Timestamp};
+use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
 use crate::storage::catalog::StoredNote;
 use crate::storage::journal::BatchNumber;
 use crate::storage::{self, KeyRange, Load};
@@ -33,7 +33,7 @@ impl Note {
     }
 }
 
-struct Namespace {
+struct NamespaceSize {
     size: Option<u64>,
     /// While a load of the size is under way the entry stays, so that a stale answer is never taken for the first.
     loads: u32,
@@ -45,7 +45,7 @@ pub(super) struct Notes {
     /// Its order is unused. Its entries are boxed, so the table stays small when it doubles.
     cached: LinkedHashMap<NoteId, Note, RandomState>,
     /// Only those that live on one core; `Caps` counts the others.
-    namespaces: AHashMap<Name, Namespace>,
+    namespaces: AHashMap<Namespace, NamespaceSize>,
     /// Listed notes made (true) or deleted since the last checkpoint, by `<ns>/<key>`.
     unsaved_keys: BTreeMap<String, (Name, bool, BatchNumber)>,
 }
@@ -58,7 +58,7 @@ impl Notes {
     }
 
     /// The size, and the batch that last changed it.
-    fn namespace_size(&mut self, ns: &Name) -> Option<(u64, BatchNumber)> {
+    fn namespace_size(&mut self, ns: &Namespace) -> Option<(u64, BatchNumber)> {
         let namespace = self.namespaces.get_mut(ns)?;
         namespace.slot.used = true;
         Some((namespace.size?, namespace.slot.batch))
@@ -123,7 +123,7 @@ impl Notes {
             self.unsaved_keys
                 .insert(id.to_string(), (id.key, exists, batch));
         }
-        if let Some(Namespace {
+        if let Some(NamespaceSize {
             size: Some(size),
             slot,
             ..
@@ -228,21 +228,21 @@ impl Notes {
     /// For replay, which may read the disk.
     pub fn know_namespace(
         &mut self,
-        ns: &Name,
+        ns: &Namespace,
         saved_size: impl FnOnce() -> storage::Result<u64>,
         cache: &mut Cache,
     ) -> storage::Result<()> {
-        if RoomNote::of(ns).is_none() && self.namespace_size(ns).is_none() {
+        if ns.policy().room_note().is_none() && self.namespace_size(ns).is_none() {
             self.namespace(ns, cache).size = Some(saved_size()?);
         }
         Ok(())
     }
 
-    fn namespace(&mut self, ns: &Name, cache: &mut Cache) -> &mut Namespace {
-        let admit = || Namespace {
+    fn namespace(&mut self, ns: &Namespace, cache: &mut Cache) -> &mut NamespaceSize {
+        let admit = || NamespaceSize {
             size: None,
             loads: 0,
-            slot: cache.admit(Key::Namespace(*ns), size_of::<Namespace>()),
+            slot: cache.admit(Key::Namespace(*ns), size_of::<NamespaceSize>()),
         };
         self.namespaces.entry(*ns).or_insert_with(admit)
     }
@@ -256,7 +256,7 @@ impl Notes {
     }
 
     /// Also says whether a load is under way.
-    pub fn namespace_slot(&mut self, ns: &Name) -> (&mut CacheSlot, bool) {
+    pub fn namespace_slot(&mut self, ns: &Namespace) -> (&mut CacheSlot, bool) {
         let namespace = self
             .namespaces
             .get_mut(ns)
@@ -268,7 +268,7 @@ impl Notes {
         self.cached.remove(id);
     }
 
-    pub fn evict_namespace(&mut self, ns: &Name) {
+    pub fn evict_namespace(&mut self, ns: &Namespace) {
         self.namespaces.remove(ns);
     }
 }

@@ -38,7 +38,7 @@ impl Shard {
     ) -> Step<()> {
         let room = &set.id.key;
         let [owner, allow, counter] = self.ownership_notes(room)?;
-        let sets_owner = set.id.ns == *RoomNote::Owner.namespace();
+        let sets_owner = set.id.ns == RoomNote::Owner.namespace();
         match owner.live() {
             Some(owner) if owner == signed.did.as_str() => {}
             Some(_) => {

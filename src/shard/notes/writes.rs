@@ -28,7 +28,7 @@ impl Shard {
     /// A write may be about to create the note, so its load brings the namespace's size along.
     fn note_loading(&mut self, id: &NoteId, for_writing: bool) -> Step<Note> {
         let Some(note) = self.notes.get(id) else {
-            let counted_here = for_writing && RoomNote::of(&id.ns).is_none();
+            let counted_here = for_writing && id.policy().room_note().is_none();
             let with_namespace_size = counted_here && self.notes.namespace_size(&id.ns).is_none();
             return Err(Box::new(Load::Note {
                 id: *id,
@@ -42,7 +42,7 @@ impl Shard {
 
     /// `None` for the namespaces that `Caps` counts.
     fn namespace_size(&mut self, id: &NoteId) -> Step<Option<u64>> {
-        if RoomNote::of(&id.ns).is_some() {
+        if id.policy().room_note().is_some() {
             return Ok(None);
         }
         let found = self.notes.namespace_size(&id.ns);
@@ -85,7 +85,7 @@ impl Shard {
         let caps = &self.shared.caps;
         let shared = ids
             .iter()
-            .filter_map(|id| RoomNote::of(&id.ns))
+            .filter_map(|id| id.policy().room_note())
             .map(|kind| caps.room_notes(kind));
         let reserved = shared.clone().take_while(|quota| quota.reserve(1)).count();
         let namespaces_have_room = reserved == shared.clone().count();
@@ -113,7 +113,7 @@ impl Shard {
     }
 
     pub(in crate::shard) fn expire_note(&mut self, id: &NoteId, now: Now) -> Step<bool> {
-        if RoomNote::is_ownership(&id.ns) {
+        if id.policy().is_ownership() {
             return self.expire_ownership(&id.key, now);
         }
         let note = self.note_loading(id, true)?;
@@ -139,7 +139,7 @@ impl Shard {
         let Some(value) = current.live() else {
             return false;
         };
-        let kind = RoomNote::of(&id.ns);
+        let kind = id.policy().room_note();
         let retired = (kind == Some(RoomNote::Nonce)).then_some(value);
         self.journal(&Entry::DeleteNote {
             id: *id,

@@ -73,7 +73,7 @@ impl Tally {
                 replaced_bytes,
                 ..
             } => {
-                let kind = RoomNote::of(&id.ns);
+                let kind = id.policy().room_note();
                 counters.notes_written += u64::from(kind != Some(RoomNote::Nonce));
                 counters.topics_written += u64::from(kind == Some(RoomNote::Topic));
                 self.notes += i64::from(replaced_bytes.is_none());

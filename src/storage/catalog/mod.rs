@@ -18,7 +18,7 @@ pub use rooms::{LastNonce, Remembered, StoredRoom, StoredWriteId};
 
 use super::disk::Disk;
 use super::{Error, Result};
-use crate::protocol::{Name, Timestamp};
+use crate::protocol::{Name, Namespace, Timestamp};
 
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
@@ -153,6 +153,18 @@ impl ToSql for Name {
 }
 
 impl FromSql for Name {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Self::parse(value.as_bytes()?).ok_or(FromSqlError::InvalidType)
+    }
+}
+
+impl ToSql for Namespace {
+    fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
+        self.as_str().to_sql(parameter)
+    }
+}
+
+impl FromSql for Namespace {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         Self::parse(value.as_bytes()?).ok_or(FromSqlError::InvalidType)
     }

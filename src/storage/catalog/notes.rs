@@ -1,7 +1,7 @@
 //! The catalog's rows about notes, and the search for idle ones.
 
 use super::Catalog;
-use crate::protocol::{Name, NoteId, RoomNote, Timestamp};
+use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
 use crate::storage::{Error, KeyRange, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub fn note_checksum(id: &NoteId, value: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-fn primary_key(id: &NoteId) -> (&Name, bool, &Name) {
+fn primary_key(id: &NoteId) -> (&Namespace, bool, &Name) {
     (&id.ns, !id.key.is_listed(), &id.key)
 }
 
@@ -41,7 +41,7 @@ impl Catalog {
                 written_at,
                 retired: false,
             })),
-            None => match RoomNote::of(&id.ns) {
+            None => match id.policy().room_note() {
                 Some(RoomNote::Owner) => self.check_absence(id).map(|()| None),
                 Some(RoomNote::Nonce) => {
                     self.check_absence(id)?;
@@ -132,7 +132,7 @@ impl Catalog {
         .map(drop)
     }
 
-    pub fn namespace_size(&self, ns: &Name) -> Result<u64> {
+    pub fn namespace_size(&self, ns: &Namespace) -> Result<u64> {
         Ok(self
             .row("SELECT notes FROM namespaces WHERE ns = ?", [ns], |row| {
                 row.get(0)
@@ -148,7 +148,7 @@ impl Catalog {
             .unwrap_or(0))
     }
 
-    pub fn grow_namespace(&self, ns: &Name, notes: i64) -> Result<()> {
+    pub fn grow_namespace(&self, ns: &Namespace, notes: i64) -> Result<()> {
         self.execute(
             "INSERT INTO namespaces VALUES (?1, ?2) ON CONFLICT DO UPDATE SET notes = notes + ?2",
             (ns, notes),
@@ -174,13 +174,13 @@ impl Catalog {
     pub fn idle_notes(&self, cutoff: Timestamp, count_max: usize) -> Result<(Vec<NoteId>, bool)> {
         let sql =
             "SELECT ns, key, written_at FROM notes WHERE check_at <= ? ORDER BY check_at LIMIT ?";
-        let seen: Vec<(Name, Name, Timestamp)> =
+        let seen: Vec<(Namespace, Name, Timestamp)> =
             self.rows(sql, (cutoff, count_max), |row| row.try_into())?;
         let mut idle = Vec::new();
         self.transaction(|| {
             for &(ns, key, written_at) in &seen {
                 let id = NoteId { ns, key };
-                let active_at = if RoomNote::is_ownership(&ns) {
+                let active_at = if ns.policy().is_ownership() {
                     self.ownership_active_at(&key)?
                 } else {
                     written_at

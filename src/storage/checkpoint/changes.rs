@@ -2,7 +2,7 @@
 
 use ahash::AHashMap;
 
-use crate::protocol::{Name, NoteId, PublicKey, Seq, Timestamp};
+use crate::protocol::{Name, Namespace, NoteId, PublicKey, Seq, Timestamp};
 use crate::storage::catalog::{LastNonce, Remembered, StoredWriteId, Tally};
 use crate::storage::journal::{Entry, Message};
 
@@ -11,7 +11,7 @@ pub struct Changes<'a> {
     pub rooms: AHashMap<Name, RoomChange<'a>>,
     /// `None` is a deletion.
     pub notes: AHashMap<NoteId, Option<(&'a str, Timestamp)>>,
-    pub namespace_growth: AHashMap<Name, i64>,
+    pub namespace_growth: AHashMap<Namespace, i64>,
     pub retired_counters: AHashMap<Name, (&'a str, Timestamp)>,
     pub tally: Tally,
 }

@@ -68,11 +68,11 @@ pub enum Removal {
 
 impl<'a> Entry<'a> {
     /// The name whose owning core applies this entry.
-    pub fn home(&self) -> &Name {
+    pub fn home(&self) -> Name {
         match self {
             Self::Message(Message { room, .. })
             | Self::RemoveRoom { room, .. }
-            | Self::Redact { room, .. } => room,
+            | Self::Redact { room, .. } => *room,
             Self::SetNote { id, .. } | Self::DeleteNote { id, .. } => id.home(),
         }
     }

@@ -158,7 +158,7 @@ impl Model {
         let settings = self.settings.clone();
         let revisions = &mut self
             .names
-            .get_mut(entry.home())
+            .get_mut(&entry.home())
             .expect("nobody asked about this name")
             .revisions;
         let before = &revisions[revisions.len() - 1].state;
@@ -171,12 +171,12 @@ impl Model {
             let due = before
                 .written_at()
                 .is_some_and(|written_at| written_at <= at.minus_seconds(seconds));
-            let reapable = *entry.home() != Name::EVENTS
+            let reapable = entry.home() != Name::EVENTS
                 && (reason == Removal::Idle || before.messages.len() == 1);
             assert!(due && reapable, "reaped too early: {entry:?}");
         }
         let state = before.after(&change, revisions.len());
-        let adds_room = state.is_live() && !before.is_live() && *entry.home() != Name::EVENTS;
+        let adds_room = state.is_live() && !before.is_live() && entry.home() != Name::EVENTS;
         let adds_note = state.notes.len() > before.notes.len();
         revisions.push(Revision {
             change: Some(change),

@@ -289,7 +289,7 @@ impl View<'_> {
     }
 
     fn readable_note(&self, id: &NoteId) -> Option<&str> {
-        let is_counter = RoomNote::of(&id.ns) == Some(RoomNote::Nonce);
+        let is_counter = id.policy().room_note() == Some(RoomNote::Nonce);
         let retired = self
             .state
             .retired
@@ -332,7 +332,7 @@ impl View<'_> {
                 changes.extend(self.delete(RoomNote::Allow.id(room)));
             }
         } else {
-            let counted_here = RoomNote::of(&set.id.ns).is_none();
+            let counted_here = set.id.policy().room_note().is_none();
             let is_full =
                 counted_here && self.state.notes.len() as u64 >= self.settings.max_notes_per_ns;
             note_limit(creates, capped || is_full)?;
@@ -372,7 +372,7 @@ impl View<'_> {
     }
 
     fn expire(&self, id: &NoteId) -> Vec<Change> {
-        let is_ownership = RoomNote::is_ownership(&id.ns);
+        let is_ownership = id.policy().is_ownership();
         let ids = if is_ownership {
             RoomNote::OWNERSHIP.map(|kind| kind.id(id.key)).to_vec()
         } else {

@@ -100,7 +100,7 @@ impl State {
                     .notes
                     .remove(&id)
                     .expect("a note that does not exist was deleted");
-                if RoomNote::of(&id.ns) == Some(RoomNote::Nonce) {
+                if id.policy().room_note() == Some(RoomNote::Nonce) {
                     next.retired = Some((version, at, value));
                 }
             }

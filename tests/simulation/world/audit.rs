@@ -115,7 +115,7 @@ impl World {
                 caps.room_notes(kind),
                 self.model
                     .notes()
-                    .filter(|id| id.ns == *kind.namespace())
+                    .filter(|id| id.ns == kind.namespace())
                     .count() as u64,
             )
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{Name, NoteId, RoomNote};
+use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote};
 use technocore_chat::shard::{Export, Outcome, PageKind, Read, Reply, Request, Ticket};
 use technocore_chat::storage::{Load, Loaded};
 
@@ -165,7 +165,7 @@ impl World {
             (Some(Reply::UnsavedKeys(unsaved)), Ok(Reply::Fetched(ref loaded)))
                 if let Loaded::Keys(saved) = &**loaded =>
             {
-                self.answer_for_each_key(operation.home(), saved, &unsaved)
+                self.answer_for_each_key(operation.home().into(), saved, &unsaved)
             }
             (_, Ok(Reply::Rooms(list))) => {
                 assert!(
@@ -219,7 +219,7 @@ impl World {
 
     fn answer_for_each_key(
         &self,
-        ns: Name,
+        ns: Namespace,
         saved: &[Name],
         unsaved: &[(Name, bool)],
     ) -> Vec<(Operation, Answer)> {
@@ -231,7 +231,7 @@ impl World {
                 shown.remove(key)
             };
         }
-        let ever_held = self.model.names[&ns]
+        let ever_held = self.model.names[&ns.home()]
             .revisions
             .iter()
             .flat_map(|revision| revision.state.notes.keys());
@@ -256,7 +256,7 @@ fn second_part(operation: &Operation, first: &Reply) -> Option<Load> {
             .saved
             .clone()
             .map(|(file, offsets)| Load::Bytes { file, offsets }),
-        Reply::UnsavedKeys(_) => Some(Load::Keys(all_keys(operation.home()))),
+        Reply::UnsavedKeys(_) => Some(Load::Keys(all_keys(operation.home().into()))),
         _ => None,
     }
 }

@@ -321,7 +321,7 @@ impl World {
     fn find_idle_notes(&mut self) -> storage::Result<()> {
         self.disk.volume().phase = Phase::Reaping;
         for id in self.process.checkpointer.idle_notes(self.now.wall)?.0 {
-            let owner = self.owner(id.home());
+            let owner = self.owner(&id.home());
             self.process.cores[owner].news.push_back(News::Idle(id));
         }
         Ok(())
