@@ -3,10 +3,13 @@
 
 pub mod api;
 pub mod cli;
+pub mod client;
 pub mod config;
 pub mod coordinator;
 pub mod http;
+pub mod mcp;
 pub mod protocol;
 pub mod server;
 pub mod shard;
 pub mod storage;
+pub mod web;

@@ -17,6 +17,7 @@ use technocore_chat::shard::{self, Outcome, Request, Shard, Shared, Started, Tic
 use technocore_chat::storage::disk::{Contents, DataDirectory};
 use technocore_chat::storage::journal::{Journal, JournalStatus};
 use technocore_chat::storage::{Checkpointer, Reader};
+use technocore_chat::{mcp, web};
 
 struct Threads {
     shard: Shard,
@@ -78,7 +79,7 @@ impl InProcess {
         let mut parser = Parser::default();
         parser.advance(&mut input).unwrap();
         let request = parser.request(&input);
-        let answer = pin!(api::answer(
+        let answer = pin!(api::answer::<mcp::Routes, web::Routes>(
             self,
             &request,
             Ipv4Addr::LOCALHOST.into(),

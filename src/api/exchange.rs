@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::route::{Endpoint, Route};
 use super::service::CoreState;
 use super::view::WaitNote;
-use super::{Backend, Stream, cors, documents, humans, mcp};
+use super::{Backend, Mount, Stream, cors};
 use crate::config::Settings;
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
 use crate::coordinator::{Client, Reservation, WaiterCap};
@@ -27,7 +27,7 @@ pub(super) type Handled = Result<Response, Refusal>;
 
 pub struct Exchange<'a, B> {
     pub(super) backend: &'a B,
-    request: &'a Request<'a>,
+    pub request: &'a Request<'a>,
     pub(super) address: IpAddr,
     /// Read when the request arrived, and again after each wait.
     now: Cell<Now>,
@@ -36,6 +36,14 @@ pub struct Exchange<'a, B> {
     stream: Cell<Option<Box<Stream>>>,
     /// For the replies of subrequests, which the caller keeps until it has answered.
     reservations: RefCell<Vec<Reservation>>,
+}
+
+struct Absent;
+
+impl Mount for Absent {
+    async fn serve(_: &Exchange<'_, impl Backend>, _: Endpoint) -> Response {
+        Refusal::no_route().into()
+    }
 }
 
 /// A token that has been spent.
@@ -148,7 +156,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
         self.now.set(Now::read());
         let handled = Box::pin(async {
             let mut response = self
-                .dispatch(&Route::of(&request, self.settings()), &request)
+                .dispatch::<Absent, Absent>(&Route::of(&request, self.settings()), &request)
                 .await?;
             let mut reservation = self.reserve_reply(response.body.len())?;
             if let Some(mut stream) = self.take_stream() {
@@ -169,7 +177,11 @@ impl<'a, B: Backend> Exchange<'a, B> {
     }
 
     /// The rare routes are boxed, so that every connection's task need not be as large as the largest of them.
-    pub(super) async fn dispatch(&self, route: &Route<'_>, request: &Request<'_>) -> Handled {
+    pub(super) async fn dispatch<Mcp: Mount, Page: Mount>(
+        &self,
+        route: &Route<'_>,
+        request: &Request<'_>,
+    ) -> Handled {
         if let Some(response) = cors::preflight(request, self.settings()) {
             return Ok(response);
         }
@@ -193,9 +205,10 @@ impl<'a, B: Backend> Exchange<'a, B> {
             }
             Route::Fixed(Endpoint::Rooms) => Box::pin(self.list_rooms(request)).await,
             Route::Fixed(Endpoint::Watch) => Box::pin(self.watch(request)).await,
-            Route::Fixed(Endpoint::Mcp) => Ok(Box::pin(mcp::serve(self, request)).await),
-            Route::Fixed(Endpoint::McpCard) => Ok(self.server_card()),
-            Route::Fixed(Endpoint::Humans) => Ok(self.humans_page()),
+            Route::Fixed(Endpoint::Mcp | Endpoint::McpCard) => {
+                Ok(Box::pin(Mcp::serve(self, endpoint)).await)
+            }
+            Route::Fixed(Endpoint::Humans) => Ok(Box::pin(Page::serve(self, endpoint)).await),
             Route::Fixed(Endpoint::Stats) => Box::pin(self.stats()).await,
             Route::Fixed(Endpoint::Metrics) => Box::pin(self.metrics()).await,
             Route::Fixed(Endpoint::Readyz) if !self.backend.service().can_store(self.now()) => {
@@ -216,21 +229,6 @@ impl<'a, B: Backend> Exchange<'a, B> {
             _ => {}
         }
         refusal.into()
-    }
-
-    fn humans_page(&self) -> Response {
-        let mut response = humans::page()
-            .with_header("Link", documents::links(&self.origin().unwrap_or_default()));
-        response.vary.host = self.settings().public_url.is_none();
-        response
-    }
-
-    fn server_card(&self) -> Response {
-        let card = Response::json(&mcp::server_card(self.origin().as_deref()));
-        let mut response = card.with_cache(Cache::Static(self.settings().static_cache_seconds));
-        response.indexable = true;
-        response.vary.host = self.settings().public_url.is_none();
-        response
     }
 
     pub(super) fn shared(&self) -> &'a Shared {

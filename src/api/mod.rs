@@ -4,10 +4,10 @@ mod body;
 mod cors;
 pub mod documents;
 mod exchange;
-mod humans;
+
 mod keys;
 mod listing;
-pub mod mcp;
+
 pub mod metrics;
 mod notes;
 mod params;
@@ -24,7 +24,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use body::mend_json;
+pub use crate::protocol::mend_json;
 pub use exchange::Exchange;
 pub use service::{Service, Survey};
 pub use stats::sample;
@@ -51,6 +51,14 @@ pub trait Backend {
     fn survey(&self) -> impl Future<Output = Survey>;
 }
 
+/// Routes that a module above this one serves. The server names each module when it calls [`answer`].
+pub trait Mount {
+    fn serve(
+        exchange: &Exchange<'_, impl Backend>,
+        endpoint: Endpoint,
+    ) -> impl Future<Output = Response>;
+}
+
 pub struct Answer {
     pub response: Response,
     /// The rest of the body, after `response.body`.
@@ -62,7 +70,7 @@ pub struct Answer {
 }
 
 /// Not an `async fn`, which would keep its arguments beside what is made of them for as long as a poll is held.
-pub fn answer<'a>(
+pub fn answer<'a, Mcp: Mount, Page: Mount>(
     backend: &'a impl Backend,
     request: &'a Request<'a>,
     peer: IpAddr,
@@ -72,7 +80,7 @@ pub fn answer<'a>(
     let route = Route::of(request, &backend.service().shared.settings);
     async move {
         let mut response = exchange
-            .dispatch(&route, request)
+            .dispatch::<Mcp, Page>(&route, request)
             .await
             .unwrap_or_else(|refusal| exchange.refuse(refusal));
         let mut stream = exchange.take_stream();

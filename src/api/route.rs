@@ -3,7 +3,7 @@
 use subtle::ConstantTimeEq;
 
 use super::documents::Document;
-use super::mcp;
+
 use crate::config::Settings;
 use crate::http::{Method, Request, decode_path};
 
@@ -80,8 +80,8 @@ endpoints! {
     Rooms = "/rooms", "GET, HEAD";
     Watch = "/watch", "GET, HEAD";
     Humans = "/humans", "GET, HEAD";
-    Mcp = mcp::PATH, "POST";
-    McpCard = mcp::CARD_PATH, "GET, HEAD";
+    Mcp = "/mcp", "POST";
+    McpCard = "/.well-known/mcp/server-card.json", "GET, HEAD";
     Healthz = "/healthz", "GET, HEAD";
     Readyz = "/readyz", "GET, HEAD";
     Stats = "/stats", "GET, HEAD";

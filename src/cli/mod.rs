@@ -4,7 +4,7 @@ pub mod admin;
 mod backup;
 mod destination;
 pub mod import;
-pub mod mcp;
+
 mod progress;
 pub mod stand_in;
 pub mod verify;
@@ -21,7 +21,7 @@ use clap::{Parser, Subcommand};
 use serde_json::Value;
 
 use crate::config::{Settings, Visibility};
-use crate::server;
+use crate::{client, server};
 
 const SETTINGS_HELP: &str = "With no command it serves. Settings come from CHAT_* environment variables, such as \
     CHAT_LISTEN (127.0.0.1:8080) and CHAT_ROOT (./data); `check-config` lists them all.";
@@ -94,7 +94,7 @@ fn run(command: Option<Command>) -> anyhow::Result<()> {
     let settings = Settings::from_environment;
     match command {
         None => server::run(settings()?),
-        Some(Command::Mcp) => mcp::run(),
+        Some(Command::Mcp) => client::stdio::run(),
         Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
         Some(Command::Import { dir }) => import::run(&settings()?, &dir),
         Some(Command::Backup { dir }) => backup::run(&settings()?, &dir),

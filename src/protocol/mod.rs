@@ -1,5 +1,6 @@
 //! The protocol's vocabulary. Each type is checked when it is made, so that nothing deeper checks again.
 
+mod json;
 mod line;
 mod name;
 mod namespace;
@@ -11,6 +12,7 @@ mod sweep;
 mod time;
 mod write_id;
 
+pub use json::mend_json;
 pub use line::{Direction, Line, Selection};
 pub use name::{Classes, Name};
 pub use namespace::{Namespace, Policy, RoomNote, Writer};

@@ -19,6 +19,7 @@ use crate::config::limits::{SMALL_REQUEST_BYTES_MAX, STREAM_TIMEOUT};
 use crate::coordinator::Reservation;
 use crate::http::{Envelope, Framing, Method, ParseStatus, Parser, write_chunk};
 use crate::protocol::{Now, Refusal};
+use crate::{mcp, web};
 
 /// Holds most requests whole. A connection that has needed more keeps up to the second size, to save a read.
 const INPUT_BYTES_MIN: usize = 384;
@@ -196,7 +197,7 @@ impl Connection {
                 let now = Now::read();
                 self.now = now.steady;
                 control.enter(Phase::Running, now.steady);
-                api::answer(&self.caller, &request, self.peer, now)
+                api::answer::<mcp::Routes, web::Routes>(&self.caller, &request, self.peer, now)
             });
             loop {
                 // Ready with `None` when the request is held while earlier replies have not been sent.

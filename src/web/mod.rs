@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use crate::api::route::Endpoint;
+use crate::api::{Backend, Exchange, Mount, documents};
 use crate::http::Response;
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -43,8 +45,20 @@ static PIECES: LazyLock<[String; 3]> = LazyLock::new(|| {
     ]
 });
 
+/// The page's route, for the server to mount.
+pub struct Routes;
+
+impl Mount for Routes {
+    async fn serve(exchange: &Exchange<'_, impl Backend>, _: Endpoint) -> Response {
+        let origin = exchange.origin().unwrap_or_default();
+        let mut response = page().with_header("Link", documents::links(&origin));
+        response.vary.host = exchange.settings().public_url.is_none();
+        response
+    }
+}
+
 /// Unlike a document it is never stored, because a shared cache would give many readers one nonce.
-pub fn page() -> Response {
+fn page() -> Response {
     let mut random = [0; 16];
     getrandom::fill(&mut random).expect("the kernel gives random bytes");
     let nonce = hex::encode(random);

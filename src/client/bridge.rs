@@ -11,8 +11,8 @@ use ed25519_dalek::SigningKey;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 
 use super::instance::{Failure, Instance};
-use crate::api::mcp::tools::Tool;
-use crate::api::mcp::{ApiCall, Caller, Extension, clock_nonce, did_of, random_nick, tool_result};
+use crate::mcp::tools::Tool;
+use crate::mcp::{ApiCall, Caller, Extension, clock_nonce, did_of, random_nick, tool_result};
 use crate::protocol::Name;
 
 const URL_DEFAULT: &str = "http://127.0.0.1:8080";

@@ -2,9 +2,6 @@
 //!
 //! rmcp runs the protocol. This is a process of its own, so its tokio runtime never shares a core with monoio.
 
-mod bridge;
-mod instance;
-
 use std::io::BufRead;
 use std::sync::Arc;
 
@@ -17,10 +14,10 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 
-use crate::api::mcp::tools::{self, Effect};
-use crate::api::mcp::{server_info, tool_result, unknown_tool};
-use crate::api::mend_json;
-use bridge::Bridge;
+use super::bridge::Bridge;
+use crate::mcp::tools::{self, Effect};
+use crate::mcp::{server_info, tool_result, unknown_tool};
+use crate::protocol::mend_json;
 
 const WHOAMI: &str = "whoami";
 

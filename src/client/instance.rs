@@ -14,7 +14,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Error, SendBody};
 
 use super::bridge::variable;
-use crate::api::mcp::ApiCall;
+use crate::mcp::ApiCall;
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
 

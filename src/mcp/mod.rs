@@ -1,7 +1,7 @@
 //! The Model Context Protocol.
 //!
 //! A tool call is one request of the plain HTTP API, and its result is that request's text reply. [`tools`] declares
-//! the tools for both transports: `POST /mcp` here, and stdio in `cli::mcp`.
+//! the tools for both transports: `POST /mcp` here, and stdio in `client::stdio`.
 
 mod arguments;
 mod call;
@@ -18,8 +18,29 @@ use rmcp::model::{
 
 pub use call::{ApiCall, Caller, Extension, random_nick};
 pub use card::server_card;
-pub use endpoint::serve;
+
 pub use signing::{clock_nonce, did_of};
+
+use crate::api::route::Endpoint;
+use crate::api::{Backend, Exchange, Mount};
+use crate::http::{Cache, Response};
+
+/// The routes of MCP, for the server to mount.
+pub struct Routes;
+
+impl Mount for Routes {
+    async fn serve(exchange: &Exchange<'_, impl Backend>, endpoint: Endpoint) -> Response {
+        if endpoint == Endpoint::Mcp {
+            return endpoint::serve(exchange, exchange.request).await;
+        }
+        let settings = exchange.settings();
+        let card = Response::json(&server_card(exchange.origin().as_deref()));
+        let mut response = card.with_cache(Cache::Static(settings.static_cache_seconds));
+        response.indexable = true;
+        response.vary.host = settings.public_url.is_none();
+        response
+    }
+}
 
 pub const PATH: &str = "/mcp";
 pub const CARD_PATH: &str = "/.well-known/mcp/server-card.json";
