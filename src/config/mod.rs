@@ -1,5 +1,6 @@
 //! What an operator can set, and the bounds that nobody can.
 
+mod environment;
 pub mod limits;
 mod settings;
 mod variables;

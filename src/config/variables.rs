@@ -1,19 +1,19 @@
-//! Reads `CHAT_*` variables one at a time, keeping a description of each for `/config` and `check-config`.
+//! Reads `CHAT_*` variables one at a time, keeping a description of each for `/config` and
+//! `check-config`.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::Value;
 
-/// Far above any real setting, and low enough that sums and products of settings fit 64 bits.
-const INTEGER_MAX: i128 = 1_000_000_000_000_000;
+use super::limits::SETTING_INTEGER_MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {
     Public,
-    /// Left out of `/config`, for this reason.
+    /// The setting is left out of `/config`, for this reason.
     Withheld(&'static str),
-    /// Withheld, and masked even for the operator.
+    /// The setting is withheld, and masked even for the operator.
     Secret(&'static str),
 }
 
@@ -42,7 +42,7 @@ impl std::error::Error for SettingError {}
 
 pub(super) struct Variables {
     unread: BTreeMap<String, String>,
-    /// Given to each variable that is read from now on.
+    /// Each variable that is read from now on gets this visibility.
     pub visibility: Visibility,
     pub described: Vec<Setting>,
     pub warnings: Vec<String>,
@@ -98,11 +98,12 @@ impl Variables {
         let given = self.parse(variable, "a whole number of at most 10^15", |text| {
             text.parse::<i128>()
                 .ok()
-                .filter(|number| *number <= INTEGER_MAX)
+                .filter(|number| *number <= SETTING_INTEGER_MAX)
         })?;
-        let value = given.map_or(default, |given| {
-            self.raise(variable, given, floor.into()) as u64
-        });
+        let value = match given {
+            Some(given) => self.raise(variable, given, floor.into()) as u64,
+            None => default,
+        };
         self.describe(variable, value, description);
         Ok(value)
     }
@@ -146,11 +147,15 @@ impl Variables {
     }
 
     pub fn warn_of_unknown(&mut self) {
-        let unknown = self.unread.keys().filter(|name| name.starts_with("CHAT_"));
-        self.warnings
-            .extend(unknown.map(|name| format!("{name} is not a setting and is ignored")));
+        for name in self.unread.keys() {
+            if name.starts_with("CHAT_") {
+                self.warnings
+                    .push(format!("{name} is not a setting and is ignored"));
+            }
+        }
     }
 
+    /// Returns `value`, or warns and returns `floor` if the value is under it.
     pub fn raise<T: PartialOrd + fmt::Display>(&mut self, variable: &str, value: T, floor: T) -> T {
         if value >= floor {
             return value;

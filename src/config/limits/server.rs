@@ -1,25 +1,109 @@
-//! The bounds on connections, their buffers, and the threads that serve them.
+//! The bounds on connections, their buffers, the threads that serve them, and the settings.
 
 use std::time::Duration;
 
 use super::{KIB, MIB};
 
-// HTTP.
+// The size of a request.
+/// A write by GET carries its text in the URL, at up to twelve bytes a code point.
 pub const REQUEST_LINE_BYTES_MAX: usize = 128 * KIB;
+/// A request may have this many header lines.
 pub const HEADERS_MAX: usize = 48;
+/// All header lines together may take this much, and so may a chunked body's trailer.
 pub const HEADER_BYTES_MAX: usize = 8 * KIB;
+/// A body may be this large, not counting the framing of its chunks.
 pub const BODY_BYTES_MAX: usize = 256 * KIB;
+/// A chunk's size line, or one line of a trailer, may be this long.
 pub const CHUNK_LINE_BYTES_MAX: usize = KIB;
-pub const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-pub const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
-pub const STALLED_REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-pub const STREAM_TIMEOUT: Duration = Duration::from_secs(300);
-pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
-pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+/// A `Host` that is longer than any DNS name is not echoed in documents.
+pub const HOST_BYTES_MAX: usize = 253;
 
-// Memory for requests and replies. A buffer up to the small size needs no share of the budget.
+// Timeouts.
+/// A request's head must arrive within this time of its first byte.
+pub const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// A request's body must arrive within this time of the end of its head.
+pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection on which no request begins for this long is closed.
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+/// A reply is abandoned when the client takes none of it for this long.
+pub const STALLED_REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A streamed reply is abandoned after this long, however steadily it is read.
+pub const STREAM_TIMEOUT: Duration = Duration::from_secs(300);
+/// After its last reply, a connection discards input for this long before it closes.
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// A stop may take this long.
+pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+/// At a stop, an idle connection stays open this long, since a request may be on its way.
+pub const STOP_GRACE_IDLE: Duration = Duration::from_millis(150);
+/// At a stop, any other connection has this long to finish what it is sending or receiving.
+pub const STOP_GRACE_BUSY: Duration = Duration::from_secs(2);
+/// A core looks for overdue connections this often, so a timeout can be this late.
+pub const TIMEOUT_SCAN_INTERVAL: Duration = Duration::from_millis(250);
+/// A held request whose connection cannot be read any further is checked for a hang-up this often.
+pub const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+// Memory for requests and replies.
+/// All large requests and replies together may hold this much memory.
 pub const BUFFER_BUDGET_BYTES: usize = 64 * MIB;
+/// Only the replies of writes may go past this, so that readers who stall cannot stop a write.
+pub const BUFFER_BUDGET_READS_BYTES: usize = BUFFER_BUDGET_BYTES / 4 * 3;
+/// Requests are refused past this, so that uploads which stall cannot stop a large read.
+pub const BUFFER_BUDGET_REQUESTS_BYTES: usize = BUFFER_BUDGET_BYTES / 2;
+/// A request up to this size needs no share of the budget.
 pub const SMALL_REQUEST_BYTES_MAX: usize = 16 * KIB;
+/// A reply up to this size needs no share of the budget.
 pub const SMALL_REPLY_BYTES_MAX: usize = 32 * KIB;
+/// A streamed reply is read and sent in pieces of about this size.
 pub const STREAM_CHUNK_BYTES: usize = 64 * KIB;
+
+// One connection's buffers.
+/// The input buffer starts at this size, which holds most requests whole.
+pub const INPUT_BYTES_MIN: usize = 384;
+/// An input buffer that has grown keeps up to this size, which saves a read on the next request.
+pub const INPUT_KEPT_BYTES_MAX: usize = 2 * KIB;
+/// Replies to pipelined requests are sent together, as soon as there is this much of them.
+pub const OUTPUT_GATHERED_BYTES_MAX: usize = 8 * KIB;
+/// A client may send this much behind a held request before the rest is left in the socket.
+pub const EARLY_INPUT_BYTES_MAX: usize = 4 * KIB;
+/// Every held request has a read of this size pending. It is small, as it mostly sees a hang-up.
+pub const READ_AHEAD_BYTES: usize = 32;
+
+// The work of one step.
+/// A connection may make this many reads and requests in a row before it lets the others run.
+pub const CONNECTION_TURN_STEPS_MAX: u32 = 128;
+/// The acceptor takes this many connections before it looks for a signal again.
+pub const ACCEPTS_IN_A_ROW_MAX: usize = 64;
+/// At the connection cap, one search finds this many to close, so that a flood costs few searches.
+pub const EVICTION_CANDIDATES_MAX: usize = 256;
+/// Each core's io_uring has a submission queue of this length.
+pub const IO_URING_ENTRIES: u32 = 1024;
+
+// File descriptors that connections may not use, so that storage always has some.
+/// This many are kept for the process as a whole.
+pub const PROCESS_DESCRIPTORS: u64 = 64;
+/// This many more are kept for each core.
+pub const CORE_DESCRIPTORS: u64 = 12;
+/// An export holds a file open, and the buffer budget admits at most this many large ones.
+pub const EXPORT_DESCRIPTORS_MAX: u64 = (BUFFER_BUDGET_BYTES / STREAM_CHUNK_BYTES) as u64;
+
+// The log.
+/// Past this many waiting lines new ones are dropped, so that a slow reader stalls no core.
+pub const LOG_BUFFERED_LINES_MAX: usize = 16_384;
+/// At exit, the waiting lines have this long to be written.
+pub const LOG_FLUSH_TIMEOUT: Duration = Duration::from_millis(300);
+
+// Rate limits.
+/// A bucket forgives this much difference between the moments at which two cores read the clock.
+pub const BUCKET_CLOCK_SKEW_NANOS_MAX: u64 = 10_000_000;
+/// A client whose buckets are full is forgotten when it has made no request for this long.
+pub const QUIET_CLIENT_LIFETIME: Duration = Duration::from_secs(60);
+
+// Settings.
+/// This is far above any real setting, and low enough that sums and small multiples fit 64 bits.
+pub const SETTING_INTEGER_MAX: i128 = 1_000_000_000_000_000;
+/// `CHAT_CORES` may be this large.
+pub const SETTING_CORES_MAX: i64 = 1024;
+/// A larger `CHAT_MAX_WAIT` is lowered to this, so that a deadline cannot overflow.
+pub const SETTING_WAIT_SECONDS_MAX: f64 = 1e9;
+/// A reap may be late by a tenth of its period, and never by more than this.
+pub const REAP_SLACK_SECONDS_MAX: u64 = 600;
