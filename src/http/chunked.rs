@@ -1,5 +1,8 @@
-//! Chunked request bodies (RFC 9112 §7.1), read strictly: httparse's chunk-size parser lets too much through.
+//! Decodes chunked request bodies (RFC 9112 §7.1).
+//!
+//! httparse has a parser for chunk sizes, but it accepts lines that a proxy might read differently.
 
+use super::CRLF;
 use crate::config::limits::{BODY_BYTES_MAX, CHUNK_LINE_BYTES_MAX, HEADER_BYTES_MAX};
 use crate::protocol::Refusal;
 
@@ -7,7 +10,9 @@ use crate::protocol::Refusal;
 enum Expecting {
     #[default]
     Size,
+    /// This many bytes of the current chunk are still to come.
     Data(usize),
+    /// The CRLF that follows a chunk's bytes comes next.
     DataEnd,
     Trailer,
     Nothing,
@@ -34,37 +39,32 @@ impl Decoder {
         let mut rest = input;
         while !self.is_done() && !rest.is_empty() {
             if let Expecting::Data(missing) = self.expecting {
-                let data;
-                (data, rest) = rest.split_at(missing.min(rest.len()));
-                self.body.extend_from_slice(data);
-                self.expecting = if data.len() == missing {
-                    Expecting::DataEnd
-                } else {
-                    Expecting::Data(missing - data.len())
-                };
-                continue;
-            }
-            let Some(end) = memchr::memchr(b'\n', &rest[..rest.len().min(CHUNK_LINE_BYTES_MAX)])
-            else {
-                if rest.len() >= CHUNK_LINE_BYTES_MAX {
-                    return Err(malformed());
-                }
+                let used = self.read_data(rest, missing);
+                rest = &rest[used..];
+            } else if let Some(line) = first_line(rest)? {
+                self.read_line(line)?;
+                rest = &rest[line.len() + CRLF.len()..];
+            } else {
                 break;
-            };
-            let is_clean = |line: &&[u8]| {
-                !line
-                    .iter()
-                    .any(|byte| byte.is_ascii_control() && *byte != b'\t')
-            };
-            self.read_line(
-                rest[..end]
-                    .strip_suffix(b"\r")
-                    .filter(is_clean)
-                    .ok_or_else(malformed)?,
-            )?;
-            rest = &rest[end + 1..];
+            }
         }
         Ok(input.len() - rest.len())
+    }
+
+    /// Copies as much of the current chunk as `input` holds, and returns how many bytes that was.
+    fn read_data(&mut self, input: &[u8], missing: usize) -> usize {
+        let used = missing.min(input.len());
+        self.body.extend_from_slice(&input[..used]);
+        debug_assert!(
+            self.body.len() <= BODY_BYTES_MAX,
+            "the chunk's size was checked"
+        );
+        self.expecting = if used == missing {
+            Expecting::DataEnd
+        } else {
+            Expecting::Data(missing - used)
+        };
+        used
     }
 
     fn read_line(&mut self, line: &[u8]) -> Result<(), Refusal> {
@@ -79,7 +79,7 @@ impl Decoder {
             (Expecting::DataEnd, []) => Expecting::Size,
             (Expecting::Trailer, []) => Expecting::Nothing,
             (Expecting::Trailer, field) if is_field(field) => {
-                self.trailer_bytes += field.len() + 2;
+                self.trailer_bytes += field.len() + CRLF.len();
                 if self.trailer_bytes > HEADER_BYTES_MAX {
                     return Err(Refusal::headers_too_large());
                 }
@@ -91,20 +91,44 @@ impl Decoder {
     }
 }
 
-fn is_field(line: &[u8]) -> bool {
-    memchr::memchr(b':', line)
-        .is_some_and(|colon| colon > 0 && line[..colon].iter().all(u8::is_ascii_graphic))
+/// Returns the first line of `input` without its CRLF, or `None` if it has not all arrived.
+fn first_line(input: &[u8]) -> Result<Option<&[u8]>, Refusal> {
+    let searched = &input[..input.len().min(CHUNK_LINE_BYTES_MAX)];
+    let Some(newline) = memchr::memchr(b'\n', searched) else {
+        if input.len() >= CHUNK_LINE_BYTES_MAX {
+            return Err(malformed());
+        }
+        return Ok(None);
+    };
+    let line = input[..newline].strip_suffix(b"\r").ok_or_else(malformed)?;
+    let is_forbidden = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
+    if line.iter().any(is_forbidden) {
+        return Err(malformed());
+    }
+    Ok(Some(line))
 }
 
-/// Hex digits, then nothing or an extension.
+/// Returns whether a line of the trailer has the form `name:value`.
+fn is_field(line: &[u8]) -> bool {
+    let Some(colon) = memchr::memchr(b':', line) else {
+        return false;
+    };
+    let name = &line[..colon];
+    !name.is_empty() && name.iter().all(u8::is_ascii_graphic)
+}
+
+/// Parses a size line, which is hex digits followed by nothing or by an extension.
 fn chunk_size(line: &[u8]) -> Option<usize> {
-    let (digits, rest) = line.split_at(
-        line.iter()
-            .take_while(|byte| byte.is_ascii_hexdigit())
-            .count(),
-    );
-    if digits.is_empty() || !(rest.is_empty() || rest.trim_ascii_start().starts_with(b";")) {
+    let digit_count = line
+        .iter()
+        .take_while(|byte| byte.is_ascii_hexdigit())
+        .count();
+    let (digits, rest) = line.split_at(digit_count);
+    let ends_well = rest.is_empty() || rest.trim_ascii_start().starts_with(b";");
+    if digits.is_empty() || !ends_well {
         return None;
     }
-    Some(usize::from_str_radix(std::str::from_utf8(digits).ok()?, 16).unwrap_or(usize::MAX))
+    let digits = std::str::from_utf8(digits).ok()?;
+    // Only an overflow can fail here, and such a size is too large rather than malformed.
+    Some(usize::from_str_radix(digits, 16).unwrap_or(usize::MAX))
 }

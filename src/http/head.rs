@@ -1,11 +1,14 @@
-//! Gives a complete head its meaning. httparse checks the headers' syntax, and none of what follows here.
+//! Interprets a complete head: the request line, and the headers that decide the framing.
+//!
+//! httparse checks only the syntax of the headers. Every rule about their meaning is checked here.
 
 use std::ops::Range;
 
-use super::Method;
+use super::{CRLF, Method};
 use crate::config::limits::{BODY_BYTES_MAX, HEADERS_MAX};
 use crate::protocol::Refusal;
 
+/// Proxies commonly name the client in one of these headers.
 const PROXY_HEADERS: [&str; 4] = [
     "cf-connecting-ip",
     "x-forwarded-for",
@@ -19,7 +22,8 @@ pub(super) enum BodyLength {
     Chunked,
 }
 
-/// Positions in the connection's buffer, which may move while the body arrives.
+/// A parsed head. It holds positions and not slices, because the connection's buffer may be
+/// reallocated while the body arrives.
 #[derive(Debug)]
 pub(super) struct Head {
     pub method: Method,
@@ -36,8 +40,12 @@ pub(super) struct Head {
 impl Head {
     /// `line` is the request line without its CRLF; `end` is just past the head's empty line.
     pub fn parse(buffer: &[u8], line: Range<usize>, end: usize) -> Result<Self, Refusal> {
-        let header_lines = line.end + 2..end;
-        let (method, target, http_1_0) = request_line(&buffer[line])?;
+        let header_lines = line.end + CRLF.len()..end;
+        let RequestLine {
+            method,
+            target,
+            http_1_0,
+        } = RequestLine::parse(&buffer[line])?;
         let mut slots = [httparse::EMPTY_HEADER; HEADERS_MAX];
         let Ok(httparse::Status::Complete((_, headers))) =
             httparse::parse_headers(&buffer[header_lines.clone()], &mut slots)
@@ -50,23 +58,15 @@ impl Head {
         for header in headers {
             fields.read(header.name, header.value)?;
         }
-        // RFC 9112 §3.2
+        // RFC 9112 §3.2: HTTP/1.1 requires a Host, and no version allows two.
         if fields.hosts > 1 || (fields.hosts == 0 && !http_1_0) {
             return Err(Refusal::bad_request("send exactly one Host header"));
         }
         let (authority, target) = split_absolute_form(target);
-        let position = |part: &[u8]| {
-            let start = if part.is_empty() {
-                0
-            } else {
-                part.as_ptr().addr() - buffer.as_ptr().addr()
-            };
-            start..start + part.len()
-        };
         Ok(Self {
             method,
-            target: position(target),
-            host: position(authority.unwrap_or(fields.host)),
+            target: position_in(buffer, target),
+            host: position_in(buffer, authority.unwrap_or(fields.host)),
             header_lines,
             body: fields.body_length(http_1_0)?,
             http_1_0,
@@ -78,66 +78,94 @@ impl Head {
     }
 }
 
-/// Not left to httparse, which refuses a target that is not UTF-8.
-fn request_line(line: &[u8]) -> Result<(Method, &[u8], bool), Refusal> {
-    let malformed = || {
-        Refusal::bad_request(
-            "start with `<method> <path> HTTP/1.1`; TLS and HTTP/2 are not spoken here",
-        )
-    };
-    let (first, last) = memchr::memchr(b' ', line)
-        .zip(memchr::memrchr(b' ', line))
-        .ok_or_else(malformed)?;
-    let target = line
-        .get(first + 1..last)
-        .filter(|target| !target.is_empty())
-        .ok_or_else(malformed)?;
-    let http_1_0 = match &line[last + 1..] {
-        b"HTTP/1.1" => false,
-        b"HTTP/1.0" => true,
-        _ => return Err(malformed()),
-    };
-    let method = match &line[..first] {
-        b"GET" => Method::Get,
-        b"HEAD" => Method::Head,
-        b"POST" => Method::Post,
-        b"OPTIONS" => Method::Options,
-        other if !other.is_empty() && other.iter().all(u8::is_ascii_graphic) => Method::Other,
-        _ => return Err(malformed()),
-    };
-    if target.iter().fold(false, |found, byte| {
-        found | (*byte <= b' ') | (*byte == 0x7f)
-    }) {
-        return Err(Refusal::bad_request(
-            "the URL holds a raw space or control character; write a space as %20",
-        ));
+/// Returns where `part`, which is empty or a slice of `buffer`, lies in it.
+fn position_in(buffer: &[u8], part: &[u8]) -> Range<usize> {
+    if part.is_empty() {
+        return 0..0;
     }
-    Ok((method, target, http_1_0))
+    debug_assert!(buffer.as_ptr_range().contains(&part.as_ptr()));
+    let start = part.as_ptr().addr() - buffer.as_ptr().addr();
+    start..start + part.len()
 }
 
-/// RFC 9112 §3.2.2
-fn split_absolute_form(target: &[u8]) -> (Option<&[u8]>, &[u8]) {
-    let after = |scheme: &[u8]| {
-        target
-            .split_at_checked(scheme.len())
-            .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
-            .map(|(_, r)| r)
-    };
-    match after(b"http://").or_else(|| after(b"https://")) {
-        Some(rest) => {
-            let (authority, path) =
-                rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
-            (Some(authority), path)
+struct RequestLine<'a> {
+    method: Method,
+    target: &'a [u8],
+    http_1_0: bool,
+}
+
+impl<'a> RequestLine<'a> {
+    /// httparse cannot do this for us, because it refuses a target that is not UTF-8.
+    fn parse(line: &'a [u8]) -> Result<Self, Refusal> {
+        let malformed = || {
+            Refusal::bad_request(
+                "start with `<method> <path> HTTP/1.1`; TLS and HTTP/2 are not spoken here",
+            )
+        };
+        let first_space = memchr::memchr(b' ', line).ok_or_else(malformed)?;
+        let last_space = memchr::memrchr(b' ', line).ok_or_else(malformed)?;
+        let target_start = first_space + 1;
+        if target_start >= last_space {
+            return Err(malformed());
         }
-        None => (None, target),
+        let target = &line[target_start..last_space];
+        let http_1_0 = match &line[last_space + 1..] {
+            b"HTTP/1.1" => false,
+            b"HTTP/1.0" => true,
+            _ => return Err(malformed()),
+        };
+        let method = match &line[..first_space] {
+            b"GET" => Method::Get,
+            b"HEAD" => Method::Head,
+            b"POST" => Method::Post,
+            b"OPTIONS" => Method::Options,
+            other if !other.is_empty() && other.iter().all(u8::is_ascii_graphic) => Method::Other,
+            _ => return Err(malformed()),
+        };
+        if has_space_or_control(target) {
+            return Err(Refusal::bad_request(
+                "the URL holds a raw space or control character; write a space as %20",
+            ));
+        }
+        Ok(Self {
+            method,
+            target,
+            http_1_0,
+        })
     }
 }
 
+/// This does not stop at the first match, which lets the compiler test many bytes at once.
+fn has_space_or_control(target: &[u8]) -> bool {
+    const DELETE: u8 = 0x7f;
+    target.iter().fold(false, |found, byte| {
+        found | (*byte <= b' ') | (*byte == DELETE)
+    })
+}
+
+/// Splits a target such as `http://host/path` into its authority and the rest (RFC 9112 §3.2.2).
+/// An ordinary target has no authority, and is returned whole.
+fn split_absolute_form(target: &[u8]) -> (Option<&[u8]>, &[u8]) {
+    for scheme in ["http://", "https://"] {
+        if let Some((start, rest)) = target.split_at_checked(scheme.len())
+            && start.eq_ignore_ascii_case(scheme.as_bytes())
+        {
+            let authority_end = memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len());
+            let (authority, path) = rest.split_at(authority_end);
+            return (Some(authority), path);
+        }
+    }
+    (None, target)
+}
+
+/// What the headers that have been read so far say.
 #[derive(Default)]
 struct Fields<'a> {
     host: &'a [u8],
+    /// This counts the `Host` lines.
     hosts: usize,
     content_length: Option<u64>,
+    /// This counts the transfer codings, over all `Transfer-Encoding` lines.
     codings: usize,
     ends_chunked: bool,
     close: bool,
@@ -152,20 +180,14 @@ impl<'a> Fields<'a> {
         let is = |known: &str| name.eq_ignore_ascii_case(known);
         if is("host") {
             self.host = value;
-            self.hosts = self.hosts + 1;
+            self.hosts += 1;
         } else if is("content-length") {
-            // RFC 9112 §6.3 (5): a repeated length is valid only if every copy is the same.
             for item in items {
-                let length = digits(item)
-                    .filter(|length| self.content_length.is_none_or(|first| first == *length));
-                self.content_length =
-                    Some(length.ok_or_else(|| {
-                        Refusal::bad_request("send one Content-Length, in digits")
-                    })?);
+                self.read_content_length(item)?;
             }
         } else if is("transfer-encoding") {
             for coding in items {
-                self.codings = self.codings + 1;
+                self.codings += 1;
                 self.ends_chunked = coding.eq_ignore_ascii_case(b"chunked");
             }
         } else if is("connection") {
@@ -181,30 +203,53 @@ impl<'a> Fields<'a> {
         Ok(())
     }
 
-    fn body_length(&self, http_1_0: bool) -> Result<BodyLength, Refusal> {
-        match (self.codings, self.content_length.unwrap_or(0)) {
-            (0, length) if length > BODY_BYTES_MAX as u64 => Err(Refusal::body_too_large()),
-            (0, length) => Ok(BodyLength::Exactly(length as usize)),
-            // RFC 9112 §6.1 and §6.3 (3): a proxy might have framed either of these differently.
-            _ if http_1_0 => Err(Refusal::bad_request(
-                "HTTP/1.0 has no Transfer-Encoding; send Content-Length",
-            )),
-            _ if self.content_length.is_some() => Err(Refusal::bad_request(
-                "send Content-Length or Transfer-Encoding, not both",
-            )),
-            (1, _) if self.ends_chunked => Ok(BodyLength::Chunked),
-            // RFC 9112 §6.1
-            _ => Err(Refusal::unknown_coding()),
+    /// RFC 9112 §6.3 (5): a repeated length is valid only if every copy is the same.
+    fn read_content_length(&mut self, text: &[u8]) -> Result<(), Refusal> {
+        let malformed = || Refusal::bad_request("send one Content-Length, in digits");
+        let length = parse_length(text).ok_or_else(malformed)?;
+        if self.content_length.is_some_and(|first| first != length) {
+            return Err(malformed());
         }
+        self.content_length = Some(length);
+        Ok(())
+    }
+
+    fn body_length(&self, http_1_0: bool) -> Result<BodyLength, Refusal> {
+        if self.codings == 0 {
+            let length = self.content_length.unwrap_or(0);
+            if length > BODY_BYTES_MAX as u64 {
+                return Err(Refusal::body_too_large());
+            }
+            return Ok(BodyLength::Exactly(length as usize));
+        }
+        // RFC 9112 §6.1 and §6.3 (3): a proxy might have framed either of these two differently.
+        if http_1_0 {
+            return Err(Refusal::bad_request(
+                "HTTP/1.0 has no Transfer-Encoding; send Content-Length",
+            ));
+        }
+        if self.content_length.is_some() {
+            return Err(Refusal::bad_request(
+                "send Content-Length or Transfer-Encoding, not both",
+            ));
+        }
+        // RFC 9112 §6.1: a coding that the server does not know is answered with 501.
+        if self.codings > 1 || !self.ends_chunked {
+            return Err(Refusal::unknown_coding());
+        }
+        Ok(BodyLength::Chunked)
     }
 }
 
-/// Saturates, so that an enormous length is too large and not malformed.
-fn digits(text: &[u8]) -> Option<u64> {
-    (!text.is_empty() && text.iter().all(u8::is_ascii_digit)).then(|| {
-        text.iter().fold(0u64, |sum, digit| {
-            sum.saturating_mul(10)
-                .saturating_add(u64::from(digit - b'0'))
-        })
-    })
+/// The result saturates, so that an enormous length is too large rather than malformed.
+fn parse_length(text: &[u8]) -> Option<u64> {
+    if text.is_empty() {
+        return None;
+    }
+    let mut length: u64 = 0;
+    for byte in text {
+        let digit = char::from(*byte).to_digit(10)?;
+        length = length.saturating_mul(10).saturating_add(digit.into());
+    }
+    Some(length)
 }

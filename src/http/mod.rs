@@ -12,5 +12,8 @@ pub use request::{Method, Request};
 pub use response::{Cache, Envelope, Framing, JSON, Response, TEXT, Vary, http_date, write_chunk};
 pub use target::{Query, decode_path};
 
+/// Every line of a head, and of a chunked body's framing, ends with these bytes.
+const CRLF: &[u8] = b"\r\n";
+
 #[cfg(test)]
 mod tests;

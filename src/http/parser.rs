@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::chunked::Decoder;
 use super::head::{BodyLength, Head};
 use super::request::split_target;
-use super::{Method, Query, Request};
+use super::{CRLF, Method, Query, Request};
 use crate::config::limits::{HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MAX};
 use crate::protocol::Refusal;
 
@@ -19,25 +19,32 @@ pub enum ParseStatus {
     Complete,
 }
 
+/// Reads one request after another from a connection's buffer. Its positions index that buffer.
+///
 /// After a refusal the framing is lost, and the connection must close.
 #[derive(Debug, Default)]
 pub struct Parser {
     /// Where this request begins; what lies before it has been answered.
     start: usize,
+    /// The search for the next line break goes on from here.
     scanned: usize,
+    /// The line of the head that is being read begins here.
     line_start: usize,
     request_line: Option<Range<usize>>,
+    /// This counts the header lines that have arrived.
     headers: usize,
     head: Option<Head>,
+    /// The decoder is boxed because few requests need one, and every connection has a parser.
     chunks: Option<Box<Decoder>>,
 }
 
 impl Parser {
-    /// Call again whenever `buffer` has grown.
+    /// Reads as far as `buffer` goes. Call it again whenever the buffer has grown.
     pub fn advance(&mut self, buffer: &mut Vec<u8>) -> Result<ParseStatus, Refusal> {
         if self.head.is_none() {
             let Some(line) = self.find_end_of_head(buffer)? else {
-                // Dropping what has been answered moves every position, so the rest is scanned again.
+                // Dropping what has been answered moves every position, so the rest is scanned
+                // again.
                 if self.start > 0 {
                     buffer.drain(..self.start);
                     *self = Self::default();
@@ -53,7 +60,8 @@ impl Parser {
             BodyLength::Exactly(length) => buffer.len() - body_start >= length,
             BodyLength::Chunked => {
                 let decoder = self.chunks.get_or_insert_default();
-                // Dropping the framing as it is read keeps a flood of tiny chunks from growing the buffer.
+                // Dropping the framing as it is read keeps a flood of tiny chunks from growing the
+                // buffer.
                 let used = decoder.feed(&buffer[body_start..])?;
                 buffer.drain(body_start..body_start + used);
                 decoder.is_done()
@@ -70,16 +78,15 @@ impl Parser {
     pub fn request<'a>(&'a self, buffer: &'a [u8]) -> Request<'a> {
         let head = self.head.as_ref().expect("a complete request");
         let (path, query) = split_target(&buffer[head.target.clone()]);
+        let body = match &self.chunks {
+            Some(decoder) => &decoder.body,
+            None => &buffer[head.header_lines.end..self.end()],
+        };
         Request {
             method: head.method,
             path: if path.is_empty() { b"/" } else { path },
             query,
-            body: self
-                .chunks
-                .as_ref()
-                .map_or(&buffer[head.header_lines.end..self.end()], |chunks| {
-                    &chunks.body
-                }),
+            body,
             http_1_0: head.http_1_0,
             keep_alive: head.keep_alive,
             proxied: head.proxied,
@@ -88,7 +95,8 @@ impl Parser {
         }
     }
 
-    /// As much of a refused request as its reply depends on: whether it is a HEAD, and its whole header lines.
+    /// Returns as much of a refused request as its reply depends on: whether it is a HEAD, and its
+    /// whole header lines.
     pub fn fragment<'a>(&self, buffer: &'a [u8]) -> Request<'a> {
         let is_head = buffer
             .get(self.start..)
@@ -96,7 +104,7 @@ impl Parser {
         let header_lines = self
             .request_line
             .as_ref()
-            .and_then(|line| buffer.get(line.end + 2..self.line_start));
+            .and_then(|line| buffer.get(line.end + CRLF.len()..self.line_start));
         Request {
             method: if is_head { Method::Head } else { Method::Other },
             path: b"/",
@@ -110,12 +118,13 @@ impl Parser {
         }
     }
 
-    /// Some clients send line breaks after a body, and those begin no request.
+    /// Returns whether any of a request has arrived. Some clients send line breaks after a body,
+    /// and those do not count.
     pub fn has_begun(&self, buffer: &[u8]) -> bool {
         self.request_line.is_some() || !matches!(&buffer[self.line_start..], b"" | b"\r")
     }
 
-    /// How much is pipelined behind the complete request.
+    /// Returns how much is pipelined behind the complete request.
     pub fn bytes_behind(&self, buffer: &[u8]) -> usize {
         buffer.len() - self.end()
     }
@@ -123,9 +132,11 @@ impl Parser {
     /// Steps past the complete request, to whatever was pipelined behind it.
     pub fn finish(&mut self, buffer: &mut Vec<u8>) {
         let mut start = self.end();
-        // Moving the rest only when it is the smaller part keeps a long pipeline linear, and the buffer bounded.
+        // Moving the rest only when it is the smaller part keeps a long pipeline linear, and the
+        // buffer bounded.
         if start >= buffer.len() - start {
-            buffer.drain(..std::mem::take(&mut start));
+            buffer.drain(..start);
+            start = 0;
         }
         *self = Self {
             start,
@@ -135,29 +146,31 @@ impl Parser {
         };
     }
 
-    /// Memory held outside the buffer.
+    /// Returns the memory that a chunked body holds outside the buffer.
     pub fn decoded_bytes(&self) -> usize {
         self.chunks
             .as_ref()
             .map_or(0, |chunks| chunks.body.capacity())
     }
 
+    /// Returns the position just past the complete request.
     fn end(&self) -> usize {
         let head = self.head.as_ref().expect("a complete request");
-        head.header_lines.end
-            + if let BodyLength::Exactly(length) = head.body {
-                length
-            } else {
-                0
-            }
+        match head.body {
+            BodyLength::Exactly(length) => head.header_lines.end + length,
+            // `advance` has moved a chunked body out of the buffer.
+            BodyLength::Chunked => head.header_lines.end,
+        }
     }
 
-    /// Returns the request line once the empty line has arrived, and leaves `scanned` just past that.
+    /// Returns the request line once the empty line has arrived, and leaves `scanned` just past
+    /// that.
     fn find_end_of_head(&mut self, buffer: &[u8]) -> Result<Option<Range<usize>>, Refusal> {
         while let Some(offset) = memchr::memchr(b'\n', &buffer[self.scanned..]) {
             let newline = self.scanned + offset;
             self.check_size(newline)?;
-            // RFC 9112 §2.2 lets a recipient accept a bare LF; a proxy that did otherwise would see other headers.
+            // RFC 9112 §2.2 lets a recipient accept a bare LF; a proxy that did otherwise would see
+            // other headers.
             if !buffer[self.line_start..newline].ends_with(b"\r") {
                 return Err(Refusal::bad_request(
                     "end each line of the head with CRLF, not a bare LF",
@@ -166,28 +179,34 @@ impl Parser {
             let line = self.line_start..newline - 1;
             self.scanned = newline + 1;
             self.line_start = newline + 1;
-            match (&self.request_line, line.is_empty()) {
+            let Some(request_line) = &self.request_line else {
                 // RFC 9112 §2.2: empty lines before a request are skipped.
-                (None, true) => {}
-                (None, false) => self.request_line = Some(line),
-                (Some(request_line), true) => return Ok(Some(request_line.clone())),
-                (Some(_), false) if self.headers == HEADERS_MAX => {
-                    return Err(Refusal::headers_too_large());
+                if !line.is_empty() {
+                    self.request_line = Some(line);
                 }
-                (Some(_), false) => self.headers += 1,
+                continue;
+            };
+            if line.is_empty() {
+                return Ok(Some(request_line.clone()));
             }
+            if self.headers == HEADERS_MAX {
+                return Err(Refusal::headers_too_large());
+            }
+            self.headers += 1;
         }
         self.scanned = buffer.len();
-        self.check_size(buffer.len()).map(|()| None)
+        self.check_size(buffer.len())?;
+        Ok(None)
     }
 
-    /// `newline` is the earliest position at which the current line can end; the CR before it does not count.
+    /// Refuses a head that has outgrown its limits. `newline` is the earliest position at which the
+    /// current line can end; the CR before it does not count.
     fn check_size(&self, newline: usize) -> Result<(), Refusal> {
         match &self.request_line {
             None if newline - self.start > REQUEST_LINE_BYTES_MAX + 1 => {
                 Err(Refusal::uri_too_long())
             }
-            Some(line) if newline - (line.end + 2) > HEADER_BYTES_MAX + 1 => {
+            Some(line) if newline - (line.end + CRLF.len()) > HEADER_BYTES_MAX + 1 => {
                 Err(Refusal::headers_too_large())
             }
             _ => Ok(()),

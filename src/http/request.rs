@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::Query;
 use crate::config::Settings;
+use crate::config::limits::HOST_BYTES_MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -17,7 +18,7 @@ pub enum Method {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request<'a> {
     pub method: Method,
-    /// Still percent-encoded.
+    /// The path is still percent-encoded.
     pub path: &'a [u8],
     pub query: Query<'a>,
     pub body: &'a [u8],
@@ -32,7 +33,8 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// A request that the server makes of itself on this one's behalf: to the same host, with no headers.
+    /// Builds a request that the server makes of itself on this one's behalf: to the same host,
+    /// with no headers.
     pub fn derive(&self, method: Method, target: &'a [u8], body: &'a [u8]) -> Self {
         let (path, query) = split_target(target);
         Self {
@@ -45,34 +47,35 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// The value of each line with this name, in order.
+    /// Yields the value of each line with this name, in order.
     pub fn headers(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         self.header_lines
             .split(|byte| *byte == b'\n')
             .filter_map(move |line| {
                 let (found, value) = line.split_at_checked(name.len())?;
-                Some(
-                    value
-                        .strip_prefix(b":")
-                        .filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))?
-                        .trim_ascii(),
-                )
+                let value = value.strip_prefix(b":")?;
+                if !found.eq_ignore_ascii_case(name.as_bytes()) {
+                    return None;
+                }
+                Some(value.trim_ascii())
             })
     }
 
-    /// The last line with this name, if it is text.
+    /// Returns the value of the last line with this name, if it is text.
     pub fn header(&self, name: &str) -> Option<&'a str> {
         std::str::from_utf8(self.headers(name).last()?).ok()
     }
 
-    /// What this instance's URLs start with. The host is a stranger's text, so only a plain one is echoed.
+    /// Returns what this instance's URLs start with. The host is a stranger's text, so only a plain
+    /// one is echoed.
     pub fn origin<'s>(&self, settings: &'s Settings) -> Option<Cow<'s, str>> {
         if let Some(url) = &settings.public_url {
             return Some(url.into());
         }
-        let host = std::str::from_utf8(self.host)
-            .ok()
-            .filter(|host| is_plain_host(host))?;
+        let host = std::str::from_utf8(self.host).ok()?;
+        if !is_plain_host(host) {
+            return None;
+        }
         Some(format!("http://{host}").into())
     }
 }
@@ -84,23 +87,22 @@ pub(super) fn split_target(target: &[u8]) -> (&[u8], Query<'_>) {
     }
 }
 
+/// Returns whether `authority` is a host name or an IP address, with or without a port.
 fn is_plain_host(authority: &str) -> bool {
-    let is_port =
-        |port: &str| port.bytes().all(|byte| byte.is_ascii_digit()) && port.parse::<u16>().is_ok();
-    let host = authority
-        .rsplit_once(':')
-        .filter(|(_, port)| is_port(port))
-        .map_or(authority, |(host, _)| host);
-    match host
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
+    let host = match authority.rsplit_once(':') {
+        Some((host, port)) if is_port(port) => host,
+        _ => authority,
+    };
+    if let Some(rest) = host.strip_prefix('[')
+        && let Some(address) = rest.strip_suffix(']')
     {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => {
-            (1..=253).contains(&host.len())
-                && host
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b))
-        }
+        return address.parse::<std::net::Ipv6Addr>().is_ok();
     }
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+    (1..=HOST_BYTES_MAX).contains(&host.len()) && host.bytes().all(is_allowed)
+}
+
+fn is_port(text: &str) -> bool {
+    // `parse` alone would accept a leading plus sign.
+    text.bytes().all(|byte| byte.is_ascii_digit()) && text.parse::<u16>().is_ok()
 }

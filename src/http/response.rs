@@ -15,7 +15,7 @@ pub enum Cache {
     NoStore,
     /// A shared read, which a proxy may keep for this many seconds. Zero is `no-store`.
     Edge(u64),
-    /// A document, likewise.
+    /// A document, which a proxy may keep for this many seconds. Zero is `no-store`.
     Static(u64),
 }
 
@@ -25,6 +25,25 @@ pub struct Vary {
     pub accept: bool,
     pub host: bool,
     pub origin: bool,
+}
+
+impl Vary {
+    fn write_header(self, out: &mut Vec<u8>) {
+        if self == Self::default() {
+            return;
+        }
+        let mut names = Vec::new();
+        if self.accept {
+            names.push("Accept");
+        }
+        if self.host {
+            names.push("Host");
+        }
+        if self.origin {
+            names.push("Origin");
+        }
+        push_all(out, ["Vary: ", &names.join(", "), "\r\n"]);
+    }
 }
 
 #[derive(Debug)]
@@ -49,6 +68,20 @@ pub enum Framing {
     UntilClose,
 }
 
+impl Framing {
+    fn write_header(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Length(length) => {
+                out.extend_from_slice(b"Content-Length: ");
+                push_number(out, length);
+                out.extend_from_slice(b"\r\n");
+            }
+            Self::Chunked => out.extend_from_slice(b"Transfer-Encoding: chunked\r\n"),
+            Self::UntilClose => {}
+        }
+    }
+}
+
 /// What the connection, and not the route, decides about a response.
 #[derive(Clone, Copy, Debug)]
 pub struct Envelope<'a> {
@@ -59,20 +92,17 @@ pub struct Envelope<'a> {
 }
 
 impl Response {
-    /// A 200 that is neither cached nor indexed.
+    /// Builds a 200 that is neither cached nor indexed.
     pub fn ok(content_type: &'static str, body: impl Into<Vec<u8>>) -> Self {
-        let cache = Cache::NoStore;
-        let vary = Vary::default();
-        let extra_headers = String::new();
         Self {
             status: 200,
             content_type,
-            cache,
-            vary,
+            cache: Cache::NoStore,
+            vary: Vary::default(),
             indexable: false,
             closes: false,
             body: body.into(),
-            extra_headers,
+            extra_headers: String::new(),
         }
     }
 
@@ -80,7 +110,7 @@ impl Response {
         Self::ok(TEXT, body)
     }
 
-    /// One compact line and a newline.
+    /// Builds a 200 whose body is one compact line of JSON and a newline.
     pub fn json(value: &impl serde::Serialize) -> Self {
         let mut body = serde_json::to_vec(value).expect("replies have string keys");
         body.push(b'\n');
@@ -103,57 +133,25 @@ impl Response {
     }
 
     pub fn write_head(&self, envelope: Envelope<'_>, out: &mut Vec<u8>) {
-        let mut push = |parts: &[&str]| {
-            parts
-                .iter()
-                .for_each(|part| out.extend_from_slice(part.as_bytes()))
-        };
-        push(&[
-            "HTTP/1.1 ",
-            itoa::Buffer::new().format(self.status),
-            " ",
-            reason(self.status),
-        ]);
-        push(&[
-            "\r\nDate: ",
-            envelope.date,
-            "\r\nContent-Type: ",
-            self.content_type,
-        ]);
-        push(&[
-            "\r\nX-Content-Type-Options: nosniff\r\n",
-            &self.extra_headers,
-        ]);
+        out.extend_from_slice(b"HTTP/1.1 ");
+        push_number(out, self.status);
+        push_all(out, [" ", reason(self.status), "\r\n"]);
+        push_all(out, ["Date: ", envelope.date, "\r\n"]);
+        push_all(out, ["Content-Type: ", self.content_type, "\r\n"]);
+        out.extend_from_slice(b"X-Content-Type-Options: nosniff\r\n");
+        out.extend_from_slice(self.extra_headers.as_bytes());
         if !self.indexable {
-            push(&["X-Robots-Tag: noindex\r\n"]);
+            out.extend_from_slice(b"X-Robots-Tag: noindex\r\n");
         }
-        match (envelope.keep_alive, envelope.http_1_0) {
-            (false, _) => push(&["Connection: close\r\n"]),
-            (true, true) => push(&["Connection: keep-alive\r\n"]),
-            (true, false) => {}
+        if !envelope.keep_alive {
+            out.extend_from_slice(b"Connection: close\r\n");
+        } else if envelope.http_1_0 {
+            out.extend_from_slice(b"Connection: keep-alive\r\n");
         }
-        if self.vary != Vary::default() {
-            let names = [
-                (self.vary.accept, "Accept"),
-                (self.vary.host, "Host"),
-                (self.vary.origin, "Origin"),
-            ];
-            let names: Vec<_> = names
-                .into_iter()
-                .filter_map(|(varies, name)| varies.then_some(name))
-                .collect();
-            push(&["Vary: ", &names.join(", "), "\r\n"]);
-        }
-        match envelope.framing {
-            // RFC 9110 §8.6
-            _ if self.status == 204 => {}
-            Framing::Length(length) => push(&[
-                "Content-Length: ",
-                itoa::Buffer::new().format(length),
-                "\r\n",
-            ]),
-            Framing::Chunked => push(&["Transfer-Encoding: chunked\r\n"]),
-            Framing::UntilClose => {}
+        self.vary.write_header(out);
+        // RFC 9110 §8.6: a 204 has no body, and must not state a length.
+        if self.status != 204 {
+            envelope.framing.write_header(out);
         }
         self.write_cache_control(out);
         out.extend_from_slice(b"\r\n\r\n");
@@ -163,7 +161,10 @@ impl Response {
         let (fresh_seconds, stale_seconds) = match (self.status, self.cache) {
             (200, Cache::Edge(seconds @ 1..)) => (seconds, 5 * seconds),
             (200, Cache::Static(seconds @ 1..)) => (seconds, 60),
-            _ => return out.extend_from_slice(b"Cache-Control: no-store"),
+            _ => {
+                out.extend_from_slice(b"Cache-Control: no-store");
+                return;
+            }
         };
         out.extend_from_slice(b"Cache-Control: public, max-age=0, s-maxage=");
         push_number(out, fresh_seconds);
@@ -188,7 +189,13 @@ impl From<Refusal> for Response {
     }
 }
 
-/// An empty chunk ends the body.
+fn push_all<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
+    for part in parts {
+        out.extend_from_slice(part.as_bytes());
+    }
+}
+
+/// Appends `data` as one chunk. An empty chunk ends the body.
 pub fn write_chunk(data: &[u8], out: &mut Vec<u8>) {
     write!(out, "{:x}\r\n", data.len()).expect("writing to memory cannot fail");
     out.extend_from_slice(data);

@@ -1,4 +1,5 @@
-//! Percent-decoding of paths and queries. A malformed escape stays as typed, and invalid UTF-8 becomes U+FFFD.
+//! Percent-decoding of paths and queries. A malformed escape stays as typed, and invalid UTF-8
+//! becomes U+FFFD.
 
 use std::borrow::Cow;
 
@@ -8,6 +9,7 @@ pub fn decode_path(encoded: &[u8]) -> Cow<'_, str> {
     percent_decode(encoded).decode_utf8_lossy()
 }
 
+/// In a query, unlike a path, a plus sign stands for a space.
 fn decode_query(encoded: &[u8]) -> Cow<'_, str> {
     if !encoded.contains(&b'+') {
         return decode_path(encoded);
@@ -27,17 +29,16 @@ impl<'a> Query<'a> {
         Self(encoded)
     }
 
-    /// Decoded names and values, in order. A name without `=` has an empty value.
+    /// Yields the decoded names and values, in order. A name without `=` has an empty value.
     pub fn pairs(self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
         self.0
             .split(|byte| *byte == b'&')
             .filter(|pair| !pair.is_empty())
             .map(|pair| {
                 let mut halves = pair.splitn(2, |byte| *byte == b'=');
-                (
-                    decode_query(halves.next().unwrap_or_default()),
-                    decode_query(halves.next().unwrap_or_default()),
-                )
+                let name = halves.next().unwrap_or_default();
+                let value = halves.next().unwrap_or_default();
+                (decode_query(name), decode_query(value))
             })
     }
 }

@@ -1,7 +1,8 @@
 use super::*;
 use crate::config::Settings;
 
-/// What a connection would make of these pieces: a line for each request, then a refusal's status if there is one.
+/// What a connection would make of these pieces: a line for each request, then a refusal's status
+/// if there is one.
 fn outcome<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
     let mut parser = Parser::default();
     let mut buffer = Vec::new();
