@@ -3,64 +3,89 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use crate::config::limits::BUCKET_CLOCK_SKEW_NANOS_MAX;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
     pub tokens: u64,
+    /// One token comes back in this time.
     interval_nanos: u64,
 }
 
 impl Rate {
     pub fn new(tokens: u64, period: Duration) -> Self {
+        assert!(tokens > 0, "every rate setting has a floor of 1");
         Self {
             tokens,
             interval_nanos: (period.as_nanos() as u64 / tokens).max(1),
         }
     }
 
-    /// Derived from the rounded interval, so that a full bucket holds exactly `tokens`.
+    /// Returns the time that an empty bucket takes to fill. It is derived from the rounded
+    /// interval, so that a full bucket holds exactly `tokens`.
     fn capacity_nanos(self) -> u64 {
         self.tokens * self.interval_nanos
     }
 }
 
-/// Holds the time, on the steady clock, at which it will be full again.
+/// A bucket stores no count of tokens. It stores the time at which it will be full again, in
+/// nanoseconds on the steady clock, and spending a token moves that time one interval later.
 #[derive(Debug, Default)]
-pub struct Bucket(AtomicU64);
+pub struct Bucket {
+    full_at_nanos: AtomicU64,
+}
 
 impl Bucket {
-    /// The whole tokens left after this one, or how long until there is one.
+    /// Spends a token and returns how many are left, or fails with the time until there is one.
     pub fn spend(&self, rate: Rate, now: Duration) -> Result<u64, Duration> {
-        let mut left = Ok(0);
-        let _ = self.0.fetch_update(Relaxed, Relaxed, |full_at| {
-            let spent = after_spending(full_at, rate, now);
-            left = spent.map(|(_, left)| left);
-            spent.ok().map(|(full_at, _)| full_at)
-        });
-        left
+        let mut seen = self.full_at_nanos.load(Relaxed);
+        loop {
+            let spent = after_spending(seen, rate, now)?;
+            let stored = self.full_at_nanos.compare_exchange_weak(
+                seen,
+                spent.full_at_nanos,
+                Relaxed,
+                Relaxed,
+            );
+            match stored {
+                Ok(_) => return Ok(spent.tokens_left),
+                Err(current) => seen = current,
+            }
+        }
     }
 
-    /// What `spend` would answer.
+    /// Returns what `spend` would, and spends nothing.
     pub fn peek(&self, rate: Rate, now: Duration) -> Result<u64, Duration> {
-        after_spending(self.0.load(Relaxed), rate, now).map(|(_, left)| left)
+        let spent = after_spending(self.full_at_nanos.load(Relaxed), rate, now)?;
+        Ok(spent.tokens_left)
     }
 
     pub fn is_full(&self, now: Duration) -> bool {
-        self.0.load(Relaxed) <= now.as_nanos() as u64
+        self.full_at_nanos.load(Relaxed) <= now.as_nanos() as u64
     }
 }
 
-fn after_spending(full_at: u64, rate: Rate, now: Duration) -> Result<(u64, u64), Duration> {
-    let now = now.as_nanos() as u64;
-    let owed = full_at.saturating_sub(now) + rate.interval_nanos;
-    // Another core may have read the clock a moment later and spent first; that must not cost this one a token.
-    let capacity = rate.capacity_nanos() + (rate.interval_nanos / 2).min(CLOCK_SKEW_NANOS);
-    match capacity.checked_sub(owed) {
-        Some(spare) => Ok((now + owed, spare / rate.interval_nanos)),
-        None => Err(Duration::from_nanos(owed - capacity)),
-    }
+/// The state of a bucket after one more token has been taken from it.
+struct Spent {
+    full_at_nanos: u64,
+    tokens_left: u64,
 }
 
-const CLOCK_SKEW_NANOS: u64 = 10_000_000;
+fn after_spending(full_at_nanos: u64, rate: Rate, now: Duration) -> Result<Spent, Duration> {
+    let now_nanos = now.as_nanos() as u64;
+    let refill_nanos = full_at_nanos.saturating_sub(now_nanos) + rate.interval_nanos;
+    // Another core may have read the clock a moment later and spent first. That must not cost this
+    // core a token.
+    let skew_nanos = (rate.interval_nanos / 2).min(BUCKET_CLOCK_SKEW_NANOS_MAX);
+    let capacity_nanos = rate.capacity_nanos() + skew_nanos;
+    if refill_nanos > capacity_nanos {
+        return Err(Duration::from_nanos(refill_nanos - capacity_nanos));
+    }
+    Ok(Spent {
+        full_at_nanos: now_nanos + refill_nanos,
+        tokens_left: (capacity_nanos - refill_nanos) / rate.interval_nanos,
+    })
+}
 
 #[cfg(test)]
 mod tests {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use crate::config::Settings;
 use crate::protocol::RoomNote;
 
+/// A count with a cap, which any core may reserve from.
 #[derive(Debug)]
 pub struct Quota {
     used: AtomicU64,
@@ -19,22 +20,25 @@ impl Quota {
         }
     }
 
-    /// All of `count`, or none.
+    /// Reserves all of `count` and returns true, or reserves nothing if that would pass the cap.
     pub fn reserve(&self, count: u64) -> bool {
+        let add_within_cap = |used: u64| {
+            let total = used + count;
+            if total <= self.max { Some(total) } else { None }
+        };
         self.used
-            .fetch_update(Relaxed, Relaxed, |used| {
-                Some(used + count).filter(|sum| *sum <= self.max)
-            })
+            .fetch_update(Relaxed, Relaxed, add_within_cap)
             .is_ok()
     }
 
-    /// For what exists already, which a lowered cap does not evict.
+    /// Counts what exists already, even past the cap, since lowering a cap evicts nothing.
     pub fn occupy(&self, count: u64) {
         self.used.fetch_add(count, Relaxed);
     }
 
     pub fn release(&self, count: u64) {
-        self.used.fetch_sub(count, Relaxed);
+        let before = self.used.fetch_sub(count, Relaxed);
+        debug_assert!(before >= count, "more was released than reserved");
     }
 
     pub fn used(&self) -> u64 {
@@ -46,8 +50,8 @@ impl Quota {
     }
 }
 
-/// A slot is reserved before its write is journalled, and released only once its removal is durable, so that no
-/// crash leaves more on disk than a cap allows.
+/// A slot is reserved before its write is journalled, and released only once its removal is
+/// durable, so that no crash leaves more on disk than a cap allows.
 #[derive(Debug)]
 pub struct Caps {
     pub rooms: Quota,
@@ -71,21 +75,17 @@ impl Caps {
     }
 
     pub fn occupy_note(&self, kind: Option<RoomNote>) {
-        for quota in self.note_quotas(kind) {
-            quota.occupy(1);
+        self.notes.occupy(1);
+        if let Some(kind) = kind {
+            self.room_notes(kind).occupy(1);
         }
     }
 
     pub fn release_note(&self, kind: Option<RoomNote>) {
-        for quota in self.note_quotas(kind) {
-            quota.release(1);
+        if let Some(kind) = kind {
+            self.room_notes(kind).release(1);
         }
-    }
-
-    fn note_quotas(&self, kind: Option<RoomNote>) -> impl Iterator<Item = &Quota> {
-        kind.map(|kind| self.room_notes(kind))
-            .into_iter()
-            .chain([&self.notes])
+        self.notes.release(1);
     }
 
     pub fn room_notes(&self, kind: RoomNote) -> &Quota {

@@ -11,6 +11,10 @@ use ahash::AHashMap;
 use super::bucket::{Bucket, Rate};
 use super::{Caps, Quota};
 use crate::config::Settings;
+use crate::config::limits::QUIET_CLIENT_LIFETIME;
+
+/// These bits of an IPv6 address name its /64, which one subscriber usually has whole.
+const IPV6_PREFIX_MASK: u128 = u128::MAX << 64;
 
 /// An IPv4 address or an IPv6 /64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +23,7 @@ pub struct ClientId(IpAddr);
 impl From<IpAddr> for ClientId {
     fn from(address: IpAddr) -> Self {
         Self(match address.to_canonical() {
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & IPV6_PREFIX_MASK).into(),
             address => address,
         })
     }
@@ -56,7 +60,8 @@ pub struct Client {
     pub writes: Bucket,
     pub rooms: Bucket,
     waiters: Quota,
-    /// Reads and writes asked for, refused ones too. Halved each minute, so that it shows who is busy now.
+    /// This counts reads and writes, refused ones too. It is halved each minute, so that it shows
+    /// who is busy now.
     recent_requests: AtomicU64,
     seen_at_nanos: AtomicU64,
     forgotten: AtomicBool,
@@ -68,27 +73,29 @@ pub enum WaiterCap {
     Total,
 }
 
-/// Frees itself when dropped, however the wait ends.
-pub struct WaiterSlot<'a>(&'a Client, &'a Caps);
+/// The right to hold one long poll. It is given back when dropped, however the wait ends.
+pub struct WaiterSlot<'a> {
+    client: &'a Client,
+    caps: &'a Caps,
+}
 
 impl Drop for WaiterSlot<'_> {
     fn drop(&mut self) {
-        self.0.waiters.release(1);
-        self.1.waiters.release(1);
+        self.client.waiters.release(1);
+        self.caps.waiters.release(1);
     }
 }
 
 impl Client {
     pub fn new(waiters_max: u64) -> Self {
-        let (reads, writes, rooms, recent_requests, seen_at_nanos, forgotten) = Default::default();
         Self {
-            reads,
-            writes,
-            rooms,
+            reads: Bucket::default(),
+            writes: Bucket::default(),
+            rooms: Bucket::default(),
             waiters: Quota::new(waiters_max),
-            recent_requests,
-            seen_at_nanos,
-            forgotten,
+            recent_requests: AtomicU64::new(0),
+            seen_at_nanos: AtomicU64::new(0),
+            forgotten: AtomicBool::new(false),
         }
     }
 
@@ -97,7 +104,8 @@ impl Client {
         self.seen_at_nanos.store(now.as_nanos() as u64, Relaxed);
     }
 
-    /// A core that holds a forgotten client asks the table again, so that all cores spend from the same buckets.
+    /// A core that holds a forgotten client asks the table again, so that all cores spend from the
+    /// same buckets.
     pub fn is_forgotten(&self) -> bool {
         self.forgotten.load(Relaxed)
     }
@@ -110,16 +118,32 @@ impl Client {
             self.waiters.release(1);
             return Err(WaiterCap::Total);
         }
-        Ok(WaiterSlot(self, caps))
+        Ok(WaiterSlot { client: self, caps })
     }
 
-    /// Whether forgetting it would change nothing.
+    /// Returns whether forgetting this client would change nothing.
     fn is_like_new(&self, now: Duration) -> bool {
         self.waiters.used() == 0
-            && [&self.reads, &self.writes, &self.rooms]
-                .iter()
-                .all(|bucket| bucket.is_full(now))
+            && self.reads.is_full(now)
+            && self.writes.is_full(now)
+            && self.rooms.is_full(now)
     }
+
+    fn eviction_rank(&self, now: Duration) -> EvictionRank {
+        EvictionRank {
+            has_spent: !self.is_like_new(now),
+            is_waiting: self.waiters.used() > 0,
+            seen_at_nanos: self.seen_at_nanos.load(Relaxed),
+        }
+    }
+}
+
+/// A full table forgets the lowest ranks first. The fields are compared in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct EvictionRank {
+    has_spent: bool,
+    is_waiting: bool,
+    seen_at_nanos: u64,
 }
 
 pub struct ClientTable {
@@ -141,7 +165,7 @@ impl ClientTable {
         self.clients.len()
     }
 
-    /// Never refuses.
+    /// Finds or adds a client. A full table forgets other clients rather than refuse this one.
     pub fn admit(&mut self, id: ClientId, now: Duration) -> Arc<Client> {
         if self.clients.len() >= self.clients_max && !self.clients.contains_key(&id) {
             self.make_room(now);
@@ -154,21 +178,22 @@ impl ClientTable {
         client.clone()
     }
 
-    /// Called once a minute. Forgets the clients that have gone quiet and have full buckets.
+    /// Halves the counts of recent requests, and forgets the quiet clients whose buckets are full.
+    /// The coordinator calls this once a minute.
     pub fn age(&mut self, now: Duration) {
         for client in self.clients.values() {
-            client
-                .recent_requests
-                .fetch_sub(client.recent_requests.load(Relaxed).div_ceil(2), Relaxed);
+            // Subtracting keeps the requests that a core counts in the meantime.
+            let half = client.recent_requests.load(Relaxed).div_ceil(2);
+            client.recent_requests.fetch_sub(half, Relaxed);
         }
-        let quiet_since = now.saturating_sub(Duration::from_secs(60)).as_nanos() as u64;
+        let quiet_since = now.saturating_sub(QUIET_CLIENT_LIFETIME).as_nanos() as u64;
         self.forget(|client| {
             client.is_like_new(now) && client.seen_at_nanos.load(Relaxed) < quiet_since
         });
         self.clients.shrink_to_fit();
     }
 
-    /// The busiest first, each with its recent requests and held polls.
+    /// Returns the busiest clients first, each as its id, its recent requests and its held polls.
     pub fn busiest(&self, count: usize) -> Vec<(ClientId, u64, u64)> {
         let row = |(id, client): (&ClientId, &Arc<Client>)| {
             (
@@ -185,20 +210,17 @@ impl ClientTable {
 
     /// Forgets an eighth of the table at once, which keeps an admission cheap on average.
     fn make_room(&mut self, now: Duration) {
-        let rank = |client: &Client| {
-            (
-                !client.is_like_new(now),
-                client.waiters.used() > 0,
-                client.seen_at_nanos.load(Relaxed),
-            )
-        };
-        let mut ranks: Vec<_> = self.clients.values().map(|client| rank(client)).collect();
-        let last_to_go = *ranks.select_nth_unstable(self.clients_max / 8).1;
-        self.forget(|client| rank(client) <= last_to_go);
+        let mut ranks: Vec<_> = self
+            .clients
+            .values()
+            .map(|client| client.eviction_rank(now))
+            .collect();
+        let (_, last_to_go, _) = ranks.select_nth_unstable(self.clients_max / 8);
+        self.forget(|client| client.eviction_rank(now) <= *last_to_go);
     }
 
-    fn forget(&mut self, goes: impl Fn(&Client) -> bool) {
-        for (_, client) in self.clients.extract_if(|_, client| goes(client)) {
+    fn forget(&mut self, should_forget: impl Fn(&Client) -> bool) {
+        for (_, client) in self.clients.extract_if(|_, client| should_forget(client)) {
             client.forgotten.store(true, Relaxed);
         }
     }

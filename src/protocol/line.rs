@@ -11,10 +11,10 @@ static AUTHOR_HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::Random
 pub struct Line {
     pub seq: Seq,
     pub at: Timestamp,
-    /// Tells authors apart, for engagement figures.
+    /// This hash of the author tells authors apart in the engagement figures.
     pub author: u64,
     json_bytes: usize,
-    /// The JSON object, then the text line.
+    /// The first `json_bytes` are the JSON object, and the rest is the text line.
     forms: Arc<[u8]>,
 }
 
@@ -33,6 +33,7 @@ impl Line {
         Some(Self::finish(&record, record.time(), scratch))
     }
 
+    /// Appends the text form to `json`, which holds the JSON form, and copies both into a line.
     fn finish(record: &Record<'_>, at: Timestamp, json: &mut Vec<u8>) -> Self {
         let json_bytes = json.len();
         record.write_text(json);
@@ -45,17 +46,17 @@ impl Line {
         }
     }
 
-    /// With no newline.
+    /// Returns the JSON object, with no newline.
     pub fn json(&self) -> &[u8] {
         &self.forms[..self.json_bytes]
     }
 
-    /// With its newline.
+    /// Returns the line of the text view, with its newline.
     pub fn text(&self) -> &[u8] {
         &self.forms[self.json_bytes..]
     }
 
-    /// The size that rings and pages count.
+    /// Returns the size that rings and pages count, which is the JSON object and a newline.
     pub fn exported_bytes(&self) -> usize {
         self.json_bytes + 1
     }
@@ -82,7 +83,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Given the sizes of records from the chosen end inwards: how many to take, and whether a limit ended the page.
+    /// Takes the sizes of records, from the chosen end inwards. Returns how many records the page
+    /// holds, and whether it is full, that is, whether `count` or `bytes_max` ended it.
     pub fn take(&self, sizes: impl Iterator<Item = usize>) -> (usize, bool) {
         let mut taken = 0;
         let mut bytes = 0;

@@ -6,12 +6,13 @@ use std::hash::{Hash, Hasher};
 
 use crate::config::limits::NAME_BYTES_MAX;
 
-/// Matches `^[a-z0-9][a-z0-9_-]{0,47}$`. Held inline, so that it crosses cores without an allocation.
+/// A name matches `^[a-z0-9][a-z0-9_-]{0,47}$`. It is held inline, so that it crosses cores without
+/// an allocation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Name {
     bytes: [u8; NAME_BYTES_MAX],
     len: u8,
-    /// Worked out once, since every write asks several times.
+    /// These bits are worked out once, since every write asks several times.
     classes: u8,
 }
 
@@ -20,6 +21,9 @@ const MAILBOX: u8 = 2;
 const OWNABLE: u8 = 4;
 const EPHEMERAL: u8 = 8;
 
+const _: () = assert!(NAME_BYTES_MAX <= u8::MAX as usize, "`len` is one byte");
+
+/// A name may start with several prefixes, in any order, and has the class of each.
 const fn classes_of(name: &[u8]) -> u8 {
     match name {
         [b'p', b'-', rest @ ..] => UNLISTED | classes_of(rest),
@@ -54,7 +58,7 @@ impl Name {
         Some(name)
     }
 
-    /// For names written in the source. Panics if `text` is no name.
+    /// Builds a name that is written in the source. It panics if `text` is no name.
     pub const fn constant(text: &str) -> Self {
         Self::parse(text.as_bytes()).expect("a valid name")
     }
@@ -135,9 +139,13 @@ impl<'de> serde::Deserialize<'de> for Name {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Classes {
+    /// The prefix `p-` keeps the name out of listings.
     pub unlisted: bool,
+    /// The prefix `mb-` makes a room take signed writes only.
     pub mailbox: bool,
+    /// The prefix `d-` lets a key claim the room.
     pub ownable: bool,
+    /// The prefix `e-` makes the messages of a room expire.
     pub ephemeral: bool,
 }
 

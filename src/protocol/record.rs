@@ -32,7 +32,8 @@ impl Author {
     }
 }
 
-/// The fields are in wire order. `ts` stays text because imported records keep the spelling that they had.
+/// The fields are in wire order. `ts` stays text because imported records keep the spelling that
+/// they had.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record<'a> {
     pub seq: Seq,
@@ -95,14 +96,24 @@ impl<'a> Record<'a> {
     pub fn write_text(&self, out: &mut Vec<u8>) {
         out.push(b'[');
         push_number(out, self.seq);
-        let author = match Did::ends(&self.from) {
-            Some((first, last)) => [first, "…", last],
-            None => ["~", &self.from, ""],
-        };
-        for part in [
-            "] ", &self.ts, " <", author[0], author[1], author[2], "> ", &self.text, "\n",
-        ] {
-            out.extend_from_slice(part.as_bytes());
+        out.extend_from_slice(b"] ");
+        out.extend_from_slice(self.ts.as_bytes());
+        out.extend_from_slice(b" <");
+        self.write_author(out);
+        out.extend_from_slice(b"> ");
+        out.extend_from_slice(self.text.as_bytes());
+        out.push(b'\n');
+    }
+
+    /// A key is shortened to its two ends. A nick gets a tilde, which marks it as unverified.
+    fn write_author(&self, out: &mut Vec<u8>) {
+        if let Some((first, last)) = Did::ends(&self.from) {
+            out.extend_from_slice(first.as_bytes());
+            out.extend_from_slice("…".as_bytes());
+            out.extend_from_slice(last.as_bytes());
+        } else {
+            out.push(b'~');
+            out.extend_from_slice(self.from.as_bytes());
         }
     }
 }

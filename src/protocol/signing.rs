@@ -26,11 +26,12 @@ pub struct Did {
 
 impl Did {
     pub fn parse(text: &str) -> Option<Self> {
-        let digits = text
-            .strip_prefix(DID_METHOD)?
-            .strip_prefix('z')
-            .filter(|_| text.len() == DID_BYTES)?;
-        let mut decoded = [0; 34];
+        if text.len() != DID_BYTES {
+            return None;
+        }
+        // The `z` is multibase's mark for base58.
+        let digits = text.strip_prefix(DID_METHOD)?.strip_prefix('z')?;
+        let mut decoded = [0; ED25519_MULTICODEC.len() + size_of::<PublicKey>()];
         let length = bs58::decode(digits).onto(&mut decoded).ok()?;
         let key = decoded[..length]
             .strip_prefix(&ED25519_MULTICODEC)?
@@ -58,7 +59,7 @@ impl Did {
         &self.key
     }
 
-    /// The first and last four characters after `did:key:`, if `author` has a DID's shape.
+    /// Returns the first and last four characters after `did:key:`, if `author` has a DID's shape.
     pub fn ends(author: &str) -> Option<(&str, &str)> {
         let digits = author.strip_prefix(DID_METHOD)?;
         Some((digits.get(..4)?, digits.get(digits.len() - 4..)?))
@@ -71,7 +72,8 @@ impl fmt::Display for Did {
     }
 }
 
-/// Displays as it was typed, leading zeros included, since that is what the signature covers.
+/// A nonce displays as it was typed, leading zeros included, since that is what the signature
+/// covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Nonce {
     pub value: u64,
@@ -82,31 +84,39 @@ impl Nonce {
     pub fn parse(text: &str) -> Option<Self> {
         let well_formed =
             text.len() <= NONCE_DIGITS_MAX && text.bytes().all(|byte| byte.is_ascii_digit());
+        if !well_formed {
+            return None;
+        }
         Some(Self {
-            value: text.parse().ok().filter(|_| well_formed)?,
+            value: text.parse().ok()?,
             digits: text.len(),
         })
     }
 
-    /// The digits as signed, when a JSON number would not give them back to every client.
+    /// Returns the digits as signed, when a JSON number would not give them back to every client.
     pub fn as_lossless_text(self) -> Option<String> {
-        let padded = self.digits > self.value.checked_ilog10().unwrap_or(0) as usize + 1;
-        (padded || self.value > SAFE_INTEGER_MAX).then(|| self.to_string())
+        let significant_digits = self.value.checked_ilog10().unwrap_or(0) as usize + 1;
+        let has_leading_zeros = self.digits > significant_digits;
+        if has_leading_zeros || self.value > SAFE_INTEGER_MAX {
+            Some(self.to_string())
+        } else {
+            None
+        }
     }
 }
 
 impl fmt::Display for Nonce {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:01$}", self.value, self.digits)
+        write!(f, "{:0width$}", self.value, width = self.digits)
     }
 }
 
-/// Well-formed, and not yet verified.
+/// The key, nonce and signature of a signed write. They are well-formed, but not yet verified.
 #[derive(Clone, Debug)]
 pub struct Credentials {
     pub did: Did,
     pub nonce: Nonce,
-    /// In its one canonical spelling.
+    /// This is the signature in its one canonical spelling.
     pub signature_text: String,
     signature: Signature,
 }
@@ -142,11 +152,12 @@ impl Credentials {
     }
 }
 
-/// The engine refuses padding and stray trailing bits, which leaves one spelling.
+/// The base64 decoder refuses padding and stray trailing bits, which leaves one spelling.
 fn decode_signature(text: &str) -> Option<Signature> {
-    let bytes = (text.len() == SIGNATURE_CHARS)
-        .then(|| URL_SAFE_NO_PAD.decode(text))?
-        .ok()?;
+    if text.len() != SIGNATURE_CHARS {
+        return None;
+    }
+    let bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
     Signature::from_slice(&bytes).ok()
 }
 

@@ -1,4 +1,5 @@
-//! The sweep, which leaves text on one visible line, and the folding under which two texts are copies.
+//! The sweep, which leaves text on one visible line, and the folding under which two texts are
+//! copies.
 
 use std::borrow::Cow;
 
@@ -21,7 +22,8 @@ impl SweptText {
         Self::within(raw, NOTE_CHARS_MAX)
     }
 
-    /// The sweep alone, with no limit applied: what a client must sign.
+    /// Replaces each invisible code point with a space and trims the ends, with no limit on the
+    /// length. The result is what a client must sign.
     pub fn sweep(raw: Cow<'_, str>) -> String {
         let spaced = if is_printable_ascii(&raw) {
             raw
@@ -41,6 +43,7 @@ impl SweptText {
         if text.is_empty() {
             return Err(Refusal::empty_text());
         }
+        // A text has no more code points than bytes, so a short one need not be counted.
         if text.len() > chars_max && text.chars().count() > chars_max {
             return Err(Refusal::text_too_long(text.chars().count(), chars_max));
         }
@@ -52,24 +55,25 @@ impl SweptText {
     }
 }
 
-/// Folds instead of stopping at the first miss, which lets the compiler test many bytes at once.
+/// This does not stop at the first miss, which lets the compiler test many bytes at once.
 fn is_printable_ascii(text: &str) -> bool {
     text.bytes().fold(true, |printable, byte| {
         printable & matches!(byte, b' '..=b'~')
     })
 }
 
-/// Categories Cc, Cf, Co, Zl and Zp of Unicode 15.0 (a `char` is never Cs). Signatures cover swept text, so this
-/// table must never follow a later version of Unicode.
+/// The sweep replaces the categories Cc, Cf, Co, Zl and Zp of Unicode 15.0 (a `char` is never Cs).
+/// Signatures cover swept text, so this table must never follow a later version of Unicode.
 fn is_swept(c: char) -> bool {
     matches!(u32::from(c),
-        0..=0x1F | 0x7F..=0x9F | 0xAD | 0x600..=0x605 | 0x61C | 0x6DD | 0x70F | 0x890..=0x891 | 0x8E2 | 0x180E
-        | 0x200B..=0x200F | 0x2028..=0x202E | 0x2060..=0x2064 | 0x2066..=0x206F | 0xE000..=0xF8FF | 0xFEFF
-        | 0xFFF9..=0xFFFB | 0x110BD | 0x110CD | 0x13430..=0x1343F | 0x1BCA0..=0x1BCA3 | 0x1D173..=0x1D17A
-        | 0xE0001 | 0xE0020..=0xE007F | 0xF0000..=0xFFFFD | 0x100000..=0x10FFFD)
+        0..=0x1F | 0x7F..=0x9F | 0xAD | 0x600..=0x605 | 0x61C | 0x6DD | 0x70F | 0x890..=0x891
+        | 0x8E2 | 0x180E | 0x200B..=0x200F | 0x2028..=0x202E | 0x2060..=0x2064 | 0x2066..=0x206F
+        | 0xE000..=0xF8FF | 0xFEFF | 0xFFF9..=0xFFFB | 0x110BD | 0x110CD | 0x13430..=0x1343F
+        | 0x1BCA0..=0x1BCA3 | 0x1D173..=0x1D17A | 0xE0001 | 0xE0020..=0xE007F | 0xF0000..=0xFFFFD
+        | 0x100000..=0x10FFFD)
 }
 
-/// NFKC, case folding, and one space for each run of whitespace.
+/// Applies NFKC and case folding, and leaves one space for each run of whitespace.
 pub fn fold_for_comparison(text: &SweptText) -> String {
     let text = text.as_str();
     if text.is_ascii() && !text.contains("  ") {

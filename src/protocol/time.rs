@@ -1,4 +1,4 @@
-//! Time as a value. Only `Now::read` looks at a clock.
+//! Time as a value. Only `Now` and `Timestamp::now` look at a clock.
 
 use std::fmt;
 use std::time::Duration;
@@ -31,24 +31,21 @@ impl Timestamp {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        text.parse::<jiff::Timestamp>()
-            .ok()
-            .map(|time| Self(time.as_microsecond()))
+        let time: jiff::Timestamp = text.parse().ok()?;
+        Some(Self(time.as_microsecond()))
     }
 
     pub fn minus_seconds(self, seconds: u64) -> Self {
-        Self(
-            self.0
-                .saturating_sub_unsigned(seconds.saturating_mul(1_000_000)),
-        )
+        let micros = seconds.saturating_mul(1_000_000);
+        Self(self.0.saturating_sub_unsigned(micros))
     }
 
-    /// Whole seconds from `earlier` to this time, or 0 if the clock has stepped back.
+    /// Returns the whole seconds from `earlier` to this time, or 0 if the clock has stepped back.
     pub fn seconds_since(self, earlier: Self) -> u64 {
         (self.0.saturating_sub(earlier.0) / 1_000_000).max(0) as u64
     }
 
-    /// `YYYY-MM-DDTHH:MM:SS.ffffffZ`
+    /// Formats the time as `YYYY-MM-DDTHH:MM:SS.ffffffZ`.
     pub fn to_text(self) -> String {
         const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
         PRINTER.timestamp_to_string(&self.to_jiff())
@@ -65,7 +62,8 @@ impl fmt::Display for Timestamp {
     }
 }
 
-/// Both clocks. Whatever is stored uses `wall`; buckets and timeouts use `steady`, which never steps.
+/// Both clocks. Whatever is stored uses `wall`; buckets and timeouts use `steady`, which never
+/// steps.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
     pub wall: Timestamp,

@@ -5,7 +5,8 @@ use sha2::{Digest, Sha256};
 use super::{Author, Refusal, SweptText};
 use crate::config::limits::WRITE_ID_BYTES_MAX;
 
-/// A digest of a write's author, id and text. It is stored, so it cannot be keyed at start like other hashes.
+/// A digest of a write's author, id and text. It is stored, so it cannot be keyed at start like
+/// other hashes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct WriteId(pub [u8; 16]);
 
@@ -25,11 +26,7 @@ impl WriteId {
         for part in [author.as_str(), "|", id, "|", text.as_str()] {
             hasher.update(part);
         }
-        Self(
-            *hasher
-                .finalize()
-                .first_chunk()
-                .expect("SHA-256 has 32 bytes"),
-        )
+        let digest = hasher.finalize();
+        Self(*digest.first_chunk().expect("SHA-256 has 32 bytes"))
     }
 }
