@@ -37,7 +37,10 @@ pub struct Options {
     /// The server to start
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_technocore-chat"), hide_default_value = true)]
     pub server_bin: PathBuf,
-    /// A further setting for that server; may be repeated
+    /// Another build of the server, as a further peer of the reads, writes and wake rows
+    #[arg(long, value_name = "PATH")]
+    pub baseline: Option<PathBuf>,
+    /// A further setting for the server and the baseline; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
     pub env: Vec<(String, String)>,
     /// Measure a compatible server that already runs on loopback. The benchmark writes to it

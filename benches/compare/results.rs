@@ -155,8 +155,8 @@ impl Row {
     /// Ours over the baseline. A time with a least ratio to reach is compared as a speed, so that more is better.
     pub fn ratio(&self) -> Option<f64> {
         let ratio = self.ours.as_ref()?.median().value / self.baseline.as_ref()?.median().value;
-        let as_speed =
-            self.unit == Unit::Milliseconds && matches!(self.target, Some(Target::AtLeast(_)));
+        let as_speed = self.unit == Unit::Milliseconds
+            && matches!(self.target, Some(Target::AtLeast(_) | Target::Aim { .. }));
         Some(if as_speed { ratio.recip() } else { ratio })
     }
 

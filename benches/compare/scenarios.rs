@@ -9,6 +9,8 @@ use crate::servers::redis::Operation;
 use crate::trials::size::Scale;
 use crate::trials::{Metric, Trial, Variant};
 
+const BASELINE_GROUP: &str = "baseline";
+
 /// One number that a trial gives.
 #[derive(Clone, Copy)]
 pub struct Figure {
@@ -94,6 +96,9 @@ pub fn select(options: &Options) -> Result<Vec<Scenario>> {
             "no scenario or group is called {word}: --list names them"
         );
     }
+    if options.baseline.is_none() && options.report.is_empty() {
+        scenarios.retain(|scenario| scenario.group != BASELINE_GROUP);
+    }
     if options.url.is_some() {
         scenarios.retain(|scenario| scenario.suits_running_server(options));
     }
@@ -101,7 +106,8 @@ pub fn select(options: &Options) -> Result<Vec<Scenario>> {
         let possible = scenarios.iter().any(|scenario| is_named(scenario, word));
         ensure!(
             possible,
-            "{word} cannot run with --url: it starts the server itself, or (for memory) needs --pid"
+            "{word} cannot run with these options: the baseline rows need --baseline, and with \
+             --url a row cannot start the server itself, and (for memory) needs --pid"
         );
     }
     if !options.scenarios.is_empty() {
@@ -116,10 +122,17 @@ pub fn select(options: &Options) -> Result<Vec<Scenario>> {
 }
 
 pub fn all() -> Vec<Scenario> {
-    [reads(), writes(), wake(), against_itself(), size()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        reads(),
+        writes(),
+        wake(),
+        against_baseline(),
+        against_itself(),
+        size(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn chat(work: Work) -> Trial {
@@ -210,6 +223,67 @@ fn wake() -> Vec<Scenario> {
             Metric::MemoryPerWaiter,
         )
         .target(Target::AtMost(4.0)),
+    ]
+}
+
+/// These rows share the server's runs with the rows above, so each ratio comes from the same rounds.
+fn against_baseline() -> Vec<Scenario> {
+    let no_slower = Target::Aim {
+        goal: 1.0,
+        least: 0.95,
+    };
+    let rate = |name, title, work| {
+        Scenario::new(BASELINE_GROUP, name, title, chat(work), Metric::Rate)
+            .against("baseline", Trial::Chat(work, Variant::Baseline))
+            .target(no_slower)
+    };
+    let wake = |name, title, metric| {
+        Scenario::new(BASELINE_GROUP, name, title, Trial::Wake, metric)
+            .against("baseline", Trial::BaselineWake)
+    };
+    vec![
+        rate(
+            "baseline-read-text",
+            "Read 50 messages, text",
+            Work::ReadText,
+        ),
+        rate(
+            "baseline-read-json",
+            "Read 50 messages, JSON",
+            Work::ReadJson,
+        ),
+        rate(
+            "baseline-read-poll",
+            "Poll with nothing new",
+            Work::ReadPoll,
+        ),
+        rate("baseline-read-note", "Read a note", Work::ReadNote),
+        rate(
+            "baseline-write-rooms",
+            "Durable writes, 1,000 rooms",
+            Work::WriteRooms,
+        ),
+        rate(
+            "baseline-write-ack",
+            "Durable writes, short replies",
+            Work::WriteAck,
+        ),
+        rate(
+            "baseline-write-notes",
+            "Durable note overwrites",
+            Work::WriteNotes,
+        ),
+        wake(
+            "baseline-wake-time",
+            "One write wakes every long poll",
+            Metric::WakeTime,
+        )
+        .target(no_slower),
+        wake(
+            "baseline-wake-memory",
+            "Resident memory a waiter",
+            Metric::MemoryPerWaiter,
+        ),
     ]
 }
 

@@ -22,6 +22,8 @@ const RAISED_LIMITS: [(&str, &str); 6] = [
 
 #[derive(Default)]
 pub struct Setup<'a> {
+    /// Whether to start the program that `--baseline` names.
+    pub baseline: bool,
     pub two_cores: bool,
     pub settings: &'a [(&'a str, &'a str)],
     /// A data directory to use in place of an empty one.
@@ -30,16 +32,22 @@ pub struct Setup<'a> {
 
 /// A new server, or the one that `--url` names.
 pub fn start(rig: &Rig, setup: &Setup) -> Result<Server> {
-    if let Some(address) = rig.options.url {
+    if let Some(address) = rig.options.url
+        && !setup.baseline
+    {
         return Ok(Server {
             address,
             pid: rig.options.pid,
             owned: None,
         });
     }
+    let program = match &rig.options.baseline {
+        Some(program) if setup.baseline => program,
+        _ => &rig.options.server_bin,
+    };
     let cores = if setup.two_cores { 2 } else { 1 };
     let server = Server::start(rig, cores, |address, folder| {
-        let mut command = Command::new(&rig.options.server_bin);
+        let mut command = Command::new(program);
         // Settings left in the caller's shell would change the result without a trace in it.
         for (name, _) in
             env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CHAT_"))

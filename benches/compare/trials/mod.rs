@@ -23,6 +23,8 @@ pub enum Variant {
     Default,
     Epoll,
     TwoCores,
+    /// The program that `--baseline` names, with the default settings.
+    Baseline,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,6 +32,7 @@ pub enum Trial {
     Chat(Work, Variant),
     Signed,
     Wake,
+    BaselineWake,
     Tail { busy: bool },
     Size(Scale),
     Nginx { work: Work, sendfile: bool },
@@ -47,7 +50,7 @@ impl Trial {
         match self {
             Self::Chat(work, variant) => rate::chat(rig, work, variant, &name),
             Self::Signed => signed::writes(rig, &name).map(rate),
-            Self::Wake => wake::chat(rig, &name),
+            Self::Wake | Self::BaselineWake => wake::chat(rig, self == Self::BaselineWake, &name),
             Self::Tail { busy } => Ok(vec![(Metric::P99, tail::p99(rig, busy, &name)?)]),
             Self::Size(scale) => size::tour(rig, scale, wanted, &name),
             Self::Nginx { work, sendfile } => rate::nginx(rig, work, sendfile).map(rate),
@@ -63,7 +66,9 @@ impl Trial {
             Self::Nginx { .. } => &[Tool::WRK, Tool::NGINX],
             Self::Redis(_) => &[Tool::REDIS, Tool::REDIS_BENCHMARK, Tool::REDIS_CLI],
             Self::Nchan => &[Tool::NGINX, Tool::NCHAN],
-            Self::Signed | Self::Wake | Self::Tail { .. } | Self::Verify => &[],
+            Self::Signed | Self::Wake | Self::BaselineWake | Self::Tail { .. } | Self::Verify => {
+                &[]
+            }
         }
     }
 
@@ -111,6 +116,7 @@ impl fmt::Display for Trial {
             Self::Chat(work, variant) => write!(out, "{work:?}-{variant:?}"),
             Self::Signed => write!(out, "Signed"),
             Self::Wake => write!(out, "Wake"),
+            Self::BaselineWake => write!(out, "Wake-Baseline"),
             Self::Tail { busy } => write!(out, "Tail-{}", if *busy { "Busy" } else { "Alone" }),
             Self::Size(scale) => write!(out, "Size-{scale:?}"),
             Self::Nginx { work, sendfile } => write!(

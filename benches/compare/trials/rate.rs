@@ -18,6 +18,10 @@ pub fn chat(rig: &mut Rig, work: Work, variant: Variant, name: &str) -> Result<S
             settings: &[("CHAT_IO_DRIVER", "epoll")],
             ..Setup::default()
         },
+        Variant::Baseline => Setup {
+            baseline: true,
+            ..Setup::default()
+        },
         Variant::TwoCores => Setup {
             two_cores: true,
             ..Setup::default()
@@ -26,7 +30,9 @@ pub fn chat(rig: &mut Rig, work: Work, variant: Variant, name: &str) -> Result<S
     let rate = chat::start(rig, &setup)?.run(|server| {
         let requests = work.prepare(server.address, 0)?;
         check_driver(rig, server, variant)?;
-        if let Requests::Same(path) = &requests {
+        if let Requests::Same(path) = &requests
+            && variant != Variant::Baseline
+        {
             rig.bodies.insert(work, fetch(server.address, path)?);
         }
         let seconds = if work.is_sustained() {
@@ -59,7 +65,7 @@ fn check_driver(rig: &mut Rig, server: &Server, variant: Variant) -> Result<()> 
                 rig.default_is_io_uring,
                 "the default server does not run on io_uring here"
             ),
-            Variant::TwoCores => {}
+            Variant::TwoCores | Variant::Baseline => {}
         }
     }
     Ok(())

@@ -26,8 +26,12 @@ struct Exchange {
     write_status: u16,
 }
 
-pub fn chat(rig: &Rig, name: &str) -> Result<Samples> {
-    chat::start(rig, &Setup::default())?.run(|server| {
+pub fn chat(rig: &Rig, baseline: bool, name: &str) -> Result<Samples> {
+    let setup = Setup {
+        baseline,
+        ..Setup::default()
+    };
+    chat::start(rig, &setup)?.run(|server| {
         let texts = Texts::new();
         let say = |serial| format!("/r/bench-wake/say/{NICK}/{}", texts.encoded(serial));
         let head = fetch_number(server.address, &(say(WAKES) + "?format=json"), "/last_seq")?;
