@@ -20,14 +20,9 @@ use super::connection;
 use super::hub::Hub;
 use super::runtime::Driver;
 use crate::config::Settings;
-use crate::config::limits::{BUFFER_BUDGET_BYTES, STREAM_CHUNK_BYTES};
-
-/// Descriptors kept from connections, so that storage always has some: a part for all, and a part for each core.
-const DESCRIPTORS_KEPT: u64 = 64;
-const DESCRIPTORS_KEPT_A_CORE: u64 = 12;
-/// An export holds a file as well as its socket, and the buffer budget admits at most this many large ones.
-const DESCRIPTORS_KEPT_FOR_EXPORTS: u64 = (BUFFER_BUDGET_BYTES / STREAM_CHUNK_BYTES) as u64;
-const ACCEPTS_BETWEEN_POLLS: usize = 64;
+use crate::config::limits::{
+    ACCEPTS_IN_A_ROW_MAX, CORE_DESCRIPTORS, EXPORT_DESCRIPTORS_MAX, PROCESS_DESCRIPTORS,
+};
 
 pub struct Acceptor {
     listener: TcpListener,
@@ -86,7 +81,7 @@ impl Acceptor {
             if !waiting[0].revents().is_empty() {
                 return Ok(());
             }
-            for _ in 0..ACCEPTS_BETWEEN_POLLS {
+            for _ in 0..ACCEPTS_IN_A_ROW_MAX {
                 let (socket, peer) = match acceptfrom_with(&self.listener, self.flags) {
                     Ok(accepted) => accepted,
                     Err(Errno::AGAIN) => break,
@@ -149,9 +144,9 @@ fn fit_descriptor_limit(settings: &Settings) -> usize {
         },
     );
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let kept = DESCRIPTORS_KEPT + DESCRIPTORS_KEPT_A_CORE * settings.cores as u64;
+    let kept = PROCESS_DESCRIPTORS + CORE_DESCRIPTORS * settings.cores as u64;
     let fitting = limit
-        .saturating_sub(kept + DESCRIPTORS_KEPT_FOR_EXPORTS.min(limit / 8))
+        .saturating_sub(kept + EXPORT_DESCRIPTORS_MAX.min(limit / 8))
         .max(1);
     if fitting < settings.max_connections {
         tracing::warn!(

@@ -10,16 +10,10 @@ use std::time::Duration;
 use slab::Slab;
 
 use crate::config::limits::{
-    BODY_TIMEOUT, DRAIN_TIMEOUT, HEAD_TIMEOUT, IDLE_TIMEOUT, STALLED_REPLY_TIMEOUT,
+    BODY_TIMEOUT, DRAIN_TIMEOUT, EVICTION_CANDIDATES_MAX, HEAD_TIMEOUT, IDLE_TIMEOUT,
+    STALLED_REPLY_TIMEOUT, STOP_GRACE_BUSY, STOP_GRACE_IDLE, TIMEOUT_SCAN_INTERVAL,
 };
 use crate::protocol::Now;
-
-const SCAN_INTERVAL: Duration = Duration::from_millis(250);
-/// At a stop, a request may already be on its way over an idle connection; one that is arriving gets longer.
-const STOP_GRACE_IDLE: Duration = Duration::from_millis(150);
-const STOP_GRACE_BUSY: Duration = Duration::from_secs(2);
-/// At the cap, one search finds this many connections to close, so that a flood does not cost a search each.
-const CANDIDATES_A_SEARCH: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -159,7 +153,7 @@ impl Connections {
         if now < self.next_scan.get() && !self.is_stopping() {
             return;
         }
-        self.next_scan.set(now + SCAN_INTERVAL);
+        self.next_scan.set(now + TIMEOUT_SCAN_INTERVAL);
         for (_, control) in self.open.borrow().iter() {
             let Some(timeout) = control.phase().timeout() else {
                 continue;
@@ -189,9 +183,9 @@ impl Connections {
                 .iter()
                 .filter_map(|(key, control)| Some((control.idleness()?, key)))
                 .collect();
-            if candidates.len() > CANDIDATES_A_SEARCH {
-                candidates.select_nth_unstable(CANDIDATES_A_SEARCH);
-                candidates.truncate(CANDIDATES_A_SEARCH);
+            if candidates.len() > EVICTION_CANDIDATES_MAX {
+                candidates.select_nth_unstable(EVICTION_CANDIDATES_MAX);
+                candidates.truncate(EVICTION_CANDIDATES_MAX);
             }
             candidates.sort_unstable_by(|a, b| b.cmp(a));
         }

@@ -1,14 +1,10 @@
 //! Logs: JSON lines on stderr, written by a thread of their own.
 
-use std::time::Duration;
-
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 
-/// Past this many waiting lines new ones are dropped, so that a slow reader of the log stalls no core.
-const BUFFERED_LINES_MAX: usize = 16_384;
-const LAST_FLUSH_TIMEOUT: Duration = Duration::from_millis(300);
+use crate::config::limits::{LOG_BUFFERED_LINES_MAX, LOG_FLUSH_TIMEOUT};
 
-/// Dropping it flushes what is buffered.
+/// Dropping the log flushes what is buffered.
 pub struct Log {
     guard: Option<WorkerGuard>,
     pub dropped_lines: ErrorCounter,
@@ -17,7 +13,7 @@ pub struct Log {
 pub fn start() -> Log {
     let builder = NonBlockingBuilder::default()
         .lossy(true)
-        .buffered_lines_limit(BUFFERED_LINES_MAX);
+        .buffered_lines_limit(LOG_BUFFERED_LINES_MAX);
     let (writer, guard) = builder.thread_name("log").finish(std::io::stderr());
     let log = Log {
         guard: Some(guard),
@@ -33,11 +29,12 @@ pub fn start() -> Log {
 }
 
 impl Drop for Log {
-    /// The guard reports a stuck log on stdout, which may be the same stuck pipe, so it gets a thread and a deadline.
+    /// The guard reports a stuck log on stdout, which may be the same stuck pipe, so the guard is
+    /// dropped on a thread of its own, with a deadline.
     fn drop(&mut self) {
         let guard = self.guard.take();
         let (done, flushed) = crossbeam_channel::bounded::<()>(0);
         let _ = super::spawn("log-flush".into(), move || drop((guard, done)));
-        let _ = flushed.recv_timeout(LAST_FLUSH_TIMEOUT);
+        let _ = flushed.recv_timeout(LOG_FLUSH_TIMEOUT);
     }
 }

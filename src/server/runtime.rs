@@ -9,8 +9,7 @@ use monoio::{IoUringDriver, LegacyDriver, Runtime, RuntimeBuilder};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::config::IoDriver;
-
-const RING_ENTRIES: u32 = 1024;
+use crate::config::limits::IO_URING_ENTRIES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Ring {
@@ -38,7 +37,7 @@ impl Ring {
         };
         RuntimeBuilder::<IoUringDriver>::new()
             .uring_builder(flags)
-            .with_entries(RING_ENTRIES)
+            .with_entries(IO_URING_ENTRIES)
             .enable_timer()
             .build()
     }

@@ -15,18 +15,16 @@ use monoio::time::Sleep;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::{Shutdown, sockopt};
 
-use crate::config::limits::SMALL_REQUEST_BYTES_MAX;
+use crate::config::limits::{
+    CONNECTION_TURN_STEPS_MAX, HANG_UP_CHECK_INTERVAL, READ_AHEAD_BYTES, SMALL_REQUEST_BYTES_MAX,
+};
 use crate::protocol::Now;
 use crate::server::connections::{Control, Phase};
 use crate::server::core::PAUSE;
 
-/// What a read ahead gives back: its half of the socket, and the bytes, of which none mean the end.
+/// A read ahead is a read that begins while a request is held, and may outlast that request. It
+/// gives back its half of the socket and the bytes. No bytes mean that the client has hung up.
 type ReadAhead = Pin<Box<dyn Future<Output = (OwnedReadHalf<TcpStream>, Vec<u8>)>>>;
-
-/// Small, since every held poll has one, and it is there to notice a hang-up.
-const READ_AHEAD_BYTES: usize = 32;
-const HANG_UP_LOOK_INTERVAL: Duration = Duration::from_millis(100);
-const STEPS_A_TURN: u32 = 128;
 
 /// The connection is over, and nothing more can be sent on it.
 pub struct Closed;
@@ -38,19 +36,19 @@ pub enum Received {
 }
 
 pub struct Socket {
-    /// Exactly one of these two is present, until a read is interrupted.
+    /// This is absent while `ahead` has it.
     reader: Option<OwnedReadHalf<TcpStream>>,
     /// Under io_uring a dropped read can lose bytes, so one that was begun is kept until it ends.
     ahead: Option<ReadAhead>,
-    next_look: Option<Pin<Box<Sleep>>>,
+    next_hang_up_check: Option<Pin<Box<Sleep>>>,
     writer: OwnedWriteHalf<TcpStream>,
     descriptor: RawFd,
     control: Rc<Control>,
-    /// Reads and requests since the task last had to wait, and so let the others run.
-    pub steps_this_turn: u32,
+    /// This counts the reads and requests since the task last waited, and so let the others run.
+    steps_this_turn: u32,
 }
 
-/// Returns `None` if the control interrupts it first.
+/// Returns the output of `work`, or `None` if the control interrupts the connection first.
 async fn interruptible<T>(
     control: &Control,
     steps_this_turn: &mut u32,
@@ -74,7 +72,7 @@ impl Socket {
         Ok(Self {
             reader: Some(reader),
             ahead: None,
-            next_look: None,
+            next_hang_up_check: None,
             writer,
             descriptor,
             control,
@@ -82,16 +80,23 @@ impl Socket {
         })
     }
 
-    /// Under epoll a client that always has more to say never makes its task wait, so the task pauses itself.
+    /// Notes that the task is about to wait, which lets the other connections run.
+    pub fn end_turn(&mut self) {
+        self.steps_this_turn = 0;
+    }
+
+    /// Under epoll a client that always has more to say never makes its task wait, so the task
+    /// pauses itself.
     pub async fn take_turn(&mut self) {
         self.steps_this_turn += 1;
-        if self.steps_this_turn > STEPS_A_TURN {
+        if self.steps_this_turn > CONNECTION_TURN_STEPS_MAX {
             Box::pin(monoio::time::sleep(PAUSE)).await;
             self.steps_this_turn = 0;
         }
     }
 
-    /// Adds to `buffer`, within its capacity unless a read ahead brings more. An interruption empties it.
+    /// Adds to `buffer`, within its capacity unless a read ahead brings more. An interrupted read
+    /// takes the buffer with it, and leaves it empty.
     pub async fn receive(&mut self, buffer: &mut Vec<u8>) -> Received {
         self.take_turn().await;
         let control = &*self.control;
@@ -123,7 +128,7 @@ impl Socket {
         }
     }
 
-    /// Reads while a request is held, which is how a hang-up is noticed. Ready with no bytes at the end.
+    /// Reads while a request is held, which is how a hang-up is noticed: it gives no bytes.
     pub fn poll_ahead(&mut self, context: &mut Context<'_>) -> Poll<Vec<u8>> {
         let ahead = self.ahead.get_or_insert_with(|| {
             let mut reader = self.reader.take().expect("no read is ahead");
@@ -138,17 +143,18 @@ impl Socket {
             .map(|finished| self.finish_read_ahead(finished))
     }
 
-    /// Notices a hang-up behind bytes that must stay unread. The runtime has no wait for that, so this looks again.
-    pub fn poll_hang_up(&mut self, context: &mut Context<'_>) -> Poll<()> {
+    /// Notices a hang-up behind bytes that must stay unread. The runtime cannot wait for that, so
+    /// this asks the kernel at intervals.
+    pub fn poll_hang_up_unread(&mut self, context: &mut Context<'_>) -> Poll<()> {
         loop {
-            if let Some(next_look) = &mut self.next_look {
-                std::task::ready!(next_look.as_mut().poll(context));
+            if let Some(next_hang_up_check) = &mut self.next_hang_up_check {
+                std::task::ready!(next_hang_up_check.as_mut().poll(context));
             }
             let mut socket = [PollFd::from_borrowed_fd(self.as_fd(), PollFlags::RDHUP)];
             if rustix::event::poll(&mut socket, Some(&Timespec::default())) == Ok(1) {
                 return Poll::Ready(());
             }
-            self.next_look = Some(Box::pin(monoio::time::sleep(HANG_UP_LOOK_INTERVAL)));
+            self.next_hang_up_check = Some(Box::pin(monoio::time::sleep(HANG_UP_CHECK_INTERVAL)));
         }
     }
 
@@ -161,7 +167,7 @@ impl Socket {
         bytes
     }
 
-    /// Any progress starts the stall timeout again, until `deadline`.
+    /// Sends all of `bytes`. Any progress starts the stall timeout again, until `deadline`.
     pub async fn send(
         &mut self,
         mut bytes: Vec<u8>,
@@ -178,7 +184,7 @@ impl Socket {
             let Some((Ok(count @ 1..), rest)) = written.filter(|_| now < deadline) else {
                 return Err(self.abandon());
             };
-            sent = sent + count;
+            sent += count;
             bytes = rest.into_inner();
             if sent < bytes.len() {
                 now = Now::steady();
@@ -187,13 +193,15 @@ impl Socket {
         Ok(())
     }
 
-    /// Makes the close a reset, which frees what the kernel still holds and shows that the reply is incomplete.
+    /// Makes the close a reset, which frees what the kernel still holds, and shows the client that
+    /// the reply is incomplete.
     pub fn abandon(&self) -> Closed {
         let _ = sockopt::set_socket_linger(self.as_fd(), Some(Duration::ZERO));
         Closed
     }
 
-    /// Closing with input unread would reset the connection, and the client might never see the last reply.
+    /// Discards input until the client closes. Closing with input unread would reset the
+    /// connection, and the client might never see the last reply.
     pub async fn drain(&mut self) {
         let _ = rustix::net::shutdown(self.as_fd(), Shutdown::Write);
         self.control.enter(Phase::Draining, Now::steady());

@@ -1,0 +1,134 @@
+//! Sends one reply, whole or as a stream.
+
+use std::mem::take;
+use std::time::Duration;
+
+use super::Connection;
+use super::socket::Closed;
+use crate::api::{Answer, Stream};
+use crate::config::limits::{OUTPUT_GATHERED_BYTES_MAX, STREAM_TIMEOUT};
+use crate::http::{Envelope, Framing, Method, Request, write_chunk};
+use crate::protocol::Now;
+use crate::server::connections::Phase;
+
+/// Most heads fit in this, so that a reply needs one allocation.
+const HEAD_BYTES_TYPICAL: usize = 320;
+
+/// How a request asks to be answered.
+#[derive(Clone, Copy)]
+pub(super) struct ReplyOptions {
+    pub head_only: bool,
+    pub keep_alive: bool,
+    pub http_1_0: bool,
+}
+
+impl ReplyOptions {
+    pub fn of(request: &Request<'_>) -> Self {
+        Self {
+            head_only: request.method == Method::Head,
+            keep_alive: request.keep_alive,
+            http_1_0: request.http_1_0,
+        }
+    }
+
+    fn framing(self, answer: &Answer) -> Framing {
+        let first_bytes = answer.response.body.len() as u64;
+        let Some(stream) = &answer.stream else {
+            return Framing::Length(first_bytes);
+        };
+        match stream.size() {
+            Some(rest_bytes) => Framing::Length(first_bytes + rest_bytes),
+            None if self.http_1_0 => Framing::UntilClose,
+            None => Framing::Chunked,
+        }
+    }
+}
+
+impl Connection {
+    /// Returns whether the connection stays open. A small reply may be left in `output`, to go out
+    /// together with the next.
+    pub(super) async fn reply(
+        &mut self,
+        answer: Answer,
+        options: ReplyOptions,
+    ) -> Result<bool, Closed> {
+        let framing = options.framing(&answer);
+        let Answer {
+            response,
+            stream,
+            reservation,
+            ..
+        } = answer;
+        let keep_alive = options.keep_alive && !response.closes && framing != Framing::UntilClose;
+        self.output
+            .reserve(HEAD_BYTES_TYPICAL + response.body.len());
+        response.write_head(
+            Envelope {
+                date: &self.caller.core.date.borrow(),
+                framing,
+                keep_alive,
+                http_1_0: options.http_1_0,
+            },
+            &mut self.output,
+        );
+        let body = response.body;
+        match stream {
+            _ if options.head_only => {}
+            Some(stream) => Box::pin(self.send_stream(body, stream, framing)).await?,
+            None => self.output.extend(body),
+        }
+        if self.output.len() >= OUTPUT_GATHERED_BYTES_MAX {
+            self.flush().await?;
+        }
+        drop(reservation);
+        Ok(keep_alive)
+    }
+
+    /// The status has gone out, so a failure can only be shown by cutting the reply short.
+    async fn send_stream(
+        &mut self,
+        mut piece: Vec<u8>,
+        mut stream: Box<Stream>,
+        framing: Framing,
+    ) -> Result<(), Closed> {
+        let deadline = self.now + STREAM_TIMEOUT;
+        loop {
+            let Ok(has_more) = stream.next(&self.caller, &mut piece).await else {
+                return Err(self.socket.abandon());
+            };
+            self.queue_piece(take(&mut piece), framing);
+            if !has_more {
+                break;
+            }
+            self.now = Now::steady();
+            let output = take(&mut self.output);
+            self.socket.send(output, self.now, deadline).await?;
+            self.caller.control.enter(Phase::Running, self.now);
+            self.socket.take_turn().await;
+        }
+        if framing == Framing::Chunked {
+            write_chunk(&[], &mut self.output);
+        }
+        Ok(())
+    }
+
+    fn queue_piece(&mut self, piece: Vec<u8>, framing: Framing) {
+        // An empty chunk would end the body.
+        if piece.is_empty() {
+            return;
+        }
+        if framing == Framing::Chunked {
+            write_chunk(&piece, &mut self.output);
+        } else if self.output.is_empty() {
+            self.output = piece;
+        } else {
+            self.output.extend(piece);
+        }
+    }
+
+    /// Sends whatever has gathered in `output`.
+    pub(super) async fn flush(&mut self) -> Result<(), Closed> {
+        let output = take(&mut self.output);
+        self.socket.send(output, self.now, Duration::MAX).await
+    }
+}
