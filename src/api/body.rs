@@ -4,15 +4,25 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::params;
+use super::params::Flag;
+use super::table::Parameter;
+use super::table::parameters::{DID, NONCE, SIG};
+use crate::http::{Method, Request};
 use crate::protocol::{Credentials, Refusal, mend_json};
 
-/// A GET write has an empty one.
-#[derive(Default)]
+/// The fields of a write's body. A GET has `None`, which costs nothing to make.
 pub(super) struct Body(Option<Map<String, Value>>);
 
 impl Body {
-    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
+    pub fn of(request: &Request<'_>) -> Result<Self, Refusal> {
+        if request.method == Method::Post {
+            Self::parse(request.body)
+        } else {
+            Ok(Self(None))
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
         match serde_json::from_slice(&mend_json(bytes)) {
             Ok(Value::Object(fields)) => Ok(Self(Some(fields))),
             Ok(_) => Err(Refusal::not_json("it is JSON, but not an object")),
@@ -24,93 +34,83 @@ impl Body {
         }
     }
 
-    pub fn required(&self, field: &str) -> Result<&str, Refusal> {
-        match self.0.as_ref().and_then(|fields| fields.get(field)) {
+    pub fn required(&self, parameter: &Parameter) -> Result<&str, Refusal> {
+        let name = parameter.name;
+        match self.field(parameter) {
+            Some(value) => as_string(parameter, value),
             None => Err(Refusal::bad_field(
-                field,
-                format_args!("required. Add \"{field}\" to the JSON object."),
+                name,
+                format_args!("required. Add \"{name}\" to the JSON object."),
             )),
-            Some(value) => value.as_str().ok_or_else(|| not_a_string(field)),
         }
     }
 
-    pub fn optional(&self, field: &str) -> Result<Option<&str>, Refusal> {
-        self.present(field)
-            .map(|value| value.as_str().ok_or_else(|| not_a_string(field)))
-            .transpose()
+    /// Takes `null` as absent, since that is how many clients leave a field out.
+    pub fn optional(&self, parameter: &Parameter) -> Result<Option<&str>, Refusal> {
+        match self.field(parameter) {
+            None | Some(Value::Null) => Ok(None),
+            Some(value) => as_string(parameter, value).map(Some),
+        }
     }
 
-    /// The inner `None` is a value that is no flag.
-    pub fn flag(&self, field: &str) -> Option<Option<bool>> {
-        self.present(field).map(|value| match value {
-            Value::Bool(flag) => Some(*flag),
-            Value::String(text) => params::flag(text),
-            Value::Number(number) => params::flag(&number.to_string()),
-            _ => None,
-        })
+    pub fn flag(&self, parameter: &Parameter) -> Option<Flag> {
+        match self.field(parameter)? {
+            Value::Null => None,
+            Value::Bool(true) => Some(Flag::Yes),
+            Value::Bool(false) => Some(Flag::No),
+            Value::String(text) => Some(Flag::parse(text)),
+            Value::Number(number) => Some(Flag::parse(&number.to_string())),
+            Value::Array(_) | Value::Object(_) => Some(Flag::Unclear),
+        }
     }
 
     /// A write is signed if its `did` is not blank.
     pub fn credentials(&self) -> Result<Option<Credentials>, Refusal> {
-        let Some(did) = self
-            .optional("did")?
-            .map(str::trim)
-            .filter(|did| !did.is_empty())
-        else {
+        let did = self.optional(&DID)?.unwrap_or_default().trim();
+        if did.is_empty() {
             return Ok(None);
-        };
-        let signature = self.required("sig")?;
-        let nonce: Cow<'_, str> = match self.present("nonce") {
+        }
+        let signature = self.required(&SIG)?;
+        let nonce: Cow<'_, str> = match self.field(&NONCE) {
             Some(Value::Number(number)) if !number.is_f64() => number.to_string().into(),
             // The parser makes a float of an integer that is too long.
             Some(Value::Number(number)) if number.as_f64() >= Some(u64::MAX as f64) => {
                 return Err(Refusal::bad_nonce());
             }
-            _ => self.required("nonce")?.into(),
+            _ => self.required(&NONCE)?.into(),
         };
         Credentials::parse(did, signature, &nonce).map(Some)
     }
 
-    /// `null` is how many clients leave a field out.
-    fn present(&self, field: &str) -> Option<&Value> {
-        self.0.as_ref()?.get(field).filter(|value| !value.is_null())
+    fn field(&self, parameter: &Parameter) -> Option<&Value> {
+        self.0.as_ref()?.get(parameter.name)
     }
 }
 
-fn not_a_string(field: &str) -> Refusal {
-    Refusal::bad_field(field, "must be a string")
-}
-
-/// A parameter that may come in the query or the body. Picking one of two that differ would be a guess.
-pub(super) fn either<T: PartialEq>(
-    field: &str,
-    query: Option<T>,
-    body: Option<T>,
-) -> Result<Option<T>, Refusal> {
-    match (query, body) {
-        (Some(query), Some(body)) if query != body => Err(Refusal::bad_field(
-            field,
-            "the query and the body give different values. Send it in one place.",
-        )),
-        (query, body) => Ok(query.or(body)),
-    }
+fn as_string<'a>(parameter: &Parameter, value: &'a Value) -> Result<&'a str, Refusal> {
+    let text = value.as_str();
+    text.ok_or_else(|| Refusal::bad_field(parameter.name, "must be a string"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::table::parameters::TEXT;
 
     #[test]
     fn only_lone_surrogates_are_replaced() {
         for (json, text) in [
-            (r#"{"t":"\ud83d\ude00"}"#, "😀"),
-            (r#"{"t":"a\uD83D"}"#, "a\u{200b}"),
-            (r#"{"t":"\ude00\ud83d\ud83d\ude00"}"#, "\u{200b}\u{200b}😀"),
-            (r#"{"t":"\\ud83d"}"#, r"\ud83d"),
-            ("\u{feff}{\"t\":\"x\"}", "x"),
+            (r#"{"text":"\ud83d\ude00"}"#, "😀"),
+            (r#"{"text":"a\uD83D"}"#, "a\u{200b}"),
+            (
+                r#"{"text":"\ude00\ud83d\ud83d\ude00"}"#,
+                "\u{200b}\u{200b}😀",
+            ),
+            (r#"{"text":"\\ud83d"}"#, r"\ud83d"),
+            ("\u{feff}{\"text\":\"x\"}", "x"),
         ] {
             assert_eq!(
-                Body::parse(json.as_bytes()).unwrap().required("t"),
+                Body::parse(json.as_bytes()).unwrap().required(&TEXT),
                 Ok(text)
             );
         }

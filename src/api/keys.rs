@@ -3,17 +3,23 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use super::exchange::{Handled, name};
+use super::dispatch::{Handled, Output};
+use super::name_page::{NamePage, name_range};
+use super::route::parse_name;
+use super::spent::{Bucket, Spent};
+use super::table::operations::LIST_NOTES;
+use super::table::parameters::KEY_LIMIT;
 use super::view::push_all;
-use super::{Backend, Exchange, Stream, params};
-use crate::config::limits::{PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX, STREAM_CHUNK_BYTES};
+use super::{Backend, Exchange, Stream};
+use crate::config::limits::{KEY_STREAM_BYTES_RESERVED, PAGE_KEYS_MAX};
 use crate::coordinator::Reservation;
-use crate::http::{JSON, Request, Response, TEXT};
+use crate::http::{JSON, Response, TEXT};
 use crate::protocol::{Name, Namespace, Now, Refusal};
 use crate::shard::{self, Format, Reply};
 use crate::storage::{KeyRange, Load, Loaded};
 
-/// Memory is asked first: a key that leaves it afterwards has been saved, so the catalog then has it.
+/// Merges the keys in memory with those in the catalog. Memory is asked first: a key that leaves it
+/// afterwards has been saved, so the catalog then has it.
 async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>, Refusal> {
     let shared = &backend.service().shared;
     let now = Now::read();
@@ -51,123 +57,141 @@ async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>,
     Ok(keys.into_iter().take(count).collect())
 }
 
-fn write_keys(ns: &Namespace, keys: &[Name], format: Format, continued: bool, out: &mut Vec<u8>) {
-    for (index, key) in keys.iter().enumerate() {
-        match format {
-            Format::Text => push_all(out, ["/kv/", ns.as_str(), "/", key.as_str(), "\n"]),
-            Format::Json => push_all(
-                out,
-                [
-                    if continued || index > 0 { ",\"" } else { "\"" },
-                    key.as_str(),
-                    "\"",
-                ],
-            ),
-        }
+/// Writes what comes before a listing's first key.
+fn write_opening(ns: &Namespace, format: Format, out: &mut Vec<u8>) {
+    if format == Format::Json {
+        push_all(out, [r#"{"ns":""#, ns.as_str(), r#"","keys":["#]);
+    }
+}
+
+fn write_key(ns: &Namespace, key: &Name, format: Format, is_first: bool, out: &mut Vec<u8>) {
+    match format {
+        Format::Text => push_all(out, ["/kv/", ns.as_str(), "/", key.as_str(), "\n"]),
+        Format::Json if is_first => push_all(out, ["\"", key.as_str(), "\""]),
+        Format::Json => push_all(out, [",\"", key.as_str(), "\""]),
+    }
+}
+
+fn listing_response(format: Format, mut body: Vec<u8>) -> Response {
+    if body.is_empty() {
+        body.push(b'\n');
+    }
+    match format {
+        Format::Json => Response::ok(JSON, body),
+        Format::Text => Response::ok(TEXT, body),
     }
 }
 
 /// What is left of a listing that is sent a page at a time.
 pub struct KeyStream {
     ns: Namespace,
+    /// The last key that has been written.
     after: Option<Name>,
     format: Format,
-    /// Written after the last key.
+    /// What follows the last key. It is `None` once it has been written.
     ending: Option<Vec<u8>>,
     reservation: Reservation,
 }
 
 impl KeyStream {
+    /// Appends the next page to `out`, or returns false at the end.
     pub(super) async fn next(
         &mut self,
         backend: &impl Backend,
         out: &mut Vec<u8>,
     ) -> Result<bool, Refusal> {
-        if self.ending.is_none() {
+        if self.is_finished() {
             return Ok(false);
         }
-        let keys = params::name_range(&self.after.map(|key| key.to_string().into()), &None);
-        let keys = find_keys(
-            backend,
-            KeyRange {
-                ns: self.ns,
-                keys,
-                count: PAGE_KEYS_MAX,
-            },
-        )
-        .await?;
-        write_keys(&self.ns, &keys, self.format, self.after.is_some(), out);
-        self.after = keys.last().copied();
+        let range = KeyRange {
+            ns: self.ns,
+            keys: name_range(self.after.as_ref().map(Name::as_str), ""),
+            count: PAGE_KEYS_MAX,
+        };
+        let keys = find_keys(backend, range).await?;
+        for key in &keys {
+            write_key(&self.ns, key, self.format, self.after.is_none(), out);
+            self.after = Some(*key);
+        }
         if keys.len() < PAGE_KEYS_MAX {
             out.extend(self.ending.take().unwrap_or_default());
         }
         Ok(true)
     }
+
+    fn is_finished(&self) -> bool {
+        self.ending.is_none()
+    }
 }
 
 impl<B: Backend> Exchange<'_, B> {
-    pub(super) async fn list_keys(&self, ns: &[u8], request: &Request<'_>) -> Handled {
-        let spent = self.spend_read().await?;
-        let ns = Namespace::from(name(ns, "namespace")?);
-        let ([limit, after, prefix, format], _) =
-            params::pick(request.query, ["limit", "after", "prefix", "format"]);
-        let format = params::format(&format);
-        let mut out = Vec::new();
-        let mut ending = Vec::new();
-        match format {
-            Format::Json => push_all(&mut out, [r#"{"ns":""#, ns.as_str(), r#"","keys":["#]),
-            Format::Text => spent.write_footer(&mut ending),
-        }
-        if limit.is_some() || after.is_some() || prefix.is_some() {
-            let limit = params::limit(&limit, PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX);
-            let range = KeyRange {
-                ns,
-                keys: params::name_range(&after, &prefix),
-                count: limit + 1,
-            };
-            let keys = find_keys(self.backend, range).await?;
-            write_keys(&ns, &keys[..keys.len().min(limit)], format, false, &mut out);
-            let next = (keys.len() > limit).then(|| {
-                params::next_page(
-                    &format!("/kv/{ns}"),
-                    keys[limit - 1].as_str(),
-                    &prefix,
-                    limit,
-                    format,
-                )
-            });
-            let _ = match (format, next) {
-                (Format::Json, next) => {
-                    writeln!(out, r#"],"next":{}}}"#, serde_json::Value::from(next))
-                }
-                (Format::Text, Some(next)) => writeln!(out, "# next: {next}"),
-                (Format::Text, None) => Ok(()),
-            };
-            out.extend(ending);
+    pub(super) async fn list_keys(&self, ns: &[u8]) -> Handled {
+        let spent = self.spend(Bucket::Read).await?;
+        let ns = Namespace::from(parse_name(ns, "namespace")?);
+        let params = self.params(&LIST_NOTES);
+        let page = NamePage::new(&params, &KEY_LIMIT);
+        if page.is_ranged() || params.get(&KEY_LIMIT).is_some() {
+            self.list_page_of_keys(ns, &page, &spent).await
         } else {
-            push_all(
-                &mut ending,
-                [if format == Format::Json { "]}\n" } else { "" }],
-            );
-            let mut stream = KeyStream {
-                ns,
-                after: None,
-                format,
-                ending: Some(ending),
-                reservation: Reservation::default(),
-            };
-            stream.next(self.backend, &mut out).await?;
-            if stream.ending.is_some() {
-                stream.reservation = self.shared().budget.reserve(4 * STREAM_CHUNK_BYTES)?;
-                self.continue_with(Stream::Keys(stream));
+            self.list_all_keys(ns, page.format, &spent).await
+        }
+    }
+
+    async fn list_page_of_keys(&self, ns: Namespace, page: &NamePage, spent: &Spent) -> Handled {
+        // Asking for one key more than the page holds shows whether another page follows.
+        let range = KeyRange {
+            ns,
+            keys: page.range(),
+            count: page.limit + 1,
+        };
+        let mut keys = find_keys(self.backend, range).await?;
+        let mut next = None;
+        if keys.len() > page.limit {
+            keys.truncate(page.limit);
+            next = Some(page.next_url(&format!("/kv/{ns}"), keys[page.limit - 1]));
+        }
+
+        let mut out = Vec::new();
+        write_opening(&ns, page.format, &mut out);
+        for (index, key) in keys.iter().enumerate() {
+            write_key(&ns, key, page.format, index == 0, &mut out);
+        }
+        match page.format {
+            Format::Json => {
+                let _ = writeln!(out, r#"],"next":{}}}"#, serde_json::Value::from(next));
+            }
+            Format::Text => {
+                if let Some(next) = next {
+                    push_all(&mut out, ["# next: ", &next, "\n"]);
+                }
+                spent.write_footer(&mut out);
             }
         }
-        if out.is_empty() {
-            out.push(b'\n');
+        Ok(listing_response(page.format, out).into())
+    }
+
+    /// Streams the listing, unless its first page is all of it.
+    async fn list_all_keys(&self, ns: Namespace, format: Format, spent: &Spent) -> Handled {
+        let mut ending = Vec::new();
+        match format {
+            Format::Json => ending.extend_from_slice(b"]}\n"),
+            Format::Text => spent.write_footer(&mut ending),
         }
-        Ok(Response::ok(
-            if format == Format::Json { JSON } else { TEXT },
-            out,
-        ))
+        let mut stream = KeyStream {
+            ns,
+            after: None,
+            format,
+            ending: Some(ending),
+            reservation: Reservation::default(),
+        };
+        let mut out = Vec::new();
+        write_opening(&ns, format, &mut out);
+        stream.next(self.backend, &mut out).await?;
+        let response = listing_response(format, out);
+        if stream.is_finished() {
+            return Ok(response.into());
+        }
+        stream.reservation = self.shared().budget.reserve(KEY_STREAM_BYTES_RESERVED)?;
+        Ok(Output::streamed(response, Stream::Keys(stream)))
     }
 }

@@ -7,11 +7,15 @@ use ahash::AHashSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::exchange::Handled;
-use super::{Backend, Exchange, params};
+use super::dispatch::Handled;
+use super::name_page::NamePage;
+use super::spent::Bucket;
+use super::table::operations::LIST_ROOMS;
+use super::table::parameters::LIMIT;
+use super::{Backend, Exchange};
 use crate::config::Settings;
 use crate::config::limits::{ENGAGEMENT_MESSAGES_MAX, TOPIC_CHARS_SHOWN};
-use crate::http::{Request, Response};
+use crate::http::Response;
 use crate::protocol::{Name, Now, Refusal, Timestamp};
 use crate::shard::{self, Census, Format, Reply, RoomOrder, Summary};
 use crate::storage::catalog::Tally;
@@ -285,33 +289,34 @@ impl Listing {
 }
 
 impl<B: Backend> Exchange<'_, B> {
-    pub(super) async fn list_rooms(&self, request: &Request<'_>) -> Handled {
-        let spent = self.spend_read().await?;
-        let names = ["limit", "after", "prefix", "format", "wait"];
-        let ([limit, after, prefix, format, wait], _) = params::pick(request.query, names);
-        let limit = params::message_limit(&limit);
-        let format = params::format(&format);
+    pub(super) async fn list_rooms(&self) -> Handled {
+        let spent = self.spend(Bucket::Read).await?;
         let settings = self.settings();
-        let by_name = after.is_some() || prefix.is_some();
-        let order = if by_name {
-            RoomOrder::Names(params::name_range(&after, &prefix))
+        let params = self.params(&LIST_ROOMS);
+        let page = NamePage::new(&params, &LIMIT);
+        let is_by_name = page.is_ranged();
+        let order = if is_by_name {
+            RoomOrder::Names(page.range())
         } else {
             RoomOrder::Recent
         };
-        let listing = Listing::gather(self.backend, order, limit, self.now()).await?;
-        let next_page =
-            |last: Name| params::next_page("/rooms", last.as_str(), &prefix, limit, format);
-        let next = by_name.then(|| listing.continues_after.map(next_page));
-        let response = match format {
+        let listing = Listing::gather(self.backend, order, page.limit, self.now()).await?;
+
+        let mut next = None;
+        if is_by_name {
+            let last = listing.continues_after;
+            next = Some(last.map(|last| page.next_url("/rooms", last)));
+        }
+        let response = match page.format {
             Format::Json => listing.to_json(settings, self.now().wall, next),
             Format::Text => {
+                let order = if is_by_name {
+                    "by name"
+                } else {
+                    "newest first"
+                };
                 let mut out = Vec::new();
-                let _ = listing.write_text(
-                    settings,
-                    self.now().wall,
-                    if by_name { "by name" } else { "newest first" },
-                    &mut out,
-                );
+                let _ = listing.write_text(settings, self.now().wall, order, &mut out);
                 if let Some(next) = next.flatten() {
                     let _ = writeln!(out, "# next: {next}");
                 }
@@ -319,7 +324,8 @@ impl<B: Backend> Exchange<'_, B> {
                 Response::text(out)
             }
         };
-        Ok(response.with_cache(self.shared_cache(&spent, params::wait(&wait, settings).is_some())))
+        let cache = self.shared_cache(&spent, params.wait(settings).is_some());
+        Ok(response.with_cache(cache).into())
     }
 }
 

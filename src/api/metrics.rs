@@ -12,8 +12,8 @@ use prometheus::{
     Registry, TEXT_FORMAT, TextEncoder, core::Collector, exponential_buckets,
 };
 
-use super::exchange::Handled;
-use super::route::Endpoint;
+use super::dispatch::Handled;
+use super::table::Endpoint;
 use super::{Backend, Exchange, Survey};
 use crate::config::limits::{BUFFER_BUDGET_BYTES, CLIENTS_MAX};
 use crate::http::Response;
@@ -136,7 +136,7 @@ impl<B: Backend> Exchange<'_, B> {
         let text = self
             .render_metrics(&survey)
             .expect("the names are valid and distinct");
-        Ok(Response::ok(TEXT_FORMAT, text))
+        Ok(Response::ok(TEXT_FORMAT, text).into())
     }
 
     fn render_metrics(&self, survey: &Survey) -> prometheus::Result<String> {

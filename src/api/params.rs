@@ -1,133 +1,198 @@
-//! Query parameters. Those of a read are advice, and are never refused; of a repeated one the last counts.
+//! The parameters of a request's query, as the table lists them for its operation.
+//!
+//! Those of a read are advice, and are never refused. Of a repeated parameter the last counts.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
+use super::body::Body;
+use super::table::parameters::{AFTER, BEFORE, FORMAT, SINCE, WAIT};
+use super::table::{Kind, Operation, Parameter, Place};
 use crate::config::Settings;
-use crate::config::limits::{PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX};
+use crate::config::limits::QUERY_PARAMETERS_MAX;
 use crate::http::Query;
+use crate::protocol::Refusal;
 use crate::shard::{Cursor, Format};
-
-pub(super) type Value<'a> = Option<Cow<'a, str>>;
 
 /// Agents add these to any URL, to get past a cache or to say where they came from.
 const ALWAYS_KNOWN: [&str; 2] = ["n", "ref"];
 
-/// Echoes nothing of the request: the unknown name may be the rest of someone's text.
-pub(super) const UNKNOWN_PARAMETER_WARNING: &[u8] = b"# warning: this write was stored, and its URL has a parameter \
-    that the route does not know. Either an unencoded ? cut the text short (write it as %3F), or a parameter's name is \
-    misspelled and had no effect.\n";
+/// The warning echoes nothing of the request, since the unknown name may be part of someone's text.
+pub(super) const UNKNOWN_PARAMETER_WARNING: &[u8] =
+    b"# warning: this write was stored, and its URL has a parameter that the route does not know. \
+      Either an unencoded ? cut the text short (write it as %3F), or a parameter's name is \
+      misspelled and had no effect.\n";
 
-/// The values of `names`, and whether the query holds any other parameter.
-pub(super) fn pick<'a, const N: usize>(
-    query: Query<'a>,
-    names: [&str; N],
-) -> ([Value<'a>; N], bool) {
-    let mut values = [const { None }; N];
-    let mut unknown = false;
-    for (name, value) in query.pairs() {
-        match names.iter().position(|known| *known == name) {
-            Some(index) => values[index] = Some(value),
-            None => unknown |= !ALWAYS_KNOWN.contains(&&*name),
+/// A parsed query. It is large, so a handler that can be held drops it before the first `await`.
+pub(super) struct Params<'a> {
+    listed: &'static [&'static Parameter],
+    /// The value of each of `listed`, at the same index.
+    values: [Option<Cow<'a, str>>; QUERY_PARAMETERS_MAX],
+    /// Whether the query holds a parameter that the operation does not list.
+    pub has_unknown: bool,
+}
+
+impl<'a> Params<'a> {
+    pub fn parse(operation: &Operation, query: Query<'a>) -> Self {
+        let mut params = Self {
+            listed: operation.query,
+            values: [const { None }; QUERY_PARAMETERS_MAX],
+            has_unknown: false,
+        };
+        for (name, value) in query.pairs() {
+            match operation.query.iter().position(|known| known.name == name) {
+                Some(index) => params.values[index] = Some(value),
+                None => params.has_unknown |= !ALWAYS_KNOWN.contains(&&*name),
+            }
+        }
+        params
+    }
+
+    pub fn get(&self, parameter: &Parameter) -> Option<&str> {
+        let index = self.listed.iter().position(|listed| *listed == parameter);
+        let index = index.expect("a handler reads only what the table lists for its operation");
+        self.values[index].as_deref()
+    }
+
+    pub fn number(&self, parameter: &Parameter) -> Option<u64> {
+        parse_number(self.get(parameter)?)
+    }
+
+    /// The size of the page, within the parameter's range.
+    pub fn limit(&self, parameter: &Parameter) -> usize {
+        let Kind::Limit { default, max, .. } = parameter.kind else {
+            panic!("{} is not a limit", parameter.name);
+        };
+        match self.number(parameter) {
+            Some(limit) => limit.clamp(1, max as u64) as usize,
+            None => default,
         }
     }
-    (values, unknown)
-}
 
-/// Digits alone; too many of them give the largest number.
-pub(super) fn number(value: Option<&str>) -> Option<u64> {
-    let digits = value?.trim();
-    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
-        .then(|| digits.parse().unwrap_or(u64::MAX))
-}
+    /// Whether the parameter's value is `word`, in any case.
+    pub fn is(&self, parameter: &Parameter, word: &str) -> bool {
+        let value = self.get(parameter);
+        value.is_some_and(|value| value.eq_ignore_ascii_case(word))
+    }
 
-pub(super) fn limit(value: &Value<'_>, default: usize, max: usize) -> usize {
-    number(value.as_deref()).map_or(default, |limit| limit.clamp(1, max as u64) as usize)
-}
+    pub fn format(&self) -> Format {
+        if self.is(&FORMAT, "json") {
+            Format::Json
+        } else {
+            Format::Text
+        }
+    }
 
-pub(super) fn message_limit(value: &Value<'_>) -> usize {
-    limit(value, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX)
-}
+    pub fn cursor(&self) -> Cursor {
+        if let Some(seq) = self.number(&AFTER) {
+            Cursor::After(seq)
+        } else if let Some(seq) = self.number(&BEFORE) {
+            Cursor::Before(seq)
+        } else if let Some(seq) = self.number(&SINCE) {
+            Cursor::Since(seq)
+        } else {
+            Cursor::None
+        }
+    }
 
-pub(super) fn format(value: &Value<'_>) -> Format {
-    if value
-        .as_deref()
-        .is_some_and(|format| format.eq_ignore_ascii_case("json"))
-    {
-        Format::Json
-    } else {
-        Format::Text
+    /// Gives `None` if no wait was asked for. A wait is zero on a server that holds no polls.
+    pub fn wait(&self, settings: &Settings) -> Option<Duration> {
+        let asked: f64 = self.get(&WAIT)?.trim().parse().ok()?;
+        if asked.is_nan() || asked <= 0.0 {
+            return None;
+        }
+        let seconds = asked.min(settings.max_wait.as_secs_f64());
+        Some(Duration::from_secs_f64(seconds))
+    }
+
+    /// A string that may come in the query or in the body.
+    pub fn text<'s>(
+        &'s self,
+        parameter: &Parameter,
+        body: &'s Body,
+    ) -> Result<Option<&'s str>, Refusal> {
+        either(parameter, self.get(parameter), body.optional(parameter)?)
+    }
+
+    /// A [`Kind::Flag`] that may come in the query or in the body. It is false if it is in neither.
+    pub fn flag(&self, parameter: &Parameter, body: &Body) -> Result<bool, Refusal> {
+        let check = |given: Option<Flag>| match given {
+            None => Ok(None),
+            Some(Flag::Yes) => Ok(Some(true)),
+            Some(Flag::No) => Ok(Some(false)),
+            Some(Flag::Unclear) => Err(Refusal::bad_field(
+                parameter.name,
+                "send 1 or 0 (also true, yes, on; false, no, off).",
+            )),
+        };
+        let in_query = check(self.get(parameter).map(Flag::parse))?;
+        let in_body = check(body.flag(parameter))?;
+        Ok(either(parameter, in_query, in_body)?.unwrap_or(false))
+    }
+
+    /// A [`Kind::Switch`]. It only shapes the reply, so the query wins and nothing is refused.
+    pub fn switch(&self, parameter: &Parameter, body: &Body) -> bool {
+        match self.get(parameter) {
+            Some(text) => Flag::parse(text) == Flag::Yes,
+            None => body.flag(parameter) == Some(Flag::Yes),
+        }
     }
 }
 
-pub(super) fn cursor(after: &Value<'_>, before: &Value<'_>, since: &Value<'_>) -> Cursor {
-    let seq = |value: &Value<'_>| number(value.as_deref());
-    (seq(after).map(Cursor::After))
-        .or_else(|| seq(before).map(Cursor::Before))
-        .or_else(|| seq(since).map(Cursor::Since))
-        .unwrap_or(Cursor::None)
-}
-
-/// `None` if no wait was asked for. It can still be zero, when the server holds none.
-pub(super) fn wait(value: &Value<'_>, settings: &Settings) -> Option<Duration> {
-    let seconds = value
-        .as_deref()?
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .filter(|seconds| *seconds > 0.0)?;
-    Some(Duration::from_secs_f64(
-        seconds.min(settings.max_wait.as_secs_f64()),
-    ))
-}
-
-pub(super) fn flag(text: &str) -> Option<bool> {
-    let is = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    match (
-        is(["1", "true", "yes", "on"]),
-        text.is_empty() || is(["0", "false", "no", "off"]),
-    ) {
-        (false, false) => None,
-        (yes, _) => Some(yes),
+/// Refuses a query and a body that differ, since picking one of them would be a guess.
+fn either<T: PartialEq>(
+    parameter: &Parameter,
+    query: Option<T>,
+    body: Option<T>,
+) -> Result<Option<T>, Refusal> {
+    debug_assert_eq!(parameter.place, Place::QueryOrBody);
+    match (query, body) {
+        (Some(query), Some(body)) if query != body => Err(Refusal::bad_field(
+            parameter.name,
+            "the query and the body give different values. Send it in one place.",
+        )),
+        (query, body) => Ok(query.or(body)),
     }
 }
 
-/// The names that start with `prefix` and sort after `after`. No name holds a character below `-` or above `z`.
-pub(super) fn name_range(after: &Value<'_>, prefix: &Value<'_>) -> std::ops::Range<String> {
-    let prefix = prefix.as_deref().unwrap_or_default();
-    let above_cursor = after
-        .as_ref()
-        .map(|after| format!("{after} "))
-        .unwrap_or_default();
-    above_cursor.max(prefix.to_owned())..format!("{prefix}~")
+/// Takes digits alone. Too many of them give the largest number.
+pub(super) fn parse_number(text: &str) -> Option<u64> {
+    let digits = text.trim();
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    Some(digits.parse().unwrap_or(u64::MAX))
 }
 
-/// The next page of a listing. A prefix that matched a name holds nothing that needs encoding.
-pub(super) fn next_page(
-    path: &str,
-    last: &str,
-    prefix: &Value<'_>,
-    limit: usize,
-    format: Format,
-) -> String {
-    let prefix = prefix
-        .as_ref()
-        .filter(|prefix| !prefix.is_empty())
-        .map(|prefix| format!("&prefix={prefix}"));
-    let format = if format == Format::Json {
-        "&format=json"
-    } else {
-        ""
-    };
-    format!(
-        "{path}?after={last}{}&limit={limit}{format}",
-        prefix.unwrap_or_default()
-    )
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Flag {
+    Yes,
+    No,
+    Unclear,
+}
+
+impl Flag {
+    pub fn parse(text: &str) -> Self {
+        let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        if is_among(&["1", "true", "yes", "on"]) {
+            Self::Yes
+        } else if is_among(&["", "0", "false", "no", "off"]) {
+            Self::No
+        } else {
+            Self::Unclear
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::table::operations::READ_ROOM;
+    use crate::api::table::parameters::LIMIT;
+
+    fn parse(query: &str) -> Params<'_> {
+        Params::parse(&READ_ROOM, Query::new(query.as_bytes()))
+    }
 
     #[test]
     fn junk_is_never_refused() {
@@ -140,7 +205,8 @@ mod tests {
             ("²", 50),
             ("", 50),
         ] {
-            assert_eq!(message_limit(&Some(text.into())), expected, "{text}");
+            let limit = parse(&format!("limit={text}")).limit(&LIMIT);
+            assert_eq!(limit, expected, "{text}");
         }
         let settings = Settings::from_variables([("CHAT_MAX_WAIT", "2.5")]).unwrap();
         for (text, millis) in [
@@ -150,20 +216,17 @@ mod tests {
             ("-1", None),
             ("nan", None),
         ] {
-            assert_eq!(
-                wait(&Some(text.into()), &settings).map(|wait| wait.as_millis()),
-                millis,
-                "{text}"
-            );
+            let wait = parse(&format!("wait={text}")).wait(&settings);
+            assert_eq!(wait, millis.map(Duration::from_millis), "{text}");
         }
     }
 
     #[test]
     fn the_last_of_a_repeated_parameter_counts() {
-        assert_eq!(
-            pick(Query::new(b"a=1&n=3&a=2"), ["a", "b"]),
-            ([Some("2".into()), None], false)
-        );
-        assert!(pick(Query::new(b"%20yes"), ["a"]).1);
+        let params = parse("after=1&n=3&after=2");
+        assert_eq!(params.get(&AFTER), Some("2"));
+        assert_eq!(params.get(&BEFORE), None);
+        assert!(!params.has_unknown);
+        assert!(parse("%20yes").has_unknown);
     }
 }

@@ -1,16 +1,48 @@
 //! Which route a path names. Segments stay encoded until a handler decodes each one once.
+//!
+//! Paths with parameters are matched by hand, since nearly every request has one. A test holds them
+//! to the templates of the table.
 
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::documents::Document;
 
+use super::table::Endpoint;
 use crate::config::Settings;
-use crate::http::{Method, Request, decode_path};
+use crate::http::{Request, decode_path};
+use crate::protocol::{Credentials, Name, Refusal};
+
+const TOKEN_HEADER: &str = "x-stats-token";
 
 type Segment<'a> = &'a [u8];
 
-/// `did`, `sig` and `nonce`.
-pub type Signed<'a> = [Segment<'a>; 3];
+/// Decodes a segment that must be a name. `what` is the word for it in the refusal.
+pub(super) fn parse_name(segment: Segment<'_>, what: &str) -> Result<Name, Refusal> {
+    // A name needs no escapes, so it seldom has to be decoded.
+    if let Some(name) = Name::parse(segment) {
+        return Ok(name);
+    }
+    let decoded = decode_path(segment);
+    Name::parse(decoded.as_bytes()).ok_or_else(|| Refusal::bad_name(what))
+}
+
+/// The segments that sign a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signed<'a> {
+    pub did: Segment<'a>,
+    pub sig: Segment<'a>,
+    pub nonce: Segment<'a>,
+}
+
+impl Signed<'_> {
+    pub(super) fn credentials(&self) -> Result<Credentials, Refusal> {
+        let did = decode_path(self.did);
+        let signature = decode_path(self.sig);
+        let nonce = decode_path(self.nonce);
+        Credentials::parse(&did, &signature, &nonce)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route<'a> {
@@ -48,68 +80,18 @@ pub enum Route<'a> {
     Fixed(Endpoint),
 }
 
-macro_rules! endpoints {
-    ($($endpoint:ident = $template:expr, $allow:literal;)*) => {
-        /// A route without its parameters: all that metrics and logs may know of a path.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Endpoint { $($endpoint),* }
-
-        impl Endpoint {
-            pub const ALL: &[Self] = &[$(Self::$endpoint),*];
-
-            pub fn template(self) -> &'static str {
-                match self { $(Self::$endpoint => $template),* }
-            }
-
-            pub fn allow(self) -> &'static str {
-                match self { $(Self::$endpoint => $allow),* }
-            }
-        }
-    };
-}
-
-endpoints! {
-    Room = "/r/{room}", "GET, HEAD, POST";
-    Say = "/r/{room}/say/{nick}/{text}", "GET";
-    SaySigned = "/r/{room}/say-signed/{did}/{sig}/{nonce}/{text}", "GET";
-    Export = "/r/{room}/export", "GET, HEAD";
-    Namespace = "/kv/{ns}", "GET, HEAD";
-    Note = "/kv/{ns}/{key}", "GET, HEAD, POST";
-    Set = "/kv/{ns}/{key}/set/{value}", "GET";
-    SetSigned = "/kv/{ns}/{key}/set-signed/{did}/{sig}/{nonce}/{value}", "GET";
-    Rooms = "/rooms", "GET, HEAD";
-    Watch = "/watch", "GET, HEAD";
-    Humans = "/humans", "GET, HEAD";
-    Mcp = "/mcp", "POST";
-    McpCard = "/.well-known/mcp/server-card.json", "GET, HEAD";
-    Healthz = "/healthz", "GET, HEAD";
-    Readyz = "/readyz", "GET, HEAD";
-    Stats = "/stats", "GET, HEAD";
-    Metrics = "/metrics", "GET, HEAD";
-    Document = "document", "GET, HEAD";
-    Unknown = "unknown", "";
-}
-
-impl Endpoint {
-    pub fn allows(self, method: Method) -> bool {
-        match method {
-            Method::Get => self.allow().starts_with("GET"),
-            Method::Head => self.allow().starts_with("GET, HEAD"),
-            Method::Post => self.allow().ends_with("POST"),
-            Method::Options | Method::Other => false,
-        }
-    }
-}
-
 /// What is left of a path. `None` is its end, which differs from an empty last segment.
 struct Segments<'a>(Option<&'a [u8]>);
 
 impl<'a> Segments<'a> {
     fn next(&mut self) -> Option<Segment<'a>> {
         let rest = self.0?;
-        let slash = rest.iter().position(|byte| *byte == b'/');
-        self.0 = slash.map(|at| &rest[at + 1..]);
-        Some(&rest[..slash.unwrap_or(rest.len())])
+        let Some(slash) = rest.iter().position(|byte| *byte == b'/') else {
+            self.0 = None;
+            return Some(rest);
+        };
+        self.0 = Some(&rest[slash + 1..]);
+        Some(&rest[..slash])
     }
 
     /// A trailing slash counts for nothing.
@@ -122,26 +104,35 @@ impl<'a> Segments<'a> {
     }
 
     fn signed(&mut self) -> Option<Signed<'a>> {
-        Some([self.next()?, self.next()?, self.next()?])
+        Some(Signed {
+            did: self.next()?,
+            sig: self.next()?,
+            nonce: self.next()?,
+        })
     }
 }
 
 impl<'a> Route<'a> {
     /// To a caller without the token, the operator's routes do not exist.
     pub fn of(request: &Request<'a>, settings: &Settings) -> Self {
-        match Self::parse(request.path) {
-            Some(Self::Fixed(Endpoint::Stats)) if !has_token(request, settings, false) => None,
-            Some(Self::Fixed(Endpoint::Metrics)) if !has_token(request, settings, true) => None,
-            route => route,
-        }
-        .unwrap_or(Self::Fixed(Endpoint::Unknown))
+        let unknown = Self::Fixed(Endpoint::Unknown);
+        let route = Self::parse(request.path).unwrap_or(unknown);
+        let is_hidden = match route {
+            Self::Fixed(Endpoint::Stats) => !is_operators(request.header(TOKEN_HEADER), settings),
+            Self::Fixed(Endpoint::Metrics) => {
+                !is_operators(request.header(TOKEN_HEADER), settings)
+                    && !is_operators(bearer_token(request), settings)
+            }
+            _ => false,
+        };
+        if is_hidden { unknown } else { route }
     }
 
     pub fn parse(path: &'a [u8]) -> Option<Self> {
         let mut segments = Segments(Some(path.strip_prefix(b"/")?));
-        match (&*decode_path(segments.next()?), segments.is_done()) {
-            ("r", false) => Self::under_room(segments),
-            ("kv", false) => Self::under_namespace(segments),
+        match &*decode_path(segments.next()?) {
+            "r" if !segments.is_done() => Self::under_room(segments),
+            "kv" if !segments.is_done() => Self::under_namespace(segments),
             _ => Self::fixed(path),
         }
     }
@@ -195,16 +186,16 @@ impl<'a> Route<'a> {
         if path.matches('/').count() != memchr::memchr_iter(b'/', encoded).count() {
             return None;
         }
-        let path = path
-            .strip_suffix('/')
-            .filter(|rest| !matches!(*rest, "" | "/"))
-            .unwrap_or(&path);
-        let endpoint = Endpoint::ALL
-            .iter()
-            .find(|endpoint| endpoint.template() == path && !path.contains('{'));
-        endpoint
-            .map(|endpoint| Self::Fixed(*endpoint))
-            .or_else(|| Document::at(path).map(Self::Document))
+        let path = match path.strip_suffix('/') {
+            None | Some("" | "/") => &path,
+            Some(without_slash) => without_slash,
+        };
+        for endpoint in Endpoint::ALL {
+            if endpoint.template() == path && !path.contains('{') {
+                return Some(Self::Fixed(*endpoint));
+            }
+        }
+        Document::at(path).map(Self::Document)
     }
 
     pub fn endpoint(&self) -> Endpoint {
@@ -223,24 +214,23 @@ impl<'a> Route<'a> {
     }
 }
 
-fn has_token(request: &Request<'_>, settings: &Settings, or_bearer: bool) -> bool {
-    let Some(token) = &settings.stats_token else {
+fn bearer_token<'a>(request: &Request<'a>) -> Option<&'a str> {
+    let (scheme, token) = request.header("authorization")?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return None;
+    }
+    Some(token.trim())
+}
+
+/// Whether `given` is the operator's token.
+fn is_operators(given: Option<&str>, settings: &Settings) -> bool {
+    let (Some(given), Some(token)) = (given, &settings.stats_token) else {
         return false;
     };
-    let authorization = request
-        .header("authorization")
-        .filter(|_| or_bearer)
-        .and_then(|value| value.split_once(' '));
-    let bearer = authorization
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, rest)| rest.trim());
-    // Comparing digests hides the token's length as well.
-    let digest = |text: &str| <sha2::Sha256 as sha2::Digest>::digest(text);
-    request
-        .header("x-stats-token")
-        .into_iter()
-        .chain(bearer)
-        .any(|given| digest(given)[..].ct_eq(&digest(token)).into())
+    // Comparing digests hides the token's length as well as its bytes.
+    Sha256::digest(given)[..]
+        .ct_eq(&Sha256::digest(token))
+        .into()
 }
 
 #[cfg(test)]

@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use super::documents::Documents;
 use super::metrics::Metrics;
+use crate::config::limits::COMMIT_STALL_TIMEOUT;
 use crate::coordinator::Bans;
 use crate::protocol::Now;
 use crate::shard::{Gauges, Shared};
-
-/// A disk that has taken this long over one commit is not storing writes.
-const COMMIT_STALL: Duration = Duration::from_secs(10);
 
 pub struct Service {
     pub shared: Arc<Shared>,
@@ -91,7 +89,7 @@ impl Service {
     }
 
     pub fn can_store(&self, now: Now) -> bool {
-        let stalled_since = now.steady.saturating_sub(COMMIT_STALL).as_millis() as u64;
+        let stalled_since = now.steady.saturating_sub(COMMIT_STALL_TIMEOUT).as_millis() as u64;
         let stalled = |core: &CoreState| {
             (1..stalled_since).contains(&core.committing_since_millis.load(Relaxed))
         };

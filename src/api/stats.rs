@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::exchange::Handled;
+use super::dispatch::Handled;
 use super::listing::Listing;
 use super::{Backend, Exchange};
 use crate::config::limits::{MESSAGE_CHARS_MAX, NOTE_CHARS_MAX, PAGE_MESSAGES_DEFAULT};
@@ -80,6 +80,6 @@ impl<B: Backend> Exchange<'_, B> {
             ("client_identity", identity),
         ];
         stats.extend(groups.map(|(name, figures)| (name.to_owned(), figures)));
-        Ok(Response::json(&stats))
+        Ok(Response::json(&stats).into())
     }
 }

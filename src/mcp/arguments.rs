@@ -1,8 +1,10 @@
-//! A tool's parameters. One declaration gives both the JSON Schema that clients see and the check that calls pass.
+//! A tool's parameters. One declaration gives both the JSON Schema that clients see and the check
+//! that calls pass. Most are made from a parameter in the API's table, by [`Parameter::of`].
 
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
+use crate::api::table::{self, Place};
 use crate::protocol::{Name, Nonce, Refusal};
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,22 @@ pub const fn optional(name: &'static str, kind: Kind, description: &'static str)
 }
 
 impl Kind {
+    const fn of(parameter: &table::Parameter) -> Self {
+        use table::Kind as Api;
+        match parameter.kind {
+            Api::Name if matches!(parameter.place, Place::Path) => Self::Name,
+            Api::Name | Api::Did | Api::Signature | Api::WriteId | Api::Word => Self::Word,
+            Api::Message | Api::NoteValue | Api::Text => Self::Text,
+            Api::Nonce => Self::Nonce,
+            Api::Seq => Self::Integer,
+            Api::Limit { default, max, .. } => Self::Limit { default, max },
+            Api::Wait => Self::Seconds,
+            Api::Cursors => Self::List(","),
+            Api::Choice(choices) => Self::Choice(choices),
+            Api::Flag | Api::Switch => Self::Flag,
+        }
+    }
+
     fn schema(self) -> Value {
         match self {
             Self::Name => json!({"type": "string", "pattern": "^[a-z0-9][a-z0-9_-]{0,47}$"}),
@@ -118,6 +136,40 @@ impl Kind {
 }
 
 impl Parameter {
+    /// The argument that stands for one of the API's parameters.
+    pub const fn of(parameter: &table::Parameter) -> Self {
+        Self {
+            name: match parameter.tool_name {
+                Some(name) => name,
+                None => parameter.name,
+            },
+            kind: Kind::of(parameter),
+            is_required: parameter.is_required,
+            description: parameter.tool_description,
+        }
+    }
+
+    pub const fn described(self, description: &'static str) -> Self {
+        Self {
+            description,
+            ..self
+        }
+    }
+
+    pub const fn required(self) -> Self {
+        Self {
+            is_required: true,
+            ..self
+        }
+    }
+
+    pub const fn optional(self) -> Self {
+        Self {
+            is_required: false,
+            ..self
+        }
+    }
+
     fn is_left_out(&self, value: &Value) -> bool {
         let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
         value.is_null() || (is_blank && !matches!(self.kind, Kind::Text | Kind::Name))

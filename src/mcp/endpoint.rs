@@ -9,36 +9,47 @@ use rmcp::model::{
 use serde_json::value::RawValue;
 use serde_json::{Value, from_value, json};
 
-use super::message::{Headers, Rejection, Request, not_json};
+use super::message::{Headers, Rejection, RpcRequest, not_json};
 use super::{
     Caller, REVISIONS, clock_nonce, implementation, server_info, tool_result, tools, unknown_tool,
 };
-use crate::api::{Backend, Exchange, mend_json};
+use crate::api::{Backend, Exchange, Output};
 use crate::config::limits::PAGE_BYTES_MAX;
+use crate::coordinator::Reservation;
 use crate::http::{self, Method};
+use crate::protocol::mend_json;
 
 const BATCH_MESSAGES_MAX: usize = 16;
 
 /// Once a batch's reply is this long, the tool calls that remain are not run.
 const BATCH_REPLY_BYTES_MAX: usize = PAGE_BYTES_MAX;
 
-pub async fn serve(
-    exchange: &Exchange<'_, impl Backend>,
-    request: &http::Request<'_>,
-) -> http::Response {
-    let (status, body) = answer(exchange, request).await;
-    http::Response::ok(http::JSON, body).with_status(status)
+pub async fn serve(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'_>) -> Output {
+    let headers = Headers::read(|name| request.headers(name).last().map(String::from_utf8_lossy));
+    let mut post = Post {
+        exchange,
+        headers,
+        arrived: Instant::now(),
+        has_stored: false,
+        reservations: Vec::new(),
+    };
+    let (status, body) = answer(&mut post, request).await;
+    let response = http::Response::ok(http::JSON, body).with_status(status);
+    Output {
+        has_stored: post.has_stored,
+        ..response.into()
+    }
 }
 
 /// The status and the body, which is empty if no message asked for an answer.
 async fn answer(
-    exchange: &Exchange<'_, impl Backend>,
+    post: &mut Post<'_, '_, impl Backend>,
     request: &http::Request<'_>,
 ) -> (u16, Vec<u8>) {
     // Without this, any web page could reach a server on its visitor's own network by DNS rebinding.
     if request
         .headers("origin")
-        .any(|origin| !exchange.settings().allows_origin(origin))
+        .any(|origin| !post.exchange.settings().allows_origin(origin))
     {
         return (
             403,
@@ -48,12 +59,7 @@ async fn answer(
             )),
         );
     }
-    let headers = Headers::read(|name| request.headers(name).last().map(String::from_utf8_lossy));
-    let post = Post {
-        exchange,
-        headers,
-        arrived: Instant::now(),
-    };
+
     let body = mend_json(request.body);
     if body.trim_ascii_start().starts_with(b"[") {
         post.batch(&body).await
@@ -72,11 +78,15 @@ struct Post<'a, 'b, B: Backend> {
     exchange: &'a Exchange<'b, B>,
     headers: Headers<'a>,
     arrived: Instant,
+    /// Whether any call so far has stored a write.
+    has_stored: bool,
+    /// The share of the buffer budget that the replies so far hold.
+    reservations: Vec<Reservation>,
 }
 
 impl<B: Backend> Post<'_, '_, B> {
-    async fn single(&self, message: &[u8]) -> (u16, Vec<u8>) {
-        match Request::parse(message, &self.headers) {
+    async fn single(&mut self, message: &[u8]) -> (u16, Vec<u8>) {
+        match RpcRequest::parse(message, &self.headers) {
             Ok(Some(request)) => self.respond(request, true).await,
             Ok(None) => (202, Vec::new()),
             Err(rejection) => (400, rejected(rejection)),
@@ -84,14 +94,14 @@ impl<B: Backend> Post<'_, '_, B> {
     }
 
     /// Runs the messages one after another, so that writes keep their order and one reply is in the making at a time.
-    async fn batch(&self, batch: &[u8]) -> (u16, Vec<u8>) {
+    async fn batch(&mut self, batch: &[u8]) -> (u16, Vec<u8>) {
         let batch = match self.admit(batch) {
             Ok(messages) => messages,
             Err(error) => return (400, rejected(error)),
         };
         let mut body = Vec::new();
         for message in batch {
-            let reply = match Request::parse(message.get().as_bytes(), &self.headers) {
+            let reply = match RpcRequest::parse(message.get().as_bytes(), &self.headers) {
                 Ok(Some(request)) if request.method == "initialize" => {
                     let error = ErrorData::invalid_request(
                         "send initialize by itself, not in a batch",
@@ -130,8 +140,8 @@ impl<B: Backend> Post<'_, '_, B> {
         Err(ErrorData::invalid_request(reason, None))
     }
 
-    async fn respond(&self, request: Request, has_space: bool) -> (u16, Vec<u8>) {
-        let Request {
+    async fn respond(&mut self, request: RpcRequest, has_space: bool) -> (u16, Vec<u8>) {
+        let RpcRequest {
             id,
             method,
             params,
@@ -166,7 +176,7 @@ impl<B: Backend> Post<'_, '_, B> {
     }
 
     async fn call_tool(
-        &self,
+        &mut self,
         params: JsonObject,
         has_space: bool,
     ) -> Result<ServerResult, ErrorData> {
@@ -187,7 +197,7 @@ impl<B: Backend> Post<'_, '_, B> {
         Ok(ServerResult::CallToolResult(tool_result(outcome)))
     }
 
-    async fn run(&self, tool: &tools::Tool, arguments: JsonObject) -> Result<String, String> {
+    async fn run(&mut self, tool: &tools::Tool, arguments: JsonObject) -> Result<String, String> {
         // The calls of a batch share one wait, so that no POST is held for longer than a long poll.
         let wait_seconds_max = self
             .exchange
@@ -204,7 +214,7 @@ impl<B: Backend> Post<'_, '_, B> {
                 wait_seconds_max,
             },
         )?;
-        let (status, text) = match call.body_json() {
+        let reply = match call.body_json() {
             Some(body) => {
                 self.exchange
                     .subrequest(Method::Post, &call.target, &body)
@@ -216,7 +226,13 @@ impl<B: Backend> Post<'_, '_, B> {
                     .await
             }
         };
-        if status == 200 { Ok(text) } else { Err(text) }
+        self.has_stored |= reply.has_stored;
+        self.reservations.push(reply.reservation);
+        if reply.status == 200 {
+            Ok(reply.text)
+        } else {
+            Err(reply.text)
+        }
     }
 }
 

@@ -81,7 +81,7 @@ pub fn not_json(error: serde_json::Error) -> ErrorData {
     ErrorData::parse_error(format!("the body must be JSON: {error}"), None)
 }
 
-pub struct Request {
+pub struct RpcRequest {
     pub id: RequestId,
     pub method: String,
     pub params: JsonObject,
@@ -89,7 +89,7 @@ pub struct Request {
     pub is_self_contained: bool,
 }
 
-impl Request {
+impl RpcRequest {
     /// `None` for a notification or a response, neither of which a server without sessions has a use for.
     pub fn parse(message: &[u8], headers: &Headers) -> Result<Option<Self>, Rejection> {
         let invalid = |reason: &'static str| ErrorData::invalid_request(reason, None);

@@ -21,15 +21,15 @@ pub use card::server_card;
 
 pub use signing::{clock_nonce, did_of};
 
-use crate::api::route::Endpoint;
-use crate::api::{Backend, Exchange, Mount};
+use crate::api::table::Endpoint;
+use crate::api::{Backend, Exchange, Mount, Output};
 use crate::http::{Cache, Response};
 
 /// The routes of MCP, for the server to mount.
 pub struct Routes;
 
 impl Mount for Routes {
-    async fn serve(exchange: &Exchange<'_, impl Backend>, endpoint: Endpoint) -> Response {
+    async fn serve(exchange: &Exchange<'_, impl Backend>, endpoint: Endpoint) -> Output {
         if endpoint == Endpoint::Mcp {
             return endpoint::serve(exchange, exchange.request).await;
         }
@@ -38,7 +38,7 @@ impl Mount for Routes {
         let mut response = card.with_cache(Cache::Static(settings.static_cache_seconds));
         response.indexable = true;
         response.vary.host = settings.public_url.is_none();
-        response
+        response.into()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use crate::api::route::Endpoint;
-use crate::api::{Backend, Exchange, Mount, documents};
+use crate::api::table::Endpoint;
+use crate::api::{Backend, Exchange, Mount, Output, documents};
 use crate::http::Response;
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -49,11 +49,11 @@ static PIECES: LazyLock<[String; 3]> = LazyLock::new(|| {
 pub struct Routes;
 
 impl Mount for Routes {
-    async fn serve(exchange: &Exchange<'_, impl Backend>, _: Endpoint) -> Response {
+    async fn serve(exchange: &Exchange<'_, impl Backend>, _: Endpoint) -> Output {
         let origin = exchange.origin().unwrap_or_default();
         let mut response = page().with_header("Link", documents::links(&origin));
         response.vary.host = exchange.settings().public_url.is_none();
-        response
+        response.into()
     }
 }
 

@@ -10,6 +10,7 @@ use self::page::Page;
 use self::values::Values;
 use crate::config::Settings;
 use crate::http::{Cache, JSON, Request, Response, TEXT};
+use crate::protocol::refusal::Kind;
 use crate::protocol::{Refusal, Timestamp};
 
 const MARKDOWN: &str = "text/markdown; charset=utf-8";
@@ -66,6 +67,14 @@ documents! {
 impl Document {
     fn is_markdown(self) -> bool {
         self.path().ends_with(".md")
+    }
+
+    /// The refusals that the document can give, beyond those of any route.
+    fn refusals(self) -> &'static [Kind] {
+        match self {
+            Self::Security | Self::Sitemap => &[Kind::NotConfigured],
+            _ => &[],
+        }
     }
 
     /// The prose, and the catalog itself, of which RFC 9727 §2 asks the same.
@@ -127,6 +136,11 @@ impl Documents {
             settings: settings.clone(),
             pages,
         }
+    }
+
+    #[cfg(test)]
+    pub fn openapi(settings: &Settings) -> serde_json::Value {
+        openapi::describe(&Values::new(settings))
     }
 
     pub fn serve(&self, document: Document, request: &Request<'_>) -> Response {

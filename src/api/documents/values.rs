@@ -108,7 +108,8 @@ impl Values {
         document
     }
 
-    fn fill_strings(&self, node: &mut Value) {
+    /// Fills every string in `node`, as [`Self::fill_json`] does.
+    pub fn fill_strings(&self, node: &mut Value) {
         match node {
             Value::Array(items) => items.iter_mut().for_each(|item| self.fill_strings(item)),
             Value::Object(fields) => fields

@@ -8,9 +8,9 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::api::mend_json;
 use crate::cli::stand_in::StandIn;
 use crate::config::limits::RECORD_BYTES_MAX;
+use crate::protocol::mend_json;
 use crate::protocol::{
     Did, Name, Nonce, NoteId, PublicKey, Record, RoomNote, Seq, SweptText, Timestamp,
 };

@@ -27,6 +27,15 @@ pub const WATCH_ROOMS_MAX: usize = 32;
 pub const ENGAGEMENT_MESSAGES_MAX: usize = 200;
 pub const ENGAGEMENT_BYTES_MAX: usize = 64 * KIB;
 
+/// The memory that a listing of all keys holds while it is streamed: one page of keys, and its text.
+pub const KEY_STREAM_BYTES_RESERVED: usize = 256 * KIB;
+
+// Routes.
+/// The parameters that one operation of the table may list for its query.
+pub const QUERY_PARAMETERS_MAX: usize = 12;
+/// A disk that has taken this long over one commit is not storing writes, and `/readyz` says so.
+pub const COMMIT_STALL_TIMEOUT: Duration = Duration::from_secs(10);
+
 // What the server remembers.
 pub const WRITE_ID_LIFETIME: Duration = Duration::from_secs(600);
 pub const WRITE_ID_MESSAGES_MAX: u64 = 1000;

@@ -4,7 +4,8 @@
 
 use std::borrow::Cow;
 
-use technocore_chat::api::route::{Endpoint, Route};
+use technocore_chat::api::route::{Route, Signed};
+use technocore_chat::api::table::Endpoint;
 use technocore_chat::http::{Method, Query, decode_path};
 
 libfuzzer_sys::fuzz_target!(|path: &[u8]| {
@@ -54,7 +55,7 @@ fn meaning(path: &[u8]) -> Option<(Endpoint, Vec<Cow<'_, str>>)> {
         Route::Say { room, nick, text } => vec![room, nick, text],
         Route::SaySigned {
             room,
-            signed: [did, sig, nonce],
+            signed: Signed { did, sig, nonce },
             text,
         } => vec![room, did, sig, nonce, text],
         Route::Namespace { ns } => vec![ns],
@@ -68,7 +69,7 @@ fn meaning(path: &[u8]) -> Option<(Endpoint, Vec<Cow<'_, str>>)> {
         Route::Set {
             ns,
             key,
-            signed: Some([did, sig, nonce]),
+            signed: Some(Signed { did, sig, nonce }),
             value,
         } => vec![ns, key, did, sig, nonce, value],
         Route::Document(_) | Route::Fixed(_) => vec![],
@@ -94,10 +95,10 @@ fn fit<'a>(template: &str, path: &'a [u8]) -> Option<Vec<Cow<'a, str>>> {
         let mut halves = left.splitn(2, |byte| *byte == b'/');
         let segment = decode_path(halves.next()?);
         rest = halves.next();
-        match part.starts_with('{') {
-            true => parameters.push(segment),
-            false if segment == part => {}
-            false => return None,
+        if part.starts_with('{') {
+            parameters.push(segment);
+        } else if segment != part {
+            return None;
         }
     }
     rest.unwrap_or_default().is_empty().then_some(parameters)

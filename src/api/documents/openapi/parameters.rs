@@ -1,0 +1,103 @@
+//! What OpenAPI says of an operation's parameters and of its body.
+
+use serde_json::{Value, json};
+
+use super::reference;
+use crate::api::table::{Kind, Operation, Parameter};
+
+/// Lists the path's and the query's parameters in `entry`, and defines each in `components`.
+pub fn add_parameters(entry: &mut Value, operation: &Operation, components: &mut Value) {
+    let mut references = Vec::new();
+    let mut define = |parameter: &Parameter, location: &str| {
+        let key = parameter.component.unwrap_or(parameter.name);
+        components["parameters"][key] = definition(parameter, location);
+        references.push(reference("parameters", key));
+    };
+    for parameter in operation.endpoint().path_parameters() {
+        define(parameter, "path");
+    }
+    for parameter in operation.query {
+        if !operation.unpublished.contains(parameter) {
+            define(parameter, "query");
+        }
+    }
+    if !references.is_empty() {
+        entry["parameters"] = references.into();
+    }
+}
+
+/// Names the body's schema in `entry`, and fills in that schema's fields in `components`.
+pub fn add_body(entry: &mut Value, operation: &Operation, components: &mut Value) {
+    let Some(body) = &operation.body else {
+        return;
+    };
+    entry["requestBody"] = json!({
+        "required": true,
+        "content": {"application/json": {"schema": reference("schemas", body.schema)}},
+    });
+    let properties = &mut components["schemas"][body.schema]["properties"];
+    for field in operation.body_fields() {
+        if !body.unpublished.contains(&field) {
+            properties[field.name] = schema_in_body(field.kind);
+        }
+    }
+}
+
+fn definition(parameter: &Parameter, location: &str) -> Value {
+    let mut definition = json!({"name": parameter.name, "in": location});
+    if parameter.is_required {
+        definition["required"] = true.into();
+    }
+    if !parameter.description.is_empty() {
+        definition["description"] = parameter.description.into();
+    }
+    definition["schema"] = schema_in_url(parameter.kind);
+    if let Some(example) = parameter.example {
+        definition["example"] = example.into();
+    }
+    definition
+}
+
+fn schema_in_url(kind: Kind) -> Value {
+    match kind {
+        Kind::Name => reference("schemas", "Name"),
+        Kind::Message => reference("schemas", "Text"),
+        Kind::NoteValue => reference("schemas", "Value"),
+        Kind::Did => reference("schemas", "Did"),
+        Kind::Signature => reference("schemas", "Signature"),
+        Kind::Nonce => reference("schemas", "Nonce"),
+        Kind::WriteId => reference("schemas", "WriteId"),
+        Kind::Flag => reference("schemas", "Flag"),
+        Kind::Seq => json!({"type": "integer", "minimum": 0}),
+        Kind::Limit {
+            default,
+            max,
+            is_opt_in,
+        } => {
+            let mut schema = json!({"type": "integer", "minimum": 1, "maximum": max});
+            if !is_opt_in {
+                schema["default"] = default.into();
+            }
+            schema
+        }
+        Kind::Wait => json!({"type": "number", "minimum": 0, "maximum": "{{max_wait}}"}),
+        Kind::Cursors => json!({
+            "type": "string",
+            "pattern": "^{{name_pattern}}(:[0-9]+)?(,{{name_pattern}}(:[0-9]+)?)*$",
+        }),
+        Kind::Text | Kind::Word => json!({"type": "string"}),
+        Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
+        Kind::Switch => json!({"type": "integer", "enum": [1]}),
+    }
+}
+
+/// A body takes what a URL does, and JSON's own types as well.
+fn schema_in_body(kind: Kind) -> Value {
+    let in_url = schema_in_url(kind);
+    match kind {
+        Kind::Nonce => json!({"anyOf": [in_url, {"type": "integer", "minimum": 0}]}),
+        Kind::Flag => json!({"anyOf": [{"type": "boolean"}, in_url]}),
+        Kind::Text => json!({"type": ["string", "null"]}),
+        _ => in_url,
+    }
+}

@@ -1,0 +1,149 @@
+//! Posting a message to a room, by GET or by POST, signed or not.
+
+use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::body::Body;
+use super::dispatch::{Handled, Output};
+use super::params::UNKNOWN_PARAMETER_WARNING;
+use super::rooms::page;
+use super::route::{Route, parse_name};
+use super::spent::{Bucket, Spent};
+use super::table::parameters::{ACK, FROM, ID, TEXT};
+use super::{Backend, Exchange};
+use crate::http::{JSON, Response, decode_path};
+use crate::protocol::{Author, Name, Now, Refusal, SweptText, WriteId};
+use crate::shard::{self, Format, PageKind, Post};
+
+/// A message that has passed every check that needs no stored state.
+struct CheckedPost {
+    post: Box<Post>,
+    has_unknown_parameter: bool,
+}
+
+fn parse_author(route: &Route<'_>, body: &Body) -> Result<Author, Refusal> {
+    match route {
+        Route::Say { nick, .. } => return Ok(Author::Nick(parse_name(nick, "nick")?)),
+        Route::SaySigned { signed, .. } => return Ok(Author::Key(signed.credentials()?.into())),
+        _ => {}
+    }
+    if let Some(credentials) = body.credentials()? {
+        return Ok(Author::Key(credentials.into()));
+    }
+    let nick = Name::parse(body.required(&FROM)?.as_bytes());
+    Ok(Author::Nick(nick.ok_or_else(Refusal::bad_from)?))
+}
+
+fn parse_text(route: &Route<'_>, body: &Body) -> Result<SweptText, Refusal> {
+    let text = match route {
+        Route::Say { text, .. } | Route::SaySigned { text, .. } => decode_path(text),
+        _ => Cow::Borrowed(body.required(&TEXT)?),
+    };
+    SweptText::message(text)
+}
+
+impl<B: Backend> Exchange<'_, B> {
+    pub(super) async fn write_room(&self, room: &[u8], route: &Route<'_>) -> Handled {
+        let spent = self.spend(Bucket::Write).await?;
+        let CheckedPost {
+            post,
+            has_unknown_parameter,
+        } = self.check_post(room, route, &spent)?;
+        let room = post.room;
+        let ack = post.ack;
+        let format = post.format;
+        let view = page(self.call_owner(&room, shard::Request::Post(post)).await)?;
+        if view.kind == PageKind::Created {
+            self.counters().creations.fetch_add(1, Relaxed);
+            Box::pin(self.announce(room)).await;
+        }
+
+        let mut out = view.buffer();
+        if format == Format::Json {
+            view.write_json_receipt(ack, &mut out);
+            return Ok(Output::stored(Response::ok(JSON, out)));
+        }
+        view.write_text_receipt(ack, &mut out);
+        if has_unknown_parameter {
+            out.extend_from_slice(UNKNOWN_PARAMETER_WARNING);
+        }
+        spent.write_footer(&mut out);
+        Ok(Output::stored(Response::text(out)))
+    }
+
+    /// Checks the syntax, the bans, the signature, and what the room's name forbids.
+    fn check_post(
+        &self,
+        room: &[u8],
+        route: &Route<'_>,
+        spent: &Spent,
+    ) -> Result<CheckedPost, Refusal> {
+        let room = parse_name(room, "room")?;
+        let body = Body::of(self.request)?;
+        let author = parse_author(route, &body)?;
+        let text = parse_text(route, &body)?;
+        let params = self.params(self.operation(route));
+        let id = params.text(&ID, &body)?;
+        if let Some(id) = id {
+            WriteId::check(id)?;
+        }
+
+        let signed = author.credentials();
+        self.check_ban(signed.map(|signed| &signed.did))?;
+        if let Some(signed) = signed {
+            signed.verify_message(&room, &text)?;
+        }
+        if room == Name::EVENTS {
+            return Err(Refusal::events_are_read_only());
+        }
+        if room.classes().mailbox && signed.is_none() {
+            return Err(Refusal::unsigned_message(&room, "a mailbox"));
+        }
+
+        let post = Post {
+            room,
+            id: id.map(|id| WriteId::of(&author, id, &text)),
+            fingerprint: self.shared().fingerprint(&room, &text),
+            ack: params.switch(&ACK, &body),
+            format: params.format(),
+            client: Some(spent.client.clone()),
+            author,
+            text,
+        };
+        Ok(CheckedPost {
+            post: Box::new(post),
+            has_unknown_parameter: params.has_unknown,
+        })
+    }
+
+    /// Tells the events room of a new listed room. This runs after the creation has committed, so a
+    /// crash can lose an announcement but never repeat one.
+    async fn announce(&self, created: Name) {
+        if !created.is_listed() {
+            return;
+        }
+        let Ok(text) = SweptText::message(format!("created {created}").into()) else {
+            return;
+        };
+        let room = Name::EVENTS;
+        let post = Post {
+            room,
+            author: Author::Nick(Name::SERVER),
+            text,
+            id: None,
+            fingerprint: None,
+            ack: true,
+            format: Format::Text,
+            client: None,
+        };
+        // The write that created the room is stored whatever becomes of its announcement.
+        let _ = self
+            .backend
+            .call(
+                self.shared().owner(&room),
+                shard::Request::Post(post.into()),
+                Now::read(),
+            )
+            .await;
+    }
+}

@@ -1,0 +1,89 @@
+//! Rate limits: each read or write spends a token from one of its client's two buckets.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Backend, Exchange};
+use crate::coordinator::Client;
+use crate::http::Cache;
+use crate::protocol::Refusal;
+use crate::protocol::refusal::refill_rate;
+
+#[derive(Clone, Copy)]
+pub(super) enum Bucket {
+    Read,
+    Write,
+}
+
+impl Bucket {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
+}
+
+/// A token that has been spent, and what was left in its bucket.
+pub(super) struct Spent {
+    pub client: Arc<Client>,
+    bucket: Bucket,
+    left: u64,
+    max: u64,
+}
+
+impl Spent {
+    fn is_running_low(&self) -> bool {
+        4 * self.left <= self.max
+    }
+
+    /// Warns a client that has a quarter of its bucket left, or less.
+    pub fn write_footer(&self, out: &mut Vec<u8>) {
+        if !self.is_running_low() {
+            return;
+        }
+        let left = self.left;
+        let max = self.max;
+        let bucket = self.bucket.name();
+        let rate = refill_rate(max, 60);
+        let _ = writeln!(
+            out,
+            "# budget: {left} of {max} {bucket}s left this minute (refills at {rate})"
+        );
+    }
+}
+
+impl<B: Backend> Exchange<'_, B> {
+    pub(super) async fn spend(&self, bucket: Bucket) -> Result<Spent, Refusal> {
+        let client = self.backend.client(self.address.into()).await;
+        let rates = &self.shared().rates;
+        let counters = self.counters();
+        let (tokens, rate, requests) = match bucket {
+            Bucket::Read => (&client.reads, rates.read, &counters.reads),
+            Bucket::Write => (&client.writes, rates.write, &counters.writes),
+        };
+        let now = self.now().steady;
+        requests.fetch_add(1, Relaxed);
+        client.record_request(now);
+        match tokens.spend(rate, now) {
+            Ok(left) => Ok(Spent {
+                client,
+                bucket,
+                left,
+                max: rate.tokens,
+            }),
+            Err(wait) => Err(Refusal::rate_limited(bucket.name(), rate.tokens, wait)),
+        }
+    }
+
+    /// A proxy may keep a read for a moment if any client would be given the same. That rules out
+    /// a long poll, and a reply that shows its client's budget.
+    pub(super) fn shared_cache(&self, spent: &Spent, asked_to_wait: bool) -> Cache {
+        if asked_to_wait || spent.is_running_low() {
+            Cache::NoStore
+        } else {
+            Cache::Edge(self.settings().edge_cache_seconds)
+        }
+    }
+}
