@@ -44,11 +44,11 @@ fn each_room_is_read_as_with_after_in_the_order_asked() {
         server.fill(room, 5, 0);
     }
     let watched = server.json("/watch?r=z%3A1%2Cghost:7,p-a:4,m:99999999999999999999999&limit=2");
-    let singly = ["z?after=1", "tombstone?after=7", "p-a?after=4", "m?after=9"]
+    let singly = ["z?after=1", "ghost?after=7", "p-a?after=4", "m?after=9"]
         .map(|read| server.json(&format!("/r/{read}&limit=2")));
     assert_eq!(
         watched,
-        json!({"rooms": singly, "next": "/watch?r=z:3,tombstone:0,p-a:5,m:5"})
+        json!({"rooms": singly, "next": "/watch?r=z:3,ghost:0,p-a:5,m:5"})
     );
 }
 
