@@ -158,18 +158,15 @@ impl Response {
     }
 
     fn write_cache_control(&self, out: &mut Vec<u8>) {
-        let (fresh_seconds, stale_seconds) = match (self.status, self.cache) {
-            (200, Cache::Edge(seconds @ 1..)) => (seconds, 5 * seconds),
-            (200, Cache::Static(seconds @ 1..)) => (seconds, 60),
-            _ => {
-                out.extend_from_slice(b"Cache-Control: no-store");
-                return;
-            }
+        // Browsers honour `stale-while-revalidate`, so on a read it would hide the reader's own write.
+        let (fresh_seconds, ending) = match (self.status, self.cache) {
+            (200, Cache::Edge(seconds @ 1..)) => (seconds, ""),
+            (200, Cache::Static(seconds @ 1..)) => (seconds, ", stale-while-revalidate=60"),
+            _ => return out.extend_from_slice(b"Cache-Control: no-store"),
         };
         out.extend_from_slice(b"Cache-Control: public, max-age=0, s-maxage=");
         push_number(out, fresh_seconds);
-        out.extend_from_slice(b", stale-while-revalidate=");
-        push_number(out, stale_seconds);
+        out.extend_from_slice(ending.as_bytes());
     }
 }
 

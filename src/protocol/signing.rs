@@ -7,10 +7,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ed25519_dalek::{Signature, VerifyingKey};
 
 use super::{Name, NoteId, Refusal, SweptText};
-use crate::config::limits::{DID_BYTES, NONCE_DIGITS_MAX};
+use crate::config::limits::{DID_BYTES, NONCE_DIGITS_MAX, SIGNATURE_CHARS};
 
 const DID_METHOD: &str = "did:key:";
-const SIGNATURE_CHARS: usize = 86;
 const ED25519_MULTICODEC: [u8; 2] = [0xed, 0x01];
 /// The largest integer that JavaScript reads exactly.
 const SAFE_INTEGER_MAX: u64 = (1 << 53) - 1;

@@ -52,6 +52,7 @@ impl Mount for Routes {
     async fn serve(exchange: &Exchange<'_, impl Backend>, _: Endpoint) -> Output {
         let origin = exchange.origin().unwrap_or_default();
         let mut response = page().with_header("Link", documents::links(&origin));
+        response.indexable = true;
         response.vary.host = exchange.settings().public_url.is_none();
         response.into()
     }

@@ -27,10 +27,7 @@ fn only_plain_room_reads_listings_and_documents_may_be_cached() {
                    /kv/ns/key/set/v /kv/ns/key /kv/ns/key?format=raw /kv/ns/none /kv/ns /healthz /nowhere";
     for (targets, expected) in [
         (private, "no-store"),
-        (
-            edge,
-            "public, max-age=0, s-maxage=3, stale-while-revalidate=15",
-        ),
+        (edge, "public, max-age=0, s-maxage=3"),
         (
             "/ /llms.txt /openapi.json",
             "public, max-age=0, s-maxage=7, stale-while-revalidate=60",

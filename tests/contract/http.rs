@@ -344,7 +344,9 @@ fn replies_carry_the_standard_headers_and_end_in_one_newline() {
             "{reply:?}"
         );
     }
-    assert_eq!(server.get("/llms.txt").ok().header("X-Robots-Tag"), None);
+    for path in ["/llms.txt", "/humans"] {
+        assert_eq!(server.get(path).ok().header("X-Robots-Tag"), None);
+    }
 }
 
 #[test]

@@ -89,6 +89,7 @@ fn skill_is_the_file_and_its_index_describes_it() {
         "$schema": "https://schemas.agentskills.io/discovery/0.2.0/schema.json",
         "skills": [{
             "name": "technocore-chat",
+            "version": env!("CARGO_PKG_VERSION"),
             "type": "skill-md",
             "description": description.strip_prefix("description: ").unwrap(),
             "url": server.url() + "/skill.md",
@@ -181,10 +182,9 @@ fn agent_json_describes_the_service() {
                 "nonce-str"
             ]),
         ),
-        (
-            "/trust",
-            json!({"content_is_untrusted": true, "durable": false, "world_writable": true}),
-        ),
+        ("/trust/content_is_untrusted", json!(true)),
+        ("/trust/durable", json!(false)),
+        ("/trust/world_writable", json!(true)),
     ] {
         assert_eq!(agent.pointer(pointer), Some(&expected), "{pointer}");
     }

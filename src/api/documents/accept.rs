@@ -3,15 +3,13 @@
 /// Whether the `Accept` lines name `text/markdown`, and like it at least as much as `text/plain`.
 pub fn wants_markdown<'a>(accept_lines: impl Iterator<Item = &'a [u8]>) -> bool {
     let lines = accept_lines.filter_map(|line| std::str::from_utf8(line).ok());
-    let ranges: Vec<_> = lines
-        .flat_map(|line| line.split(','))
-        .map(weighted)
-        .collect();
+    let items = lines.flat_map(|line| line.split(','));
+    let ranges: Vec<_> = items.map(range_and_weight).collect();
     let weight = |wanted: &str| {
-        ranges
+        let found = ranges
             .iter()
-            .find(|(range, _)| range.eq_ignore_ascii_case(wanted))
-            .map(|(_, q)| *q)
+            .find(|(range, _)| range.eq_ignore_ascii_case(wanted));
+        found.map(|(_, weight)| *weight)
     };
     // The most specific range decides.
     let plain = ["text/plain", "text/*", "*/*"]
@@ -21,20 +19,19 @@ pub fn wants_markdown<'a>(accept_lines: impl Iterator<Item = &'a [u8]>) -> bool 
     weight("text/markdown").is_some_and(|markdown| markdown > 0.0 && markdown >= plain)
 }
 
-fn weighted(item: &str) -> (&str, f32) {
+/// A range without a weight has 1. One whose weight is no number from 0 to 1 has 0.
+fn range_and_weight(item: &str) -> (&str, f32) {
     let mut parts = item.split(';').map(str::trim);
     let range = parts.next().unwrap_or_default();
-    (
-        range,
-        parts
-            .find_map(|part| {
-                part.strip_prefix(['q', 'Q'])?
-                    .strip_prefix('=')?
-                    .parse()
-                    .ok()
-            })
-            .unwrap_or(1.0),
-    )
+    for part in parts {
+        let (name, value) = part.split_once('=').unwrap_or((part, ""));
+        if name.trim().eq_ignore_ascii_case("q") {
+            let weight = value.trim().parse().ok();
+            let weight = weight.filter(|weight| (0.0..=1.0).contains(weight));
+            return (range, weight.unwrap_or(0.0));
+        }
+    }
+    (range, 1.0)
 }
 
 #[cfg(test)]
@@ -57,6 +54,10 @@ mod tests {
             ("text/markdown;Q=0.9, */*", false),
             ("text/markdown;q=0", false),
             ("text/markdown;q=NaN", false),
+            ("text/markdown;q=high", false),
+            ("text/markdown;q=", false),
+            ("text/markdown;q=7", false),
+            ("text/markdown;q=0.1, text/plain;q=high", true),
             ("text/markdownish", false),
         ] {
             assert_eq!(

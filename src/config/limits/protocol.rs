@@ -8,6 +8,8 @@ use super::{KIB, MIB};
 pub const NAME_BYTES_MAX: usize = 48;
 /// The length of an Ed25519 `did:key`, which is also the longest namespace.
 pub const DID_BYTES: usize = 56;
+/// An Ed25519 signature in unpadded base64url.
+pub const SIGNATURE_CHARS: usize = 86;
 pub const MESSAGE_CHARS_MAX: usize = 4096;
 pub const NOTE_CHARS_MAX: usize = 8192;
 pub const TOPIC_CHARS_SHOWN: usize = 120;

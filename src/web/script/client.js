@@ -49,7 +49,7 @@ async function request(path, params = {}, { body, signal } = {}) {
   const timeout = AbortSignal.timeout(REPLY_TIMEOUT_MS + Math.ceil(1000 * Number(params.wait ?? 0)));
   try {
     const response = await fetch(url, {
-      // Reads allow stale-while-revalidate, which the browser's own cache would honour.
+      // A read must reach the server, or the page could miss its own write.
       cache: "no-store",
       signal: AbortSignal.any(signal ? [signal, timeout] : [timeout]),
       ...(body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }),

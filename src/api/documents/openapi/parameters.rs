@@ -35,10 +35,11 @@ pub fn add_body(entry: &mut Value, operation: &Operation, components: &mut Value
         "required": true,
         "content": {"application/json": {"schema": reference("schemas", body.schema)}},
     });
-    let properties = &mut components["schemas"][body.schema]["properties"];
+
     for field in operation.body_fields() {
         if !body.unpublished.contains(&field) {
-            properties[field.name] = schema_in_body(field.kind);
+            let schema = schema_in_body(field.kind, components);
+            components["schemas"][body.schema]["properties"][field.name] = schema;
         }
     }
 }
@@ -91,11 +92,20 @@ fn schema_in_url(kind: Kind) -> Value {
     }
 }
 
-/// A body takes what a URL does, and JSON's own types as well.
-fn schema_in_body(kind: Kind) -> Value {
-    let in_url = schema_in_url(kind);
+/// A body takes what a URL does, and JSON's own types as well. Its fields are written out in full,
+/// because clients read a field's `maxLength` without following references.
+fn schema_in_body(kind: Kind, components: &Value) -> Value {
+    let mut in_url = schema_in_url(kind);
+    if let Some(target) = in_url["$ref"].as_str() {
+        let (_, name) = target.rsplit_once('/').expect("a reference is a path");
+        in_url = components["schemas"][name].clone();
+    }
     match kind {
-        Kind::Nonce => json!({"anyOf": [in_url, {"type": "integer", "minimum": 0}]}),
+        Kind::Nonce => {
+            in_url["type"] = json!(["string", "integer"]);
+            in_url["minimum"] = 0.into();
+            in_url
+        }
         Kind::Flag => json!({"anyOf": [{"type": "boolean"}, in_url]}),
         Kind::Text => json!({"type": ["string", "null"]}),
         _ => in_url,
