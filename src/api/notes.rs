@@ -88,7 +88,7 @@ fn check_namespace(
         Some(RoomNote::Nonce) => Err(Refusal::counter_is_read_only()),
         None | Some(RoomNote::Topic) if signed.is_some() => Err(Refusal::not_signable()),
         Some(RoomNote::Owner | RoomNote::Allow) if signed.is_none() => {
-            Err(Refusal::unsigned_ownership(id))
+            Err(Refusal::unsigned_note(id))
         }
         Some(RoomNote::Owner) if !is_did(value) => {
             Err(Refusal::bad_field(VALUE.name, "send the owner's did:key."))

@@ -1,5 +1,6 @@
 //! The protocol's vocabulary. Each type is checked when it is made, so that nothing deeper checks again.
 
+mod filter;
 mod json;
 mod line;
 mod name;
@@ -12,6 +13,7 @@ mod sweep;
 mod time;
 mod write_id;
 
+pub use filter::Filter;
 pub use json::mend_json;
 pub use line::{Direction, Line, Selection};
 pub use name::{Classes, Name};
@@ -20,7 +22,7 @@ pub use note::{Note, NoteId, Rev, rev_at};
 pub use record::{Author, REDACTED_TEXT, Record, Seq, push_number};
 pub use refusal::Refusal;
 pub use signing::{Credentials, Did, Nonce, PublicKey};
-pub use sweep::{SweptText, fold_for_comparison};
+pub use sweep::{Losses, SweptText, fold_for_comparison};
 pub use time::{Now, Timestamp};
 pub use write_id::WriteId;
 

@@ -144,6 +144,25 @@ impl Credentials {
         ))
     }
 
+    /// Checks a write to a note in the signer's own namespace. `if_rev` and `ttl` are as they were
+    /// sent, or empty. No name starts with `!`, so no signed message can pass for this string.
+    pub fn verify_key_note(
+        &self,
+        key: &Name,
+        if_rev: &str,
+        ttl: &str,
+        value: &SweptText,
+    ) -> Result<(), Refusal> {
+        let nonce = self.nonce;
+        let value = value.as_str();
+        self.verify(&format!("!set|{key}|{nonce}|{if_rev}|{ttl}|{value}"))
+    }
+
+    /// Checks the deletion of such a note.
+    pub fn verify_key_note_deletion(&self, key: &Name, if_rev: &str) -> Result<(), Refusal> {
+        self.verify(&format!("!delete|{key}|{}|{if_rev}", self.nonce))
+    }
+
     fn verify(&self, signed: &str) -> Result<(), Refusal> {
         VerifyingKey::from_bytes(&self.did.key)
             .and_then(|key| key.verify_strict(signed.as_bytes(), &self.signature))

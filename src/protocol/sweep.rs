@@ -7,11 +7,45 @@ use caseless::Caseless;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Refusal;
-use crate::config::limits::{MESSAGE_CHARS_MAX, NOTE_CHARS_MAX};
+use crate::config::limits::{MESSAGE_CHARS_MAX, NOTE_CHARS_MAX, NOTE_LINES_BYTES_MAX};
 
-/// Text that has been swept, is not empty and is within its limit.
+/// Text that has been swept, is not blank and is within its limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SweptText(String);
+pub struct SweptText {
+    text: String,
+    losses: Losses,
+}
+
+/// What the sweep took from a text that its writer is likely to miss.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    pub line_break: bool,
+    /// U+200C or U+200D, which shape Persian and Indic words and join emoji.
+    pub joiner: bool,
+}
+
+impl Losses {
+    /// Replaces each code point that the sweep takes with a space, except those in `kept`.
+    fn replace<'a>(&mut self, raw: Cow<'a, str>, kept: &[char]) -> Cow<'a, str> {
+        if is_printable_ascii(&raw) {
+            return raw;
+        }
+        let mut spaced = String::with_capacity(raw.len());
+        let mut copied = 0;
+        for (offset, c) in raw.char_indices() {
+            if !is_swept(c) || kept.contains(&c) {
+                continue;
+            }
+            self.line_break |= matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
+            self.joiner |= matches!(c, '\u{200c}' | '\u{200d}');
+            spaced.push_str(&raw[copied..offset]);
+            spaced.push(' ');
+            copied = offset + c.len_utf8();
+        }
+        spaced.push_str(&raw[copied..]);
+        spaced.into()
+    }
+}
 
 impl SweptText {
     pub fn message(raw: Cow<'_, str>) -> Result<Self, Refusal> {
@@ -22,24 +56,41 @@ impl SweptText {
         Self::within(raw, NOTE_CHARS_MAX)
     }
 
+    /// A note's value under `lines=1`, which keeps LF, CR and TAB and is not trimmed.
+    pub fn lines(raw: Cow<'_, str>) -> Result<Self, Refusal> {
+        let mut losses = Losses::default();
+        let text = losses.replace(raw, &['\n', '\r', '\t']).into_owned();
+        // The plain read shows the value on one line, and that must never be empty.
+        if text.trim().is_empty() {
+            return Err(Refusal::empty_text());
+        }
+        if text.len() > NOTE_LINES_BYTES_MAX {
+            return Err(Refusal::lines_too_long(text.len()));
+        }
+        Ok(Self { text, losses })
+    }
+
     /// Replaces each invisible code point with a space and trims the ends, with no limit on the
     /// length. The result is what a client must sign.
     pub fn sweep(raw: Cow<'_, str>) -> String {
-        let spaced = if is_printable_ascii(&raw) {
-            raw
-        } else {
-            raw.replace(is_swept, " ").into()
-        };
+        Self::one_line(raw).text
+    }
+
+    fn one_line(raw: Cow<'_, str>) -> Self {
+        let mut losses = Losses::default();
+        let spaced = losses.replace(raw, &[]);
         let trimmed = spaced.trim();
-        if trimmed.len() == spaced.len() {
+        let text = if trimmed.len() == spaced.len() {
             spaced.into_owned()
         } else {
             trimmed.to_owned()
-        }
+        };
+        Self { text, losses }
     }
 
     fn within(raw: Cow<'_, str>, chars_max: usize) -> Result<Self, Refusal> {
-        let text = Self::sweep(raw);
+        let swept = Self::one_line(raw);
+        let text = swept.as_str();
         if text.is_empty() {
             return Err(Refusal::empty_text());
         }
@@ -47,11 +98,15 @@ impl SweptText {
         if text.len() > chars_max && text.chars().count() > chars_max {
             return Err(Refusal::text_too_long(text.chars().count(), chars_max));
         }
-        Ok(Self(text))
+        Ok(swept)
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
+    }
+
+    pub fn losses(&self) -> Losses {
+        self.losses
     }
 }
 

@@ -32,6 +32,32 @@ pub const ENGAGEMENT_BYTES_MAX: usize = 64 * KIB;
 /// The memory that a listing of all keys holds while it is streamed: one page of keys, and its text.
 pub const KEY_STREAM_BYTES_RESERVED: usize = 256 * KIB;
 
+// Notes for teamwork.
+/// A note that keeps its line breaks is limited in bytes, and not in code points.
+pub const NOTE_LINES_BYTES_MAX: usize = 32 * KIB;
+/// A listing with values shows this many code points of each in its text view.
+pub const VALUE_CHARS_SHOWN: usize = 200;
+/// Every rev is at most this, so that JavaScript reads it exactly.
+pub const REV_MAX: u64 = (1 << 53) - 1;
+/// A `ttl` may be this long even where idle notes are never deleted.
+pub const NOTE_TTL_SECONDS_MAX: u64 = 10 * 365 * 86_400;
+/// The nonce of a write to a key's note may differ this much from the server's clock.
+pub const KEY_NONCE_WINDOW: Duration = Duration::from_secs(600);
+
+// Searches and event streams.
+/// The text of `q` may have this many code points.
+pub const SEARCH_CHARS_MAX: usize = 256;
+/// One request searches this much of the rooms' records, which is more than a default ring.
+pub const SEARCH_BYTES_MAX: usize = 16 * MIB;
+/// An event stream ends after this long, and its client reconnects.
+pub const EVENT_STREAM_LIFETIME: Duration = Duration::from_secs(3600);
+/// A silent event stream gets a comment this often, so that no proxy takes it for dead.
+pub const EVENT_SILENCE_MAX: Duration = Duration::from_secs(15);
+/// An event stream pays one more read each time that it has sent this much.
+pub const EVENT_BYTES_PER_READ: usize = MIB;
+/// An event stream reads this many bytes of records at a time, and adds at most as many in ids.
+pub const EVENT_PIECE_BYTES: usize = 16 * KIB;
+
 // Routes.
 /// The parameters that one operation of the table may list for its query.
 pub const QUERY_PARAMETERS_MAX: usize = 12;

@@ -40,13 +40,13 @@ kinds! {
     EmptyText = 400 "empty text:":
         "Nothing is left of the text after the sweep.",
     TextTooLong = 400 "text too long:":
-        "The text has too many code points after the sweep.",
+        "The text has too many code points after the sweep, or with `lines=1` too many bytes.",
     NotJson = 400 "body must be JSON":
         "The body is not one JSON object.",
     BadField = 400 "bad ":
         "The field or parameter that the body names is missing or malformed.",
     NotSignable = 400 "signed note writes":
-        "Only room-owners and room-allow take signed note writes.",
+        "Only room-owners, room-allow and a key's own namespace take signed note writes.",
     StaleNonce = 400 "nonce ":
         "The nonce is not above the last that this key used in this room.",
     RoomLimit = 400 "room limit reached":
@@ -58,13 +58,13 @@ kinds! {
     BadSignature = 403 "signature does not verify for ":
         "The signature does not cover the string that the body shows.",
     SpentNonce = 403 "nonce ":
-        "The nonce is not above the room's ownership counter.",
+        "The nonce is not above the note's last, or for a key's note not near the clock.",
     ServerOnly = 403 "only the server writes ":
         "The events room and room-nonce notes take no writes.",
     SignatureRequired = 403 "signature required:":
-        "A mailbox, an owned room or an ownership note got an unsigned write.",
+        "A mailbox, an owned room, an ownership note or a key's note got an unsigned write.",
     NotAllowed = 403 "not allowed:":
-        "The signer may not write here, or the room cannot be claimed.",
+        "The signer may not write here, or the room cannot be claimed or the note deleted.",
     Banned = 403 "banned:":
         "The operator has banned writes from this address or key.",
     NoNote = 404 "no note ":
