@@ -28,7 +28,7 @@ pub enum Act {
     },
     /// Erase a note
     DeleteNote {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = namespace)]
         ns: Namespace,
         #[arg(value_parser = name)]
         key: Name,
@@ -55,6 +55,11 @@ pub enum Act {
 fn name(text: &str) -> Result<Name, &'static str> {
     Name::parse(text.as_bytes())
         .ok_or("a name is 1 to 48 of a-z 0-9 _ -, with no /r/ or /kv/ before it")
+}
+
+fn namespace(text: &str) -> Result<Namespace, &'static str> {
+    Namespace::parse(text.as_bytes())
+        .ok_or("a namespace is a did:key or 1 to 48 of a-z 0-9 _ -, with no /kv/ before it")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
