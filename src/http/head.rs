@@ -62,6 +62,12 @@ impl Head {
         if fields.hosts > 1 || (fields.hosts == 0 && !http_1_0) {
             return Err(Refusal::bad_request("send exactly one Host header"));
         }
+        // RFC 9112 §3.2: a Host whose value is invalid is refused too.
+        if !is_valid_host(fields.host) {
+            return Err(Refusal::bad_request(
+                "the Host header must be a host and an optional port, with no user or path",
+            ));
+        }
         let (authority, target) = split_absolute_form(target);
         Ok(Self {
             method,
@@ -110,8 +116,9 @@ impl<'a> RequestLine<'a> {
         }
         let target = &line[target_start..last_space];
         let http_1_0 = match &line[last_space + 1..] {
-            b"HTTP/1.1" => false,
             b"HTTP/1.0" => true,
+            // RFC 9110 §2.5: a later minor version is served as the highest one that is known.
+            [b'H', b'T', b'T', b'P', b'/', b'1', b'.', b'1'..=b'9'] => false,
             _ => return Err(malformed()),
         };
         let method = match &line[..first_space] {
@@ -156,6 +163,16 @@ fn split_absolute_form(target: &[u8]) -> (Option<&[u8]>, &[u8]) {
         }
     }
     (None, target)
+}
+
+/// Returns whether `value` has only what RFC 3986 §3.2.2 allows in a host and its port. It may be
+/// empty.
+fn is_valid_host(value: &[u8]) -> bool {
+    value.iter().all(|byte| {
+        matches!(byte,
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' | b'~' | b'%'
+            | b'!' | b'$' | b'&'..=b',' | b';' | b'=' | b':' | b'[' | b']')
+    })
 }
 
 /// What the headers that have been read so far say.
@@ -233,8 +250,14 @@ impl<'a> Fields<'a> {
                 "send Content-Length or Transfer-Encoding, not both",
             ));
         }
+        // RFC 9112 §6.3 (4): unless chunked is the last coding, the body has no known end.
+        if !self.ends_chunked {
+            return Err(Refusal::bad_request(
+                "the last Transfer-Encoding must be chunked; or send Content-Length",
+            ));
+        }
         // RFC 9112 §6.1: a coding that the server does not know is answered with 501.
-        if self.codings > 1 || !self.ends_chunked {
+        if self.codings > 1 {
             return Err(Refusal::unknown_coding());
         }
         Ok(BodyLength::Chunked)

@@ -91,6 +91,19 @@ fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
             &["413"],
         ),
         (post("Transfer-Encoding: gzip, chunked", ""), &["501"]),
+        (post("Transfer-Encoding: gzip", ""), &["400"]),
+        (post("Transfer-Encoding: chunked, gzip", ""), &["400"]),
+        (b"GET /a HTTP/1.1\r\nHost: a@b\r\n\r\n".into(), &["400"]),
+        (b"GET /a HTTP/1.1\r\nHost: a/b\r\n\r\n".into(), &["400"]),
+        (b"GET /a HTTP/1.0\r\nHost: a b\r\n\r\n".into(), &["400"]),
+        (
+            b"GET /a HTTP/1.1\r\nHost: [::1]:80\r\n\r\n".into(),
+            &["Get /a []"],
+        ),
+        (b"GET /a HTTP/1.1\r\nHost:\r\n\r\n".into(), &["Get /a []"]),
+        (b"GET /a HTTP/1.2\r\nHost: x\r\n\r\n".into(), &["Get /a []"]),
+        (b"GET /a HTTP/1.2\r\n\r\n".into(), &["400"]),
+        (b"GET /a HTTP/1.10\r\nHost: x\r\n\r\n".into(), &["400"]),
         (
             post(
                 "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
@@ -198,7 +211,7 @@ fn only_a_plain_host_becomes_the_origin() {
     for (host, plain) in [
         ("a.example:80", true),
         ("[::1]:80", true),
-        ("a/<b>", false),
+        ("a&b", false),
         ("a:b", false),
         ("", false),
     ] {

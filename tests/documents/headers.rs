@@ -195,8 +195,16 @@ fn urls_are_relative_when_the_host_is_not_plain() {
         "evil.example/<x>",
         "evil\"example",
         "user@evil.example",
-        "evil.example:port",
         "{{origin}}evil",
+    ] {
+        let refusal = get_with(&server, "/llms.txt", "Host", host).refused("400 bad request");
+        assert!(!refusal.text().contains("evil"), "{host}");
+    }
+    for host in [
+        "evil.example:port",
+        "evil'example",
+        "evil&example",
+        "evil%3Cexample",
     ] {
         for (path, _) in documents().filter(|(path, _)| *path != "/sitemap.xml") {
             let reply = get_with(&server, path, "Host", host).ok();
