@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use technocore_chat::api::{self, Backend, Service, Survey};
+use technocore_chat::api::{self, Backend, Service, Survey, Visitor};
 use technocore_chat::config::Settings;
 use technocore_chat::coordinator::{Client, ClientId};
 use technocore_chat::http::{Envelope, Framing, Parser};
@@ -79,10 +79,11 @@ impl InProcess {
         let mut parser = Parser::default();
         parser.advance(&mut input).unwrap();
         let request = parser.request(&input);
+        let visitor = Visitor::new(Ipv4Addr::LOCALHOST.into(), self.client.clone());
         let answer = pin!(api::answer::<mcp::Routes, web::Routes>(
             self,
             &request,
-            Ipv4Addr::LOCALHOST.into(),
+            &visitor,
             Now::read()
         ));
         let Poll::Ready(answer) = answer.poll(&mut Context::from_waker(Waker::noop())) else {

@@ -1,14 +1,12 @@
 //! From a request to its answer: which handler runs, and what is done with what it made.
 
 use std::future::Future;
-use std::net::IpAddr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::route::Route;
 use super::table::Endpoint;
-use super::{Backend, Exchange, Service, Stream, cors};
+use super::{Backend, Exchange, Held, Parts, Service, Stream, Visitor, cors};
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
-use crate::coordinator::Reservation;
 use crate::http::{Method, Request, Response};
 use crate::protocol::refusal::Kind;
 use crate::protocol::{Now, Refusal};
@@ -39,6 +37,15 @@ impl Output {
         }
     }
 
+    /// A reply whose body is a fixed document, which needs nothing from the buffer budget.
+    pub fn fixed(mut response: Response, body: Parts) -> Self {
+        if body.size() > SMALL_REPLY_BYTES_MAX {
+            return Self::streamed(response, Stream::Parts(body));
+        }
+        response.body = body.into_bytes();
+        response.into()
+    }
+
     /// A reply whose body goes on in `stream`.
     pub fn streamed(response: Response, stream: Stream) -> Self {
         Self {
@@ -66,26 +73,19 @@ pub struct Answer {
     /// The rest of the body, after `response.body`.
     pub stream: Option<Box<Stream>>,
     /// The body's share of the buffer budget, to be kept until the body is sent.
-    pub reservation: Reservation,
+    pub held: Held,
     pub endpoint: Endpoint,
-    pub client: IpAddr,
 }
 
 impl Answer {
     /// The answer to a request that was refused before it got as far as a route.
-    pub fn unrouted(
-        refusal: Refusal,
-        fragment: &Request<'_>,
-        service: &Service,
-        peer: IpAddr,
-    ) -> Self {
+    pub fn unrouted(refusal: Refusal, fragment: &Request<'_>, service: &Service) -> Self {
         let response = cors::decorate_unread(refusal.into(), fragment, &service.shared.settings);
         Self {
             response,
             stream: None,
-            reservation: Reservation::default(),
+            held: Held::default(),
             endpoint: Endpoint::Unknown,
-            client: peer,
         }
     }
 }
@@ -97,7 +97,7 @@ pub struct Subreply {
     /// As in [`Output`].
     pub has_stored: bool,
     /// The text's share of the buffer budget, to be kept for as long as the text is.
-    pub reservation: Reservation,
+    pub held: Held,
 }
 
 /// Answers one request, with `Mcp` serving MCP's routes and `Page` serving `/humans`.
@@ -107,10 +107,10 @@ pub struct Subreply {
 pub fn answer<'a, Mcp: Mount, Page: Mount>(
     backend: &'a impl Backend,
     request: &'a Request<'a>,
-    peer: IpAddr,
+    visitor: &'a Visitor,
     now: Now,
 ) -> impl Future<Output = Answer> {
-    let exchange = Exchange::new(backend, request, peer, now);
+    let exchange = Exchange::new(backend, request, visitor, now);
     let route = Route::of(request, exchange.settings());
     async move {
         let endpoint = route.endpoint();
@@ -144,7 +144,7 @@ impl<B: Backend> Exchange<'_, B> {
             Route::Namespace { ns } => Box::pin(self.list_keys(ns)).await,
             Route::Document(document) => {
                 let documents = &self.backend.service().documents;
-                Ok(documents.serve(*document, self.request).into())
+                Ok(documents.serve(*document, self.request))
             }
             Route::Fixed(Endpoint::Rooms) => Box::pin(self.list_rooms()).await,
             Route::Fixed(Endpoint::Watch) => Box::pin(self.watch()).await,
@@ -177,19 +177,18 @@ impl<B: Backend> Exchange<'_, B> {
             Ok(output) => output,
             Err(refusal) => self.refuse(refusal).into(),
         };
-        let reservation = match self.reserve(&output) {
-            Ok(reservation) => reservation,
+        let held = match self.hold_for_sending(&mut output) {
+            Ok(held) => held,
             Err(refusal) => {
                 output = Response::from(refusal).into();
-                Reservation::default()
+                Held::default()
             }
         };
         Answer {
             response: cors::decorate(output.response, self.request, self.settings()),
             stream: output.stream,
-            reservation,
+            held,
             endpoint,
-            client: self.address,
         }
     }
 
@@ -205,7 +204,7 @@ impl<B: Backend> Exchange<'_, B> {
                     status: response.status,
                     text: String::from_utf8_lossy(&response.body).into_owned(),
                     has_stored: false,
-                    reservation: Reservation::default(),
+                    held: Held::default(),
                 }
             }
         }
@@ -219,30 +218,19 @@ impl<B: Backend> Exchange<'_, B> {
         } else {
             self.turn_away(route.endpoint())?
         };
-        let mut reservation = self.reserve(&output)?;
+        let mut held = self.hold(&output)?;
         if let Some(mut stream) = output.stream.take() {
             while stream.next(self.backend, &mut output.response.body).await? {
-                drop(reservation);
-                reservation = self.reserve(&output)?;
+                drop(held);
+                held = self.hold(&output)?;
             }
         }
         Ok(Subreply {
             status: output.response.status,
             text: String::from_utf8_lossy(&output.response.body).into_owned(),
             has_stored: output.has_stored,
-            reservation,
+            held,
         })
-    }
-
-    /// Takes the body's share of the buffer budget. The reply to a stored write always gets it.
-    fn reserve(&self, output: &Output) -> Result<Reservation, Refusal> {
-        let budget = &self.shared().budget;
-        let bytes = output.response.body.len();
-        if output.has_stored && bytes > SMALL_REPLY_BYTES_MAX {
-            Ok(budget.overdraw(bytes))
-        } else {
-            budget.reserve_reply(bytes)
-        }
     }
 
     /// Counts a refusal for `/stats` and `/metrics`, and makes its response.

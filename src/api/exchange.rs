@@ -3,18 +3,17 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::future::{Future, poll_fn};
-use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::Backend;
 use super::params::Params;
 use super::route::Route;
 use super::service::CoreState;
 use super::table::Operation;
 use super::view::WaitNote;
+use super::{Backend, Visitor};
 use crate::config::Settings;
 use crate::coordinator::{Client, WaiterCap};
 use crate::http::Request;
@@ -25,8 +24,7 @@ use crate::shard::{self, Outcome, Shared};
 pub struct Exchange<'a, B> {
     pub(super) backend: &'a B,
     pub request: &'a Request<'a>,
-    /// The client's address: the peer's, or the one that a trusted proxy passed on.
-    pub(super) address: IpAddr,
+    pub(super) visitor: &'a Visitor,
     /// The clock is read when the request arrives, and again after each wait.
     now: Cell<Now>,
 }
@@ -50,34 +48,20 @@ impl Waited {
     }
 }
 
-/// Takes the last item of the header's last line, which the nearest proxy wrote and a client cannot.
-fn forwarded_address(request: &Request<'_>, header: &str) -> Option<IpAddr> {
-    let line = request.headers(header).last()?;
-    let item = line.rsplit(|byte| *byte == b',').next()?;
-    let item = std::str::from_utf8(item).ok()?.trim();
-    if let Ok(address) = item.parse() {
-        return Some(address);
-    }
-    let with_port: SocketAddr = item.parse().ok()?;
-    Some(with_port.ip())
-}
-
 impl<'a, B: Backend> Exchange<'a, B> {
-    pub(super) fn new(backend: &'a B, request: &'a Request<'a>, peer: IpAddr, now: Now) -> Self {
-        let header = backend
-            .service()
-            .shared
-            .settings
-            .client_ip_header
-            .as_deref();
-        let forwarded = header.and_then(|header| forwarded_address(request, header));
+    pub(super) fn new(
+        backend: &'a B,
+        request: &'a Request<'a>,
+        visitor: &'a Visitor,
+        now: Now,
+    ) -> Self {
         let exchange = Self {
             backend,
             request,
-            address: forwarded.unwrap_or(peer).to_canonical(),
+            visitor,
             now: Cell::new(now),
         };
-        if request.proxied && header.is_none() {
+        if request.proxied && exchange.settings().client_ip_header.is_none() {
             exchange.counters().proxied_ignored.fetch_add(1, Relaxed);
         }
         exchange
@@ -88,7 +72,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
         Exchange {
             backend: self.backend,
             request,
-            address: self.address,
+            visitor: self.visitor,
             now: Cell::new(Now::read()),
         }
     }
@@ -131,9 +115,9 @@ impl<'a, B: Backend> Exchange<'a, B> {
 
     pub(super) fn check_ban(&self, did: Option<&Did>) -> Result<(), Refusal> {
         let service = self.backend.service();
-        let banned = service.with_bans(self.backend.core(), |bans| {
-            bans.cover(self.address, did, self.now().wall)
-        });
+        let banned = self
+            .visitor
+            .is_banned(service, self.backend.core(), did, self.now().wall);
         if banned {
             Err(Refusal::banned())
         } else {

@@ -90,7 +90,7 @@ pub struct KeyStream {
     format: Format,
     /// What follows the last key. It is `None` once it has been written.
     ending: Option<Vec<u8>>,
-    reservation: Reservation,
+    pub(super) reservation: Reservation,
 }
 
 impl KeyStream {

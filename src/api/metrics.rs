@@ -26,6 +26,7 @@ const SECONDS_BUCKETS: [f64; 12] = [
 pub struct Metrics {
     requests: IntCounterVec,
     request_seconds: HistogramVec,
+    turn_seconds: Histogram,
     pub commit_seconds: Histogram,
     pub commit_entries: Histogram,
     pub checkpoint_seconds: Histogram,
@@ -62,6 +63,10 @@ impl Metrics {
                 ),
                 &labels,
             )?,
+            turn_seconds: Histogram::with_opts(timed(
+                "chat_turn_duration_seconds",
+                "How long one connection kept its core from the others.",
+            ))?,
             commit_seconds: Histogram::with_opts(timed(
                 "chat_commit_duration_seconds",
                 "One journal write and sync.",
@@ -86,10 +91,11 @@ impl Metrics {
         })
     }
 
-    fn collectors(&self) -> [Box<dyn Collector>; 8] {
+    fn collectors(&self) -> [Box<dyn Collector>; 9] {
         [
             Box::new(self.requests.clone()),
             Box::new(self.request_seconds.clone()),
+            Box::new(self.turn_seconds.clone()),
             Box::new(self.commit_seconds.clone()),
             Box::new(self.commit_entries.clone()),
             Box::new(self.checkpoint_seconds.clone()),
@@ -100,9 +106,12 @@ impl Metrics {
     }
 }
 
-/// One core's requests since the last scrape.
+/// One core's requests and turns since the last scrape.
 #[derive(Default)]
-pub struct LocalRequests(AHashMap<(u8, u16), (LocalHistogram, IntCounter)>);
+pub struct LocalRequests {
+    by_route_and_status: AHashMap<(u8, u16), (LocalHistogram, IntCounter)>,
+    turns: Option<LocalHistogram>,
+}
 
 impl LocalRequests {
     pub fn observe(
@@ -112,18 +121,31 @@ impl LocalRequests {
         status: u16,
         duration: Duration,
     ) {
-        let (histogram, _) = self.0.entry((endpoint as u8, status)).or_insert_with(|| {
-            let labels = [endpoint.template(), &status.to_string()];
-            (
-                metrics.request_seconds.with_label_values(&labels).local(),
-                metrics.requests.with_label_values(&labels),
-            )
-        });
+        let (histogram, _) = self
+            .by_route_and_status
+            .entry((endpoint as u8, status))
+            .or_insert_with(|| {
+                let labels = [endpoint.template(), &status.to_string()];
+                (
+                    metrics.request_seconds.with_label_values(&labels).local(),
+                    metrics.requests.with_label_values(&labels),
+                )
+            });
         histogram.observe(duration.as_secs_f64());
     }
 
+    pub fn observe_turn(&mut self, metrics: &Metrics, duration: Duration) {
+        let turns = self
+            .turns
+            .get_or_insert_with(|| metrics.turn_seconds.local());
+        turns.observe(duration.as_secs_f64());
+    }
+
     pub fn flush(&self) {
-        for (histogram, counter) in self.0.values() {
+        if let Some(turns) = &self.turns {
+            turns.flush();
+        }
+        for (histogram, counter) in self.by_route_and_status.values() {
             counter.inc_by(histogram.get_sample_count());
             histogram.flush();
         }

@@ -4,6 +4,7 @@
 //! [`answer`] runs its handler. Whatever needs a thread or a socket is behind [`Backend`].
 
 mod body;
+mod buffers;
 mod cors;
 mod dispatch;
 pub mod documents;
@@ -15,6 +16,7 @@ pub mod metrics;
 mod name_page;
 mod notes;
 mod params;
+mod parts;
 mod rooms;
 pub mod route;
 mod service;
@@ -23,17 +25,21 @@ mod stats;
 mod stream;
 pub mod table;
 mod view;
+mod visitor;
 mod watch;
 
 use std::future::Future;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use buffers::Held;
 pub use dispatch::{Answer, Mount, Output, Subreply, answer};
 pub use exchange::Exchange;
+pub use parts::{Parts, Template};
 pub use service::{Service, Survey};
 pub use stats::sample;
 pub use stream::Stream;
+pub use visitor::{Visitor, forwarded_address};
 
 use crate::coordinator::{Client, ClientId};
 use crate::protocol::Now;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::documents::Documents;
 use super::metrics::Metrics;
 use crate::config::limits::COMMIT_STALL_TIMEOUT;
-use crate::coordinator::Bans;
+use crate::coordinator::{Bans, Bodies};
 use crate::protocol::Now;
 use crate::shard::{Gauges, Shared};
 
@@ -37,6 +37,7 @@ pub struct CoreState {
     pub rate_limited: AtomicU64,
     pub duplicates: AtomicU64,
     pub proxied_ignored: AtomicU64,
+    pub bodies: Bodies,
     pub disk_full: AtomicBool,
     /// When the commit under way began, in steady milliseconds; 0 between commits.
     pub committing_since_millis: AtomicU64,

@@ -56,7 +56,7 @@ impl Spent {
 
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn spend(&self, bucket: Bucket) -> Result<Spent, Refusal> {
-        let client = self.backend.client(self.address.into()).await;
+        let client = self.visitor.client.clone();
         let rates = &self.shared().rates;
         let counters = self.counters();
         let (tokens, rate, requests) = match bucket {
@@ -65,15 +65,38 @@ impl<B: Backend> Exchange<'_, B> {
         };
         let now = self.now().steady;
         requests.fetch_add(1, Relaxed);
-        client.record_request(now);
         match tokens.spend(rate, now) {
-            Ok(left) => Ok(Spent {
-                client,
-                bucket,
-                left,
-                max: rate.tokens,
-            }),
+            Ok(left) => {
+                self.visitor.has_paid.set(true);
+                Ok(Spent {
+                    client,
+                    bucket,
+                    left,
+                    max: rate.tokens,
+                })
+            }
             Err(wait) => Err(Refusal::rate_limited(bucket.name(), rate.tokens, wait)),
+        }
+    }
+
+    /// Spends reads for work that is costly before any route runs. A client whose whole bucket is
+    /// smaller pays that, so that no request is beyond it for ever.
+    pub fn spend_reads(&self, count: u64) -> Result<(), Refusal> {
+        let rate = self.shared().rates.read;
+        let bucket = &self.visitor.client.reads;
+        match bucket.spend_many(count.min(rate.tokens), rate, self.now().steady) {
+            Ok(_) => {
+                self.visitor.has_paid.set(true);
+                Ok(())
+            }
+            Err(wait) => {
+                self.counters().rate_limited.fetch_add(1, Relaxed);
+                Err(Refusal::rate_limited(
+                    Bucket::Read.name(),
+                    rate.tokens,
+                    wait,
+                ))
+            }
         }
     }
 

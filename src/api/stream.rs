@@ -1,8 +1,10 @@
 //! Bodies too large to hold at once, made a piece at a time as the client takes them.
 
-use super::Backend;
+use std::time::Duration;
+
 use super::keys::KeyStream;
-use crate::config::limits::STREAM_CHUNK_BYTES;
+use super::{Backend, Parts};
+use crate::config::limits::{REPLY_TIMEOUT, STREAM_CHUNK_BYTES, STREAM_TIMEOUT};
 use crate::protocol::{Line, Now, Refusal};
 use crate::shard::{self, Export, Reply};
 use crate::storage::{Load, Loaded};
@@ -10,11 +12,15 @@ use crate::storage::{Load, Loaded};
 pub enum Stream {
     Export(Export),
     Keys(KeyStream),
+    Parts(Parts),
 }
 
 impl Stream {
     /// The bytes that are left, if that is known.
     pub fn size(&self) -> Option<u64> {
+        if let Self::Parts(parts) = self {
+            return Some(parts.size() as u64);
+        }
         let Self::Export(Export { saved, unsaved, .. }) = self else {
             return None;
         };
@@ -22,6 +28,23 @@ impl Stream {
             .as_ref()
             .map_or(0, |(_, offsets)| offsets.end - offsets.start);
         Some(saved_bytes + unsaved.iter().map(Line::exported_bytes).sum::<usize>() as u64)
+    }
+
+    /// Returns how much of the buffer budget the stream holds for itself.
+    pub fn reserved_bytes(&self) -> usize {
+        match self {
+            Self::Export(export) => export.reservation.bytes(),
+            Self::Keys(keys) => keys.reservation.bytes(),
+            Self::Parts(_) => 0,
+        }
+    }
+
+    /// Returns how long the client may take over the whole body.
+    pub fn timeout(&self) -> Duration {
+        match self {
+            Self::Export(_) | Self::Keys(_) => STREAM_TIMEOUT,
+            Self::Parts(_) => REPLY_TIMEOUT,
+        }
     }
 
     /// Appends the next piece to `out`, or returns false at the end.
@@ -32,6 +55,7 @@ impl Stream {
     ) -> Result<bool, Refusal> {
         match self {
             Self::Keys(keys) => keys.next(backend, out).await,
+            Self::Parts(parts) => Ok(parts.next(out)),
             Self::Export(Export {
                 saved: saved @ Some(_),
                 ..

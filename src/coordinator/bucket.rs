@@ -38,9 +38,14 @@ pub struct Bucket {
 impl Bucket {
     /// Spends a token and returns how many are left, or fails with the time until there is one.
     pub fn spend(&self, rate: Rate, now: Duration) -> Result<u64, Duration> {
+        self.spend_many(1, rate, now)
+    }
+
+    /// Spends all of `count` tokens or none.
+    pub fn spend_many(&self, count: u64, rate: Rate, now: Duration) -> Result<u64, Duration> {
         let mut seen = self.full_at_nanos.load(Relaxed);
         loop {
-            let spent = after_spending(seen, rate, now)?;
+            let spent = after_spending(count, seen, rate, now)?;
             let stored = self.full_at_nanos.compare_exchange_weak(
                 seen,
                 spent.full_at_nanos,
@@ -56,8 +61,12 @@ impl Bucket {
 
     /// Returns what `spend` would, and spends nothing.
     pub fn peek(&self, rate: Rate, now: Duration) -> Result<u64, Duration> {
-        let spent = after_spending(self.full_at_nanos.load(Relaxed), rate, now)?;
+        let spent = after_spending(1, self.full_at_nanos.load(Relaxed), rate, now)?;
         Ok(spent.tokens_left)
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.full_at_nanos.load(Relaxed) == 0
     }
 
     pub fn is_full(&self, now: Duration) -> bool {
@@ -65,15 +74,20 @@ impl Bucket {
     }
 }
 
-/// The state of a bucket after one more token has been taken from it.
+/// The state of a bucket after more tokens have been taken from it.
 struct Spent {
     full_at_nanos: u64,
     tokens_left: u64,
 }
 
-fn after_spending(full_at_nanos: u64, rate: Rate, now: Duration) -> Result<Spent, Duration> {
+fn after_spending(
+    count: u64,
+    full_at_nanos: u64,
+    rate: Rate,
+    now: Duration,
+) -> Result<Spent, Duration> {
     let now_nanos = now.as_nanos() as u64;
-    let refill_nanos = full_at_nanos.saturating_sub(now_nanos) + rate.interval_nanos;
+    let refill_nanos = full_at_nanos.saturating_sub(now_nanos) + count * rate.interval_nanos;
     // Another core may have read the clock a moment later and spent first. That must not cost this
     // core a token.
     let skew_nanos = (rate.interval_nanos / 2).min(BUCKET_CLOCK_SKEW_NANOS_MAX);

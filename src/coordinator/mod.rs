@@ -4,13 +4,18 @@
 //! hold a handle to, so a known client never waits for that thread.
 
 mod bans;
+mod bodies;
 mod bucket;
 mod budget;
 mod caps;
 mod clients;
+mod pace;
+mod table;
 
 pub use bans::{Ban, BanTarget, Bans};
+pub use bodies::{Bodies, Claim, HeldBody};
 pub use bucket::Rate;
-pub use budget::{Budget, Reservation};
+pub use budget::{Budget, Reservation, Share};
 pub use caps::{Caps, Quota};
-pub use clients::{Client, ClientId, ClientTable, Rates, WaiterCap, WaiterSlot};
+pub use clients::{Client, ClientId, ConnectionSlot, Rates, WaiterCap, WaiterSlot};
+pub use table::ClientTable;

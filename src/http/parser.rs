@@ -74,14 +74,23 @@ impl Parser {
         Ok(ParseStatus::NeedsBody { send_continue })
     }
 
-    /// The request that `advance` has just called complete.
+    /// Returns the request that `advance` has just called complete.
     pub fn request<'a>(&'a self, buffer: &'a [u8]) -> Request<'a> {
         let head = self.head.as_ref().expect("a complete request");
-        let (path, query) = split_target(&buffer[head.target.clone()]);
         let body = match &self.chunks {
             Some(decoder) => &decoder.body,
             None => &buffer[head.header_lines.end..self.end()],
         };
+        Self::assemble(head, buffer, body)
+    }
+
+    /// Returns the request without its body, as soon as its head has arrived.
+    pub fn head<'a>(&self, buffer: &'a [u8]) -> Option<Request<'a>> {
+        Some(Self::assemble(self.head.as_ref()?, buffer, &[]))
+    }
+
+    fn assemble<'a>(head: &Head, buffer: &'a [u8], body: &'a [u8]) -> Request<'a> {
+        let (path, query) = split_target(&buffer[head.target.clone()]);
         Request {
             method: head.method,
             path: if path.is_empty() { b"/" } else { path },
@@ -122,6 +131,15 @@ impl Parser {
     /// and those do not count.
     pub fn has_begun(&self, buffer: &[u8]) -> bool {
         self.request_line.is_some() || !matches!(&buffer[self.line_start..], b"" | b"\r")
+    }
+
+    /// Returns the size of the request, as far as it has arrived.
+    pub fn bytes_received(&self, buffer: &[u8]) -> usize {
+        let end = match self.head {
+            Some(_) => self.end().min(buffer.len()),
+            None => buffer.len(),
+        };
+        end.saturating_sub(self.start) + self.decoded_bytes()
     }
 
     /// Returns how much is pipelined behind the complete request.

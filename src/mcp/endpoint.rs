@@ -13,9 +13,8 @@ use super::message::{Headers, Rejection, RpcRequest, not_json};
 use super::{
     Caller, REVISIONS, clock_nonce, implementation, server_info, tool_result, tools, unknown_tool,
 };
-use crate::api::{Backend, Exchange, Output};
-use crate::config::limits::PAGE_BYTES_MAX;
-use crate::coordinator::Reservation;
+use crate::api::{Backend, Exchange, Held, Output};
+use crate::config::limits::{MCP_BODY_BYTES_PER_READ, MCP_FREE_BODY_BYTES_MAX, PAGE_BYTES_MAX};
 use crate::http::{self, Method};
 use crate::protocol::mend_json;
 
@@ -25,13 +24,20 @@ const BATCH_MESSAGES_MAX: usize = 16;
 const BATCH_REPLY_BYTES_MAX: usize = PAGE_BYTES_MAX;
 
 pub async fn serve(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'_>) -> Output {
+    // This refusal is the API's own and not JSON-RPC, since it comes before the id is read.
+    let reads = reads_to_parse(request.body);
+    if reads > 0
+        && let Err(refusal) = exchange.spend_reads(reads)
+    {
+        return http::Response::from(refusal).into();
+    }
     let headers = Headers::read(|name| request.headers(name).last().map(String::from_utf8_lossy));
     let mut post = Post {
         exchange,
         headers,
         arrived: Instant::now(),
         has_stored: false,
-        reservations: Vec::new(),
+        held: Vec::new(),
     };
     let (status, body) = answer(&mut post, request).await;
     let response = http::Response::ok(http::JSON, body).with_status(status);
@@ -39,6 +45,17 @@ pub async fn serve(exchange: &Exchange<'_, impl Backend>, request: &http::Reques
         has_stored: post.has_stored,
         ..response.into()
     }
+}
+
+/// Returns what a body costs, apart from its tool calls. One small message is free, so that a
+/// handshake costs nothing. A large body or a batch is much work even if it calls no tool.
+fn reads_to_parse(body: &[u8]) -> u64 {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let is_batch = body.trim_ascii_start().starts_with(b"[");
+    if body.len() <= MCP_FREE_BODY_BYTES_MAX && !is_batch {
+        return 0;
+    }
+    body.len().div_ceil(MCP_BODY_BYTES_PER_READ) as u64
 }
 
 /// The status and the body, which is empty if no message asked for an answer.
@@ -81,7 +98,7 @@ struct Post<'a, 'b, B: Backend> {
     /// Whether any call so far has stored a write.
     has_stored: bool,
     /// The share of the buffer budget that the replies so far hold.
-    reservations: Vec<Reservation>,
+    held: Vec<Held>,
 }
 
 impl<B: Backend> Post<'_, '_, B> {
@@ -227,7 +244,7 @@ impl<B: Backend> Post<'_, '_, B> {
             }
         };
         self.has_stored |= reply.has_stored;
-        self.reservations.push(reply.reservation);
+        self.held.push(reply.held);
         if reply.status == 200 {
             Ok(reply.text)
         } else {

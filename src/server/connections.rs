@@ -1,134 +1,97 @@
-//! A core's open connections, and the ways in which one is cut short: a deadline, the connection cap, a stop.
-//!
-//! A request sets no timer. It notes its phase and the time, and a scan finds those that are overdue.
+//! A core's open connections, and what ends one early: a timeout, the connection cap, a client
+//! that has gone, or a stop.
 
 use std::cell::{Cell, RefCell};
+use std::os::fd::BorrowedFd;
 use std::rc::Rc;
-use std::task::Waker;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use slab::Slab;
 
+pub use super::control::{Control, Phase};
 use crate::config::limits::{
-    BODY_TIMEOUT, DRAIN_TIMEOUT, EVICTION_CANDIDATES_MAX, HEAD_TIMEOUT, IDLE_TIMEOUT,
-    STALLED_REPLY_TIMEOUT, STOP_GRACE_BUSY, STOP_GRACE_IDLE, TIMEOUT_SCAN_INTERVAL,
+    ABANDONED_REQUEST_AGE, CLIENT_CONNECTIONS_DIVISOR, EVICTION_CANDIDATES_MAX, NEWCOMER_GRACE,
+    STALLED_REQUEST_AGE, STOP_GRACE_BUSY, STOP_GRACE_IDLE, TIMEOUT_SCAN_INTERVAL,
 };
 use crate::protocol::Now;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Phase {
-    /// Accepted, and nothing read yet.
-    New,
-    Idle,
-    Head,
-    Body,
-    /// The server's turn; nothing interrupts it.
-    #[default]
-    Running,
+/// At the connection cap, the lowest rank is closed first. The fields are compared in this order.
+///
+/// A client may use the whole cap while nobody else needs it, which is what a proxy does. But one
+/// that has more than its share loses its own connections before any other client loses one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    is_within_share: bool,
+    activity: Activity,
+    since: Duration,
+}
+
+/// What would be lost by closing a connection, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Activity {
+    /// The server is waiting for the client, or is making a greedy client wait.
+    Waiting,
+    /// A long poll would be answered early.
     Holding,
-    Sending,
-    Draining,
+    /// A request that has been waiting for the disk would get no answer.
+    Stalled,
+    /// The first request has had no time to arrive. Such a connection is never closed.
+    Newcomer,
 }
 
-impl Phase {
-    fn timeout(self) -> Option<Duration> {
-        match self {
-            Self::New | Self::Idle => Some(IDLE_TIMEOUT),
-            Self::Head => Some(HEAD_TIMEOUT),
-            Self::Body => Some(BODY_TIMEOUT),
-            Self::Sending => Some(STALLED_REPLY_TIMEOUT),
-            Self::Draining => Some(DRAIN_TIMEOUT),
-            Self::Running | Self::Holding => None,
+impl Rank {
+    /// Returns `None` for a connection that is being served, or is closing already.
+    fn of(control: &Control, connections_max: usize, now: Duration) -> Option<Self> {
+        if control.is_evicted() {
+            return None;
         }
-    }
-}
-
-/// The lowest goes first at the cap: whoever has kept the server waiting longest, and long polls only after those.
-pub type Idleness = (bool, Duration);
-
-#[derive(Default)]
-pub struct Control {
-    phase: Cell<Phase>,
-    since: Cell<Duration>,
-    interrupted: Cell<bool>,
-    /// Told to make room: it sends what it can at once, and does not linger.
-    evicted: Cell<bool>,
-    hung_up: Cell<bool>,
-    waker: RefCell<Option<Waker>>,
-}
-
-/// Returns its connection to `Running` when dropped.
-pub struct PhaseGuard<'a>(&'a Control);
-
-impl Drop for PhaseGuard<'_> {
-    fn drop(&mut self) {
-        self.0.phase.set(Phase::Running);
-    }
-}
-
-impl Control {
-    pub fn phase(&self) -> Phase {
-        self.phase.get()
+        let age = now.saturating_sub(control.since());
+        let activity = match control.phase() {
+            Phase::Running if age < STALLED_REQUEST_AGE => return None,
+            Phase::Running => Activity::Stalled,
+            Phase::Holding => Activity::Holding,
+            Phase::New if age < NEWCOMER_GRACE => Activity::Newcomer,
+            _ => Activity::Waiting,
+        };
+        let share = (connections_max / CLIENT_CONNECTIONS_DIVISOR).max(1);
+        Some(Self {
+            is_within_share: !control.client_is(|client| client.connections() > share),
+            activity,
+            since: control.since(),
+        })
     }
 
-    /// An interruption ends one phase, not those after it.
-    pub fn enter(&self, phase: Phase, now: Duration) {
-        self.phase.set(phase);
-        self.since.set(now);
-        self.interrupted.set(false);
+    pub fn may_close(self) -> bool {
+        self.activity != Activity::Newcomer
     }
 
-    pub fn enter_for_a_while(&self, phase: Phase, now: Duration) -> PhaseGuard<'_> {
-        self.enter(phase, now);
-        PhaseGuard(self)
-    }
-
-    pub fn is_interrupted(&self) -> bool {
-        self.interrupted.get()
-    }
-
-    pub fn is_evicted(&self) -> bool {
-        self.evicted.get()
-    }
-
-    pub fn hang_up(&self) {
-        self.hung_up.set(true);
-    }
-
-    pub fn ends_holds(&self) -> bool {
-        self.hung_up.get() || self.evicted.get()
-    }
-
-    pub fn set_waker(&self, waker: Waker) {
-        self.waker.replace(Some(waker));
-    }
-
-    fn interrupt(&self) {
-        self.interrupted.set(true);
-        self.waker.borrow().iter().for_each(Waker::wake_by_ref);
-    }
-
-    fn idleness(&self) -> Option<Idleness> {
-        let phase = self.phase.get();
-        (phase != Phase::Running && !self.evicted.get())
-            .then_some((phase == Phase::Holding, self.since.get()))
+    fn is_same_kind(self, other: Self) -> bool {
+        self.is_within_share == other.is_within_share && self.activity == other.activity
     }
 }
 
 #[derive(Default)]
 pub struct Connections {
     open: RefCell<Slab<Rc<Control>>>,
-    /// The idlest last, each as it was when found.
-    candidates: RefCell<Vec<(Idleness, usize)>>,
+    /// These are the keys of the next connections to evict, each with its rank when it was found.
+    /// The lowest is last.
+    candidates: RefCell<Vec<(Rank, usize)>>,
     next_scan: Cell<Duration>,
     stopped_at: Cell<Option<Duration>>,
 }
 
 impl Connections {
     pub fn add(&self, control: Rc<Control>) -> usize {
+        // The candidates were chosen without this connection, so each new one uses one of them up.
+        let mut candidates = self.candidates.borrow_mut();
+        if !candidates.is_empty() {
+            candidates.remove(0);
+        }
         self.open.borrow_mut().insert(control)
     }
 
+    /// A task calls this in the same step in which it closes its socket.
     pub fn remove(&self, key: usize) {
         self.open.borrow_mut().remove(key);
     }
@@ -137,69 +100,166 @@ impl Connections {
         self.stopped_at.get().is_some()
     }
 
-    /// Long polls are answered now; the rest get a moment to finish.
+    /// Begins a stop. Long polls are answered now, and the rest get a moment to finish.
     pub fn stop(&self) {
         self.stopped_at.set(Some(Now::steady()));
-        let open = self.open.borrow();
-        for (_, control) in open
-            .iter()
-            .filter(|(_, control)| control.phase() == Phase::Holding)
-        {
-            control.interrupt();
-        }
-    }
-
-    pub fn interrupt_overdue(&self, now: Duration) {
-        if now < self.next_scan.get() && !self.is_stopping() {
-            return;
-        }
-        self.next_scan.set(now + TIMEOUT_SCAN_INTERVAL);
         for (_, control) in self.open.borrow().iter() {
-            let Some(timeout) = control.phase().timeout() else {
-                continue;
-            };
-            let grace = if control.phase() == Phase::Idle {
-                STOP_GRACE_IDLE
-            } else {
-                STOP_GRACE_BUSY
-            };
-            let stopped = self.stopped_at.get().is_some_and(|at| now >= at + grace);
-            if stopped || control.is_evicted() || now >= control.since.get() + timeout {
+            if matches!(control.phase(), Phase::Holding | Phase::Paused) {
                 control.interrupt();
             }
         }
     }
 
-    pub fn longest_idle(&self) -> Option<Idleness> {
-        let open = self.open.borrow();
-        let mut candidates = self.candidates.borrow_mut();
-        let is_stale = |(found, key): &mut (Idleness, usize)| {
-            open.get(*key).and_then(|c| c.idleness()) != Some(*found)
-        };
-        while candidates.pop_if(is_stale).is_some() {}
-        // A long poll is a candidate only while nothing else is, which takes a fresh look.
-        if candidates.last().is_none_or(|((holding, _), _)| *holding) {
-            *candidates = open
-                .iter()
-                .filter_map(|(key, control)| Some((control.idleness()?, key)))
-                .collect();
-            if candidates.len() > EVICTION_CANDIDATES_MAX {
-                candidates.select_nth_unstable(EVICTION_CANDIDATES_MAX);
-                candidates.truncate(EVICTION_CANDIDATES_MAX);
-            }
-            candidates.sort_unstable_by(|a, b| b.cmp(a));
+    /// Looks at every connection, unless that was done a moment ago.
+    pub fn interrupt_overdue(&self, now: Duration) {
+        if now < self.next_scan.get() && !self.is_stopping() {
+            return;
         }
-        candidates.last().map(|(idleness, _)| *idleness)
+        self.next_scan.set(now + TIMEOUT_SCAN_INTERVAL);
+        let open = self.open.borrow();
+        let mut slow = Vec::new();
+        for (_, control) in open.iter() {
+            if self.is_overdue(control, now) {
+                control.interrupt();
+            }
+            if control.phase() == Phase::Running && now >= control.since() + ABANDONED_REQUEST_AGE {
+                slow.push(&**control);
+            }
+        }
+        abort_abandoned(&slow);
     }
 
-    pub fn close_longest_idle(&self) {
-        if let Some((_, key)) = self
-            .longest_idle()
-            .and_then(|_| self.candidates.borrow_mut().pop())
-        {
-            let control = &self.open.borrow()[key];
-            control.evicted.set(true);
-            control.interrupt();
+    fn is_overdue(&self, control: &Control, now: Duration) -> bool {
+        let Some(timeout) = control.phase().timeout() else {
+            return false;
+        };
+        let grace = match control.phase() {
+            Phase::Idle => STOP_GRACE_IDLE,
+            _ => STOP_GRACE_BUSY,
+        };
+        let is_past_grace = self.stopped_at.get().is_some_and(|at| now >= at + grace);
+        is_past_grace || control.is_evicted() || now >= control.since() + timeout
+    }
+
+    /// Returns the rank of the connection that `evict_lowest` would close.
+    pub fn lowest_rank(&self, connections_max: usize) -> Option<Rank> {
+        let now = Now::steady();
+        let open = self.open.borrow();
+        let mut candidates = self.candidates.borrow_mut();
+        while let Some(&(rank, key)) = candidates.last() {
+            let current = open.get(key);
+            let current = current.and_then(|control| Rank::of(control, connections_max, now));
+            // A remembered candidate is good enough only if it costs little to close. Before any
+            // other is closed, a fresh search looks for a cheaper one.
+            if current == Some(rank) && rank.activity == Activity::Waiting {
+                return Some(rank);
+            }
+            candidates.pop();
         }
+        *candidates = find_candidates(&open, connections_max, now);
+        candidates.last().map(|(rank, _)| *rank)
+    }
+
+    pub fn evict_lowest(&self, connections_max: usize) {
+        if !self
+            .lowest_rank(connections_max)
+            .is_some_and(Rank::may_close)
+        {
+            return;
+        }
+        let lowest = self.candidates.borrow_mut().pop();
+        let (_, key) = lowest.expect("the lowest rank is that of the last candidate");
+        self.open.borrow()[key].evict();
+    }
+}
+
+/// Finds the lowest rank, and the next few of its kind, so that a flood costs few searches.
+fn find_candidates(
+    open: &Slab<Rc<Control>>,
+    connections_max: usize,
+    now: Duration,
+) -> Vec<(Rank, usize)> {
+    let mut candidates: Vec<(Rank, usize)> = open
+        .iter()
+        .filter_map(|(key, control)| Some((Rank::of(control, connections_max, now)?, key)))
+        .collect();
+    let Some(&(lowest, _)) = candidates.iter().min() else {
+        return candidates;
+    };
+    candidates.retain(|(rank, _)| rank.is_same_kind(lowest));
+    // A client must not be able to gain its whole share between two searches.
+    let count = (open.len() / CLIENT_CONNECTIONS_DIVISOR).clamp(1, EVICTION_CANDIDATES_MAX);
+    if candidates.len() > count {
+        candidates.select_nth_unstable(count);
+        candidates.truncate(count);
+    }
+    candidates.sort_unstable_by_key(|candidate| std::cmp::Reverse(*candidate));
+    candidates
+}
+
+/// Ends those of the slow requests whose client has hung up. Nothing reads the socket of a running
+/// request, so without this a hung disk would keep the connection of every client that gave up.
+fn abort_abandoned(slow: &[&Control]) {
+    if slow.is_empty() {
+        return;
+    }
+    let mut sockets = Vec::with_capacity(slow.len());
+    for control in slow {
+        let descriptor = control.descriptor().expect("a connection has a socket");
+        // SAFETY: a connection leaves `open` in the same step in which its socket is closed.
+        let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        sockets.push(PollFd::from_borrowed_fd(socket, PollFlags::RDHUP));
+    }
+    // After an error no socket has events, and the next scan tries again.
+    let _ = rustix::event::poll(&mut sockets, Some(&Timespec::default()));
+    for (control, socket) in slow.iter().zip(&sockets) {
+        if !socket.revents().is_empty() {
+            control.abort();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// Opens a connection that entered `phase` a minute ago, and returns both ends of its socket.
+    fn open(connections: &Connections, phase: Phase) -> (Rc<Control>, [UnixStream; 2]) {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let control = Rc::new(Control::of_socket(ours.as_raw_fd()));
+        control.enter(phase, Now::steady().saturating_sub(Duration::from_secs(60)));
+        connections.add(control.clone());
+        (control, [ours, theirs])
+    }
+
+    #[test]
+    fn a_slow_request_is_dropped_only_once_its_client_has_gone() {
+        let connections = Connections::default();
+        let (waited_for, _both_ends) = open(&connections, Phase::Running);
+        let (abandoned, [_ours, theirs]) = open(&connections, Phase::Running);
+        drop(theirs);
+        connections.interrupt_overdue(Now::steady() + ABANDONED_REQUEST_AGE);
+        assert!(abandoned.is_aborted());
+        assert!(!waited_for.is_aborted());
+    }
+
+    #[test]
+    fn the_cheapest_connection_is_evicted_first_and_a_newcomer_never() {
+        let connections = Connections::default();
+        let stalled = open(&connections, Phase::Running);
+        let holding = open(&connections, Phase::Holding);
+        let idle = open(&connections, Phase::Idle);
+        let (newcomer, _sockets) = open(&connections, Phase::New);
+        newcomer.enter(Phase::New, Now::steady() + Duration::from_secs(3600));
+        for (control, _) in [&idle, &holding, &stalled] {
+            assert!(!control.is_evicted());
+            connections.evict_lowest(4);
+            assert!(control.is_evicted());
+        }
+        connections.evict_lowest(4);
+        assert!(!newcomer.is_evicted());
     }
 }

@@ -6,6 +6,7 @@ mod backend;
 mod checkpoint_thread;
 mod connection;
 mod connections;
+mod control;
 mod coordinator_thread;
 mod core;
 mod disk_threads;
@@ -23,7 +24,7 @@ use crossbeam_channel::unbounded;
 use self::acceptor::Acceptor;
 use self::hub::Hub;
 use self::mailbox::Mailbox;
-use self::runtime::Driver;
+use self::runtime::{CoreThread, Driver};
 use crate::api::Service;
 use crate::config::Settings;
 use crate::config::limits::SHUTDOWN_TIMEOUT;
@@ -45,7 +46,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         tracing::warn!("{warning}");
     }
     let settings = Arc::new(settings);
-    let driver = Driver::choose(settings.io_driver)?;
+    let (driver, core_threads) = Driver::start(settings.io_driver, settings.cores)?;
     let directory = Arc::new(DataDirectory::open(&settings.root, Contents::Any)?);
     let acceptor = Acceptor::new(inherited, &settings, &driver)?;
 
@@ -53,6 +54,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         &settings,
         directory,
         &driver,
+        core_threads,
         acceptor.connections_max,
         &log,
     )?;
@@ -71,6 +73,7 @@ fn start_threads(
     settings: &Arc<Settings>,
     directory: Arc<DataDirectory>,
     driver: &Driver,
+    core_threads: Vec<CoreThread>,
     connections_max: usize,
     log: &logging::Log,
 ) -> anyhow::Result<&'static Hub> {
@@ -153,23 +156,11 @@ fn start_threads(
         checkpoint_thread::run(hub, checkpointer, &checkpoint_jobs)
     })?;
 
-    let (started, outcomes) = unbounded();
-    for (index, (shard, doorbell)) in shards.into_iter().zip(doorbells).enumerate() {
-        let driver = driver.clone();
-        let started = started.clone();
-        spawn(format!("core-{index}"), move || {
-            driver.run(
-                index,
-                &started,
-                core::run(hub, index, shard, doorbell, driver.wants_nonblocking()),
-            );
-        })?;
+    let nonblocking = driver.wants_nonblocking();
+    let cores = shards.into_iter().zip(doorbells).zip(core_threads);
+    for (index, ((shard, doorbell), thread)) in cores.enumerate() {
+        thread.run(move || core::run(hub, index, shard, doorbell, nonblocking));
     }
-    outcomes
-        .iter()
-        .take(settings.cores)
-        .collect::<std::io::Result<()>>()
-        .context("cannot start a core")?;
     Ok(hub)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::api::table::Endpoint;
-use crate::api::{Backend, Exchange, Mount, Output, documents};
+use crate::api::{Backend, Exchange, Mount, Output, Parts, Template, documents};
 use crate::http::Response;
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -31,18 +31,18 @@ const SCRIPT: &str = concat!(
 );
 
 /// The whole page, cut where the nonce goes.
-static PIECES: LazyLock<[String; 3]> = LazyLock::new(|| {
+static PAGE: LazyLock<Template> = LazyLock::new(|| {
     let (head, rest) = include_str!("page.html")
         .split_once("<!--style-->")
         .expect("the page has a place for style");
     let (body, tail) = rest
         .split_once("<!--script-->")
         .expect("the page has a place for script");
-    [
+    Template::new([
         format!("{head}<style nonce=\""),
         format!("\">{STYLE}</style>{body}<script type=\"module\" nonce=\""),
         format!("\">{SCRIPT}</script>{tail}"),
-    ]
+    ])
 });
 
 /// The page's route, for the server to mount.
@@ -51,21 +51,23 @@ pub struct Routes;
 impl Mount for Routes {
     async fn serve(exchange: &Exchange<'_, impl Backend>, _: Endpoint) -> Output {
         let origin = exchange.origin().unwrap_or_default();
-        let mut response = page().with_header("Link", documents::links(&origin));
+        let (response, body) = page();
+        let mut response = response.with_header("Link", documents::links(&origin));
         response.indexable = true;
         response.vary.host = exchange.settings().public_url.is_none();
-        response.into()
+        Output::fixed(response, body)
     }
 }
 
 /// Unlike a document it is never stored, because a shared cache would give many readers one nonce.
-fn page() -> Response {
+fn page() -> (Response, Parts) {
     let mut random = [0; 16];
     getrandom::fill(&mut random).expect("the kernel gives random bytes");
     let nonce = hex::encode(random);
-    Response::ok(HTML, PIECES.join(&nonce))
+    let response = Response::ok(HTML, "")
         .with_header("Content-Security-Policy", policy(&nonce))
-        .with_header("Referrer-Policy", "no-referrer")
+        .with_header("Referrer-Policy", "no-referrer");
+    (response, PAGE.fill(&nonce))
 }
 
 /// `data:` is for the tab's icon. Trusted Types with no policy make the browser refuse `innerHTML` and its kin.
@@ -85,7 +87,7 @@ mod tests {
 
     /// The nonce that a response's policy names, and its body.
     fn served() -> (String, String) {
-        let response = page();
+        let (response, body) = page();
         assert_eq!(response.cache, Cache::NoStore);
         let mut head = Vec::new();
         let envelope = Envelope {
@@ -103,7 +105,10 @@ mod tests {
             .split('\'')
             .next()
             .unwrap();
-        (nonce.to_owned(), String::from_utf8(response.body).unwrap())
+        (
+            nonce.to_owned(),
+            String::from_utf8(body.into_bytes()).unwrap(),
+        )
     }
 
     #[test]

@@ -63,7 +63,7 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
     banned_address: Banned => |kind| {
         let server = Server::start(&[]);
         assert!(server.run(&["admin", "ban", "127.0.0.1"]).status.success());
-        survey(&server, kind, |_| ());
+        survey(&server, kind, |call| call.body = Some(" ".repeat(BODY_BYTES_MAX)));
     },
 
     second_copy: Duplicate => |kind| {
@@ -71,7 +71,11 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
         survey(&server, kind, |call| drop(server.get(&format!("/r/{}/say/a/a%20line%20of%20some%20length", call.room))));
     },
     no_tokens: RateLimited => |kind| {
-        used_up(kind, &[("CHAT_RATE_READ", "1"), ("CHAT_RATE_WRITE", "1")], &["/rooms", "/r/a/say/a/hi"])
+        let server = Server::start(&[("CHAT_RATE_READ", "1"), ("CHAT_RATE_WRITE", "1")]);
+        server.get("/rooms").ok();
+        server.get("/r/a/say/a/hi").ok();
+        // To MCP this body is a batch, which costs a read. No other route gets as far as its body.
+        survey(&server, kind, |call| call.body = Some("[]".into()));
     },
     no_new_rooms_today: CreationLimited => |kind| used_up(kind, &[("CHAT_RATE_ROOMS_PER_DAY", "1")], &["/r/a/say/a/hi"]),
     no_free_room: RoomLimit => |kind| used_up(kind, &[("CHAT_MAX_ROOMS", "1")], &["/r/a/say/a/hi"]),

@@ -104,6 +104,25 @@ impl Client {
         Self::over(socket.into(), server)
     }
 
+    /// Connects from `source` with the small window and segments of a slow path. With loopback's
+    /// own, this end's kernel would take whole replies off the server's hands.
+    pub fn connect_narrow(source: IpAddr, server: SocketAddr) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(server), Type::STREAM, None)?;
+        socket.set_recv_buffer_size(4096)?;
+        socket.set_tcp_mss(1400)?;
+        socket.bind(&SocketAddr::new(source, 0).into())?;
+        socket.connect(&server.into())?;
+        Self::over(socket.into(), server)
+    }
+
+    /// Waits for a reply to begin, and returns its status without taking any of it.
+    #[track_caller]
+    pub fn peek_status(&self) -> u16 {
+        let mut start = *b"HTTP/1.1 000";
+        self.stream().peek(&mut start).expect("peek at a reply");
+        str::from_utf8(&start[9..]).unwrap().parse().unwrap()
+    }
+
     fn over(stream: TcpStream, server: SocketAddr) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;

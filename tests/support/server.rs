@@ -214,16 +214,16 @@ impl Server {
             .json()
     }
 
-    /// The sum of a metric over all its labels.
+    /// The sum of a metric over all its labels, or one sample if `name` has its labels.
     #[track_caller]
     pub fn metric(&self, name: &str) -> f64 {
         let reply = self
             .send(&Request::get("/metrics").header("X-Stats-Token", STATS_TOKEN))
             .ok();
-        let samples = reply
-            .text()
-            .lines()
-            .filter(|line| line.split(['{', ' ']).next() == Some(name));
+        let samples = reply.text().lines().filter(|line| {
+            line.strip_prefix(name)
+                .is_some_and(|rest| rest.starts_with(['{', ' ']))
+        });
         samples
             .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
             .reduce(|sum, sample| sum + sample)

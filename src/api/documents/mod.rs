@@ -8,6 +8,7 @@ mod values;
 
 use self::page::Page;
 use self::values::Values;
+use super::{Output, Parts};
 use crate::config::Settings;
 use crate::http::{Cache, JSON, Request, Response, TEXT};
 use crate::protocol::refusal::Kind;
@@ -143,18 +144,18 @@ impl Documents {
         openapi::describe(&Values::new(settings))
     }
 
-    pub fn serve(&self, document: Document, request: &Request<'_>) -> Response {
+    pub fn serve(&self, document: Document, request: &Request<'_>) -> Output {
         let origin = request.origin(&self.settings);
         let body = match self.body(document, origin.as_deref()) {
             Ok(body) => body,
-            Err(refusal) => return refusal.into(),
+            Err(refusal) => return Response::from(refusal).into(),
         };
         let mut response =
             if document.is_markdown() && accept::wants_markdown(request.headers("accept")) {
                 // Some caches ignore `Vary: Accept`, and would hand this type to fetch tools that cannot read it.
-                Response::ok(MARKDOWN, body)
+                Response::ok(MARKDOWN, "")
             } else {
-                Response::ok(document.content_type(), body)
+                Response::ok(document.content_type(), "")
                     .with_cache(Cache::Static(self.settings.static_cache_seconds))
             };
         response.indexable = true;
@@ -163,11 +164,11 @@ impl Documents {
         if document.has_links() {
             response = response.with_header("Link", links(&origin.unwrap_or_default()));
         }
-        response
+        Output::fixed(response, body)
     }
 
-    fn body(&self, document: Document, origin: Option<&str>) -> Result<String, Refusal> {
-        let text = self.pages[document as usize].at(origin);
+    fn body(&self, document: Document, origin: Option<&str>) -> Result<Parts, Refusal> {
+        let mut text = self.pages[document as usize].at(origin);
         match document {
             Document::Sitemap if origin.is_none() => Err(Refusal::not_configured(
                 "a sitemap needs this server's address. Send a plain Host header, or ask the operator to set \
@@ -176,7 +177,10 @@ impl Documents {
             Document::Security if self.settings.security_contact.is_none() => Err(
                 Refusal::not_configured("the operator has not set CHAT_SECURITY_CONTACT."),
             ),
-            Document::Security => Ok(text + &generated::expiry(Timestamp::now())),
+            Document::Security => {
+                text.push(generated::expiry(Timestamp::now()).into_bytes().into());
+                Ok(text)
+            }
             _ => Ok(text),
         }
     }

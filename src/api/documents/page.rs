@@ -1,11 +1,13 @@
 //! A rendered document that lacks only the origin, which may differ from one request to the next.
 
+use crate::api::{Parts, Template};
+
 /// The one placeholder that outlasts rendering.
 pub const ORIGIN: &str = "{{origin}}";
 
 pub struct Page {
-    around_origin: Vec<String>,
-    relative: String,
+    absolute: Template,
+    relative: Template,
 }
 
 impl Page {
@@ -15,16 +17,16 @@ impl Page {
             .replace(&format!("\"{ORIGIN}\""), "\"/\"")
             .replace(ORIGIN, "");
         Self {
-            around_origin: text.split(ORIGIN).map(str::to_owned).collect(),
-            relative,
+            absolute: Template::new(text.split(ORIGIN)),
+            relative: Template::new([relative]),
         }
     }
 
     /// `Request::origin` admits no character that JSON or XML would need escaped.
-    pub fn at(&self, origin: Option<&str>) -> String {
-        origin.map_or_else(
-            || self.relative.clone(),
-            |origin| self.around_origin.join(origin),
-        )
+    pub fn at(&self, origin: Option<&str>) -> Parts {
+        match origin {
+            Some(origin) => self.absolute.fill(origin),
+            None => self.relative.fill(""),
+        }
     }
 }

@@ -16,11 +16,11 @@ pub const ANY_ROUTE: Kinds = &[
     HeadersTooLarge,
     UnknownCoding,
     Busy,
+    Banned,
 ];
 const READ: Kinds = &[RateLimited, CannotRead];
 const WRITE: Kinds = &[
     RateLimited,
-    Banned,
     BadName,
     EmptyText,
     TextTooLong,
@@ -193,7 +193,8 @@ pub static CALL_MCP: Operation = Operation {
     tag: Some("mcp"),
     summary: "Send a Model Context Protocol message",
     description: "Stateless streamable HTTP, with JSON replies only. Each tool call costs \
-        what the route behind it does.",
+        what the route behind it does. A batch or a large body also costs reads.",
+    refusals: &[&[RateLimited]],
     ..PLAIN_GET
 };
 

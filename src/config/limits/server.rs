@@ -27,20 +27,46 @@ pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 /// A reply is abandoned when the client takes none of it for this long.
 pub const STALLED_REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A large reply that is held in memory is abandoned after this long, however steadily it is read.
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A streamed reply is abandoned after this long, however steadily it is read.
 pub const STREAM_TIMEOUT: Duration = Duration::from_secs(300);
 /// After its last reply, a connection discards input for this long before it closes.
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// A stop may take this long.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
-/// At a stop, an idle connection stays open this long, since a request may be on its way.
-pub const STOP_GRACE_IDLE: Duration = Duration::from_millis(150);
+/// At a stop, an idle connection stays open this long, since a request may be on its way. The
+/// shipped nginx.conf gives up its idle connections sooner, and so never sends on a closed one.
+pub const STOP_GRACE_IDLE: Duration = Duration::from_millis(300);
 /// At a stop, any other connection has this long to finish what it is sending or receiving.
 pub const STOP_GRACE_BUSY: Duration = Duration::from_secs(2);
 /// A core looks for overdue connections this often, so a timeout can be this late.
 pub const TIMEOUT_SCAN_INTERVAL: Duration = Duration::from_millis(250);
 /// A held request whose connection cannot be read any further is checked for a hang-up this often.
 pub const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// A request that has run for this long is dropped if its client has hung up. A quicker one is
+/// answered, since some clients close their sending half as soon as the request is out.
+pub const ABANDONED_REQUEST_AGE: Duration = Duration::from_secs(3);
+
+// The connection cap.
+/// A client with more than the cap divided by this loses its connections before any other does.
+pub const CLIENT_CONNECTIONS_DIVISOR: usize = 8;
+/// A new connection has this long to send its first byte before it may be closed for another.
+pub const NEWCOMER_GRACE: Duration = Duration::from_millis(100);
+/// A request that has run for this long may be dropped, if no other connection can be closed.
+pub const STALLED_REQUEST_AGE: Duration = Duration::from_secs(1);
+/// A newcomer waits this long for a place before it is closed itself.
+pub const ACCEPT_WAIT_MAX: Duration = Duration::from_millis(1200);
+/// The acceptor tries again at this interval while it has no place or no descriptor.
+pub const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(2);
+
+// The kernel's memory for one socket. Linux doubles the two buffer sizes for its own bookkeeping.
+/// The kernel takes this much from a client ahead of the server's reads.
+pub const SOCKET_RECEIVE_BYTES: usize = 64 * KIB;
+/// This much of a reply may be on its way and not yet acknowledged.
+pub const SOCKET_SEND_BYTES: usize = 128 * KIB;
+/// The kernel takes no more of a reply while this much waits for the client's window to open.
+pub const SOCKET_UNSENT_BYTES_MAX: u32 = 16 * 1024;
 
 // Memory for requests and replies.
 /// All large requests and replies together may hold this much memory.
@@ -53,6 +79,8 @@ pub const BUFFER_BUDGET_REQUESTS_BYTES: usize = BUFFER_BUDGET_BYTES / 2;
 pub const SMALL_REQUEST_BYTES_MAX: usize = 16 * KIB;
 /// A reply up to this size needs no share of the budget.
 pub const SMALL_REPLY_BYTES_MAX: usize = 32 * KIB;
+/// Large replies are looked up by this many of their first bytes, to find one that they can share.
+pub const SHARED_BODY_KEY_BYTES: usize = 512;
 /// A streamed reply is read and sent in pieces of about this size.
 pub const STREAM_CHUNK_BYTES: usize = 64 * KIB;
 
@@ -69,8 +97,8 @@ pub const EARLY_INPUT_BYTES_MAX: usize = 4 * KIB;
 pub const READ_AHEAD_BYTES: usize = 32;
 
 // The work of one step.
-/// A connection may make this many reads and requests in a row before it lets the others run.
-pub const CONNECTION_TURN_STEPS_MAX: u32 = 128;
+/// A connection that has had its core for this long lets the others run before its next step.
+pub const TURN_TIME_MAX: Duration = Duration::from_millis(1);
 /// The acceptor takes this many connections before it looks for a signal again.
 pub const ACCEPTS_IN_A_ROW_MAX: usize = 64;
 /// At the connection cap, one search finds this many to close, so that a flood costs few searches.
@@ -97,6 +125,26 @@ pub const LOG_FLUSH_TIMEOUT: Duration = Duration::from_millis(300);
 pub const BUCKET_CLOCK_SKEW_NANOS_MAX: u64 = 10_000_000;
 /// A client whose buckets are full is forgotten when it has made no request for this long.
 pub const QUIET_CLIENT_LIFETIME: Duration = Duration::from_secs(60);
+
+// Core time for requests that spend no token, such as documents, pings and refusals.
+/// Each read that a client may make in a minute also gives it this much time in that minute.
+pub const UNPAID_TIME_PER_READ: Duration = Duration::from_millis(100);
+/// However low `CHAT_RATE_READ` is, a client may have this much time in a minute.
+pub const UNPAID_TIME_MIN: Duration = Duration::from_secs(12);
+/// A client may be this far ahead of its allowance before its requests wait.
+pub const UNPAID_LEAD_MAX: Duration = Duration::from_millis(100);
+/// A request counts for this much more than its handler took, which stands for its system calls.
+pub const UNPAID_REQUEST_TIME: Duration = Duration::from_micros(20);
+/// Each KiB that it received or sent counts for this much.
+pub const UNPAID_KIB_TIME: Duration = Duration::from_micros(1);
+/// A handler counts for this much at most, since a slower one was waiting rather than working.
+pub const UNPAID_HANDLER_TIME_MAX: Duration = Duration::from_millis(5);
+/// A request that waits is this much work ahead of the next, so that they do not all wake at once.
+pub const UNPAID_PAUSE_SPACING: Duration = Duration::from_micros(100);
+/// A body for `/mcp` up to this size is parsed for no token.
+pub const MCP_FREE_BODY_BYTES_MAX: usize = 8 * KIB;
+/// A larger one costs one read for each piece of this size.
+pub const MCP_BODY_BYTES_PER_READ: usize = 16 * KIB;
 
 // Settings.
 /// This is far above any real setting, and low enough that sums and small multiples fit 64 bits.

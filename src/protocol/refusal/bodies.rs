@@ -379,9 +379,15 @@ impl Refusal {
         Self::new(Kind::NoteLimit, rest)
     }
 
+    pub fn banned_from_buffers() -> Self {
+        let rest = " the operator has banned this client, which may still make small reads but \
+                    gets no large request or reply. Ask for less with limit=.";
+        Self::new(Kind::Banned, rest)
+    }
+
     pub fn busy() -> Self {
-        let rest = " no memory is free for a large request or reply, and nothing was stored. \
-                    Retry in a few seconds, or ask for less with limit= or ack=1.";
+        let rest = " no memory is free for a large request or reply, or your others hold your \
+                    share of it, and nothing was stored. Retry in a few seconds, or ask for less with limit= or ack=1.";
         Self::new(Kind::Busy, rest).retry_after(TRANSIENT_RETRY_SECONDS)
     }
 

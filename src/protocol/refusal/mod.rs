@@ -66,7 +66,7 @@ kinds! {
     NotAllowed = 403 "not allowed:":
         "The signer may not write here, or the room cannot be claimed or the note deleted.",
     Banned = 403 "banned:":
-        "The operator has banned writes from this address or key.",
+        "The operator has banned this client or key from writes, and from large requests and replies.",
     NoNote = 404 "no note ":
         "The note does not exist.",
     NoRoute = 404 "no route matched":

@@ -4,9 +4,8 @@ use super::socket::{Closed, Received};
 use super::{Connection, ReplyOptions};
 use crate::api::{Answer, Backend};
 use crate::config::limits::{INPUT_BYTES_MIN, SMALL_REQUEST_BYTES_MAX};
-use crate::coordinator::Reservation;
 use crate::http::{Method, ParseStatus, Parser};
-use crate::protocol::{Now, Refusal};
+use crate::protocol::{Now, Refusal, Timestamp};
 use crate::server::connections::Phase;
 
 impl Connection {
@@ -28,14 +27,23 @@ impl Connection {
             // The client may be waiting for the earlier replies before it sends any more.
             self.flush().await?;
             self.enter_once(phase);
-            if let Err(refusal) = self.make_space() {
+            let capacity = self.capacity_for_a_read();
+            let held_bytes = capacity + self.parser.decoded_bytes();
+            if held_bytes > self.input_bytes_allowed()
+                && let Err(refusal) = Box::pin(self.reserve_input(held_bytes)).await
+            {
                 return Ok(Err(refusal));
             }
+            self.input.reserve_exact(capacity - self.input.len());
             // A client that always has a byte ready never makes a read wait, so the timeout is
             // checked here as well.
             let is_mid_request = matches!(phase, Phase::Head | Phase::Body);
             if is_mid_request && self.caller.control.is_interrupted() {
                 return Ok(Err(Refusal::timeout()));
+            }
+            // The same client could keep the core for as long as it sends, with empty lines if need be.
+            if is_mid_request || !self.input.is_empty() {
+                self.socket.turn.mark(Now::steady());
             }
             match self.socket.receive(&mut self.input).await {
                 Received::Bytes => {}
@@ -69,23 +77,42 @@ impl Connection {
         control.enter(phase, now);
     }
 
-    /// Leaves room in `input` for another read. Memory past the small size is reserved as the bytes
-    /// really arrive, so that announcing a large body holds none.
-    fn make_space(&mut self) -> Result<(), Refusal> {
-        let length = self.input.len();
+    /// The buffer grows as the bytes really arrive, so that announcing a large body holds no memory.
+    fn capacity_for_a_read(&self) -> usize {
         let mut capacity = self.input.capacity();
-        if length == capacity {
+        if self.input.len() == capacity {
             capacity *= 2;
         }
-        capacity = capacity.max(INPUT_BYTES_MIN);
-        let held_bytes = capacity + self.parser.decoded_bytes();
-        if held_bytes > SMALL_REQUEST_BYTES_MAX && held_bytes > self.input_reservation.bytes() {
-            // The old reservation goes first, so that the two are never counted together.
-            self.input_reservation = Reservation::default();
-            let budget = &self.caller.service().shared.budget;
-            self.input_reservation = budget.reserve_request(held_bytes)?;
+        capacity.max(INPUT_BYTES_MIN)
+    }
+
+    fn input_bytes_allowed(&self) -> usize {
+        match self.input_reservation.as_deref() {
+            Some((reservation, _)) => reservation.bytes(),
+            None => SMALL_REQUEST_BYTES_MAX,
         }
-        self.input.reserve_exact(capacity - length);
+    }
+
+    /// Pays for a large request from the budget, and from its client's share once that is known.
+    async fn reserve_input(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let is_identified = self.can_identify();
+        if is_identified {
+            self.identify().await;
+        }
+        // The old reservation goes first, so that the two are never counted together.
+        self.input_reservation = None;
+        let service = self.caller.service();
+        let budget = &service.shared.budget;
+        let reservation = budget.reserve_request(bytes)?;
+        let mut share = None;
+        if is_identified {
+            let visitor = self.visitor();
+            if visitor.is_banned(service, self.caller.core.index, None, Timestamp::now()) {
+                return Err(Refusal::banned_from_buffers());
+            }
+            share = Some(budget.share_request(&visitor.client, bytes)?);
+        }
+        self.input_reservation = Some(Box::new((reservation, share)));
         Ok(())
     }
 
@@ -97,9 +124,9 @@ impl Connection {
             keep_alive: false,
             http_1_0: false,
         };
-        let answer = Answer::unrouted(refusal, &fragment, self.caller.service(), self.peer);
+        let answer = Answer::unrouted(refusal, &fragment, self.caller.service());
         self.input = Vec::new();
-        self.input_reservation = Reservation::default();
+        self.input_reservation = None;
         self.parser = Parser::default();
         self.now = Now::steady();
         (answer, options)

@@ -1,14 +1,15 @@
 //! Sends one reply, whole or as a stream.
 
+use std::future::poll_fn;
 use std::mem::take;
-use std::time::Duration;
+use std::pin::pin;
 
 use super::Connection;
 use super::socket::Closed;
 use crate::api::{Answer, Stream};
-use crate::config::limits::{OUTPUT_GATHERED_BYTES_MAX, STREAM_TIMEOUT};
+use crate::config::limits::{OUTPUT_GATHERED_BYTES_MAX, REPLY_TIMEOUT};
 use crate::http::{Envelope, Framing, Method, Request, write_chunk};
-use crate::protocol::Now;
+use crate::protocol::{Now, Refusal};
 use crate::server::connections::Phase;
 
 /// Most heads fit in this, so that a reply needs one allocation.
@@ -56,7 +57,7 @@ impl Connection {
         let Answer {
             response,
             stream,
-            reservation,
+            held,
             ..
         } = answer;
         let keep_alive = options.keep_alive && !response.closes && framing != Framing::UntilClose;
@@ -80,7 +81,7 @@ impl Connection {
         if self.output.len() >= OUTPUT_GATHERED_BYTES_MAX {
             self.flush().await?;
         }
-        drop(reservation);
+        drop(held);
         Ok(keep_alive)
     }
 
@@ -91,9 +92,9 @@ impl Connection {
         mut stream: Box<Stream>,
         framing: Framing,
     ) -> Result<(), Closed> {
-        let deadline = self.now + STREAM_TIMEOUT;
+        let deadline = self.now + stream.timeout();
         loop {
-            let Ok(has_more) = stream.next(&self.caller, &mut piece).await else {
+            let Ok(has_more) = self.next_piece(&mut stream, &mut piece).await else {
                 return Err(self.socket.abandon());
             };
             self.queue_piece(take(&mut piece), framing);
@@ -101,15 +102,33 @@ impl Connection {
                 break;
             }
             self.now = Now::steady();
+            self.socket.turn.mark(self.now);
             let output = take(&mut self.output);
             self.socket.send(output, self.now, deadline).await?;
             self.caller.control.enter(Phase::Running, self.now);
-            self.socket.take_turn().await;
+            self.socket.turn.pause_if_over().await;
         }
         if framing == Framing::Chunked {
             write_chunk(&[], &mut self.output);
         }
         Ok(())
+    }
+
+    /// A piece may come from the disk, and waiting for it ends the connection's turn.
+    async fn next_piece(
+        &mut self,
+        stream: &mut Stream,
+        piece: &mut Vec<u8>,
+    ) -> Result<bool, Refusal> {
+        let mut next = pin!(stream.next(&self.caller, piece));
+        poll_fn(|context| {
+            let polled = next.as_mut().poll(context);
+            if polled.is_pending() {
+                self.socket.turn.end();
+            }
+            polled
+        })
+        .await
     }
 
     fn queue_piece(&mut self, piece: Vec<u8>, framing: Framing) {
@@ -129,6 +148,8 @@ impl Connection {
     /// Sends whatever has gathered in `output`.
     pub(super) async fn flush(&mut self) -> Result<(), Closed> {
         let output = take(&mut self.output);
-        self.socket.send(output, self.now, Duration::MAX).await
+        self.socket
+            .send(output, self.now, self.now + REPLY_TIMEOUT)
+            .await
     }
 }

@@ -3,13 +3,11 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use super::socket::{Closed, Socket};
 use super::{Connection, ReplyOptions};
 use crate::api::{self, Answer};
-use crate::config::limits::{EARLY_INPUT_BYTES_MAX, INPUT_KEPT_BYTES_MAX};
-use crate::coordinator::Reservation;
+use crate::config::limits::{EARLY_INPUT_BYTES_MAX, INPUT_KEPT_BYTES_MAX, REPLY_TIMEOUT};
 use crate::protocol::Now;
 use crate::server::connections::Phase;
 use crate::{mcp, web};
@@ -25,6 +23,10 @@ impl Connection {
     pub(super) async fn run_request(&mut self) -> Result<(Answer, ReplyOptions), Closed> {
         let request = self.parser.request(&self.input);
         let options = ReplyOptions::of(&request);
+        let visitor = self
+            .visitor
+            .as_ref()
+            .expect("the sender has been identified");
         let control = &self.caller.control;
         // The request borrows `input`, so what arrives while it is held is kept apart.
         let mut early_input = Vec::new();
@@ -34,16 +36,22 @@ impl Connection {
             let mut answer = pin!({
                 let now = Now::read();
                 self.now = now.steady;
+                self.socket.turn.mark(now.steady);
                 control.enter(Phase::Running, now.steady);
-                api::answer::<mcp::Routes, web::Routes>(&self.caller, &request, self.peer, now)
+                api::answer::<mcp::Routes, web::Routes>(&self.caller, &request, visitor, now)
             });
             loop {
                 let step = poll_fn(|context| {
                     loop {
+                        // A request that goes on after a wait does so in a new turn.
+                        if !self.socket.turn.has_begun() {
+                            self.socket.turn.mark(Now::steady());
+                        }
                         if let Poll::Ready(answer) = answer.as_mut().poll(context) {
                             return Poll::Ready(Step::Answered(answer));
                         }
-                        self.socket.end_turn();
+                        self.socket.turn.mark(Now::steady());
+                        self.socket.turn.end();
                         if control.phase() != Phase::Holding || control.ends_holds() {
                             return Poll::Pending;
                         }
@@ -66,7 +74,11 @@ impl Connection {
                     break answer;
                 }
                 let earlier = std::mem::take(&mut self.output);
-                sent = Box::pin(self.socket.send(earlier, self.now, Duration::MAX)).await;
+                sent = Box::pin(
+                    self.socket
+                        .send(earlier, self.now, self.now + REPLY_TIMEOUT),
+                )
+                .await;
                 if sent.is_err() {
                     control.hang_up();
                 }
@@ -83,7 +95,7 @@ impl Connection {
         self.input.extend(early_input);
         if self.input.len() < INPUT_KEPT_BYTES_MAX {
             self.input.shrink_to(INPUT_KEPT_BYTES_MAX);
-            self.input_reservation = Reservation::default();
+            self.input_reservation = None;
         }
     }
 }

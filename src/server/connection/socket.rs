@@ -13,14 +13,12 @@ use monoio::io::{AsyncReadRent, AsyncWriteRent, OwnedReadHalf, OwnedWriteHalf, S
 use monoio::net::TcpStream;
 use monoio::time::Sleep;
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::net::{Shutdown, sockopt};
+use rustix::net::Shutdown;
 
-use crate::config::limits::{
-    CONNECTION_TURN_STEPS_MAX, HANG_UP_CHECK_INTERVAL, READ_AHEAD_BYTES, SMALL_REQUEST_BYTES_MAX,
-};
+use super::turn::Turn;
+use crate::config::limits::{HANG_UP_CHECK_INTERVAL, READ_AHEAD_BYTES, SMALL_REQUEST_BYTES_MAX};
 use crate::protocol::Now;
 use crate::server::connections::{Control, Phase};
-use crate::server::core::PAUSE;
 
 /// A read ahead is a read that begins while a request is held, and may outlast that request. It
 /// gives back its half of the socket and the bytes. No bytes mean that the client has hung up.
@@ -44,19 +42,18 @@ pub struct Socket {
     writer: OwnedWriteHalf<TcpStream>,
     descriptor: RawFd,
     control: Rc<Control>,
-    /// This counts the reads and requests since the task last waited, and so let the others run.
-    steps_this_turn: u32,
+    pub turn: Turn,
 }
 
 /// Returns the output of `work`, or `None` if the control interrupts the connection first.
 async fn interruptible<T>(
     control: &Control,
-    steps_this_turn: &mut u32,
+    turn: &mut Turn,
     mut work: Pin<&mut impl Future<Output = T>>,
 ) -> Option<T> {
     poll_fn(|context| match work.as_mut().poll(context) {
         Poll::Pending if !control.is_interrupted() => {
-            *steps_this_turn = 0;
+            turn.end();
             Poll::Pending
         }
         Poll::Pending => Poll::Ready(None),
@@ -66,7 +63,7 @@ async fn interruptible<T>(
 }
 
 impl Socket {
-    pub fn new(stream: std::net::TcpStream, control: Rc<Control>) -> io::Result<Self> {
+    pub fn new(stream: std::net::TcpStream, control: Rc<Control>, turn: Turn) -> io::Result<Self> {
         let descriptor = stream.as_raw_fd();
         let (reader, writer) = TcpStream::from_std(stream)?.into_split();
         Ok(Self {
@@ -76,34 +73,18 @@ impl Socket {
             writer,
             descriptor,
             control,
-            steps_this_turn: 0,
+            turn,
         })
-    }
-
-    /// Notes that the task is about to wait, which lets the other connections run.
-    pub fn end_turn(&mut self) {
-        self.steps_this_turn = 0;
-    }
-
-    /// Under epoll a client that always has more to say never makes its task wait, so the task
-    /// pauses itself.
-    pub async fn take_turn(&mut self) {
-        self.steps_this_turn += 1;
-        if self.steps_this_turn > CONNECTION_TURN_STEPS_MAX {
-            Box::pin(monoio::time::sleep(PAUSE)).await;
-            self.steps_this_turn = 0;
-        }
     }
 
     /// Adds to `buffer`, within its capacity unless a read ahead brings more. An interrupted read
     /// takes the buffer with it, and leaves it empty.
     pub async fn receive(&mut self, buffer: &mut Vec<u8>) -> Received {
-        self.take_turn().await;
+        self.turn.pause_if_over().await;
         let control = &*self.control;
-        let steps_this_turn = &mut self.steps_this_turn;
+        let turn = &mut self.turn;
         if let Some(ahead) = &mut self.ahead {
-            let Some(finished) = interruptible(control, steps_this_turn, Pin::new(ahead)).await
-            else {
+            let Some(finished) = interruptible(control, turn, Pin::new(ahead)).await else {
                 return Received::Interrupted;
             };
             let bytes = self.finish_read_ahead(finished);
@@ -117,7 +98,7 @@ impl Socket {
         let reader = self.reader.as_mut().expect("no read is ahead");
         let free = buffer.len()..buffer.capacity();
         let read = pin!(reader.read(std::mem::take(buffer).slice_mut(free)));
-        let Some((count, filled)) = interruptible(control, steps_this_turn, read).await else {
+        let Some((count, filled)) = interruptible(control, turn, read).await else {
             return Received::Interrupted;
         };
         *buffer = filled.into_inner();
@@ -179,7 +160,7 @@ impl Socket {
             self.control.enter(Phase::Sending, now);
             let written = {
                 let write = pin!(self.writer.write(bytes.slice(sent..)));
-                interruptible(&self.control, &mut self.steps_this_turn, write).await
+                interruptible(&self.control, &mut self.turn, write).await
             };
             let Some((Ok(count @ 1..), rest)) = written.filter(|_| now < deadline) else {
                 return Err(self.abandon());
@@ -193,10 +174,13 @@ impl Socket {
         Ok(())
     }
 
-    /// Makes the close a reset, which frees what the kernel still holds, and shows the client that
+    /// Resets the connection, which frees what the kernel still holds, and shows the client that
     /// the reply is incomplete.
+    ///
+    /// A zero linger time is not enough: monoio shuts its write half down when that is dropped, and
+    /// the client would take that FIN for the end of the body. Disconnecting sends the reset now.
     pub fn abandon(&self) -> Closed {
-        let _ = sockopt::set_socket_linger(self.as_fd(), Some(Duration::ZERO));
+        let _ = rustix::net::connect_unspec(self.as_fd());
         Closed
     }
 
@@ -210,6 +194,7 @@ impl Socket {
             && !self.control.is_interrupted()
         {
             discarded.clear();
+            self.turn.mark(Now::steady());
         }
     }
 

@@ -1,0 +1,97 @@
+//! Finds out whose request has arrived, and makes it wait if that client has had its share of the
+//! core.
+
+use std::future::poll_fn;
+use std::net::IpAddr;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::Connection;
+use super::socket::Closed;
+use crate::api::{Backend, Visitor, forwarded_address};
+use crate::config::limits::{UNPAID_HANDLER_TIME_MAX, UNPAID_KIB_TIME, UNPAID_REQUEST_TIME};
+use crate::protocol::Now;
+use crate::server::connections::Phase;
+
+impl Connection {
+    /// Makes `visitor` the sender of the request that is arriving. Most connections carry one
+    /// client's requests, and need no lookup after the first.
+    pub(super) async fn identify(&mut self) {
+        let address = self.client_address();
+        let is_known = self
+            .visitor
+            .as_ref()
+            .is_some_and(|last| last.address == address && !last.client.is_forgotten());
+        if !is_known {
+            Box::pin(self.look_up(address)).await;
+        }
+    }
+
+    /// Behind a proxy, nothing tells who the client is until a request's head has arrived.
+    pub(super) fn can_identify(&self) -> bool {
+        self.settings().client_ip_header.is_none() || self.parser.head(&self.input).is_some()
+    }
+
+    fn client_address(&self) -> IpAddr {
+        let Some(header) = &self.settings().client_ip_header else {
+            return self.peer;
+        };
+        let head = self.parser.head(&self.input);
+        let head = head.unwrap_or_else(|| self.parser.fragment(&self.input));
+        let forwarded = forwarded_address(&head, header);
+        forwarded.map_or(self.peer, |address| address.to_canonical())
+    }
+
+    async fn look_up(&mut self, address: IpAddr) {
+        // Waiting for the coordinator is no part of the connection's turn.
+        self.socket.turn.end();
+        let client = self.caller.client(address.into()).await;
+        self.caller.control.count_towards(&client);
+        self.visitor = Some(Visitor::new(address, client));
+    }
+
+    pub(super) fn visitor(&self) -> &Visitor {
+        let visitor = self.visitor.as_ref();
+        visitor.expect("a request's sender is identified before the request is answered")
+    }
+
+    /// Counts a request towards its client. `handler_time` and `bytes` are what it cost, which
+    /// matters if it spent no token.
+    pub(super) fn count_request(&self, handler_time: Duration, bytes: usize) {
+        let visitor = self.visitor();
+        visitor.client.record_request(self.now);
+        if visitor.has_paid.replace(false) {
+            return;
+        }
+        let kib = (bytes / 1024) as u32;
+        let work =
+            UNPAID_REQUEST_TIME + handler_time.min(UNPAID_HANDLER_TIME_MAX) + UNPAID_KIB_TIME * kib;
+        let reads = self.caller.service().shared.rates.read;
+        visitor.client.pace.charge(work, reads, self.now);
+    }
+
+    /// Waits while the client is too far ahead of its allowance. A stop ends the wait.
+    pub(super) async fn keep_pace(&mut self) -> Result<(), Closed> {
+        let reads = self.caller.service().shared.rates.read;
+        let now = Now::steady();
+        let Some(pause) = self.visitor().client.pace.pause(reads, now) else {
+            return Ok(());
+        };
+        self.now = now;
+        self.flush().await?;
+        self.socket.turn.end();
+        let connections = &self.caller.core.connections;
+        let control = &self.caller.control;
+        control.enter(Phase::Paused, now);
+        let mut sleep = pin!(monoio::time::sleep(pause));
+        poll_fn(|context| {
+            if connections.is_stopping() || control.is_evicted() {
+                return Poll::Ready(());
+            }
+            sleep.as_mut().poll(context)
+        })
+        .await;
+        Ok(())
+    }
+}
