@@ -83,12 +83,15 @@ class Front:
         assert self.process.poll() is None, "nginx did not start"
         return (self.folder / "nginx.pid").exists()
 
-    def begin(self, target, body=None, headers=None, source="127.0.0.1", method=None):
-        """Sends a request, and returns its connection for `finish`."""
+    def connect(self, source="127.0.0.1"):
         context = ssl.create_default_context(cafile=self.certificate)
-        connection = http.client.HTTPSConnection(
+        return http.client.HTTPSConnection(
             "127.0.0.1", self.port, context=context, timeout=PATIENCE_SECONDS, source_address=(source, 0)
         )
+
+    def begin(self, target, body=None, headers=None, source="127.0.0.1", method=None):
+        """Sends a request, and returns its connection for `finish`."""
+        connection = self.connect(source)
         payload = json.dumps(body).encode() if isinstance(body, dict) else body
         connection.request(method or ("GET" if body is None else "POST"), target, payload, headers or {})
         return connection

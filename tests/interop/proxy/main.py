@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from front import DEPLOY, Front, localized
+from restarts import RESTART_CHECKS
 from through_nginx import CHECKS
 
 from harness import Server
@@ -61,6 +62,7 @@ def main():
         metrics_pass_promtool_and_feed_the_alerts,
         systemd_accepts_the_units,
         the_seccomp_filter_allows_io_uring_and_nothing_else,
+        *RESTART_CHECKS,
     ]:
         check()
         print("ok", check.__name__)

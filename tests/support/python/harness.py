@@ -8,6 +8,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -37,8 +38,24 @@ BASE_SETTINGS = {
 # What a request raises when its connection is lost.
 DISCONNECTED = (OSError, http.client.HTTPException)
 
+# What this host made the check leave out. `finish` tells tests/interop/run of it by this exit status.
+SKIPPED = []
+SKIPPED_STATUS = 77
+
 # A check that is told to stop must still kill its server and unmount its volume.
 signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def skip(what):
+    print(f"SKIPPED {what}")
+    SKIPPED.append(what)
+
+
+def finish(passed=True):
+    """Exits 0 only if everything ran and passed."""
+    if not passed:
+        sys.exit(1)
+    sys.exit(SKIPPED_STATUS if SKIPPED else 0)
 
 
 def eventually(what, probe, seconds=PATIENCE_SECONDS):
@@ -67,8 +84,8 @@ class Reply:
 class Client(http.client.HTTPConnection):
     """One keep-alive connection."""
 
-    def __init__(self, address):
-        super().__init__(*address, timeout=PATIENCE_SECONDS)
+    def __init__(self, address, source="127.0.0.1"):
+        super().__init__(*address, timeout=PATIENCE_SECONDS, source_address=(source, 0))
 
     def __enter__(self):
         return self
@@ -101,9 +118,13 @@ class Signer:
 
 
 class Server:
-    """$SERVER_BIN, for the length of a `with`. Settings are named without `CHAT_`."""
+    """$SERVER_BIN, for the length of a `with`. Settings are named without `CHAT_`.
 
-    def __init__(self, descriptor_limit=None, **settings):
+    A `listener` is passed on as systemd passes its socket, and outlives the server.
+    """
+
+    def __init__(self, descriptor_limit=None, listener=None, **settings):
+        self.listener = listener
         self.scratch = Path(tempfile.mkdtemp(prefix="technocore-chat-"))
         self.root = Path(settings.pop("ROOT", self.scratch / "data"))
         self.environment = {f"CHAT_{name}": str(value) for name, value in (BASE_SETTINGS | settings).items()}
@@ -113,8 +134,11 @@ class Server:
             self.command[:0] = [shutil.which("prlimit"), f"--nofile={descriptor_limit}"]
 
     def __enter__(self):
+        command = self.command
+        if self.listener:
+            command = ["/bin/sh", "-c", 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null', "sh", *command]
         with (self.scratch / "log").open("wb") as log:
-            self.process = subprocess.Popen(self.command, env=self.environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, env=self.environment, stdin=self.listener, stdout=log, stderr=log)
         try:
             serving = eventually("the server says that it is serving", self._serving_line)
         except BaseException as error:
@@ -188,7 +212,7 @@ def drivers():
     with Server(IO_DRIVER="auto") as server:
         if server.driver == "io_uring":
             return ["io_uring", "epoll"]
-    print("skipped: io_uring, which this host refuses")
+    skip("io_uring, which this host refuses")
     return ["epoll"]
 
 
