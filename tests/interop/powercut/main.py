@@ -5,7 +5,7 @@ import random
 import sys
 import time
 
-from harness import MIB, Client, Server, drivers, eventually
+from harness import MIB, Client, Server, drivers, eventually, finish, skip
 from ledger import Ledger
 from volume import Unavailable, mounted_volume
 
@@ -112,7 +112,8 @@ def main(names):
             with mounted_volume(1024 * MIB) as volume:
                 print(f"ok      {name}: {checks[name](volume, available)}")
     except Unavailable as reason:
-        print(f"skipped: no image can be mounted on a loop device here ({reason})")
+        skip(f"the rest: no image can be mounted on a loop device here ({reason})")
+    finish()
 
 
 if __name__ == "__main__":
