@@ -1,18 +1,23 @@
-"""Runs each rude client against a fresh server while an ordinary client keeps writing.
+"""Runs each rude client against a fresh server, while an ordinary client keeps reading and writing.
 
-A scenario passes if every ordinary write is answered 200, memory grows by less than GROWTH_MAX, and
-afterwards descriptors, waiter slots and memory are back where they began.
+A scenario passes if every ordinary request is answered 200, memory grows by less than GROWTH_MAX, and
+afterwards descriptors, waiter slots and memory are back where they began. Latency is reported and not
+judged, since it depends on the machine.
 """
 
+import shutil
 import sys
-import threading
-import time
+import tempfile
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
-from harness import MIB, Client, Server, drivers, eventually, raise_own_descriptor_limit
-from scenarios import SCENARIOS, Scene, lingering
+import within_limits  # noqa: F401 - importing it adds its scenarios
+from bystander import Bystander, fill
+from harness import MIB, Client, Server, drivers, eventually, finish, raise_own_descriptor_limit
+from scenarios import lingering
+from scene import SCENARIOS, Scene
 
 GROWTH_MAX = 256 * MIB
 
@@ -23,54 +28,20 @@ RESIDUE_MAX = 32 * MIB
 DESCRIPTOR_SLACK = 4
 
 
-class Bystander:
-    """Writes twenty times a second, each time on a new connection, for the length of a `with`."""
-
-    def __init__(self, server):
-        self.server = server
-        self.waits = []
-        self.excuses_503 = False
-        self.done = threading.Event()
-
-    def __enter__(self):
-        self.pool = ThreadPoolExecutor(1)
-        self.writing = self.pool.submit(self._write)
-        return self
-
-    def __exit__(self, *_):
-        self.done.set()
-        self.pool.shutdown()
-        self.writing.result()
-
-    def _write(self):
-        while not self.done.wait(0.05):
-            started, excused = time.monotonic(), self.excuses_503
-            reply = self.server.fetch(f"/r/lobby/say/bystander/ordinary%20write%20{started}")
-            if reply.status == 503 and (excused or self.excuses_503):
-                continue
-            reply.expect(200)
-            self.waits.append(time.monotonic() - started)
-
-    def witness(self):
-        """Returns once twenty more writes have been answered 200."""
-        target = len(self.waits) + 20
-        eventually("ordinary writes are answered", lambda: len(self.waits) >= target or self.writing.done())
-
-
-def prepare(server):
-    """Gives the scenarios a room whose page is about a mebibyte, and lets every core read it once."""
-    with Client(server.address) as client:
-        for n in range(80):
-            client.fetch("/r/large?ack=1", {"from": "filler", "text": f"{n}" + "𝄞" * 4000}).expect(200)
+def warm_up(server):
+    """Lets every core read the large room once, so that the cache's copy of it is no growth."""
     for n in range(8):
-        server.fetch("/r/large?limit=200", headers={"X-Client": f"192.0.2.{n}"}).expect(200)
+        with Client(server.address, f"127.2.0.{n + 1}") as client:
+            client.fetch("/r/large?limit=200").expect(200)
     eventually("the connections are closed", lambda: server.metric("chat_connections") == 1)
 
 
-def check(scenario, driver):
+def check(scenario, driver, filled):
     """Returns one row of the report."""
-    with Server(IO_DRIVER=driver, **scenario.settings) as server:
-        prepare(server)
+    server = Server(IO_DRIVER=driver, **scenario.settings)
+    shutil.copytree(filled, server.root, ignore=shutil.ignore_patterns("*.sock"))
+    with server:
+        warm_up(server)
         memory, descriptors = server.resident_bytes(), server.descriptors()
         with Bystander(server) as bystander:
             with ExitStack() as sockets:
@@ -85,15 +56,12 @@ def check(scenario, driver):
             bystander.witness()
         residue, growth = server.resident_bytes() - memory, server.resident_bytes("VmHWM") - memory
         assert growth < GROWTH_MAX, f"memory grew by {growth / MIB:.0f} MiB"
-    return (
-        f"peak +{growth / MIB:.0f} MiB, after {residue / MIB:+.0f} MiB, "
-        f"slowest of {len(bystander.waits)} ordinary writes {max(bystander.waits) * 1000:.0f} ms; {outcome}"
-    )
+    return f"peak +{growth / MIB:.0f} MiB, after {residue / MIB:+.0f} MiB; {bystander.summary()}; {outcome}"
 
 
-def passes(scenario, driver):
+def passes(scenario, driver, filled):
     try:
-        print(f"ok      {scenario.__name__} on {driver}: {check(scenario, driver)}")
+        print(f"ok      {scenario.__name__} on {driver}: {check(scenario, driver, filled)}")
     except Exception:  # noqa: BLE001 - one run reports every scenario
         print(f"FAILED  {scenario.__name__} on {driver}:\n{traceback.format_exc()}")
         return False
@@ -105,12 +73,15 @@ def main(names):
         sys.exit(f"no scenario named {', '.join(unknown)}; the scenarios are: {', '.join(SCENARIOS)}")
     raise_own_descriptor_limit()
     available = drivers()
-    runs = [(SCENARIOS[name], driver) for name in names or SCENARIOS for driver in available]
-    # `lingering` only sleeps through the server's timeouts, so it runs beside the others.
-    with ThreadPoolExecutor() as pool:
+    with tempfile.TemporaryDirectory(prefix="technocore-chat-") as scratch, ThreadPoolExecutor() as pool:
+        filled = Path(scratch, "data")
+        fill(filled)
+        runs = [(SCENARIOS[name], driver, filled) for name in names or SCENARIOS for driver in available]
+        # `lingering` only sleeps through the server's timeouts, so it runs beside the others.
         sleepers = [pool.submit(passes, *run) for run in runs if run[0] is lingering]
         results = [passes(*run) for run in runs if run[0] is not lingering]
-    sys.exit(not all(results + [sleeper.result() for sleeper in sleepers]))
+        results += [sleeper.result() for sleeper in sleepers]
+    finish(all(results))
 
 
 if __name__ == "__main__":

@@ -1,122 +1,12 @@
-"""The rude clients. Each checks what it is itself told, and returns a few words on what happened."""
+"""Rude clients whom no rate limit holds back. Each checks what it is told, and says what happened."""
 
 import ipaddress
-import itertools
 import resource
-import socket
-import struct
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 
-from harness import PATIENCE_SECONDS, Client, Server, Signer, eventually
-
-CROWD = 3000
-SCENARIOS = {}
-
-
-def scenario(**settings):
-    def register(function):
-        function.settings = settings
-        SCENARIOS[function.__name__] = function
-        return function
-
-    return register
-
-
-@dataclass
-class Scene:
-    server: Server
-    bystander: object
-    sockets: ExitStack
-
-    def connect(self, first_bytes=b"", narrow=False):
-        """A connection that lasts until the scenario ends.
-
-        A `narrow` one has a small window and an internet path's segment size. With loopback's own, the
-        kernel would take megabytes a connection off the server's hands.
-        """
-        connection = self.sockets.enter_context(socket.socket())
-        connection.settimeout(PATIENCE_SECONDS)
-        if narrow:
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
-        connection.connect(self.server.address)
-        # The server may refuse and close before it has all of them.
-        with suppress(ConnectionError):
-            connection.sendall(first_bytes)
-        return connection
-
-    def flood(self, batches, marker):
-        """Pipelines lists of requests on one connection, and counts `marker` in the replies.
-
-        It stays one batch ahead of the replies. The server never runs out of requests, and no
-        megabytes of them are left in the kernel to be worked off at the end.
-        """
-        connection = self.connect()
-        sent, replies, count, stream = 0, 0, 0, b""
-
-        def read_until(due):
-            nonlocal replies, count, stream
-            while replies < due:
-                received = connection.recv(1 << 20)
-                assert received, f"closed after {replies} of {sent} replies"
-                # Every reply ends in a newline, so only whole lines need be searched.
-                lines, _, stream = (stream + received).rpartition(b"\n")
-                replies += lines.count(b"HTTP/1.1 ")
-                count += lines.count(marker)
-
-        for batch in itertools.chain(batches, [[get("/healthz")]]):
-            connection.sendall(b"".join(batch))
-            read_until(sent)
-            sent += len(batch)
-        read_until(sent)
-        return count
-
-    def flood_until_witnessed(self, batch, marker):
-        """Floods four connections for three seconds, and for as long as the bystander needs beside them."""
-        sent, witnessed = [], False
-
-        def batches():
-            while not witnessed:
-                sent.append(len(batch))
-                yield batch
-
-        with ThreadPoolExecutor(4) as pool:
-            floods = [pool.submit(self.flood, batches(), marker) for _ in range(4)]
-            try:
-                time.sleep(3)
-                self.bystander.witness()
-            finally:
-                witnessed = True
-        answered = sum(flood.result() for flood in floods)
-        assert answered == sum(sent), f"{answered} of {sum(sent)} requests got {marker}"
-        return answered
-
-
-def get(target, headers=""):
-    return f"GET {target} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n".encode()
-
-
-def post_head(length):
-    return f"POST /r/rude HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n".encode()
-
-
-def reset(connection):
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    connection.close()
-
-
-def is_established(connection):
-    return connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == b"\x01"
-
-
-def tally_first_replies(connections, allowed):
-    statuses = Counter(connection.recv(12, socket.MSG_PEEK)[9:].decode() for connection in connections)
-    assert set(statuses) <= allowed, f"the first replies were {statuses}"
-    return ", ".join(f"{count} got {status}" for status, count in sorted(statuses.items()))
+from harness import PATIENCE_SECONDS, Client, Signer, eventually
+from scene import CROWD, get, is_established, post_head, reset, scenario, tally_first_replies
 
 
 @scenario()
@@ -194,9 +84,9 @@ def bad_signatures(scene):
     return f"{refused} refused"
 
 
-@scenario(CLIENT_IP_HEADER="X-Client", RATE_READ=1)
+@scenario(CLIENT_IP_HEADER="X-Client", RATE_READ=2)
 def a_million_addresses(scene):
-    """Each spends its only token, so the table has no full bucket to forget."""
+    """Each spends one of its two tokens, so the table has no full bucket to forget."""
     count = 1_000_000
 
     def address(n):
@@ -208,7 +98,7 @@ def a_million_addresses(scene):
 
     served = scene.flood((reads(range(n, n + 1000)) for n in range(0, count, 1000)), b"400 bad name")
     assert served == count, f"only {served} new clients were given a bucket"
-    assert scene.flood([reads([count] * 5)], b"429 rate limited") == 4, "a full table limits nobody"
+    assert scene.flood([reads([count] * 5)], b"429 rate limited") == 3, "a full table limits nobody"
     remembered = scene.server.operator_fetch("/stats").json()["client_identity"]["distinct_identities"]
     assert remembered < count, "the table of clients has no bound"
     return f"none turned away, {remembered} remembered"
@@ -235,7 +125,7 @@ def descriptors_taken_away(scene):
     No client can do this. It takes the descriptors kept for files too, so writes may get 503 meanwhile.
     """
     server = scene.server
-    scene.bystander.excuses_503 = True
+    scene.bystander.excuses_503.set()
     established = scene.sockets.enter_context(Client(server.address))
     established.fetch("/healthz").expect(200)
     limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
@@ -251,7 +141,7 @@ def descriptors_taken_away(scene):
         established.fetch("/r/lobby").expect(200)
     resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, limits)
     scene.bystander.witness()
-    scene.bystander.excuses_503 = False
+    scene.bystander.excuses_503.clear()
     return f"{cpu_seconds:.2f} s of CPU in 3 s without descriptors"
 
 
