@@ -3,17 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::catalog::{Catalog, Ledger};
+use super::catalog::{Catalog, Ledger, Scrub};
 use super::checkpoint::{Changes, RingUpdate, RingWriter, write_rows};
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
 use super::journal::{BatchNumber, JournalStatus, Mark, Segment, Stream, StreamId, list_streams};
 use super::{Result, remove_orphans};
 use crate::config::Settings;
-use crate::config::limits::{REMEMBERED_LIFETIME, REMEMBERED_NAMES_PER_ROOM};
-use crate::protocol::{Name, NoteId, Timestamp};
 
-/// Rows that one search for idle notes or forgettable names looks at.
-const SEARCH_ROWS_MAX: usize = 4096;
+use crate::protocol::Timestamp;
 
 /// What the cores must learn of a checkpoint, before `Checkpointer::delete_obsolete` takes away files that they name.
 #[derive(Debug)]
@@ -120,52 +117,31 @@ impl Checkpointer {
         Ok(())
     }
 
-    /// Makes sure that what has been removed and checkpointed is in no file. Each journal must have left its segment.
-    pub fn scrub(&mut self, notes_too: bool) -> Result<()> {
+    /// The ledger as it was last committed.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Makes sure that what was erased and checkpointed is in no file, going at least as far as `level`.
+    ///
+    /// Each journal must have left the segment that held the erased bytes.
+    pub fn scrub(&mut self, level: Scrub) -> Result<()> {
         self.delete_obsolete()?;
         remove_orphans(&*self.disk, &self.catalog.rooms()?)?;
         self.disk.sync_directory(ROOMS_DIRECTORY)?;
         self.disk.sync_directory(JOURNAL_DIRECTORY)?;
-        if notes_too {
-            self.catalog.erase_deleted_rows()
-        } else {
-            Ok(())
+        if level.max(self.ledger.scrub_owed) == Scrub::Catalog {
+            self.catalog.erase_deleted_rows()?;
         }
-    }
-
-    /// Notes that look idle, and whether there may be more. Only a note's owner can tell.
-    pub fn idle_notes(&self, now: Timestamp) -> Result<(Vec<NoteId>, bool)> {
-        self.catalog.idle_notes(
-            now.minus_seconds(self.settings.idle_seconds),
-            SEARCH_ROWS_MAX,
-        )
-    }
-
-    /// Forgets remembered names that are too old or too many. Returns them, and whether there may be more.
-    pub fn forget_names(&mut self, now: Timestamp) -> Result<(Vec<Name>, bool)> {
-        let excess = self
-            .ledger
-            .remembered
-            .saturating_sub(REMEMBERED_NAMES_PER_ROOM * self.settings.max_rooms);
-        let cutoff = now.minus_seconds(REMEMBERED_LIFETIME.as_secs());
-        let names = self
-            .catalog
-            .names_to_forget(excess, cutoff, SEARCH_ROWS_MAX)?;
-        if !names.is_empty() {
-            let remembered = self.ledger.remembered.saturating_sub(names.len() as u64);
-            self.catalog.transaction(|| {
-                for name in names.iter() {
-                    self.catalog.forget(name)?;
-                }
-                self.catalog.put_ledger(&Ledger {
-                    remembered,
-                    ..self.ledger.clone()
-                })
-            })?;
-            self.ledger.remembered = remembered;
+        if self.ledger.scrub_owed != Scrub::Nothing {
+            let ledger = Ledger {
+                scrub_owed: Scrub::Nothing,
+                ..self.ledger.clone()
+            };
+            self.catalog.put_ledger(&ledger)?;
+            self.ledger = ledger;
         }
-        let more = names.len() == SEARCH_ROWS_MAX;
-        Ok((names, more))
+        Ok(())
     }
 
     /// The start of the last segment that holds anything and starts at or before `position`.

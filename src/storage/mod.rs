@@ -15,7 +15,7 @@ use std::{fmt, io};
 
 pub use checkpoint::RingUpdate;
 pub use checkpointer::{Checkpointer, Saved};
-pub use reader::{KeyRange, Load, Loaded, Reader};
+pub use reader::{KeyRange, Reader};
 pub use recovery::{Recovered, recover, remove_orphans};
 
 /// Never holds the name of a room or a note, so that it can be logged.

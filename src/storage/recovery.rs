@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ahash::AHashSet;
 
-use super::catalog::{Catalog, StoredRoom, Tally};
+use super::catalog::{Catalog, StoredRoom};
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
 use super::journal::{JournalStatus, Stream, list_streams};
 use super::ring::Ring;
@@ -17,9 +17,9 @@ pub struct Recovered {
     /// Its first checkpoint saves `streams`.
     pub checkpointer: Checkpointer,
     pub journal_status: Arc<JournalStatus>,
-    /// The rooms and the tally as last saved.
+    /// The rooms as last saved.
     pub rooms: Vec<StoredRoom>,
-    pub tally: Tally,
+
     /// What happened since, in order, and whole.
     pub streams: Vec<Stream>,
 }
@@ -69,7 +69,7 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
     let journal_status = Arc::new(JournalStatus::new(last_run + 1, settings.cores, lag_bytes));
-    let tally = ledger.tally;
+
     let inherited = streams
         .iter()
         .map(|stream| (stream.id, stream.end()))
@@ -86,7 +86,6 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         checkpointer,
         journal_status,
         rooms,
-        tally,
         streams,
     })
 }

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Name, RoomNote};
-use crate::storage::journal::{Entry, Removal, StreamId};
+use super::Remembered;
+use crate::protocol::{Name, Rev, RoomNote};
+use crate::storage::journal::{Deletion, Entry, Removal, StreamId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -16,6 +17,71 @@ pub struct Ledger {
     /// Rows in `remembered`.
     pub remembered: u64,
     pub tally: Tally,
+    pub high_water: HighWater,
+    /// Where a name with no row starts. A repair or a restore raises it above anything that a
+    /// lost room could have reached.
+    pub origin: Remembered,
+    /// What an erasure has removed from the data, and may still have left in a file.
+    pub scrub_owed: Scrub,
+}
+
+/// The highest values that any entry has held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HighWater {
+    /// Every later write of any note gets a higher rev.
+    pub last_rev: Rev,
+    /// An absent key note refuses this nonce and all lower ones, even if the clock steps back.
+    pub forgotten_nonce: u64,
+    /// The last record of a cluster's log that is applied. A single node has 0.
+    pub log_index: u64,
+}
+
+impl HighWater {
+    pub fn observe(&mut self, entry: &Entry<'_>) {
+        match entry {
+            Entry::SetNote { note, .. } => self.last_rev = self.last_rev.max(note.rev),
+            Entry::ForgetNonce { nonce, .. } => {
+                self.forgotten_nonce = self.forgotten_nonce.max(*nonce)
+            }
+            Entry::LogIndex(index) => self.log_index = self.log_index.max(*index),
+            _ => {}
+        }
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.last_rev = self.last_rev.max(other.last_rev);
+        self.forgotten_nonce = self.forgotten_nonce.max(other.forgotten_nonce);
+        self.log_index = self.log_index.max(other.log_index);
+    }
+}
+
+/// How far a scrub must go to take erased bytes off the disk. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Scrub {
+    #[default]
+    Nothing,
+    /// Old journal segments and replaced ring files must be deleted.
+    Files,
+    /// The catalog must be rewritten too.
+    Catalog,
+}
+
+impl Scrub {
+    pub fn owed_by(entry: &Entry<'_>) -> Self {
+        match entry {
+            Entry::RemoveRoom {
+                reason: Removal::Purged,
+                ..
+            }
+            | Entry::Redact { .. }
+            | Entry::RemoveMessages { .. } => Self::Files,
+            Entry::DeleteNote {
+                reason: Deletion::Erased,
+                ..
+            } => Self::Catalog,
+            _ => Self::Nothing,
+        }
+    }
 }
 
 impl Ledger {
@@ -69,21 +135,20 @@ impl Tally {
             } => counters.reaped_stillborn += 1,
             Entry::SetNote {
                 id,
-                value,
+                note,
                 replaced_bytes,
-                ..
             } => {
                 let kind = id.policy().room_note();
                 counters.notes_written += u64::from(kind != Some(RoomNote::Nonce));
                 counters.topics_written += u64::from(kind == Some(RoomNote::Topic));
                 self.notes += i64::from(replaced_bytes.is_none());
-                self.note_bytes += value.len() as i64 - replaced_bytes.unwrap_or(0) as i64;
+                self.note_bytes += note.value.len() as i64 - replaced_bytes.unwrap_or(0) as i64;
             }
             Entry::DeleteNote { bytes, .. } => {
                 self.notes -= 1;
                 self.note_bytes -= *bytes as i64;
             }
-            Entry::Message(_) | Entry::RemoveRoom { .. } | Entry::Redact { .. } => {}
+            _ => {}
         }
     }
 

@@ -3,6 +3,8 @@
 mod ledger;
 mod notes;
 mod rooms;
+mod rules;
+mod scans;
 
 use std::time::Duration;
 
@@ -12,9 +14,11 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use ledger::{Counters, Ledger, Tally};
+pub use ledger::{Counters, HighWater, Ledger, Scrub, Tally};
 pub use notes::{StoredNote, note_checksum};
 pub use rooms::{LastNonce, Remembered, StoredRoom, StoredWriteId};
+pub use rules::StoredRule;
+pub use scans::{ScanCursor, ScanPage};
 
 use super::disk::Disk;
 use super::{Error, Result};

@@ -1,226 +1,245 @@
-//! The catalog's rows about notes, and the search for idle ones.
+//! The catalog's rows about notes: their keys, their records, and the nonces of absent ones.
+
+use rusqlite::{Row, named_params};
 
 use super::Catalog;
-use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
+use crate::config::limits::KEY_NONCE_WINDOW;
+use crate::protocol::{Name, Namespace, Note, NoteId, Policy, RoomNote, Timestamp};
 use crate::storage::{Error, KeyRange, Result};
 
+/// All that the catalog knows of one `NoteId`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredNote {
-    pub value: String,
-    pub written_at: Timestamp,
-    /// A reaped ownership counter: still readable, but no longer a note that is counted or listed.
-    pub retired: bool,
+pub enum StoredNote {
+    Absent {
+        /// The last nonce that a note of this name accepted, if that is still kept.
+        spent_nonce: Option<u64>,
+    },
+    Present(Note),
 }
 
-/// CRC-32 of `<ns>/<key>/<value>`.
-pub fn note_checksum(id: &NoteId, value: &[u8]) -> u32 {
+/// The CRC-32 of `<ns>/<key>/<value>`, followed by the expiry and the nonce where there is one.
+pub fn note_checksum(id: &NoteId, note: &Note<&[u8]>) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    for part in [id.ns.as_bytes(), b"/", id.key.as_bytes(), b"/", value].iter() {
+    for part in [id.ns.as_bytes(), b"/", id.key.as_bytes(), b"/", note.value] {
         hasher.update(part);
+    }
+    if let Some(expires_at) = note.expires_at {
+        hasher.update(&expires_at.0.to_le_bytes());
+    }
+    if let Some(nonce) = note.nonce {
+        hasher.update(&nonce.to_le_bytes());
     }
     hasher.finalize()
 }
 
-fn primary_key(id: &NoteId) -> (&Namespace, bool, &Name) {
+/// The parameters for `ns = ? AND unlisted = ? AND key = ?`.
+pub(super) fn primary_key(id: &NoteId) -> (&Namespace, bool, &Name) {
     (&id.ns, !id.key.is_listed(), &id.key)
 }
 
-impl Catalog {
-    pub fn note(&self, id: &NoteId) -> Result<Option<StoredNote>> {
-        let sql = "SELECT value, written_at, checksum FROM notes WHERE ns = ? AND unlisted = ? AND key = ?";
-        let found: Option<(String, _, u32)> =
-            self.row(sql, primary_key(id), |row| row.try_into())?;
-        match found {
-            Some((value, _, checksum)) if checksum != note_checksum(id, value.as_bytes()) => {
-                Err(Error::Damage(format!(
-                    "the catalog: the note with checksum {checksum} does not match it"
-                )))
+/// Reads the record in a row of `note_keys` joined with `note_records`, if it is the whole of `id`'s.
+fn checked_record(id: &NoteId, row: &Row<'_>) -> Option<Note> {
+    let nonce: Option<i64> = row.get("nonce").ok()?;
+    let note = Note {
+        value: row.get_ref("value").ok()?.as_bytes().ok()?,
+        rev: row.get("rev").ok()?,
+        written_at: row.get("written_at").ok()?,
+        expires_at: row.get("expires_at").ok()?,
+        nonce: nonce.map(i64::cast_unsigned),
+    };
+    if row.get("checksum").ok() != Some(note_checksum(id, &note)) {
+        return None;
+    }
+    let value = str::from_utf8(note.value).ok()?;
+    Some(note.with_value(value.into()))
+}
+
+/// What a row beside the place of a missing note says about that note.
+#[derive(PartialEq)]
+enum Neighbour {
+    Whole,
+    Damaged,
+    /// The row's key is damaged, and its record is that of the missing note.
+    TheMissingNote,
+}
+
+impl Neighbour {
+    fn of(missing: &NoteId, row: &Row<'_>) -> Self {
+        if let (Ok(ns), Ok(key)) = (row.get("ns"), row.get("key")) {
+            let own = NoteId { ns, key };
+            let is_in_place = row.get("unlisted").ok() == Some(!key.is_listed());
+            if is_in_place && checked_record(&own, row).is_some() {
+                return Self::Whole;
             }
-            Some((value, written_at, _)) => Ok(Some(StoredNote {
-                value,
-                written_at,
-                retired: false,
-            })),
-            None => match id.policy().room_note() {
-                Some(RoomNote::Owner) => self.check_absence(id).map(|()| None),
-                Some(RoomNote::Nonce) => {
-                    self.check_absence(id)?;
-                    self.row(
-                        "SELECT value FROM retired_counters WHERE room = ?",
-                        [&id.key],
-                        |row| {
-                            Ok(StoredNote {
-                                value: row.get(0)?,
-                                written_at: Timestamp::MIN,
-                                retired: true,
-                            })
-                        },
-                    )
-                }
-                _ => Ok(None),
-            },
+        }
+        match checked_record(missing, row) {
+            Some(_) => Self::TheMissingNote,
+            None => Self::Damaged,
+        }
+    }
+}
+
+impl Catalog {
+    pub fn note(&self, id: &NoteId) -> Result<StoredNote> {
+        let sql = "SELECT record, rev, written_at, expires_at, nonce, checksum, value \
+                   FROM note_keys LEFT JOIN note_records ON id = record \
+                   WHERE ns = ? AND unlisted = ? AND key = ?";
+        let found = self.row(sql, primary_key(id), |row| {
+            let record: i64 = row.get("record").unwrap_or_default();
+            Ok(checked_record(id, row).ok_or(record))
+        })?;
+        match found {
+            Some(Ok(note)) => Ok(StoredNote::Present(note)),
+            Some(Err(record)) => Err(Error::Damage(format!(
+                "the catalog: note record {record} does not match its checksum"
+            ))),
+            None => self.absent_note(id),
         }
     }
 
-    /// Damage to a row's key leads a search astray, which then ends beside that row, or hides the row itself, which
-    /// later notes may have pushed a few places away.
+    fn absent_note(&self, id: &NoteId) -> Result<StoredNote> {
+        let policy = id.policy();
+        if matches!(policy, Policy::Room(RoomNote::Owner | RoomNote::Nonce)) {
+            self.check_absence(id)?;
+        }
+        if !matches!(policy, Policy::Key | Policy::Room(RoomNote::Nonce)) {
+            return Ok(StoredNote::Absent { spent_nonce: None });
+        }
+        let sql = "SELECT nonce FROM spent_nonces WHERE ns = ? AND key = ?";
+        let nonce = self.row(sql, (&id.ns, &id.key), |row| row.get("nonce"))?;
+        Ok(StoredNote::Absent {
+            spent_nonce: nonce.map(i64::cast_unsigned),
+        })
+    }
+
+    /// A missing ownership note opens its room, so the rows around its place are checked first.
+    ///
+    /// Damage to another row's key can lead the search astray, and the search then ends beside that
+    /// row. Damage to the note's own key hides it, and later notes may push it a few places away.
     fn check_absence(&self, id: &NoteId) -> Result<()> {
-        let sides = [
-            "SELECT * FROM notes WHERE (ns, unlisted, key) > (?, ?, ?) ORDER BY ns, unlisted, key LIMIT 8",
-            "SELECT * FROM notes WHERE (ns, unlisted, key) < (?, ?, ?) ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 8",
-        ];
-        for sql in sides {
-            let neighbours = self.rows(sql, primary_key(id), |row| {
-                let (checksum, value) = (
-                    row.get::<_, u32>(5).ok(),
-                    row.get_ref(6)?.as_bytes().unwrap_or_default(),
-                );
-                let is_row_of = |id: &NoteId| checksum == Some(note_checksum(id, value));
-                let own = row
-                    .get(0)
-                    .ok()
-                    .zip(row.get(2).ok())
-                    .map(|(ns, key)| NoteId { ns, key });
-                let is_whole = own.is_some_and(|own| {
-                    is_row_of(&own) && row.get(1).ok() == Some(!own.key.is_listed())
-                });
-                Ok((!is_whole, !is_whole && is_row_of(id)))
-            })?;
-            if neighbours.first().is_some_and(|(damaged, _)| *damaged)
-                || neighbours.iter().any(|(_, sought)| *sought)
+        let following = "SELECT * FROM note_keys LEFT JOIN note_records ON id = record \
+                         WHERE (ns, unlisted, key) > (?, ?, ?) \
+                         ORDER BY ns, unlisted, key LIMIT 8";
+        let preceding = "SELECT * FROM note_keys LEFT JOIN note_records ON id = record \
+                         WHERE (ns, unlisted, key) < (?, ?, ?) \
+                         ORDER BY ns DESC, unlisted DESC, key DESC LIMIT 8";
+        for sql in [following, preceding] {
+            let neighbours = self.rows(sql, primary_key(id), |row| Ok(Neighbour::of(id, row)))?;
+            if neighbours.first() == Some(&Neighbour::Damaged)
+                || neighbours.contains(&Neighbour::TheMissingNote)
             {
-                return Err(Error::Damage(
-                    "the catalog: a damaged note may hide an ownership note".into(),
-                ));
+                let place = "the catalog: a damaged note may hide an ownership note";
+                return Err(Error::Damage(place.into()));
             }
         }
         Ok(())
     }
 
     /// The caller keeps the namespace's count and the ledger.
-    pub fn put_note(&self, id: &NoteId, value: &str, at: Timestamp) -> Result<()> {
-        let sql = "INSERT INTO notes VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6) \
-                   ON CONFLICT DO UPDATE SET written_at = ?4, checksum = ?5, value = ?6";
-        let (ns, unlisted, key) = primary_key(id);
+    pub fn put_note(&self, id: &NoteId, note: &Note<&str>) -> Result<()> {
+        let sql = "SELECT record, expires_at FROM note_keys \
+                   WHERE ns = ? AND unlisted = ? AND key = ?";
+        let before: Option<(i64, Option<Timestamp>)> =
+            self.row(sql, primary_key(id), |row| row.try_into())?;
+
+        // A null id makes SQLite choose a new one.
         self.execute(
-            sql,
-            (
-                ns,
-                unlisted,
-                key,
-                at,
-                note_checksum(id, value.as_bytes()),
-                value,
-            ),
-        )
-        .map(drop)
+            "INSERT OR REPLACE INTO note_records (id, rev, written_at, nonce, checksum, value) \
+             VALUES (:id, :rev, :written_at, :nonce, :checksum, :value)",
+            named_params! {
+                ":id": before.map(|(record, _)| record),
+                ":rev": note.rev,
+                ":written_at": note.written_at,
+                ":nonce": note.nonce.map(u64::cast_signed),
+                ":checksum": note_checksum(id, &note.with_value(note.value.as_bytes())),
+                ":value": note.value,
+            },
+        )?;
+
+        // Most overwrites leave the key's row as it is, and so dirty neither its page nor an index.
+        if before.is_some_and(|(_, expires_at)| expires_at == note.expires_at) {
+            return Ok(());
+        }
+        self.execute(
+            "INSERT INTO note_keys (ns, unlisted, key, record, check_at, expires_at) \
+             VALUES (:ns, :unlisted, :key, last_insert_rowid(), :check_at, :expires_at) \
+             ON CONFLICT DO UPDATE SET expires_at = :expires_at",
+            named_params! {
+                ":ns": id.ns,
+                ":unlisted": !id.key.is_listed(),
+                ":key": id.key,
+                ":check_at": note.written_at,
+                ":expires_at": note.expires_at,
+            },
+        )?;
+        Ok(())
     }
 
     pub fn delete_note(&self, id: &NoteId) -> Result<()> {
-        self.execute(
-            "DELETE FROM notes WHERE ns = ? AND unlisted = ? AND key = ?",
-            primary_key(id),
-        )
-        .map(drop)
+        let sql = "DELETE FROM note_records WHERE id = \
+                   (SELECT record FROM note_keys WHERE ns = ? AND unlisted = ? AND key = ?)";
+        self.execute(sql, primary_key(id))?;
+        let sql = "DELETE FROM note_keys WHERE ns = ? AND unlisted = ? AND key = ?";
+        self.execute(sql, primary_key(id))?;
+        Ok(())
     }
 
-    pub fn retire_counter(&self, room: &Name, value: &str) -> Result<()> {
+    pub fn put_spent_nonce(&self, id: &NoteId, nonce: u64) -> Result<()> {
+        // A key note's nonce is a time in milliseconds, and is refused once it is too old.
+        let forget_at = match id.policy() {
+            Policy::Key => Some(Timestamp::from_millis(nonce).plus(KEY_NONCE_WINDOW)),
+            _ => None,
+        };
         self.execute(
-            "INSERT OR REPLACE INTO retired_counters VALUES (?, ?)",
-            (room, value),
-        )
-        .map(drop)
+            "INSERT OR REPLACE INTO spent_nonces (ns, key, nonce, forget_at) VALUES (?, ?, ?, ?)",
+            (&id.ns, &id.key, nonce.cast_signed(), forget_at),
+        )?;
+        Ok(())
+    }
+
+    pub fn delete_spent_nonce(&self, id: &NoteId) -> Result<()> {
+        let sql = "DELETE FROM spent_nonces WHERE ns = ? AND key = ?";
+        self.execute(sql, (&id.ns, &id.key))?;
+        Ok(())
     }
 
     pub fn namespace_size(&self, ns: &Namespace) -> Result<u64> {
-        Ok(self
-            .row("SELECT notes FROM namespaces WHERE ns = ?", [ns], |row| {
-                row.get(0)
-            })?
-            .unwrap_or(0))
+        let sql = "SELECT notes FROM namespaces WHERE ns = ?";
+        let size = self.row(sql, [ns], |row| row.get("notes"))?;
+        Ok(size.unwrap_or(0))
     }
 
-    /// Reads every namespace's row.
+    /// This reads every namespace's row.
     pub fn largest_namespace_size(&self) -> Result<u64> {
-        Ok(self
-            .row("SELECT max(notes) FROM namespaces", [], |row| row.get(0))?
-            .flatten()
-            .unwrap_or(0))
+        let sql = "SELECT coalesce(max(notes), 0) FROM namespaces";
+        let size = self.row(sql, [], |row| row.get(0))?;
+        Ok(size.unwrap_or(0))
     }
 
     pub fn grow_namespace(&self, ns: &Namespace, notes: i64) -> Result<()> {
-        self.execute(
-            "INSERT INTO namespaces VALUES (?1, ?2) ON CONFLICT DO UPDATE SET notes = notes + ?2",
-            (ns, notes),
-        )?;
+        let sql = "INSERT INTO namespaces (ns, notes) VALUES (?1, ?2) \
+                   ON CONFLICT DO UPDATE SET notes = notes + ?2";
+        self.execute(sql, (ns, notes))?;
         if notes < 0 {
             self.execute("DELETE FROM namespaces WHERE ns = ? AND notes <= 0", [ns])?;
         }
         Ok(())
     }
 
-    /// Listed keys, in order.
-    pub fn keys(&self, range: &KeyRange) -> Result<Vec<Name>> {
-        let sql = "SELECT key FROM notes WHERE ns = ? AND unlisted = 0 AND key >= ? AND key < ? ORDER BY key LIMIT ?";
+    /// Returns the listed keys that have not expired by `now`, in order.
+    pub fn keys(&self, range: &KeyRange, now: Timestamp) -> Result<Vec<Name>> {
         self.rows(
-            sql,
-            (&range.ns, &range.keys.start, &range.keys.end, range.count),
-            |row| row.get(0),
+            "SELECT key FROM note_keys \
+             WHERE ns = :ns AND unlisted = 0 AND key >= :start AND key < :end \
+             AND (expires_at IS NULL OR expires_at > :now) ORDER BY key LIMIT :count",
+            named_params! {
+                ":ns": range.ns,
+                ":start": range.keys.start,
+                ":end": range.keys.end,
+                ":now": now,
+                ":count": range.count,
+            },
+            |row| row.get("key"),
         )
-    }
-
-    /// Looks at up to `count_max` notes that may have been unwritten since `cutoff`. Returns those that were, for
-    /// their owners to decide on, and whether there may be more; the rest are put off until they could be due.
-    pub fn idle_notes(&self, cutoff: Timestamp, count_max: usize) -> Result<(Vec<NoteId>, bool)> {
-        let sql =
-            "SELECT ns, key, written_at FROM notes WHERE check_at <= ? ORDER BY check_at LIMIT ?";
-        let seen: Vec<(Namespace, Name, Timestamp)> =
-            self.rows(sql, (cutoff, count_max), |row| row.try_into())?;
-        let mut idle = Vec::new();
-        self.transaction(|| {
-            for &(ns, key, written_at) in &seen {
-                let id = NoteId { ns, key };
-                let active_at = if ns.policy().is_ownership() {
-                    self.ownership_active_at(&key)?
-                } else {
-                    written_at
-                };
-                if active_at <= cutoff {
-                    idle.push(id)
-                } else {
-                    self.set_check_time(&id, active_at)?
-                }
-            }
-            Ok(())
-        })?;
-        Ok((idle, seen.len() == count_max))
-    }
-
-    /// Ownership notes are not looked at while their room lives, so its removal must bring them back.
-    pub fn recheck_ownership(&self, room: Name) -> Result<()> {
-        RoomNote::OWNERSHIP
-            .iter()
-            .try_for_each(|kind| self.set_check_time(&kind.id(room), Timestamp::MIN))
-    }
-
-    fn ownership_active_at(&self, room: &Name) -> Result<Timestamp> {
-        if self.room(room)?.is_some() {
-            return Ok(Timestamp(i64::MAX));
-        }
-        let sql = "SELECT written_at FROM notes WHERE ns = ? AND unlisted = ? AND key = ?";
-        RoomNote::OWNERSHIP
-            .iter()
-            .try_fold(Timestamp::MIN, |latest, kind| {
-                Ok(latest.max(
-                    self.row(sql, primary_key(&kind.id(*room)), |row| row.get(0))?
-                        .unwrap_or(latest),
-                ))
-            })
-    }
-
-    fn set_check_time(&self, id: &NoteId, at: Timestamp) -> Result<()> {
-        let (ns, unlisted, key) = primary_key(id);
-        let sql = "UPDATE notes SET check_at = ? WHERE ns = ? AND unlisted = ? AND key = ?";
-        self.execute(sql, (at, ns, unlisted, key)).map(drop)
     }
 }

@@ -1,6 +1,7 @@
 //! The catalog's rows about rooms: live ones, remembered names, nonces and write ids.
 
 use rusqlite::Row;
+use serde::{Deserialize, Serialize};
 
 use super::Catalog;
 use crate::protocol::{Name, PublicKey, Seq, Timestamp, WriteId};
@@ -19,7 +20,7 @@ pub struct StoredRoom {
 }
 
 /// All zeros for a name that was never used, or is forgotten.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Remembered {
     pub generation: u64,
     pub last_seq: Seq,
@@ -140,18 +141,6 @@ impl Catalog {
         )
     }
 
-    /// Where a name with no live room goes on from. After a repair that lost rooms whose names are unknown, even a
-    /// new name starts above any seq that they could have reached.
-    pub fn resume_point(&self, name: &Name) -> Result<Remembered> {
-        match self.remembered(name)? {
-            Some(remembered) => Ok(remembered),
-            None => Ok(Remembered {
-                generation: 0,
-                last_seq: self.state("seq_floor")?.unwrap_or(0),
-            }),
-        }
-    }
-
     /// Returns whether the name is new to the table, which the ledger counts.
     pub fn remember(&self, name: &Name, remembered: Remembered, at: Timestamp) -> Result<bool> {
         let replaced = self.unremember(name)?;
@@ -183,12 +172,6 @@ impl Catalog {
             names.push(row.get(0)?);
         }
         Ok(names)
-    }
-
-    pub fn forget(&self, name: &Name) -> Result<()> {
-        self.unremember(name)?;
-        self.execute("DELETE FROM retired_counters WHERE room = ?", [name])
-            .map(drop)
     }
 
     /// One key's row, or every row of the room.
@@ -239,6 +222,14 @@ impl Catalog {
         let row = (room, stored.seq, stored.at, stored.id.0);
         self.execute("INSERT OR REPLACE INTO write_ids VALUES (?, ?, ?, ?)", row)
             .map(drop)
+    }
+
+    pub fn delete_write_id(&self, room: &Name, seq: Seq) -> Result<()> {
+        self.execute(
+            "DELETE FROM write_ids WHERE room = ? AND seq = ?",
+            (room, seq),
+        )?;
+        Ok(())
     }
 
     pub fn delete_write_ids_before(&self, room: &Name, seq: Seq) -> Result<()> {

@@ -22,9 +22,6 @@ CREATE TABLE IF NOT EXISTS remembered (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS remembered_by_age ON remembered (reaped_at);
 
--- The last value of a reaped room-nonce note. It goes when its name is forgotten.
-CREATE TABLE IF NOT EXISTS retired_counters (room TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-
 -- Each key's latest message in a room. `nonce` holds the bits of an unsigned number.
 CREATE TABLE IF NOT EXISTS nonces (
     room TEXT,
@@ -43,21 +40,53 @@ CREATE TABLE IF NOT EXISTS write_ids (
     PRIMARY KEY (room, seq)
 ) WITHOUT ROWID;
 
--- `unlisted` is in the key so that a listing never steps over an unlisted note. `check_at` is when the reaper last
--- saw the note written: an overwrite leaves it, and so its index, alone.
-CREATE TABLE IF NOT EXISTS notes (
+-- One row for each note, without its value, so that a listing reads none.
+-- `unlisted` is in the key, so that a listing never steps over an unlisted note.
+-- `record` is the id of the note's row in `note_records`.
+-- `check_at` is when the reaper last saw the note written. An overwrite leaves it, and so its
+-- index, alone.
+CREATE TABLE IF NOT EXISTS note_keys (
     ns TEXT,
     unlisted INTEGER,
     key TEXT,
-    written_at INTEGER NOT NULL,
+    record INTEGER NOT NULL,
     check_at INTEGER NOT NULL,
-    checksum INTEGER NOT NULL,
-    value TEXT NOT NULL,
+    expires_at INTEGER,
     PRIMARY KEY (ns, unlisted, key)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS notes_by_check ON notes (check_at);
+CREATE INDEX IF NOT EXISTS note_keys_by_check ON note_keys (check_at);
+CREATE INDEX IF NOT EXISTS note_keys_by_expiry ON note_keys (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The rest of each note. `nonce` holds the bits of an unsigned number.
+CREATE TABLE IF NOT EXISTS note_records (
+    id INTEGER PRIMARY KEY,
+    rev INTEGER NOT NULL,
+    written_at INTEGER NOT NULL,
+    nonce INTEGER,
+    checksum INTEGER NOT NULL,
+    value TEXT NOT NULL
+);
+
+-- The last nonce of a note that is absent. A key note's is forgotten from `forget_at` on.
+-- An ownership counter's has no such time, and goes when its room's name is forgotten.
+CREATE TABLE IF NOT EXISTS spent_nonces (
+    ns TEXT,
+    key TEXT,
+    nonce INTEGER NOT NULL,
+    forget_at INTEGER,
+    PRIMARY KEY (ns, key)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS spent_nonces_by_age ON spent_nonces (forget_at) WHERE forget_at IS NOT NULL;
 
 CREATE TABLE IF NOT EXISTS namespaces (ns TEXT PRIMARY KEY, notes INTEGER NOT NULL) WITHOUT ROWID;
 
--- Small JSON documents: `ledger`, `bans`, `history` and `seq_floor`.
+-- The operator's bans, pins, freezes and tokens. `terms` is a JSON object.
+CREATE TABLE IF NOT EXISTS rules (
+    kind TEXT,
+    subject TEXT,
+    terms TEXT NOT NULL,
+    PRIMARY KEY (kind, subject)
+) WITHOUT ROWID;
+
+-- Small JSON documents: `ledger` and `history`.
 CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;

@@ -1,25 +1,32 @@
-//! The net effect of a stretch of journal entries.
+//! The net effect of a stretch of journal entries. Checkpoints, repairs and migrations all use it.
 
 use ahash::AHashMap;
 
-use crate::protocol::{Name, Namespace, NoteId, PublicKey, Seq, Timestamp};
-use crate::storage::catalog::{LastNonce, Remembered, StoredWriteId, Tally};
-use crate::storage::journal::{Entry, Message};
+use crate::protocol::{Name, Namespace, Note, NoteId, Policy, PublicKey, RoomNote, Seq, Timestamp};
+use crate::storage::catalog::{HighWater, LastNonce, Remembered, Scrub, StoredWriteId, Tally};
+use crate::storage::journal::{Entry, Message, RuleKind};
 
+/// In each map that holds an `Option`, `None` means that the row is deleted.
 #[derive(Default)]
 pub struct Changes<'a> {
     pub rooms: AHashMap<Name, RoomChange<'a>>,
-    /// `None` is a deletion.
-    pub notes: AHashMap<NoteId, Option<(&'a str, Timestamp)>>,
+    /// What is remembered of each name, and since when.
+    pub remembered: AHashMap<Name, Option<(Remembered, Timestamp)>>,
+    pub notes: AHashMap<NoteId, Option<Note<&'a str>>>,
     pub namespace_growth: AHashMap<Namespace, i64>,
-    pub retired_counters: AHashMap<Name, (&'a str, Timestamp)>,
+    pub spent_nonces: AHashMap<NoteId, Option<u64>>,
+    /// When each room's ownership counter was reaped. Its name is remembered from then on.
+    pub reaped_counters: AHashMap<Name, Timestamp>,
+    pub rules: AHashMap<(RuleKind, &'a str), Option<&'a str>>,
     pub tally: Tally,
+    pub high_water: HighWater,
+    pub scrub_owed: Scrub,
 }
 
-/// A removal, if any, and then what the room took after it.
+/// A removal, if there was one, and then what the room took after it.
 #[derive(Default)]
 pub struct RoomChange<'a> {
-    pub removed: Option<(Remembered, Timestamp)>,
+    pub removed: bool,
     pub generation: u64,
     pub first_seq: Seq,
     pub last_seq: Seq,
@@ -27,6 +34,7 @@ pub struct RoomChange<'a> {
     pub squeezed: bool,
     pub records: Vec<&'a [u8]>,
     pub redactions: Vec<Seq>,
+    pub removed_messages: Vec<Seq>,
     pub nonces: Vec<(PublicKey, LastNonce)>,
     pub write_ids: Vec<StoredWriteId>,
 }
@@ -34,8 +42,15 @@ pub struct RoomChange<'a> {
 impl<'a> Changes<'a> {
     pub fn add(&mut self, entry: Entry<'a>) {
         self.tally.count(&entry);
+        self.high_water.observe(&entry);
+        self.scrub_owed = self.scrub_owed.max(Scrub::owed_by(&entry));
         match entry {
-            Entry::Message(message) => self.rooms.entry(message.room).or_default().add(&message),
+            Entry::Message(message) => {
+                if message.creates_room {
+                    self.remembered.insert(message.room, None);
+                }
+                self.room(message.room).add(&message);
+            }
             Entry::RemoveRoom {
                 room,
                 generation,
@@ -43,62 +58,90 @@ impl<'a> Changes<'a> {
                 at,
                 ..
             } => {
-                let removed = Some((
-                    Remembered {
-                        generation,
-                        last_seq,
-                    },
-                    at,
-                ));
-                self.rooms.insert(
-                    room,
-                    RoomChange {
-                        removed,
-                        ..RoomChange::default()
-                    },
-                );
+                *self.room(room) = RoomChange {
+                    removed: true,
+                    ..RoomChange::default()
+                };
+                let remembered = Remembered {
+                    generation,
+                    last_seq,
+                };
+                self.remembered.insert(room, Some((remembered, at)));
             }
-            Entry::Redact { room, seq } => self.rooms.entry(room).or_default().redactions.push(seq),
+            Entry::Redact { room, seq } => self.room(room).redactions.push(seq),
+            Entry::RemoveMessages { room, seqs } => self.room(room).removed_messages.extend(seqs),
+            Entry::ForgetName { room } => {
+                self.remembered.insert(room, None);
+                self.spent_nonces.insert(RoomNote::Nonce.id(room), None);
+                self.reaped_counters.remove(&room);
+            }
             Entry::SetNote {
                 id,
-                at,
-                value,
+                note,
                 replaced_bytes,
             } => {
                 if replaced_bytes.is_none() {
                     *self.namespace_growth.entry(id.ns).or_default() += 1;
+                    if note.nonce.is_some() {
+                        self.spent_nonces.insert(id, None);
+                    }
                 }
-                self.notes.insert(id, Some((value, at)));
+                self.notes.insert(id, Some(note));
             }
-            Entry::DeleteNote {
-                id, at, retired, ..
-            } => {
+            Entry::DeleteNote { id, .. } => {
                 *self.namespace_growth.entry(id.ns).or_default() -= 1;
-                self.retired_counters
-                    .extend(retired.map(|value| (id.key, (value, at))));
                 self.notes.insert(id, None);
             }
+            Entry::SpendNonce { id, nonce, at } => {
+                self.spent_nonces.insert(id, Some(nonce));
+                if id.policy() == Policy::Room(RoomNote::Nonce) {
+                    self.reaped_counters.insert(id.key, at);
+                }
+            }
+            Entry::ForgetNonce { id, .. } => {
+                self.spent_nonces.insert(id, None);
+            }
+            Entry::SetRule {
+                kind,
+                subject,
+                terms,
+            } => {
+                self.rules.insert((kind, subject), terms);
+            }
+            Entry::LogIndex(_) => {}
         }
+    }
+
+    fn room(&mut self, name: Name) -> &mut RoomChange<'a> {
+        self.rooms.entry(name).or_default()
     }
 }
 
 impl<'a> RoomChange<'a> {
+    /// Whether a record that is already in the ring changes or goes.
+    pub fn erases_records(&self) -> bool {
+        !self.redactions.is_empty() || !self.removed_messages.is_empty()
+    }
+
     fn add(&mut self, message: &Message<'a>) {
-        let &Message { seq, at, .. } = message;
+        let seq = message.seq;
         if self.records.is_empty() {
             self.first_seq = seq;
         }
         self.generation = message.generation;
         self.last_seq = seq;
-        self.written_at = at;
+        self.written_at = message.at;
         self.squeezed |= message.squeezed;
         self.records.push(message.json);
-        self.nonces.extend(
-            message
-                .signer
-                .map(|signer| (signer.key, LastNonce::of(&signer, seq))),
-        );
-        self.write_ids
-            .extend(message.write_id.map(|id| StoredWriteId { id, seq, at }));
+        if let Some(signer) = &message.signer {
+            self.nonces.push((signer.key, LastNonce::of(signer, seq)));
+        }
+        if let Some(id) = message.write_id {
+            self.write_ids.push(StoredWriteId {
+                id,
+                seq,
+                at: message.at,
+            });
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ahash::AHashSet;
+
 use super::changes::RoomChange;
 use crate::config::Settings;
 use crate::protocol::{Name, Record, Seq, Timestamp};
@@ -67,11 +69,11 @@ impl<'a> RingWriter<'a> {
         stored: Option<StoredRoom>,
         change: &RoomChange,
     ) -> Result<Option<RingUpdate>> {
-        if change.removed.is_some() {
+        if change.removed {
             self.replaced
                 .extend(stored.map(|room| room.ring.path(&name)));
         }
-        let mut room = match stored.filter(|_| change.removed.is_none()) {
+        let mut room = match stored.filter(|_| !change.removed) {
             Some(room) => room,
             None if change.records.is_empty() => return Ok(None),
             None => {
@@ -102,7 +104,7 @@ impl<'a> RingWriter<'a> {
             .map(|json| json.len() as u64 + 1)
             .sum();
         let overflows = before.bytes + added_bytes > ring_bytes;
-        let redacted = !change.redactions.is_empty();
+        let redacted = change.erases_records();
 
         let mut damaged = false;
         if overflows || redacted {
@@ -186,8 +188,12 @@ impl<'a> RingWriter<'a> {
             &mut self.content,
             &change.records[overflowing.unwrap_or(0)..],
         );
-        if !change.redactions.is_empty() {
-            self.content = redact(&self.content, &change.redactions);
+        if change.erases_records() {
+            self.content = erase(&self.content, change);
+        }
+        if self.content.is_empty() {
+            // Every record was removed, so the ring starts with the next message.
+            return Ok(ring.last_seq.max(change.last_seq) + 1);
         }
         let mut start = ring_bytes.map_or(0, |ring_bytes| {
             start_of_kept_half(&self.content, ring_bytes as usize)
@@ -242,18 +248,21 @@ fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
     content.split_inclusive(|byte| *byte == b'\n')
 }
 
-fn redact(content: &[u8], seqs: &[Seq]) -> Vec<u8> {
-    let mut redacted = Vec::with_capacity(content.len());
+/// Returns `content` with the change's redactions made, and without the messages that it removes.
+fn erase(content: &[u8], change: &RoomChange) -> Vec<u8> {
+    let removed: AHashSet<_> = change.removed_messages.iter().collect();
+    let mut erased = Vec::with_capacity(content.len());
     for line in lines(content) {
-        match Record::parse(line).filter(|record| seqs.contains(&record.seq)) {
-            Some(record) => {
-                record.redact().write_json(&mut redacted);
-                redacted.push(b'\n');
+        match Record::parse(line) {
+            Some(record) if removed.contains(&record.seq) => {}
+            Some(record) if change.redactions.contains(&record.seq) => {
+                record.redact().write_json(&mut erased);
+                erased.push(b'\n');
             }
-            None => redacted.extend_from_slice(line),
+            _ => erased.extend_from_slice(line),
         }
     }
-    redacted
+    erased
 }
 
 /// The shortest run of newest records that fills half the ring; one fewer if that overfills it; never none.

@@ -1,9 +1,10 @@
 //! The catalog's side of a checkpoint. All of it runs in one transaction.
 
+use std::cmp::Reverse;
+
 use super::changes::{Changes, RoomChange};
 use super::files::RingUpdate;
 use crate::config::limits::WRITE_ID_MESSAGES_MAX;
-use crate::protocol::Name;
 use crate::storage::Result;
 use crate::storage::catalog::{Catalog, Ledger};
 
@@ -14,79 +15,106 @@ pub fn write_rows(
     ledger: &mut Ledger,
 ) -> Result<()> {
     for (name, change) in &changes.rooms {
-        if let Some((remembered, at)) = change.removed {
+        if change.removed {
             catalog.delete_room(name)?;
             catalog.recheck_ownership(*name)?;
-            ledger.remembered += u64::from(catalog.remember(name, remembered, at)?);
         }
     }
     for update in updates {
-        let name = &update.room.name;
-        let change = &changes.rooms[&update.room.name];
         catalog.put_room(&update.room)?;
-        if update.room.born_seq == change.first_seq && catalog.unremember(name)? {
-            ledger.remembered = ledger.remembered.saturating_sub(1);
-        }
-        write_guards(catalog, name, update, change)?;
+        write_guards(catalog, update, &changes.rooms[&update.room.name])?;
     }
+    write_remembered_names(catalog, changes, ledger)?;
     write_notes(catalog, changes)?;
-    for (room, (value, at)) in &changes.retired_counters {
-        catalog.retire_counter(room, value)?;
-        if catalog.room(room)?.is_none() {
-            let remembered = catalog.resume_point(room)?;
-            ledger.remembered += u64::from(catalog.remember(room, remembered, *at)?);
+    for (&(kind, subject), terms) in &changes.rules {
+        match terms {
+            Some(terms) => catalog.put_rule(kind, subject, terms)?,
+            None => catalog.delete_rule(kind, subject)?,
         }
     }
     ledger.tally.add(&changes.tally);
+    ledger.high_water.raise_to(&changes.high_water);
+    ledger.scrub_owed = ledger.scrub_owed.max(changes.scrub_owed);
     catalog.put_ledger(ledger)
 }
 
-/// Nonces and write ids, for the records that are still in the ring.
-fn write_guards(
+fn write_remembered_names(
     catalog: &Catalog,
-    name: &Name,
-    update: &RingUpdate,
-    change: &RoomChange<'_>,
+    changes: &Changes<'_>,
+    ledger: &mut Ledger,
 ) -> Result<()> {
-    let ring = update.room.ring;
-    if update.trimmed {
-        catalog.delete_guards_before(name, ring.first_seq)?;
+    for (name, change) in &changes.remembered {
+        if let Some((remembered, at)) = change {
+            let is_new = catalog.remember(name, *remembered, *at)?;
+            ledger.remembered += u64::from(is_new);
+        } else if catalog.unremember(name)? {
+            ledger.remembered = ledger.remembered.saturating_sub(1);
+        }
     }
-    let mut nonces: Vec<_> = change
-        .nonces
-        .iter()
-        .filter(|(_, last)| last.seq >= ring.first_seq)
-        .collect();
-    nonces.sort_unstable_by_key(|(key, last)| (key, std::cmp::Reverse(last.seq)));
-    nonces.dedup_by_key(|(key, _)| *key);
-    for (key, last) in nonces.iter() {
-        catalog.put_nonce(name, key, last)?;
-    }
-    if !change.write_ids.is_empty() {
-        let oldest = (ring.last_seq + 1)
-            .saturating_sub(WRITE_ID_MESSAGES_MAX)
-            .max(ring.first_seq);
-        catalog.delete_write_ids_before(name, oldest)?;
-        for id in change.write_ids.iter().filter(|id| id.seq >= oldest) {
-            catalog.put_write_id(name, id)?;
+    // A reaped counter goes when its name is forgotten, so a name that never had a room needs a row.
+    for (name, at) in &changes.reaped_counters {
+        if catalog.room(name)?.is_none() {
+            let remembered = catalog.remembered(name)?.unwrap_or(ledger.origin);
+            let is_new = catalog.remember(name, remembered, *at)?;
+            ledger.remembered += u64::from(is_new);
         }
     }
     Ok(())
 }
 
-/// In key order, so that each page of the table is visited once.
+/// Writes the nonces and write ids of the records that are still in the ring.
+fn write_guards(catalog: &Catalog, update: &RingUpdate, change: &RoomChange<'_>) -> Result<()> {
+    let name = &update.room.name;
+    let ring = update.room.ring;
+    if update.trimmed {
+        catalog.delete_guards_before(name, ring.first_seq)?;
+    }
+
+    // Only each key's latest nonce is kept.
+    let mut nonces: Vec<_> = change.nonces.iter().collect();
+    nonces.retain(|(_, last)| last.seq >= ring.first_seq);
+    nonces.sort_unstable_by_key(|(key, last)| (key, Reverse(last.seq)));
+    nonces.dedup_by_key(|(key, _)| *key);
+    for (key, last) in nonces {
+        catalog.put_nonce(name, key, last)?;
+    }
+
+    if !change.write_ids.is_empty() {
+        let recent_from = (ring.last_seq + 1).saturating_sub(WRITE_ID_MESSAGES_MAX);
+        let oldest = recent_from.max(ring.first_seq);
+        catalog.delete_write_ids_before(name, oldest)?;
+        for id in &change.write_ids {
+            if id.seq >= oldest {
+                catalog.put_write_id(name, id)?;
+            }
+        }
+    }
+    for seq in &change.removed_messages {
+        catalog.delete_write_id(name, *seq)?;
+    }
+    Ok(())
+}
+
 fn write_notes(catalog: &Catalog, changes: &Changes<'_>) -> Result<()> {
+    // In key order, each page of the keys' table is visited once.
     let mut notes: Vec<_> = changes.notes.iter().collect();
     notes.sort_unstable_by_key(|(id, _)| *id);
     for (id, note) in notes {
         match note {
-            Some((value, at)) => catalog.put_note(id, value, *at)?,
+            Some(note) => catalog.put_note(id, note)?,
             None => catalog.delete_note(id)?,
         }
     }
-    let mut grown = changes
-        .namespace_growth
-        .iter()
-        .filter(|(_, notes)| **notes != 0);
-    grown.try_for_each(|(ns, notes)| catalog.grow_namespace(ns, *notes))
+    for (id, nonce) in &changes.spent_nonces {
+        match nonce {
+            Some(nonce) => catalog.put_spent_nonce(id, *nonce)?,
+            None => catalog.delete_spent_nonce(id)?,
+        }
+    }
+    for (ns, growth) in &changes.namespace_growth {
+        if *growth != 0 {
+            catalog.grow_namespace(ns, *growth)?;
+        }
+    }
+    Ok(())
 }

@@ -1,13 +1,17 @@
-//! What a journal records. The encoding is postcard's, so the order of variants and fields is part of the format.
+//! What a journal records: every decision that must outlast the process.
+//!
+//! The encoding is postcard's, which stores positions and no names. The order of the variants and
+//! of their fields is therefore part of the format. A new variant goes at the end.
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Name, NoteId, PublicKey, Seq, Timestamp, WriteId};
+use crate::protocol::{Name, Note, NoteId, PublicKey, Seq, Timestamp, WriteId};
 
-/// Each entry carries what replay needs, so that applying one never depends on a setting.
+/// Each entry carries all that replay needs, so that applying one never depends on a setting.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry<'a> {
     Message(#[serde(borrow)] Message<'a>),
+    /// The room's messages go, and its name is remembered with this generation and seq.
     RemoveRoom {
         room: Name,
         generation: u64,
@@ -15,23 +19,55 @@ pub enum Entry<'a> {
         at: Timestamp,
         reason: Removal,
     },
+    /// The message keeps its place, and loses its text.
     Redact {
         room: Name,
         seq: Seq,
     },
+    /// These messages go, and leave holes in the room's seqs. The seqs are in rising order.
+    RemoveMessages {
+        room: Name,
+        seqs: Vec<Seq>,
+    },
+    /// A remembered name starts afresh, and so does its ownership counter.
+    ForgetName {
+        room: Name,
+    },
     SetNote {
         id: NoteId,
-        at: Timestamp,
-        value: &'a str,
+        #[serde(borrow)]
+        note: Note<&'a str>,
+        /// The size of the value that was stored before, if there was one.
         replaced_bytes: Option<u64>,
     },
-    /// `retired` is the value of a room's ownership counter, which outlives its note.
     DeleteNote {
         id: NoteId,
         at: Timestamp,
+        /// The size of the value that was stored.
         bytes: u64,
-        retired: Option<&'a str>,
+        reason: Deletion,
     },
+    /// An absent note goes on refusing this nonce and all lower ones.
+    SpendNonce {
+        id: NoteId,
+        nonce: u64,
+        at: Timestamp,
+    },
+    /// The spent nonce of an absent key note is too old to be accepted, and is no longer kept.
+    ForgetNonce {
+        id: NoteId,
+        nonce: u64,
+    },
+    /// The operator makes a rule or replaces it. With no `terms`, the rule is lifted.
+    SetRule {
+        kind: RuleKind,
+        /// What the rule is about, such as an address or a room.
+        subject: &'a str,
+        /// A JSON object, whose fields depend on the kind.
+        terms: Option<&'a str>,
+    },
+    /// In a cluster, the journal now holds its whole share of the replicated log up to this index.
+    LogIndex(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +81,7 @@ pub struct Message<'a> {
     pub squeezed: bool,
     pub signer: Option<Signer>,
     pub write_id: Option<WriteId>,
-    /// The record, with no newline.
+    /// The record as it is exported, with no newline.
     #[serde(with = "serde_bytes")]
     pub json: &'a [u8],
 }
@@ -55,15 +91,36 @@ pub struct Signer {
     #[serde(with = "serde_bytes")]
     pub key: PublicKey,
     pub nonce: u64,
-    /// CRC-32 of the text, to tell a write sent twice from a nonce used twice.
+    /// The CRC-32 of the text, which tells a write that was sent twice from a nonce used twice.
     pub text_checksum: u32,
 }
 
+/// Why a room was removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Removal {
     Idle,
     Stillborn,
+    /// The operator erased it, so its bytes must leave the disk.
     Purged,
+}
+
+/// Why a note was deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Deletion {
+    /// It was idle, or past its ttl.
+    Reaped,
+    /// A client's request deleted it.
+    Requested,
+    /// The operator erased it, so its bytes must leave the disk.
+    Erased,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum RuleKind {
+    Ban,
+    Pin,
+    Freeze,
+    Token,
 }
 
 impl<'a> Entry<'a> {
@@ -72,8 +129,15 @@ impl<'a> Entry<'a> {
         match self {
             Self::Message(Message { room, .. })
             | Self::RemoveRoom { room, .. }
-            | Self::Redact { room, .. } => *room,
-            Self::SetNote { id, .. } | Self::DeleteNote { id, .. } => id.home(),
+            | Self::Redact { room, .. }
+            | Self::RemoveMessages { room, .. }
+            | Self::ForgetName { room } => *room,
+            Self::SetNote { id, .. }
+            | Self::DeleteNote { id, .. }
+            | Self::SpendNonce { id, .. }
+            | Self::ForgetNonce { id, .. } => id.home(),
+            // One core orders all that concerns the whole server.
+            Self::SetRule { .. } | Self::LogIndex(_) => Name::SERVER,
         }
     }
 
@@ -81,7 +145,7 @@ impl<'a> Entry<'a> {
         postcard::to_io(self, out).expect("writing to memory cannot fail");
     }
 
-    /// The first entry of `bytes`, and what follows it.
+    /// Returns the first entry of `bytes`, and what follows it.
     pub fn decode(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
         postcard::take_from_bytes(bytes).ok()
     }

@@ -5,6 +5,6 @@ pub mod frame;
 mod segments;
 mod writer;
 
-pub use entry::{Entry, Message, Removal, Signer};
+pub use entry::{Deletion, Entry, Message, Removal, RuleKind, Signer};
 pub use segments::{Segment, Stream, StreamId, list_streams};
 pub use writer::{Batch, BatchNumber, Grant, Journal, JournalStatus, Mark, REPLAYED_BATCH};

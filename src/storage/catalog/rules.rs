@@ -1,0 +1,69 @@
+//! The catalog's rows about the operator's rules. What a rule means is the coordinator's concern.
+
+use rusqlite::ToSql;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+
+use super::Catalog;
+use crate::storage::Result;
+use crate::storage::journal::RuleKind;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredRule {
+    pub kind: RuleKind,
+    pub subject: String,
+    /// A JSON object.
+    pub terms: String,
+}
+
+impl RuleKind {
+    const ALL: [Self; 4] = [Self::Ban, Self::Pin, Self::Freeze, Self::Token];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Ban => "ban",
+            Self::Pin => "pin",
+            Self::Freeze => "freeze",
+            Self::Token => "token",
+        }
+    }
+}
+
+impl ToSql for RuleKind {
+    fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
+        self.name().to_sql(parameter)
+    }
+}
+
+impl FromSql for RuleKind {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let name = value.as_str()?;
+        let kind = Self::ALL.into_iter().find(|kind| kind.name() == name);
+        kind.ok_or(FromSqlError::InvalidType)
+    }
+}
+
+impl Catalog {
+    pub fn rules(&self) -> Result<Vec<StoredRule>> {
+        self.rows("SELECT kind, subject, terms FROM rules", [], |row| {
+            Ok(StoredRule {
+                kind: row.get("kind")?,
+                subject: row.get("subject")?,
+                terms: row.get("terms")?,
+            })
+        })
+    }
+
+    pub fn put_rule(&self, kind: RuleKind, subject: &str, terms: &str) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO rules (kind, subject, terms) VALUES (?, ?, ?)";
+        self.execute(sql, (kind, subject, terms))?;
+        Ok(())
+    }
+
+    pub fn delete_rule(&self, kind: RuleKind, subject: &str) -> Result<()> {
+        self.execute(
+            "DELETE FROM rules WHERE kind = ? AND subject = ?",
+            (kind, subject),
+        )?;
+        Ok(())
+    }
+}
