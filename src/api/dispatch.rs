@@ -150,7 +150,7 @@ impl<B: Backend> Exchange<'_, B> {
             Route::Fixed(Endpoint::Watch) => Box::pin(self.watch()).await,
             Route::Fixed(Endpoint::Stats) => Box::pin(self.stats()).await,
             Route::Fixed(Endpoint::Metrics) => Box::pin(self.metrics()).await,
-            Route::Fixed(Endpoint::Readyz) if !self.backend.service().can_store(self.now()) => {
+            Route::Fixed(Endpoint::Readyz) if !self.backend.service().can_store() => {
                 Err(Refusal::cannot_store())
             }
             Route::Fixed(Endpoint::Healthz | Endpoint::Readyz) => Ok(Response::text("ok\n").into()),

@@ -2,23 +2,20 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::future::{Future, poll_fn};
-use std::pin::{Pin, pin};
+
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
-use std::time::Duration;
 
 use super::params::Params;
 use super::route::Route;
 use super::service::CoreState;
 use super::table::Operation;
-use super::view::WaitNote;
+
 use super::{Backend, Visitor};
 use crate::config::Settings;
-use crate::coordinator::{Client, WaiterCap};
+
 use crate::http::Request;
 use crate::protocol::{Did, Name, Now, Refusal};
-use crate::shard::{self, Outcome, Shared};
+use crate::shard::{Call, Shared};
 
 /// What every handler works with. Each handler is a method of this type, in the file of its route.
 pub struct Exchange<'a, B> {
@@ -27,25 +24,6 @@ pub struct Exchange<'a, B> {
     pub(super) visitor: &'a Visitor,
     /// The clock is read when the request arrives, and again after each wait.
     now: Cell<Now>,
-}
-
-/// How a long poll ended.
-pub(super) enum Waited {
-    Woken(Outcome),
-    Quiet,
-    CutShort,
-    NotHeld(WaiterCap),
-}
-
-impl Waited {
-    /// What the reply says of the wait, if it has no messages.
-    pub fn note(&self) -> WaitNote {
-        match self {
-            Self::Woken(_) | Self::Quiet => WaitNote::Held,
-            Self::CutShort => WaitNote::CutShort,
-            Self::NotHeld(cap) => WaitNote::NotHeld(*cap),
-        }
-    }
 }
 
 impl<'a, B: Backend> Exchange<'a, B> {
@@ -108,9 +86,13 @@ impl<'a, B: Backend> Exchange<'a, B> {
         self.now.get()
     }
 
-    pub(super) fn call_owner(&self, name: &Name, request: shard::Request) -> B::Call {
+    pub(super) fn read_clock(&self) {
+        self.now.set(Now::read());
+    }
+
+    pub(super) fn call_owner<C: Call>(&self, name: &Name, call: C) -> B::Reply<C::Reply> {
         self.backend
-            .call(self.shared().owner(name), request, self.now())
+            .call(self.shared().owner(name), call, self.now())
     }
 
     pub(super) fn check_ban(&self, did: Option<&Did>) -> Result<(), Refusal> {
@@ -123,43 +105,5 @@ impl<'a, B: Backend> Exchange<'a, B> {
         } else {
             Ok(())
         }
-    }
-
-    /// Holds one waiter slot until any of `reads` has something. However this ends, the wait on
-    /// every room ends with it.
-    pub(super) async fn wait(
-        &self,
-        client: &Client,
-        reads: &[shard::Read],
-        duration: Duration,
-    ) -> Waited {
-        let _slot = match client.take_waiter_slot(&self.shared().caps) {
-            Ok(slot) => slot,
-            Err(cap) => return Waited::NotHeld(cap),
-        };
-        let mut calls: Vec<_> = reads
-            .iter()
-            .map(|read| self.call_owner(&read.room, shard::Request::Wait(*read)))
-            .collect();
-        let mut hold = pin!(self.backend.hold(duration));
-        let waited = poll_fn(|context| {
-            match calls
-                .iter_mut()
-                .map(|call| Pin::new(call).poll(context))
-                .find(Poll::is_ready)
-            {
-                Some(ready) => ready.map(Waited::Woken),
-                None => hold.as_mut().poll(context).map(|held| {
-                    if held {
-                        Waited::Quiet
-                    } else {
-                        Waited::CutShort
-                    }
-                }),
-            }
-        });
-        let waited = waited.await;
-        self.now.set(Now::read());
-        waited
     }
 }

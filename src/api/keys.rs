@@ -1,6 +1,5 @@
 //! `/kv/<ns>`: one page of a namespace's keys, or all of them as a stream.
 
-use std::collections::BTreeSet;
 use std::io::Write;
 
 use super::dispatch::{Handled, Output};
@@ -15,46 +14,32 @@ use crate::config::limits::{KEY_STREAM_BYTES_RESERVED, PAGE_KEYS_MAX};
 use crate::coordinator::Reservation;
 use crate::http::{JSON, Response, TEXT};
 use crate::protocol::{Name, Namespace, Now, Refusal};
-use crate::shard::{self, Format, Reply};
-use crate::storage::{KeyRange, Load, Loaded};
+use crate::shard::{Format, ListKeyChanges, ListKeys};
+use crate::storage::KeyRange;
 
-/// Merges the keys in memory with those in the catalog. Memory is asked first: a key that leaves it
-/// afterwards has been saved, so the catalog then has it.
+/// Asks the namespace's owner for the keys in `range`.
 async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>, Refusal> {
     let shared = &backend.service().shared;
-    let now = Now::read();
     let owner = shared.owner(&range.ns.home());
-    let cores = if range.ns.policy().room_note().is_some() {
-        0..shared.settings.cores
-    } else {
-        owner..owner + 1
-    };
-    let ask = |core| backend.call(core, shard::Request::UnsavedKeys(range.clone().into()), now);
-    let mut unsaved = Vec::new();
-    for call in cores.map(ask).collect::<Vec<_>>() {
-        let Reply::UnsavedKeys(keys) = call.await? else {
-            unreachable!("asked for unsaved keys")
-        };
-        unsaved.extend(keys);
+    let mut other_changes = Vec::new();
+    // A room's notes live with the room, so every core may have unsaved keys of such a namespace.
+    if range.ns.policy().room_note().is_some() {
+        let others = (0..shared.settings.cores).filter(|core| *core != owner);
+        let ask = |core| backend.call(core, ListKeyChanges(range.clone()), Now::read());
+        for reply in others.map(ask).collect::<Vec<_>>() {
+            other_changes.extend(reply.await?);
+        }
     }
-    let count = range.count;
-    let deleted = unsaved.iter().filter(|(_, exists)| !exists).count();
-    let load = Load::Keys(KeyRange {
-        count: count + deleted,
-        ..range
-    });
-    let Loaded::Keys(saved) = super::stream::fetch(backend, load).await? else {
-        unreachable!("asked for keys")
-    };
-    let mut keys = BTreeSet::from_iter(saved);
-    for (key, exists) in unsaved {
-        if exists {
-            keys.insert(key)
-        } else {
-            keys.remove(&key)
-        };
-    }
-    Ok(keys.into_iter().take(count).collect())
+    backend
+        .call(
+            owner,
+            ListKeys {
+                range,
+                other_changes,
+            },
+            Now::read(),
+        )
+        .await
 }
 
 /// Writes what comes before a listing's first key.

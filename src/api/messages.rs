@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::body::Body;
 use super::dispatch::{Handled, Output};
 use super::params::UNKNOWN_PARAMETER_WARNING;
-use super::rooms::page;
+
 use super::route::{Route, parse_name};
 use super::spent::{Bucket, Spent};
 use super::table::parameters::{ACK, FROM, ID, TEXT};
 use super::{Backend, Exchange};
 use crate::http::{JSON, Response, decode_path};
 use crate::protocol::{Author, Name, Now, Refusal, SweptText, WriteId};
-use crate::shard::{self, Format, PageKind, Post};
+use crate::shard::{Format, PageKind, Post};
 
 /// A message that has passed every check that needs no stored state.
 struct CheckedPost {
@@ -52,7 +52,7 @@ impl<B: Backend> Exchange<'_, B> {
         let room = post.room;
         let ack = post.ack;
         let format = post.format;
-        let view = page(self.call_owner(&room, shard::Request::Post(post)).await)?;
+        let view = self.call_owner(&room, *post).await?;
         if view.kind == PageKind::Created {
             self.counters().creations.fetch_add(1, Relaxed);
             Box::pin(self.announce(room)).await;
@@ -139,11 +139,7 @@ impl<B: Backend> Exchange<'_, B> {
         // The write that created the room is stored whatever becomes of its announcement.
         let _ = self
             .backend
-            .call(
-                self.shared().owner(&room),
-                shard::Request::Post(post.into()),
-                Now::read(),
-            )
+            .call(self.shared().owner(&room), post, Now::read())
             .await;
     }
 }

@@ -175,7 +175,7 @@ impl<B: Backend> Exchange<'_, B> {
         for (name, help, value) in [
             (
                 "chat_cache_hits_total",
-                "Shard requests answered from memory.",
+                "Shard calls that needed no load from disk.",
                 sum(|shard| shard.cache_hits),
             ),
             (
@@ -197,7 +197,7 @@ impl<B: Backend> Exchange<'_, B> {
             (
                 "chat_ready",
                 "1 while writes can be stored.",
-                service.can_store(self.now()).into(),
+                service.can_store().into(),
             ),
             (
                 "chat_connections",

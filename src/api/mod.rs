@@ -17,6 +17,7 @@ mod name_page;
 mod notes;
 mod params;
 mod parts;
+mod polls;
 mod rooms;
 pub mod route;
 mod service;
@@ -43,17 +44,24 @@ pub use visitor::{Visitor, forwarded_address};
 
 use crate::coordinator::{Client, ClientId};
 use crate::protocol::Now;
-use crate::shard::{self, Outcome};
+use crate::shard::{Call, Outcome};
+
+/// The reply to a call that is under way. Dropping it abandons the reply, and ends a wait.
+pub trait PendingReply<T>: Future<Output = Outcome<T>> + Unpin {
+    /// Makes a long poll reply now, with whatever it finds.
+    fn end_wait(&mut self);
+}
 
 /// The server, as one caller on one core sees it.
 pub trait Backend {
-    /// A call under way. Dropping it abandons the reply, and ends a `Wait`.
-    type Call: Future<Output = Outcome> + Unpin;
+    type Reply<T: Send + 'static>: PendingReply<T>;
 
     fn service(&self) -> &Service;
     fn core(&self) -> usize;
     /// Sends at once, so that several calls can be under way before any is awaited.
-    fn call(&self, core: usize, request: shard::Request, now: Now) -> Self::Call;
+    fn call<C: Call>(&self, core: usize, call: C, now: Now) -> Self::Reply<C::Reply>;
+    /// Like `call`, but the reply comes only once it has something new, or its wait is ended.
+    fn wait<C: Call>(&self, core: usize, call: C, now: Now) -> Self::Reply<C::Reply>;
     fn client(&self, id: ClientId) -> impl Future<Output = Arc<Client>>;
     /// Gives true after `duration` or at a stop, and false if the connection ends before that.
     fn hold(&self, duration: Duration) -> impl Future<Output = bool>;

@@ -15,7 +15,8 @@ use crate::http::{Response, decode_path};
 use crate::protocol::{
     BANNER, Credentials, Did, NoteId, Refusal, RoomNote, SweptText, Timestamp, push_number,
 };
-use crate::shard::{self, Condition, Format, Reply, SetNote};
+use crate::shard::{Condition, Format, ReadNote, SetNote};
+use crate::storage::catalog::StoredNote;
 
 /// Most receipts fit in this, so their buffer is allocated once.
 const RECEIPT_BYTES_TYPICAL: usize = 160;
@@ -108,13 +109,17 @@ impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn read_note(&self, ns: &[u8], key: &[u8]) -> Handled {
         self.spend(Bucket::Read).await?;
         let id = parse_note_id(ns, key)?;
-        let Reply::Note(value) = self
-            .call_owner(&id.home(), shard::Request::ReadNote(id))
-            .await?
-        else {
-            unreachable!("a note's read is answered with one")
+        let stored = self
+            .call_owner(&id.home(), ReadNote { id, known_rev: 0 })
+            .await?;
+        let value = match stored {
+            StoredNote::Present(note) => note.value,
+            // A reaped ownership counter stays readable, since a new claim must exceed it.
+            StoredNote::Absent {
+                spent_nonce: Some(nonce),
+            } if id.policy().is_ownership() => nonce.to_string().into(),
+            StoredNote::Absent { .. } => return Err(Refusal::no_note(&id)),
         };
-        let value = value.ok_or_else(|| Refusal::no_note(&id))?;
         let text = if self.params(&READ_NOTE).is(&NOTE_FORMAT, "raw") {
             value.to_string()
         } else {
@@ -126,13 +131,8 @@ impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn write_note(&self, ns: &[u8], key: &[u8], route: &Route<'_>) -> Handled {
         let spent = self.spend(Bucket::Write).await?;
         let (set, receipt) = self.check_set(ns, key, route)?;
-        let Reply::Written(at) = self
-            .call_owner(&receipt.id.home(), shard::Request::SetNote(set))
-            .await?
-        else {
-            unreachable!("a note's write is answered with its time")
-        };
-        Ok(Output::stored(receipt.response(at, &spent)))
+        let written = self.call_owner(&receipt.id.home(), *set).await?;
+        Ok(Output::stored(receipt.response(written.at, &spent)))
     }
 
     /// Makes every check that needs no stored state.
@@ -181,6 +181,7 @@ impl<B: Backend> Exchange<'_, B> {
             id,
             value,
             condition,
+            ttl: None,
             signed,
         };
         Ok((Box::new(set), receipt))

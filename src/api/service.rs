@@ -1,13 +1,13 @@
 //! What the routes share across cores.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use super::documents::Documents;
 use super::metrics::Metrics;
-use crate::config::limits::COMMIT_STALL_TIMEOUT;
-use crate::coordinator::{Bans, Bodies};
+
+use crate::coordinator::Bodies;
 use crate::protocol::Now;
 use crate::shard::{Gauges, Shared};
 
@@ -19,13 +19,7 @@ pub struct Service {
     pub cores: Vec<CoreState>,
     /// Notes in the fullest namespace, as of a recent checkpoint.
     pub largest_namespace: AtomicU64,
-    /// A copy for each core, so that checking a write touches no shared cache line.
-    bans: Vec<Padded<RwLock<Arc<Bans>>>>,
 }
-
-#[repr(align(128))]
-#[derive(Default)]
-struct Padded<T>(T);
 
 /// Written by one core or its journal, and read by any.
 #[repr(align(128))]
@@ -39,8 +33,8 @@ pub struct CoreState {
     pub proxied_ignored: AtomicU64,
     pub bodies: Bodies,
     pub disk_full: AtomicBool,
-    /// When the commit under way began, in steady milliseconds; 0 between commits.
-    pub committing_since_millis: AtomicU64,
+    /// Whether a write has waited too long for this core's journal.
+    pub writes_are_stuck: AtomicBool,
 }
 
 /// What only the cores, the coordinator and the checkpoint thread know, gathered on request.
@@ -65,21 +59,10 @@ impl Service {
             metrics: Metrics::default(),
             started: Now::steady(),
             largest_namespace: 0.into(),
-            cores: cores.clone().map(|_| CoreState::default()).collect(),
-            bans: cores.map(|_| Padded::default()).collect(),
+            cores: cores.map(|_| CoreState::default()).collect(),
+
             shared,
         }
-    }
-
-    pub fn set_bans(&self, bans: Bans) {
-        let bans = Arc::new(bans);
-        for copy in &self.bans {
-            *copy.0.write().expect("no holder panics") = bans.clone();
-        }
-    }
-
-    pub fn with_bans<T>(&self, core: usize, read: impl FnOnce(&Bans) -> T) -> T {
-        read(&self.bans[core].0.read().expect("no holder panics"))
     }
 
     pub fn total(&self, counter: impl Fn(&CoreState) -> &AtomicU64) -> u64 {
@@ -89,14 +72,9 @@ impl Service {
             .sum()
     }
 
-    pub fn can_store(&self, now: Now) -> bool {
-        let stalled_since = now.steady.saturating_sub(COMMIT_STALL_TIMEOUT).as_millis() as u64;
-        let stalled = |core: &CoreState| {
-            (1..stalled_since).contains(&core.committing_since_millis.load(Relaxed))
-        };
-        !self
-            .cores
-            .iter()
-            .any(|core| core.disk_full.load(Relaxed) || stalled(core))
+    pub fn can_store(&self) -> bool {
+        let cannot_store =
+            |core: &CoreState| core.disk_full.load(Relaxed) || core.writes_are_stuck.load(Relaxed);
+        !self.cores.iter().any(cannot_store)
     }
 }

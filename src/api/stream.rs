@@ -6,8 +6,7 @@ use super::keys::KeyStream;
 use super::{Backend, Parts};
 use crate::config::limits::{REPLY_TIMEOUT, STREAM_CHUNK_BYTES, STREAM_TIMEOUT};
 use crate::protocol::{Line, Now, Refusal};
-use crate::shard::{self, Export, Reply};
-use crate::storage::{Load, Loaded};
+use crate::shard::{Export, ReadExportBytes};
 
 pub enum Stream {
     Export(Export),
@@ -56,48 +55,39 @@ impl Stream {
         match self {
             Self::Keys(keys) => keys.next(backend, out).await,
             Self::Parts(parts) => Ok(parts.next(out)),
-            Self::Export(Export {
-                saved: saved @ Some(_),
-                ..
-            }) => {
-                let (file, left) = saved.take().expect("just matched");
-                let offsets = left.start..left.end.min(left.start + STREAM_CHUNK_BYTES as u64);
-                // A small export has no reservation, so it must not keep its file open while a client dawdles.
-                *saved = (offsets.end < left.end).then(|| (file.clone(), offsets.end..left.end));
-                let loaded = fetch(backend, Load::Bytes { file, offsets }).await?;
-                let Loaded::Bytes(bytes) = loaded else {
-                    unreachable!("asked for bytes")
-                };
-                match out.is_empty() {
-                    true => *out = bytes,
-                    false => out.extend(bytes),
-                }
-                Ok(true)
-            }
-            Self::Export(Export { unsaved, .. }) => {
-                let start = out.len();
-                while out.len() - start < STREAM_CHUNK_BYTES
-                    && let Some(line) = unsaved.pop_front()
-                {
-                    out.extend_from_slice(line.json());
-                    out.push(b'\n');
-                }
-                Ok(out.len() > start)
-            }
+            Self::Export(export) => next_of_export(export, backend, out).await,
         }
     }
 }
 
-pub(super) async fn fetch(backend: &impl Backend, load: Load) -> Result<Loaded, Refusal> {
-    match backend
-        .call(
-            backend.core(),
-            shard::Request::Fetch(load.into()),
-            Now::read(),
-        )
-        .await?
-    {
-        Reply::Fetched(loaded) => Ok(*loaded),
-        other => unreachable!("a fetch was answered with {other:?}"),
+async fn next_of_export(
+    export: &mut Export,
+    backend: &impl Backend,
+    out: &mut Vec<u8>,
+) -> Result<bool, Refusal> {
+    let start = out.len();
+    if let Some((file, left)) = export.saved.take() {
+        let offsets = left.start..left.end.min(left.start + STREAM_CHUNK_BYTES as u64);
+        // A small export has no reservation, so it must not keep its file open while a client dawdles.
+        if offsets.end < left.end {
+            export.saved = Some((file.clone(), offsets.end..left.end));
+        }
+        let read = ReadExportBytes { file, offsets };
+        out.extend(backend.call(backend.core(), read, Now::read()).await?);
+    } else if export.unsaved.is_empty() {
+        return Ok(false);
+    } else {
+        while out.len() - start < STREAM_CHUNK_BYTES
+            && let Some(line) = export.unsaved.pop_front()
+        {
+            out.extend_from_slice(line.json());
+            out.push(b'\n');
+        }
     }
+    // The rest of the snapshot may hold what the operator has just erased.
+    if export.is_cut() {
+        out.truncate(start);
+        return Err(Refusal::cannot_read());
+    }
+    Ok(true)
 }

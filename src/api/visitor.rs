@@ -35,7 +35,10 @@ impl Visitor {
         did: Option<&Did>,
         now: Timestamp,
     ) -> bool {
-        service.with_bans(core, |bans| bans.cover(self.address, did, now))
+        service
+            .shared
+            .rules
+            .read(core, |rules| rules.bans.cover(self.address, did, now))
     }
 }
 

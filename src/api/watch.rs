@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::dispatch::Handled;
 use super::params::parse_number;
-use super::rooms::page;
+
 use super::spent::Bucket;
 use super::table::operations::WATCH_ROOMS;
 use super::table::parameters::{LIMIT, WATCHED};
@@ -15,7 +15,7 @@ use super::{Backend, Exchange};
 use crate::config::limits::{PAGE_BYTES_MAX, WATCH_ROOMS_MAX};
 use crate::http::{JSON, Response};
 use crate::protocol::{BANNER, Name, Refusal, Seq};
-use crate::shard::{self, Cursor, Format, Page, Read};
+use crate::shard::{Cursor, Format, Page, Read};
 
 /// What a request to `/watch` asks for.
 struct WatchQuery {
@@ -54,9 +54,9 @@ impl<B: Backend> Exchange<'_, B> {
             let mut alarms = Vec::with_capacity(reads.len());
             for (read, page) in reads.iter_mut().zip(&pages) {
                 read.cursor = page.position.cursor;
-                alarms.push(Read { limit: 1, ..*read });
+                alarms.push((read.room, Read { limit: 1, ..*read }));
             }
-            wait_note = self.wait(&spent.client, &alarms, duration).await.note();
+            wait_note = self.wait_for_any(&spent.client, alarms, duration).await;
             pages = self.read_fairly(&reads).await?;
             if !is_quiet(&pages) {
                 wait_note = WaitNote::None;
@@ -141,11 +141,11 @@ impl<B: Backend> Exchange<'_, B> {
     /// Sends every read before it awaits any.
     async fn read_all(&self, reads: impl Iterator<Item = Read>) -> Result<Vec<Arc<Page>>, Refusal> {
         let calls: Vec<_> = reads
-            .map(|read| self.call_owner(&read.room, shard::Request::Read(read)))
+            .map(|read| self.call_owner(&read.room, read))
             .collect();
         let mut pages = Vec::with_capacity(calls.len());
         for call in calls {
-            pages.push(page(call.await)?);
+            pages.push(call.await?);
         }
         Ok(pages)
     }

@@ -1,13 +1,7 @@
 //! The command line.
 
 pub mod admin;
-mod backup;
-mod destination;
-pub mod import;
-
-mod progress;
-pub mod stand_in;
-pub mod verify;
+mod data;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -20,6 +14,7 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use serde_json::Value;
 
+use crate::config::limits::{RESTORE_SKIP_DEFAULT, RESTORE_SKIP_MAX};
 use crate::config::{Settings, Visibility};
 use crate::{client, server};
 
@@ -44,9 +39,17 @@ enum Command {
     Import { dir: PathBuf },
     /// Copy CHAT_ROOT into a new directory, whether or not the server is running
     Backup { dir: PathBuf },
+    /// Check a backup, and fill an empty CHAT_ROOT from it so that no follower misses a message
+    Restore {
+        backup: PathBuf,
+        /// How many seqs each room skips; more than any room has taken since the backup
+        #[arg(long, default_value_t = RESTORE_SKIP_DEFAULT)]
+        #[arg(value_parser = clap::value_parser!(u64).range(..=RESTORE_SKIP_MAX))]
+        skip: u64,
+    },
     /// Name any damage in CHAT_ROOT, with the server stopped
     Verify {
-        /// Mend what can be mended, and set the rest aside so that the server starts
+        /// Keep what is readable, and set the rest aside so that the server starts
         #[arg(long)]
         repair: bool,
     },
@@ -96,9 +99,10 @@ fn run(command: Option<Command>) -> anyhow::Result<()> {
         None => server::run(settings()?),
         Some(Command::Mcp) => client::stdio::run(),
         Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
-        Some(Command::Import { dir }) => import::run(&settings()?, &dir),
-        Some(Command::Backup { dir }) => backup::run(&settings()?, &dir),
-        Some(Command::Verify { repair }) => verify::run(&settings()?, repair),
+        Some(Command::Import { dir }) => data::import(&settings()?, &dir),
+        Some(Command::Backup { dir }) => data::backup(&settings()?.root, &dir),
+        Some(Command::Restore { backup, skip }) => data::restore(&settings()?.root, &backup, skip),
+        Some(Command::Verify { repair }) => data::verify(&settings()?.root, repair),
         Some(Command::CheckConfig) => check_config(&settings()?),
         Some(Command::Health { ready }) => health(settings()?.listen, ready),
     }

@@ -6,24 +6,25 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use crossbeam_channel::bounded;
+
 use serde::{Deserialize, Serialize};
 
 use super::coordinator_thread::CoordinatorJob;
-use super::hub::{Hub, receive, send};
+use super::hub::{Hub, send};
 use super::{checkpoint_thread, spawn};
 use crate::config::limits::PAGE_BYTES_MAX;
-use crate::coordinator::{Ban, BanTarget, Bans};
+use crate::coordinator::{Ban, BanTarget};
 use crate::protocol::refusal::Kind;
-use crate::protocol::{Name, NoteId, Now, REDACTED_TEXT, Record, Seq, Timestamp};
-use crate::shard::{self, Cursor, Format, Reply, Request};
+use crate::protocol::{Name, NoteId, REDACTED_TEXT, Record, Seq, Timestamp};
+use crate::shard::{self, Call, Cursor, EraseNote, Format, PurgeRoom, Redact, SetRule};
+use crate::storage::catalog::Scrub;
 use crate::storage::disk::{ASIDE_DIRECTORY, SOCKET_FILE};
+use crate::storage::journal::RuleKind;
 
-pub const BANS_STATE: &str = "bans";
 const COMMAND_BYTES_MAX: u64 = 4096;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,13 +66,12 @@ pub fn at_socket<T>(root: &Path, action: impl FnOnce(&str) -> io::Result<T>) -> 
 
 struct Admin {
     hub: &'static Hub,
-    bans: Mutex<Vec<Ban>>,
+
     /// Backups share this. An erasure takes it whole, since it must delete the files that they keep.
     files: RwLock<()>,
 }
 
-pub(super) fn start(hub: &'static Hub, bans: Vec<Ban>) -> io::Result<()> {
-    hub.service.set_bans(Bans::new(&bans));
+pub(super) fn start(hub: &'static Hub) -> io::Result<()> {
     let bound = at_socket(hub.directory.root(), |path| {
         // The directory's lock is ours, so any socket here is a dead server's.
         let _ = fs::remove_file(path);
@@ -87,7 +87,7 @@ pub(super) fn start(hub: &'static Hub, bans: Vec<Ban>) -> io::Result<()> {
     };
     let admin = Arc::new(Admin {
         hub,
-        bans: bans.into(),
+
         files: RwLock::default(),
     });
     spawn("admin".into(), move || {
@@ -125,16 +125,15 @@ impl Admin {
         match serde_json::from_str(&line) {
             Ok(Command::Hold) => {
                 let _files = self.files.read().expect("no holder panics");
-                let held = checkpoint_thread::ask(self.hub, |checkpoint_thread| {
-                    checkpoint_thread.backups += 1;
-                    checkpoint_thread.checkpoint()
+                let hub = self.hub;
+                let held = checkpoint_thread::ask(hub, |worker| {
+                    worker.backups += 1;
+                    checkpoint_thread::save_now(hub, worker)
                 });
                 tracing::info!(act = "backup", "admin");
                 let told = say(held.map(|()| "held".into()).context("cannot checkpoint"));
                 lines.next();
-                checkpoint_thread::ask(self.hub, |checkpoint_thread| {
-                    checkpoint_thread.backups -= 1
-                });
+                checkpoint_thread::ask(self.hub, |worker| worker.backups -= 1);
                 told.and_then(|()| say(Ok("released".into())))
             }
             Ok(command) => say(self.perform(command)),
@@ -148,7 +147,7 @@ impl Admin {
         match command {
             Command::Redact { room, seq } => {
                 let log = || tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
-                let found = self.erase(&room, Request::Redact(room, seq), log)?;
+                let found = self.erase(&room, Redact { room, seq }, Scrub::Files, log)?;
                 ensure!(
                     found && self.is_redacted(room, seq)?,
                     "/r/{room} retains no message {seq}"
@@ -158,7 +157,7 @@ impl Admin {
             Command::Purge { room } => {
                 let log = || tracing::info!(act = "purge", room = loggable(&room), "admin");
                 ensure!(
-                    self.erase(&room, Request::Purge(room), log)?,
+                    self.erase(&room, PurgeRoom(room), Scrub::Files, log)?,
                     "there is no room /r/{room}"
                 );
                 Ok(self.with_warning(format!("purged /r/{room}")))
@@ -166,7 +165,7 @@ impl Admin {
             Command::DeleteNote(id) => {
                 let log = || tracing::info!(act = "delete-note", "admin");
                 ensure!(
-                    self.erase(&id.home(), Request::DeleteNote(id), log)?,
+                    self.erase(&id.home(), EraseNote(id), Scrub::Catalog, log)?,
                     "there is no note {id}"
                 );
                 Ok(self.with_warning(format!("deleted note {id}")))
@@ -194,9 +193,10 @@ impl Admin {
                 Ok(format!("unbanned {target}"))
             }
             Command::Bans => {
-                let bans = self.bans.lock().expect("no holder panics");
+                let bans = self.hub.service.shared.rules.copy().bans;
                 let lines: Vec<_> = bans
-                    .iter()
+                    .list()
+                    .into_iter()
                     .filter(|ban| ban.holds_at(Timestamp::now()))
                     .map(Ban::to_string)
                     .collect();
@@ -210,16 +210,9 @@ impl Admin {
         }
     }
 
-    fn call(&self, home: &Name, request: Request) -> anyhow::Result<Reply> {
-        let (answer, answered) = bounded(1);
-        let owner = self.hub.service.shared.owner(home);
-        self.hub.run_on(owner, move |core| {
-            monoio::spawn(
-                async move { _ = answer.send(core.call(owner, request, Now::read()).await) },
-            );
-        });
-        receive(&answered).map_err(|refusal| match refusal.kind() {
-            Kind::CannotRead => anyhow!(
+    fn call<C: Call>(&self, home: &Name, call: C) -> anyhow::Result<C::Reply> {
+        self.hub.call(home, call).map_err(|refusal| match refusal.kind() {
+Kind::CannotRead => anyhow!(
                 "its stored bytes cannot be read, so nothing was removed; stop the server, run `technocore-chat \
                  verify --repair`, and then run this again"
             ),
@@ -238,21 +231,26 @@ impl Admin {
 
     /// Returns whether there was anything to remove. The files are scrubbed either way, so that a command that was
     /// interrupted can be run again.
-    fn erase(&self, home: &Name, request: Request, log: impl FnOnce()) -> anyhow::Result<bool> {
+    fn erase(
+        &self,
+        home: &Name,
+        call: impl Call<Reply = bool>,
+        scrub: Scrub,
+        log: impl FnOnce(),
+    ) -> anyhow::Result<bool> {
         let _files = self.files.write().expect("no holder panics");
-        let in_catalog = matches!(request, Request::DeleteNote(_));
-        let found = matches!(self.call(home, request)?, Reply::Found(true));
-        found.then(log);
+        let found = self.call(home, call)?;
+        if found {
+            log();
+        }
         let incomplete =
             "its bytes may still be on disk; run the command again once the cause is mended";
         ensure!(
             checkpoint_thread::save_everything(self.hub).context(incomplete)?,
             "the disk is full, so {incomplete}"
         );
-        checkpoint_thread::ask(self.hub, move |checkpoint_thread| {
-            checkpoint_thread.checkpointer.scrub(in_catalog)
-        })
-        .context(incomplete)?;
+        checkpoint_thread::ask(self.hub, move |worker| worker.checkpointer.scrub(scrub))
+            .context(incomplete)?;
         while self
             .hub
             .ask_cores(|core| core.shard.borrow().is_up_to_date())
@@ -274,49 +272,52 @@ impl Admin {
             bytes_max: PAGE_BYTES_MAX,
             format,
         };
-        let Reply::Page(page) = self.call(&room, Request::Read(read))? else {
-            unreachable!("a read gives a page")
-        };
+        let page = self.call(&room, read)?;
         // Nothing is readable there if the message has since expired or left the ring.
         Ok(Record::parse(&page.records)
             .is_none_or(|record| record.seq == seq && record.text == REDACTED_TEXT))
     }
 
     fn top(&self, count: usize) -> String {
-        let (answer, answered) = bounded(1);
-        send(
-            &self.hub.coordinator,
-            CoordinatorJob::Busiest(count, answer),
-        );
+        let busiest = self.hub.ask(|responder| {
+            send(
+                &self.hub.coordinator,
+                CoordinatorJob::Busiest(count, responder),
+            )
+        });
         let mut table = format!(
             "{:<28} {:>15} {:>10}",
             "client", "recent requests", "long polls"
         );
-        for (client, requests, polls) in receive(&answered) {
+        for (client, requests, polls) in busiest {
             table += &format!("\n{:<28} {requests:>15} {polls:>10}", client.to_string());
         }
         table
     }
 
-    /// Saves the list before it takes effect. Returns whether the target was banned before.
+    /// Makes or lifts a ban. Returns whether the target was banned before.
     fn replace_ban(&self, target: &BanTarget, ban: Option<Ban>) -> anyhow::Result<bool> {
-        let mut bans = self.bans.lock().expect("no holder panics");
-        let in_force = bans
-            .iter()
-            .filter(|ban| ban.holds_at(Timestamp::now()))
-            .cloned();
-        let (replaced, mut kept): (Vec<_>, Vec<_>) =
-            in_force.partition(|ban| ban.target == *target);
-        kept.extend(ban);
-        let saved = kept.clone();
-        checkpoint_thread::ask(self.hub, move |checkpoint_thread| {
-            checkpoint_thread
-                .checkpointer
-                .catalog()
-                .put_state(BANS_STATE, &saved)
-        })?;
-        self.hub.service.set_bans(Bans::new(&kept));
-        *bans = kept;
-        Ok(!replaced.is_empty())
+        let mut was_banned = false;
+        for old in self.hub.service.shared.rules.copy().bans.list() {
+            if old.holds_at(Timestamp::now()) {
+                was_banned |= old.target == *target;
+            } else {
+                // Bans that have ended are cleared here, so that they do not pile up.
+                self.set_ban(&old.target, None)?;
+            }
+        }
+        if was_banned || ban.is_some() {
+            self.set_ban(target, ban)?;
+        }
+        Ok(was_banned)
+    }
+
+    fn set_ban(&self, target: &BanTarget, ban: Option<Ban>) -> anyhow::Result<()> {
+        let rule = SetRule {
+            kind: RuleKind::Ban,
+            subject: target.to_string(),
+            terms: ban.as_ref().map(Ban::terms),
+        };
+        self.call(&Name::SERVER, rule)
     }
 }

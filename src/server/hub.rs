@@ -1,36 +1,33 @@
 //! Every thread's way to every other, and the messages that go between them.
 
-use std::any::Any;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Sender, bounded};
+use slab::Slab;
 
 use super::checkpoint_thread::CheckpointJob;
 use super::coordinator_thread::CoordinatorJob;
 use super::core::Core;
-use super::disk_threads::{JournalJob, LoadJob};
 use super::mailbox::Mailbox;
+use super::reader_threads::Readers;
 use crate::api::Service;
 use crate::protocol::Name;
-use crate::shard::{self, LoadId, Outcome, Ticket};
+use crate::shard::{Call, Event, Job, Outcome, Responder, Ticket, reply_channel};
 use crate::storage::disk::DataDirectory;
-use crate::storage::journal::{Grant, JournalStatus};
-use crate::storage::{self, Load, Loaded};
+use crate::storage::journal::JournalStatus;
+use crate::workers::JournalJob;
 
+/// What a ticket names as its core when the caller is a plain thread.
+const PLAIN_THREAD: u32 = Ticket::NOBODY.core - 1;
+
+/// What a core's mailbox carries.
 pub enum Message {
-    Request(Ticket, shard::Request),
-    Reply(Ticket, Response),
-    CancelWait(Ticket, Name),
-    Grant(Grant),
-    Loaded(LoadId, Box<Load>, Box<storage::Result<Loaded>>),
-    /// Whatever is too rare to need a variant.
+    Shard(Event),
+    /// The promise of the task with this ticket holds its reply.
+    Answered(Ticket),
+    /// Work for the core itself, such as serving a new connection.
     Run(Box<dyn FnOnce(&'static Core) + Send>),
-}
-
-pub enum Response {
-    Shard(Outcome),
-    Other(Box<dyn Any + Send>),
 }
 
 pub struct Hub {
@@ -39,19 +36,21 @@ pub struct Hub {
     pub journal_status: Arc<JournalStatus>,
     pub mailboxes: Vec<Mailbox<Message>>,
     pub journals: Vec<Sender<JournalJob>>,
-    pub readers: Sender<LoadJob>,
+    pub readers: Readers,
     pub checkpoint_thread: Sender<CheckpointJob>,
     pub coordinator: Sender<CoordinatorJob>,
+    /// How to wake each plain thread that waits for a reply, by its ticket's slot.
+    pub asking_threads: Mutex<Slab<Sender<()>>>,
+    /// As the checkpoint thread last measured it. Asking the file system can block.
+    pub free_disk_bytes: AtomicU64,
     pub connections: AtomicUsize,
     pub connections_max: usize,
     pub dropped_log_lines: tracing_appender::non_blocking::ErrorCounter,
 }
 
-/// No thread ends before the process does.
 pub fn send<T>(channel: &Sender<T>, job: T) {
-    channel
-        .send(job)
-        .unwrap_or_else(|_| unreachable!("the receiving thread has ended"));
+    let is_sent = channel.send(job).is_ok();
+    assert!(is_sent, "no thread ends before the process does");
 }
 
 impl Hub {
@@ -63,27 +62,53 @@ impl Hub {
         self.mailboxes[core].post([Message::Run(Box::new(work))]);
     }
 
-    /// For threads that may block. Asks every core before it waits for any.
+    /// Asks a question from a plain thread, and blocks until it is answered. A core uses `Core::ask`.
+    pub fn ask<T>(&self, send_question: impl FnOnce(Responder<T>)) -> T {
+        let (wake, woken) = bounded(1);
+        let slot = self
+            .asking_threads
+            .lock()
+            .expect("no holder panics")
+            .insert(wake);
+        let (responder, promise) = reply_channel(Ticket {
+            core: PLAIN_THREAD,
+            slot: slot as u32,
+            ..Ticket::NOBODY
+        });
+        send_question(responder);
+        woken.recv().expect("every question is answered");
+        promise.take()
+    }
+
+    /// Runs a call on the core that owns `home`, from a plain thread.
+    pub fn call<C: Call>(&self, home: &Name, call: C) -> Outcome<C::Reply> {
+        let owner = &self.mailboxes[self.service.shared.owner(home)];
+        self.ask(|responder| owner.post([Message::Shard(Event::Call(Job::new(call, responder)))]))
+    }
+
+    /// Runs `work` on a core and returns its result, from a plain thread.
+    fn ask_core<T: Send + 'static>(&self, core: usize, work: fn(&'static Core) -> T) -> T {
+        self.ask(|responder| self.run_on(core, move |core| core.hub.answer(responder, work(core))))
+    }
+
+    /// Runs `work` on each core in turn, from a plain thread.
     pub fn ask_cores<T: Send + 'static>(&self, work: fn(&'static Core) -> T) -> Vec<T> {
-        let ask = |core| {
-            let (answer, answered) = bounded(1);
-            self.run_on(core, move |core| _ = answer.send(work(core)));
-            answered
-        };
         (0..self.mailboxes.len())
-            .map(ask)
-            .collect::<Vec<_>>()
-            .iter()
-            .map(receive)
+            .map(|core| self.ask_core(core, work))
             .collect()
     }
 
-    pub fn reply<T: Send + 'static>(&self, ticket: Ticket, value: T) {
-        self.mailboxes[ticket.core as usize]
-            .post([Message::Reply(ticket, Response::Other(Box::new(value)))]);
+    pub fn answer<T>(&self, responder: Responder<T>, reply: T) {
+        self.notify(responder.fill(reply));
     }
-}
 
-pub fn receive<T>(channel: &Receiver<T>) -> T {
-    channel.recv().expect("every question is answered")
+    /// Tells the caller with this ticket that its reply is there.
+    pub fn notify(&self, ticket: Ticket) {
+        if ticket.core == PLAIN_THREAD {
+            let mut threads = self.asking_threads.lock().expect("no holder panics");
+            send(&threads.remove(ticket.slot as usize), ());
+        } else if ticket != Ticket::NOBODY {
+            self.mailboxes[ticket.core as usize].post([Message::Answered(ticket)]);
+        }
+    }
 }

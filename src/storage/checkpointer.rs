@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::catalog::{Catalog, Ledger, Scrub};
-use super::checkpoint::{Changes, RingUpdate, RingWriter, write_rows};
+use super::checkpoint::{Changes, RingBounds, RingUpdate, RingWriter, write_changes};
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
 use super::journal::{BatchNumber, JournalStatus, Mark, Segment, Stream, StreamId, list_streams};
 use super::{Result, remove_orphans};
@@ -214,16 +214,16 @@ impl Checkpointer {
         Ok(streams)
     }
 
-    /// The order is the whole argument: write and sync the files, then commit, and only later delete.
+    /// Writes and syncs the ring files, and then commits the rows that name them. The files that
+    /// this replaces are only noted here, since the cores may still be reading them.
     fn apply(
         &mut self,
         changes: &Changes<'_>,
         marks: &[Mark],
         now: Timestamp,
     ) -> Result<Vec<RingUpdate>> {
-        let mut rooms: Vec<_> = changes.rooms.iter().collect();
-        rooms.sort_unstable_by_key(|(name, _)| *name);
-        let mut writer = RingWriter::new(&*self.disk, &self.settings, now, &mut self.last_file);
+        let bounds = RingBounds::of(&self.settings, now);
+        let mut writer = RingWriter::new(&*self.disk, bounds, self.last_file);
         let applied = marks.iter().map(|mark| mark.position).collect();
         let mut ledger = Ledger {
             run: self.journal_status.run,
@@ -233,15 +233,11 @@ impl Checkpointer {
         let mut updates = Vec::new();
         let mut committing = false;
         let outcome = self.catalog.transaction(|| {
-            for (name, change) in rooms {
-                updates.extend(writer.update(*name, self.catalog.room(name)?, change)?);
-            }
-            writer.sync()?;
-            ledger.last_file = writer.last_file();
-            write_rows(&self.catalog, changes, &updates, &mut ledger)?;
+            updates = write_changes(&self.catalog, &mut writer, changes, &mut ledger)?;
             committing = true;
             Ok(())
         });
+        self.last_file = writer.last_file();
         match &outcome {
             Ok(()) => {
                 self.ledger = ledger;

@@ -1,15 +1,26 @@
-//! Everything on disk: journals, ring files and the catalog. docs/storage.md gives the format and why it is safe.
+//! Everything on disk: journals, ring files and the catalog, and the tools that work on them.
 //!
-//! All calls here block, so none is made on a core.
+//! docs/storage.md gives the format and why it is safe. All calls here block, so no core makes one.
 
+pub mod backup;
 pub mod catalog;
 mod checkpoint;
 mod checkpointer;
+pub mod destination;
 pub mod disk;
+mod format;
+mod heads;
+pub mod import;
 pub mod journal;
+mod migrate;
 mod reader;
 mod recovery;
+mod repair;
+mod report;
+mod restore;
 pub mod ring;
+pub mod stand_in;
+mod verify;
 
 use std::{fmt, io};
 
@@ -17,6 +28,10 @@ pub use checkpoint::RingUpdate;
 pub use checkpointer::{Checkpointer, Saved};
 pub use reader::{KeyRange, Reader};
 pub use recovery::{Recovered, recover, remove_orphans};
+pub use repair::repair;
+pub use report::Report;
+pub use restore::skip_ahead;
+pub use verify::{Survey, verify};
 
 /// Never holds the name of a room or a note, so that it can be logged.
 #[derive(Debug)]

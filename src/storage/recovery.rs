@@ -1,75 +1,48 @@
 //! A start: find what the last checkpoint saved, and what the journals hold beyond it.
 //!
-//! Nothing here needs free space, so a server starts on a full disk.
+//! Only a migration needs free space, so a server starts on a full disk.
 
 use std::sync::Arc;
 
 use ahash::AHashSet;
 
-use super::catalog::{Catalog, StoredRoom};
+use super::catalog::{Catalog, Ledger, StoredRoom};
+use super::checkpoint::{Changes, RingBounds};
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
+use super::format::Format;
+use super::heads::Heads;
 use super::journal::{JournalStatus, Stream, list_streams};
+use super::migrate::migrate;
 use super::ring::Ring;
 use super::{Checkpointer, Result};
 use crate::config::Settings;
+use crate::protocol::{Name, Timestamp};
 
 pub struct Recovered {
     /// Its first checkpoint saves `streams`.
     pub checkpointer: Checkpointer,
     pub journal_status: Arc<JournalStatus>,
-    /// The rooms as last saved.
+    /// The rooms as they were last saved.
     pub rooms: Vec<StoredRoom>,
-
-    /// What happened since, in order, and whole.
+    /// What happened since, in order, and in whole frames.
     pub streams: Vec<Stream>,
 }
 
 pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered> {
-    let open =
-        || Catalog::open_for_writing(&*disk).and_then(|catalog| Ok((catalog.ledger()?, catalog)));
     // SQLite rebuilds its index of the log at each start, which takes a few blocks.
-    let (ledger, catalog) = open().or_else(|_| {
+    let catalog = open_catalog(&*disk).or_else(|_| {
         disk.release_ballast();
-        open()
+        open_catalog(&*disk)
     })?;
+    // A room's next trim drops its expired messages, so a start needs no clock.
+    migrate(&*disk, &catalog, RingBounds::of(&settings, Timestamp::MIN))?;
+    let ledger = catalog.ledger()?;
     let rooms = catalog.rooms()?;
-
-    // What is replayed becomes visible, so it must be durable first: a killed process leaves unsynced frames.
-    disk.sync_directory(JOURNAL_DIRECTORY)?;
-    let mut last_run = ledger.run;
-    let mut streams = Vec::new();
-    for (id, segments) in list_streams(&*disk)? {
-        last_run = last_run.max(id.run);
-        let Some(applied) = ledger.applied_position(id) else {
-            continue;
-        };
-        // The catalog is older than the files, or a segment is lost. Going on would delete rings as orphans.
-        if segments[0].start > applied {
-            return Err(id.damage(applied));
-        }
-        for segment in &segments {
-            let file = disk.open(&segment.path(), Mode::Read)?;
-            file.sync()?;
-            file.drop_cached_pages()?;
-        }
-        let mut stream = Stream::read(&*disk, id, &segments, applied..u64::MAX)?;
-        if let dropped_bytes @ 1.. = stream.cut_torn_end()? {
-            let journal = format!("{}-{}", id.run, id.core);
-            let offset = stream.end();
-            tracing::warn!(
-                journal,
-                offset,
-                dropped_bytes,
-                "dropped the torn end of a journal"
-            );
-        }
-        streams.push(stream);
-    }
+    let Unapplied { streams, last_run } = read_unapplied(&*disk, &ledger)?;
     remove_orphans(&*disk, &rooms)?;
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
     let journal_status = Arc::new(JournalStatus::new(last_run + 1, settings.cores, lag_bytes));
-
     let inherited = streams
         .iter()
         .map(|stream| (stream.id, stream.end()))
@@ -90,19 +63,102 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     })
 }
 
-/// Deletes the ring files that `rooms` does not name: a checkpoint's leavings.
+fn open_catalog(disk: &dyn Disk) -> Result<Catalog> {
+    let catalog = Catalog::open_for_writing(disk)?;
+    // SQLite touches its files only at the first read.
+    Format::of(&catalog)?;
+    Ok(catalog)
+}
+
+/// What the journals hold beyond the ledger's positions.
+pub(super) struct Unapplied {
+    pub streams: Vec<Stream>,
+    /// The highest run that the ledger or any file names.
+    pub last_run: u64,
+}
+
+impl Unapplied {
+    /// Folds all the entries, which must continue `catalog`, into their net changes.
+    pub fn fold(&self, catalog: &Catalog, format: Format) -> Result<Changes<'_>> {
+        let mut changes = Changes::default();
+        let mut heads = Heads::new(catalog);
+        for stream in &self.streams {
+            for (position, frame) in stream.frames() {
+                let damage = || stream.id.damage(position);
+                for entry in format.entries(frame.payload).ok_or_else(damage)? {
+                    if !heads.advance(&entry)? {
+                        return Err(damage());
+                    }
+                    changes.add(entry);
+                }
+            }
+        }
+        Ok(changes)
+    }
+}
+
+pub(super) fn read_unapplied(disk: &dyn Disk, ledger: &Ledger) -> Result<Unapplied> {
+    // A killed process leaves unsynced frames. What is replayed becomes visible, so it is synced first.
+    disk.sync_directory(JOURNAL_DIRECTORY)?;
+    let mut last_run = ledger.run;
+    let mut streams = Vec::new();
+    for (id, segments) in list_streams(disk)? {
+        last_run = last_run.max(id.run);
+        let Some(applied) = ledger.applied_position(id) else {
+            continue;
+        };
+        // The catalog is older than the files, or a segment is lost. To go on would delete good
+        // ring files as orphans.
+        if segments[0].start > applied {
+            return Err(id.damage(applied));
+        }
+        for segment in &segments {
+            let file = disk.open(&segment.path(), Mode::Read)?;
+            file.sync()?;
+            file.drop_cached_pages()?;
+        }
+        let mut stream = Stream::read(disk, id, &segments, applied..u64::MAX)?;
+        let dropped_bytes = stream.cut_torn_end()?;
+        if dropped_bytes > 0 {
+            let journal = format!("{}-{}", id.run, id.core);
+            let offset = stream.end();
+            tracing::warn!(
+                journal,
+                offset,
+                dropped_bytes,
+                "dropped the torn end of a journal"
+            );
+        }
+        streams.push(stream);
+    }
+    Ok(Unapplied { streams, last_run })
+}
+
+/// Deletes the ring files that `rooms` does not name, which an interrupted checkpoint leaves behind.
 pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<()> {
+    for (name, ring) in orphans(disk, rooms)? {
+        disk.remove(&ring.path(&name))?;
+    }
+    Ok(())
+}
+
+/// Lists the ring files that `rooms` does not name. Only the `file` of each `Ring` is known.
+pub(super) fn orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<Vec<(Name, Ring)>> {
     let named: AHashSet<_> = rooms
         .iter()
         .map(|room| (&room.name, room.ring.file))
         .collect();
+    let mut orphans = Vec::new();
     for file_name in disk.list(ROOMS_DIRECTORY)? {
-        let Some((name, file)) = Ring::parse_file_name(&file_name) else {
-            continue;
-        };
-        if !named.contains(&(&name, file)) {
-            disk.remove(&format!("{ROOMS_DIRECTORY}/{file_name}"))?;
+        if let Some((name, file)) = Ring::parse_file_name(&file_name)
+            && !named.contains(&(&name, file))
+        {
+            let ring = Ring {
+                file,
+                ..Ring::default()
+            };
+            orphans.push((name, ring));
         }
     }
-    Ok(())
+    Ok(orphans)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::disk::{Disk, File, Mode, ROOMS_DIRECTORY};
 use super::{Error, Result};
-use crate::config::limits::RECORD_BYTES_MAX;
+use crate::config::limits::{RECORD_BYTES_MAX, SEARCH_CHUNK_BYTES};
 use crate::protocol::{Direction, Line, Name, Record, Selection, Seq};
 
 const PROBE_BYTES: u64 = 2048;
@@ -137,6 +137,42 @@ impl RingReader {
             }
             window_bytes *= 2;
         }
+    }
+
+    /// Shows each record within `offsets` to `visit`, from one end, until that returns `Some(false)`.
+    /// It returns `None` for a record that is unreadable. The offsets are those of whole records.
+    pub fn visit_records(
+        &self,
+        mut offsets: Range<u64>,
+        direction: Direction,
+        mut visit: impl FnMut(&[u8]) -> Option<bool>,
+    ) -> Result<()> {
+        while !offsets.is_empty() {
+            let chunk_bytes = SEARCH_CHUNK_BYTES.min(offsets.end - offsets.start);
+            let chunk_start = match direction {
+                Direction::Oldest => offsets.start,
+                Direction::Newest => offsets.end - chunk_bytes,
+            };
+            let chunk = self.read(chunk_start..chunk_start + chunk_bytes)?;
+            let mut lines = whole_lines(&chunk, chunk_start == offsets.start);
+            let lines_bytes: u64 = lines.iter().map(|line| line.len() as u64 + 1).sum();
+            if lines.is_empty() {
+                return Err(self.bad_record(chunk_start));
+            }
+            match direction {
+                Direction::Oldest => offsets.start += lines_bytes,
+                Direction::Newest => {
+                    offsets.end -= lines_bytes;
+                    lines.reverse();
+                }
+            }
+            for line in lines {
+                if !visit(line).ok_or_else(|| self.bad_record(chunk_start))? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Where the first record numbered `seq` or higher starts.

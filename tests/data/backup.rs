@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::Value;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{assert_serves_sample, sample};
+use crate::sample::{assert_serves_sample, sample, samples};
 use crate::support::{Server, eventually};
 
 const WRITES_MAX: u64 = 20_000;
@@ -100,12 +100,14 @@ fn a_copy_of_a_running_server_is_private_and_has_everything() {
 
 #[test]
 fn a_copy_of_a_crashed_server_carries_its_journals() {
-    let data = sample();
-    let copy = Folder::new();
-    let before = data.files();
-    data.run(&["backup", copy.text()]).succeeded();
-    assert_eq!(data.files(), before);
-    assert_serves_sample(&copy.serve());
+    for data in samples() {
+        let copy = Folder::new();
+        let before = data.files();
+        data.run(&["backup", copy.text()]).succeeded();
+        assert_eq!(data.files(), before);
+        assert_eq!(copy.read("FORMAT"), data.read("FORMAT"));
+        assert_serves_sample(&copy.serve());
+    }
 
     let mut server = Server::start(&[]);
     let copy = Folder::new();

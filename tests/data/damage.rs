@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::folder::{Chat, Folder, Outcome};
-use crate::sample::{ALICE, JOURNAL, STRANGER, sample};
+use crate::sample::{ALICE, JOURNAL, STRANGER, sample, samples};
 use crate::support::{Server, Signer, eventually};
 
 fn assert_reports_and_serves_the_rest(server: &Server, secret: &str) {
@@ -59,51 +59,56 @@ fn a_damaged_owner_is_never_a_missing_one() {
 
 #[test]
 fn an_owner_whose_name_is_damaged_is_never_a_missing_one() {
-    let row_start = "room-ownersd-plans";
-    for (offset, bits) in (0..row_start.len()).zip([0x01, 0x10, 0x80].into_iter().cycle()) {
-        let data = sample();
-        let owner = data.find("catalog.db", &Signer::new(ALICE).did);
-        data.edit("catalog.db", |bytes| {
-            let row = memchr::memmem::rfind(&bytes[..owner], row_start.as_bytes()).unwrap();
-            bytes[row + offset] ^= bits;
-        });
-        let server = data.serve();
-        server.get("/kv/room-owners/d-plans").refused("503");
-        server.get("/r/d-plans/say/stranger/hello").refused("503");
-        assert_eq!(server.next("lobby"), (6, 1));
+    let name = "room-ownersd-plans";
+    for whole in samples() {
+        for (offset, bits) in (0..name.len()).zip([0x01, 0x10, 0x80].into_iter().cycle()) {
+            let data = Folder::copy_of(whole.root());
+            data.edit("catalog.db", |bytes| {
+                for row in memchr::memmem::find_iter(&bytes.clone(), name) {
+                    bytes[row + offset] ^= bits;
+                }
+            });
+            let server = data.serve();
+            server.get("/kv/room-owners/d-plans").refused("503");
+            server.get("/r/d-plans/say/stranger/hello").refused("503");
+            assert_eq!(server.next("lobby"), (6, 1));
+        }
     }
 }
 
 #[test]
 fn a_damaged_note_is_never_an_absent_one() {
-    let data = sample();
-    data.flip("catalog.db", data.find("catalog.db", "an unlisted value"));
-    let server = data.serve();
-    server.get("/kv/cfg/p-key").refused("503");
-    server
-        .get("/kv/cfg/p-key/set/mine?if_absent=1")
-        .refused("503");
-    assert_reports_and_serves_the_rest(&server, "p-key");
+    for data in samples() {
+        data.flip("catalog.db", data.find("catalog.db", "an unlisted value"));
+        let server = data.serve();
+        server.get("/kv/cfg/p-key").refused("503");
+        server
+            .get("/kv/cfg/p-key/set/mine?if_absent=1")
+            .refused("503");
+        assert_reports_and_serves_the_rest(&server, "p-key");
+    }
 }
 
 #[test]
 fn a_damaged_journal_stops_the_start_and_stays() {
-    let data = sample();
-    data.flip(JOURNAL, data.find(JOURNAL, "sent once"));
-    let journal = data.read(JOURNAL);
-    data.run(&[]).failed("verify");
-    assert_eq!(data.read(JOURNAL), journal);
+    for data in samples() {
+        data.flip(JOURNAL, data.find(JOURNAL, "sent once"));
+        let journal = data.read(JOURNAL);
+        data.run(&[]).failed("verify");
+        assert_eq!(data.read(JOURNAL), journal);
+    }
 }
 
 #[test]
 fn a_torn_end_is_dropped_with_a_warning() {
-    let data = sample();
-    data.edit(JOURNAL, |bytes| bytes.truncate(bytes.len() - 3));
-    let server = data.serve();
-    eventually("the warning is logged", || {
-        server.log().contains("dropped the torn end of a journal")
-    });
-    assert_eq!(server.messages("d-plans"), ["1 the plan"]);
+    for data in samples() {
+        data.edit(JOURNAL, |bytes| bytes.truncate(bytes.len() - 3));
+        let server = data.serve();
+        eventually("the warning is logged", || {
+            server.log().contains("dropped the torn end of a journal")
+        });
+        assert_eq!(server.messages("d-plans"), ["1 the plan"]);
+    }
 }
 
 #[test]

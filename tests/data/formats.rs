@@ -2,16 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
 use technocore_chat::storage::disk::FORMAT_VERSION;
 
 use crate::folder::{Folder, Outcome, assert_says};
-use crate::sample::{assert_serves_sample, sample};
-
-fn kept(version: u32) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/formats/{version}"))
-}
+use crate::sample::{assert_serves_sample, kept, sample};
 
 #[test]
 fn a_directory_of_every_version_opens_whole() {
@@ -25,6 +20,10 @@ fn a_directory_of_every_version_opens_whole() {
         let mut server = copy.serve();
         assert_serves_sample(&server);
         server.stop();
+        assert_eq!(
+            copy.read("FORMAT"),
+            format!("{FORMAT_VERSION}\n").as_bytes()
+        );
         copy.run(&["verify"]).succeeded();
     }
 }

@@ -1,13 +1,15 @@
-//! `import`, `backup` and `verify`, what a server makes of damage, and data directories of every format version.
+//! `import`, `backup`, `restore` and `verify`, what a server makes of damage, and data directories of every format version.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod backup;
+mod columns;
 mod damage;
 mod folder;
 mod formats;
 mod import;
 mod repair;
+mod restore;
 mod sample;
 mod verify;

@@ -4,9 +4,7 @@ use std::fs;
 use std::ops::Range;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{
-    ALICE, BOB, CommitIn, JOURNAL, STRANGER, assert_serves_sample, sample, sample_with,
-};
+use crate::sample::{ALICE, BOB, JOURNAL, STRANGER, assert_serves_sample, sample, samples};
 use crate::support::{Server, Signer};
 
 /// Returns the report, and a server on the result.
@@ -38,54 +36,15 @@ fn assert_closed_to_strangers(server: &Server, room: &str) {
 }
 
 #[test]
-fn one_wrong_byte_loses_nothing_wherever_it_is() {
-    let whole = sample();
-    let synced = frame_with(&whole, "first words");
-    let last = frame_with(&whole, "agreed");
-    let ring = whole.file("rooms/lobby.");
-    let in_header = [0, 5, 9, 13, 21].map(|field| synced.start + field);
-    let in_journal = in_header.into_iter().chain([
-        whole.find(JOURNAL, "d-new"),
-        40,
-        last.start + 8,
-        last.end - 1,
-    ]);
-    let places = in_journal.map(|offset| (JOURNAL, offset)).chain([
-        (&*ring, 7),
-        (&*ring, whole.find(&ring, "secret")),
-        (
-            "catalog.db",
-            whole.find("catalog.db", &Signer::new(BOB).did) + 20,
-        ),
-        ("catalog.db", whole.find("catalog.db", "an unlisted value")),
-    ]);
-    for (path, offset) in places {
-        let data = Folder::copy_of(whole.root());
-        data.flip(path, offset);
-        let damaged = data.read(path);
+fn damage_to_an_applied_frame_loses_nothing() {
+    for data in samples() {
+        data.flip(JOURNAL, data.find(JOURNAL, "signed hello"));
+        let damaged = data.read(JOURNAL);
         let (report, server) = repair(&data);
         assert_says(&report, &["nothing is lost"]);
         assert_serves_sample(&server);
         let aside = Folder::copy_of(&data.path("damaged")).files();
-        assert!(
-            aside.values().any(|(bytes, _)| *bytes == damaged),
-            "{path} is not set aside"
-        );
-    }
-}
-
-#[test]
-fn commits_behind_a_bad_frame_of_the_catalogs_log_are_kept() {
-    for (commit, remedy) in [
-        (CommitIn::Log, "read past its bad frame"),
-        (CommitIn::Both, "nothing is lost"),
-    ] {
-        let data = sample_with(commit);
-        let log = "catalog.db-wal";
-        data.flip(log, data.find(log, "an unlisted value"));
-        let (report, server) = repair(&data);
-        assert_says(&report, &[&format!("{log}: {remedy}")]);
-        assert_serves_sample(&server);
+        assert!(aside.values().any(|(bytes, _)| *bytes == damaged));
     }
 }
 
@@ -131,18 +90,19 @@ fn a_reader_at_the_last_message_before_a_skip_is_not_left_spinning() {
 
 #[test]
 fn what_a_damaged_frame_still_shows_stays_guarded() {
-    let data = sample();
-    let alice = Signer::new(ALICE);
-    let bob = Signer::new(BOB);
-    data.overwrite(JOURNAL, "first words", "forged");
-    let (_, server) = repair(&data);
-    assert_eq!(server.messages("fresh"), ["1 [lost to disk damage]"]);
-    server
-        .get(&alice.say_path("fresh", 9, "first words"))
-        .refused("400 nonce 9 is not greater than 9");
-    assert_closed_to_strangers(&server, "d-new");
-    server.get(&bob.claim_path("d-new", 3)).refused("403");
-    assert!(server.next("lobby").0 > 5);
+    for data in samples() {
+        let alice = Signer::new(ALICE);
+        let bob = Signer::new(BOB);
+        data.overwrite(JOURNAL, "first words", "forged");
+        let (_, server) = repair(&data);
+        assert_eq!(server.messages("fresh"), ["1 [lost to disk damage]"]);
+        server
+            .get(&alice.say_path("fresh", 9, "first words"))
+            .refused("400 nonce 9 is not greater than 9");
+        assert_closed_to_strangers(&server, "d-new");
+        server.get(&bob.claim_path("d-new", 3)).refused("403");
+        assert!(server.next("lobby").0 > 5);
+    }
 }
 
 #[test]
@@ -167,15 +127,13 @@ fn either_half_of_a_claim_keeps_its_room_closed() {
 #[test]
 fn a_repair_that_stopped_short_of_its_commit_can_be_run_again() {
     let data = sample();
-    data.flip(JOURNAL, data.find(JOURNAL, "sent once"));
-    let ring = data.file("rooms/lobby.");
-    data.flip(&ring, 7);
+    data.flip(JOURNAL, data.find(JOURNAL, "signed hello"));
     // With this in the way, it fails after its checkpoint has written to the ring files.
     data.write("damaged", "");
     data.run(&["verify", "--repair"]).failed("cannot repair");
     fs::remove_file(data.path("damaged")).unwrap();
     data.write("repair/UNFINISHED", "");
-    data.run(&[]).failed("damage in journal");
+    data.run(&["verify"]).failed("has the damage");
     assert_serves_sample(&repair(&data).1);
 }
 

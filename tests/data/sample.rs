@@ -3,6 +3,7 @@
 //! It is written through the storage code and not by a server, whose checkpoints come when they like.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use technocore_chat::config::Settings;
@@ -10,8 +11,9 @@ use technocore_chat::protocol::{
     Author, Credentials, Name, Namespace, NoteId, Record, SweptText, Timestamp, WriteId,
 };
 use technocore_chat::storage::disk::{Contents, DataDirectory, Disk};
-use technocore_chat::storage::journal::{self, Batch, Entry, Journal, Message, Removal};
+use technocore_chat::storage::journal::{self, Batch, Deletion, Entry, Journal, Message, Removal};
 use technocore_chat::storage::recover;
+use technocore_chat::storage::stand_in::bare_note;
 
 use crate::folder::{Chat, Folder};
 use crate::support::{Server, Signer, eventually};
@@ -30,6 +32,16 @@ pub enum CommitIn {
     Database,
     Log,
     Both,
+}
+
+/// Where the directory that a release wrote in this format is kept. It holds the same data as `sample`.
+pub fn kept(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/formats/{format}"))
+}
+
+/// The sample in format 1, and in the current format.
+pub fn samples() -> [Folder; 2] {
+    [Folder::copy_of(&kept(1)), sample()]
 }
 
 pub fn sample() -> Folder {
@@ -272,22 +284,26 @@ impl Writer {
 
     fn set(&mut self, id: &str, value: &str, replaced: Option<&str>) -> &mut Self {
         let replaced_bytes = replaced.map(|old| old.len() as u64);
+        let id = note_id(id);
         self.add(&Entry::SetNote {
-            id: note_id(id),
-            at: AT,
-            value,
+            id,
+            note: bare_note(&id, value, AT),
             replaced_bytes,
         })
     }
 
     fn delete(&mut self, id: &str, value: &str) -> &mut Self {
-        let retired = id.starts_with("room-nonce/").then_some(value);
+        let id = note_id(id);
         self.add(&Entry::DeleteNote {
-            id: note_id(id),
+            id,
             at: AT,
             bytes: value.len() as u64,
-            retired,
-        })
+            reason: Deletion::Reaped,
+        });
+        if let Some(nonce) = bare_note(&id, value, AT).nonce {
+            self.add(&Entry::SpendNonce { id, nonce, at: AT });
+        }
+        self
     }
 
     fn add(&mut self, entry: &Entry<'_>) -> &mut Self {

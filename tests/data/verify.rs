@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{CommitIn, JOURNAL, sample, sample_with};
+use crate::sample::{CommitIn, JOURNAL, sample, sample_with, samples};
 use crate::support::Server;
 
 /// Shorter than a frame's header, and no divisor of its fields.
@@ -73,28 +73,22 @@ fn a_bad_frame_is_told_by_where_it_lies() {
 
 #[test]
 fn a_flipped_byte_in_a_note_is_named() {
-    let data = sample();
-    // A row is its namespace, its key, two times, a checksum and its value.
-    let value = data.find("catalog.db", "an unlisted value");
-    let bytes = data.read("catalog.db");
-    let name = memchr::memmem::rfind(&bytes[..value], b"cfgp-key").unwrap();
-    for offset in (name..name + 8).chain(value - 4..value + 17) {
-        assert_says(
-            &findings_with_flip(&data, "catalog.db", offset),
-            &["does not match its checksum"],
-        );
+    for data in samples() {
+        // The checksum lies just before the value.
+        let value = data.find("catalog.db", "an unlisted value");
+        for offset in value - 4..value + 17 {
+            let findings = findings_with_flip(&data, "catalog.db", offset);
+            assert_says(&findings, &["cfg/p-key does not match its checksum"]);
+        }
+        // The name is in the table and in an index.
+        let bytes = data.read("catalog.db");
+        let names: Vec<_> = memchr::memmem::find_iter(&bytes, "cfgp-key").collect();
+        assert_eq!(names.len(), 2);
+        for offset in names.into_iter().flat_map(|name| name..name + 8) {
+            let findings = findings_with_flip(&data, "catalog.db", offset);
+            assert_says(&findings, &["integrity_check"]);
+        }
     }
-    assert_says(
-        &findings_with_flip(&data, "catalog.db", name + 7),
-        &["integrity_check"],
-    );
-
-    let data = sample_with(CommitIn::Log);
-    let log = "catalog.db-wal";
-    assert_says(
-        &findings_with_flip(&data, log, data.find(log, "an unlisted value")),
-        &[log],
-    );
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fastrand::Rng;
 use rusqlite::Connection;
 use technocore_chat::storage::catalog::Catalog;
-use technocore_chat::storage::disk::{Disk, File, Mode};
+use technocore_chat::storage::disk::{Disk, FORMAT_FILE, FORMAT_VERSION, File, Mode};
 
 /// Smaller than any device's, so that short records tear too.
 const SECTOR_BYTES: usize = 64;
@@ -138,6 +138,19 @@ impl Volume {
         self.lossy = true;
     }
 
+    /// Makes a durable file behind the server's back.
+    pub fn plant(&mut self, path: &str, content: &[u8]) {
+        self.names.insert(path.to_owned(), self.inodes.len());
+        self.durable_names
+            .insert(path.to_owned(), self.inodes.len());
+        self.inodes.push(Inode {
+            cached: content.to_vec(),
+            durable: content.to_vec(),
+            dirty_sectors: BTreeSet::new(),
+            allocated_bytes: content.len() as u64,
+        });
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         self.names.keys()
     }
@@ -260,6 +273,8 @@ impl FakeDisk {
             catalog,
         };
         Catalog::open(&disk).unwrap().create_tables().unwrap();
+        disk.volume()
+            .plant(FORMAT_FILE, format!("{FORMAT_VERSION}\n").as_bytes());
         disk
     }
 

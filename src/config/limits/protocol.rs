@@ -61,8 +61,6 @@ pub const EVENT_PIECE_BYTES: usize = 16 * KIB;
 // Routes.
 /// The parameters that one operation of the table may list for its query.
 pub const QUERY_PARAMETERS_MAX: usize = 12;
-/// A disk that has taken this long over one commit is not storing writes, and `/readyz` says so.
-pub const COMMIT_STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 // What the server remembers.
 pub const WRITE_ID_LIFETIME: Duration = Duration::from_secs(600);

@@ -24,3 +24,8 @@ pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 /// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space. A small volume
 /// gives a sixteenth of its size.
 pub const BALLAST_BYTES_MAX: u64 = 128 * MIB as u64;
+/// How often long work on a data directory says how far it has come.
+pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// The seqs that a restore skips. The most keeps seqs below 2^53, which any JSON parser reads exactly.
+pub const RESTORE_SKIP_DEFAULT: u64 = 1_000_000_000;
+pub const RESTORE_SKIP_MAX: u64 = 1_000_000_000_000_000;

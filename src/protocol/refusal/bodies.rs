@@ -397,6 +397,12 @@ impl Refusal {
         Self::new(Kind::CannotStore, rest).retry_after(TRANSIENT_RETRY_SECONDS)
     }
 
+    pub fn disk_is_slow() -> Self {
+        let rest =
+            " the server's disk is too slow just now, and nothing was stored. Try again shortly.";
+        Self::new(Kind::CannotStore, rest).retry_after(TRANSIENT_RETRY_SECONDS)
+    }
+
     pub fn cannot_read() -> Self {
         let rest = " stored data that this request needs is damaged or unreadable, and nothing \
                     was stored. Other rooms and notes still work; retry later.";

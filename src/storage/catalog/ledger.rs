@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Remembered;
-use crate::protocol::{Name, Rev, RoomNote};
+use super::{Remembered, RowTotals};
+use crate::protocol::{Name, Rev, RoomNote, Timestamp, rev_at};
 use crate::storage::journal::{Deletion, Entry, Removal, StreamId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +48,14 @@ impl HighWater {
         }
     }
 
+    /// Allows for writes of notes that were lost before `now`. Revs and key notes' nonces both follow
+    /// the clock, so no later write gets a lost one's rev, and no lost signed write passes again.
+    pub fn pass(&mut self, now: Timestamp) {
+        let millis = rev_at(now);
+        self.last_rev = self.last_rev.max(millis);
+        self.forgotten_nonce = self.forgotten_nonce.max(millis);
+    }
+
     pub fn raise_to(&mut self, other: &Self) {
         self.last_rev = self.last_rev.max(other.last_rev);
         self.forgotten_nonce = self.forgotten_nonce.max(other.forgotten_nonce);
@@ -85,7 +93,29 @@ impl Scrub {
 }
 
 impl Ledger {
-    pub(super) const NAME: &str = "ledger";
+    /// The name is not format 1's. An older binary thus refuses a migrated catalog, even if a crash
+    /// came before the `FORMAT` file was raised.
+    pub(super) const NAME: &str = "ledger-2";
+
+    /// Marks every journal up to those of `run` as wholly applied.
+    pub fn pass_run(&mut self, run: u64) {
+        self.run = run + 1;
+        self.applied.clear();
+    }
+
+    pub fn row_totals(&self) -> RowTotals {
+        RowTotals {
+            notes: self.tally.notes,
+            note_bytes: self.tally.note_bytes,
+            remembered: self.remembered,
+        }
+    }
+
+    pub fn set_row_totals(&mut self, totals: RowTotals) {
+        self.tally.notes = totals.notes;
+        self.tally.note_bytes = totals.note_bytes;
+        self.remembered = totals.remembered;
+    }
 
     /// Where replay of this stream starts, or `None` if nothing in it is needed.
     pub fn applied_position(&self, stream: StreamId) -> Option<u64> {

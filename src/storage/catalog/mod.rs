@@ -5,9 +5,12 @@ mod notes;
 mod rooms;
 mod rules;
 mod scans;
+mod tables;
 
+use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::backup::Backup;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
@@ -19,8 +22,9 @@ pub use notes::{StoredNote, note_checksum};
 pub use rooms::{LastNonce, Remembered, StoredRoom, StoredWriteId};
 pub use rules::StoredRule;
 pub use scans::{ScanCursor, ScanPage};
+pub use tables::{DamagedNote, NoteRow, RowTotals, StoredRow, TABLES, Table};
 
-use super::disk::Disk;
+use super::disk::{Disk, FORMAT_VERSION};
 use super::{Error, Result};
 use crate::protocol::{Name, Namespace, Timestamp};
 
@@ -32,7 +36,10 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn open(disk: &dyn Disk) -> Result<Self> {
-        let connection = disk.open_catalog()?;
+        Self::on(disk.open_catalog()?)
+    }
+
+    pub(super) fn on(connection: Connection) -> Result<Self> {
         connection.busy_timeout(LOCK_WAIT)?;
         connection.set_prepared_statement_cache_capacity(64);
         // Keeping the log's files spares a start on a full disk from creating them.
@@ -53,16 +60,78 @@ impl Catalog {
         Ok(catalog)
     }
 
+    /// Makes an empty catalog in an empty file, or finishes one whose making was interrupted.
     pub fn create_tables(&self) -> Result<()> {
-        self.connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        self.use_log()?;
         self.transaction(|| {
-            self.connection.execute_batch(include_str!("schema.sql"))?;
+            self.create_schema()?;
             if self.state::<Ledger>(Ledger::NAME)?.is_none() {
-                self.put_ledger(&Ledger::default())
-            } else {
-                Ok(())
+                self.put_ledger(&Ledger::default())?;
             }
+            Ok(())
         })
+    }
+
+    /// Adds the tables and indexes of the current format that are missing, and records the format.
+    pub(super) fn create_schema(&self) -> Result<()> {
+        self.connection.execute_batch(include_str!("schema.sql"))?;
+        self.connection
+            .pragma_update(None, "user_version", FORMAT_VERSION)?;
+        Ok(())
+    }
+
+    pub(super) fn format_version(&self) -> Result<i64> {
+        Ok(self
+            .connection
+            .pragma_query_value(None, "user_version", |row| row.get(0))?)
+    }
+
+    /// Runs `add_notes`, and builds the index by age afterwards. One sort costs far less than
+    /// millions of insertions in no order.
+    pub(super) fn with_deferred_index(&self, add_notes: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.connection
+            .execute_batch("DROP INDEX note_keys_by_check")?;
+        add_notes()?;
+        self.create_schema()
+    }
+
+    /// Fills a new catalog that is thrown away if `fill` fails, and so needs no log. A log would
+    /// double the space that it takes.
+    pub(super) fn fill_unlogged<E: From<Error>>(
+        &self,
+        fill: impl FnOnce() -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let run = |sql| self.connection.execute_batch(sql).map_err(Error::from);
+        run("PRAGMA journal_mode = OFF; BEGIN")?;
+        fill()?;
+        run("COMMIT")?;
+        Ok(self.use_log()?)
+    }
+
+    /// Turns on the write-ahead log, and creates its files, which a start on a full disk could not.
+    pub(super) fn use_log(&self) -> Result<()> {
+        self.connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        // The first read creates them.
+        self.format_version()?;
+        Ok(())
+    }
+
+    /// Writes the catalog as it is now into the empty file at `path`.
+    pub(super) fn snapshot_into(&self, path: &Path) -> Result<()> {
+        // An absolute path is never taken for a URI.
+        let path = std::path::absolute(path)?;
+        let bytes = path.as_os_str().as_encoded_bytes();
+        self.execute("VACUUM INTO CAST(? AS TEXT)", [bytes])?;
+        Ok(())
+    }
+
+    /// Replaces the whole catalog of `disk` with this one, in one transaction.
+    pub(super) fn copy_over(&self, disk: &dyn Disk) -> Result<()> {
+        let mut target = disk.open_catalog()?;
+        target.execute_batch("PRAGMA synchronous = FULL")?;
+        let backup = Backup::new(&self.connection, &mut target)?;
+        backup.run_to_completion(i32::MAX, Duration::ZERO, None)?;
+        Ok(())
     }
 
     pub fn connection(&self) -> &Connection {
@@ -97,8 +166,13 @@ impl Catalog {
 
     pub fn put_state(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(value).expect("state has string keys");
-        self.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, json))
-            .map(drop)
+        self.put_document(name, &json)
+    }
+
+    fn put_document(&self, name: &str, json: &str) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO state (name, value) VALUES (?, ?)";
+        self.execute(sql, (name, json))?;
+        Ok(())
     }
 
     /// Rewrites the database from its live rows, and empties its log. `secure_delete` is not enough: a cell that

@@ -2,9 +2,10 @@
 
 use rusqlite::{Row, named_params};
 
-use super::Catalog;
+use super::{Catalog, DamagedNote};
 use crate::config::limits::KEY_NONCE_WINDOW;
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, RoomNote, Timestamp};
+use crate::storage::stand_in::bare_note;
 use crate::storage::{Error, KeyRange, Result};
 
 /// All that the catalog knows of one `NoteId`.
@@ -15,6 +16,23 @@ pub enum StoredNote {
         spent_nonce: Option<u64>,
     },
     Present(Note),
+}
+
+impl StoredNote {
+    pub fn present(&self) -> Option<&Note> {
+        match self {
+            Self::Present(note) => Some(note),
+            Self::Absent { .. } => None,
+        }
+    }
+
+    /// The highest nonce that a note of this name has accepted, whether or not it is still there.
+    pub fn last_nonce(&self) -> Option<u64> {
+        match self {
+            Self::Present(note) => note.nonce,
+            Self::Absent { spent_nonce } => *spent_nonce,
+        }
+    }
 }
 
 /// The CRC-32 of `<ns>/<key>/<value>`, followed by the expiry and the nonce where there is one.
@@ -32,13 +50,17 @@ pub fn note_checksum(id: &NoteId, note: &Note<&[u8]>) -> u32 {
     hasher.finalize()
 }
 
+fn text_checksum(id: &NoteId, note: &Note<&str>) -> u32 {
+    note_checksum(id, &note.with_value(note.value.as_bytes()))
+}
+
 /// The parameters for `ns = ? AND unlisted = ? AND key = ?`.
 pub(super) fn primary_key(id: &NoteId) -> (&Namespace, bool, &Name) {
     (&id.ns, !id.key.is_listed(), &id.key)
 }
 
 /// Reads the record in a row of `note_keys` joined with `note_records`, if it is the whole of `id`'s.
-fn checked_record(id: &NoteId, row: &Row<'_>) -> Option<Note> {
+pub(super) fn checked_record<'a>(id: &NoteId, row: &'a Row<'_>) -> Option<Note<&'a str>> {
     let nonce: Option<i64> = row.get("nonce").ok()?;
     let note = Note {
         value: row.get_ref("value").ok()?.as_bytes().ok()?,
@@ -51,7 +73,7 @@ fn checked_record(id: &NoteId, row: &Row<'_>) -> Option<Note> {
         return None;
     }
     let value = str::from_utf8(note.value).ok()?;
-    Some(note.with_value(value.into()))
+    Some(note.with_value(value))
 }
 
 /// What a row beside the place of a missing note says about that note.
@@ -86,7 +108,9 @@ impl Catalog {
                    WHERE ns = ? AND unlisted = ? AND key = ?";
         let found = self.row(sql, primary_key(id), |row| {
             let record: i64 = row.get("record").unwrap_or_default();
-            Ok(checked_record(id, row).ok_or(record))
+            Ok(checked_record(id, row)
+                .map(|note| note.shared())
+                .ok_or(record))
         })?;
         match found {
             Some(Ok(note)) => Ok(StoredNote::Present(note)),
@@ -141,7 +165,42 @@ impl Catalog {
                    WHERE ns = ? AND unlisted = ? AND key = ?";
         let before: Option<(i64, Option<Timestamp>)> =
             self.row(sql, primary_key(id), |row| row.try_into())?;
+        self.write_note(id, note, text_checksum(id, note), before)
+    }
 
+    /// As `put_note`, for a note that is known to have no row.
+    pub(in crate::storage) fn put_new_note(&self, id: &NoteId, note: &Note<&str>) -> Result<()> {
+        self.write_note(id, note, text_checksum(id, note), None)
+    }
+
+    /// Gives `id` a row that fails its checksum, unless it has a row already.
+    pub(in crate::storage) fn put_damaged_note(
+        &self,
+        id: &NoteId,
+        damaged: &DamagedNote,
+    ) -> Result<()> {
+        if self.has_note(id)? {
+            return Ok(());
+        }
+        let written_at = damaged.written_at.unwrap_or_default();
+        let note = bare_note(id, &damaged.value, written_at);
+        self.write_note(id, &note, !text_checksum(id, &note), None)
+    }
+
+    /// Whether the note has a row, be it whole or damaged.
+    pub fn has_note(&self, id: &NoteId) -> Result<bool> {
+        let sql = "SELECT 1 FROM note_keys WHERE ns = ? AND unlisted = ? AND key = ?";
+        Ok(self.row(sql, primary_key(id), |_| Ok(()))?.is_some())
+    }
+
+    /// `before` is the record id and the expiry in the key's row, if there is one.
+    fn write_note(
+        &self,
+        id: &NoteId,
+        note: &Note<&str>,
+        checksum: u32,
+        before: Option<(i64, Option<Timestamp>)>,
+    ) -> Result<()> {
         // A null id makes SQLite choose a new one.
         self.execute(
             "INSERT OR REPLACE INTO note_records (id, rev, written_at, nonce, checksum, value) \
@@ -151,7 +210,7 @@ impl Catalog {
                 ":rev": note.rev,
                 ":written_at": note.written_at,
                 ":nonce": note.nonce.map(u64::cast_signed),
-                ":checksum": note_checksum(id, &note.with_value(note.value.as_bytes())),
+                ":checksum": checksum,
                 ":value": note.value,
             },
         )?;

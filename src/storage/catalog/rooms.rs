@@ -1,6 +1,6 @@
 //! The catalog's rows about rooms: live ones, remembered names, nonces and write ids.
 
-use rusqlite::Row;
+use rusqlite::{Row, named_params};
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
@@ -52,33 +52,44 @@ pub struct StoredWriteId {
 }
 
 fn read_room(row: &Row<'_>) -> rusqlite::Result<StoredRoom> {
-    let (name, generation, born_seq, written_at, file, bytes, checksum, first_seq, last_seq) =
-        row.try_into()?;
+    let ring = Ring {
+        file: row.get("file")?,
+        bytes: row.get("bytes")?,
+        checksum: row.get("checksum")?,
+        first_seq: row.get("first_seq")?,
+        last_seq: row.get("last_seq")?,
+    };
     Ok(StoredRoom {
-        name,
-        generation,
-        born_seq,
-        written_at,
-        ring: Ring {
-            file,
-            bytes,
-            checksum,
-            first_seq,
-            last_seq,
-        },
+        name: row.get("name")?,
+        generation: row.get("generation")?,
+        born_seq: row.get("born_seq")?,
+        written_at: row.get("written_at")?,
+        ring,
     })
 }
 
-fn read_nonce(row: &Row<'_>) -> rusqlite::Result<(PublicKey, LastNonce)> {
-    let (key, nonce, seq, text_checksum): (_, i64, _, _) = row.try_into()?;
-    Ok((
-        key,
-        LastNonce {
-            nonce: nonce.cast_unsigned(),
-            seq,
-            text_checksum,
-        },
-    ))
+pub(super) fn read_remembered(row: &Row<'_>) -> rusqlite::Result<Remembered> {
+    Ok(Remembered {
+        generation: row.get("generation")?,
+        last_seq: row.get("last_seq")?,
+    })
+}
+
+pub(super) fn read_nonce(row: &Row<'_>) -> rusqlite::Result<(PublicKey, LastNonce)> {
+    let last = LastNonce {
+        nonce: row.get("nonce").map(i64::cast_unsigned)?,
+        seq: row.get("seq")?,
+        text_checksum: row.get("text_checksum")?,
+    };
+    Ok((row.get("key")?, last))
+}
+
+pub(super) fn read_write_id(row: &Row<'_>) -> rusqlite::Result<StoredWriteId> {
+    Ok(StoredWriteId {
+        id: WriteId(row.get("digest")?),
+        seq: row.get("seq")?,
+        at: row.get("written_at")?,
+    })
 }
 
 impl Catalog {
@@ -92,29 +103,40 @@ impl Catalog {
     }
 
     pub fn put_room(&self, room: &StoredRoom) -> Result<()> {
-        let Ring {
-            file,
-            bytes,
-            checksum,
-            first_seq,
-            last_seq,
-        } = room.ring;
-        let row = (
-            room.name,
-            room.generation,
-            room.born_seq,
-            room.written_at,
-            file,
-            bytes,
-            checksum,
-            first_seq,
-            last_seq,
-        );
         self.execute(
-            "INSERT OR REPLACE INTO rooms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            row,
-        )
-        .map(drop)
+            "INSERT OR REPLACE INTO rooms \
+             (name, generation, born_seq, written_at, file, bytes, checksum, first_seq, last_seq) \
+             VALUES (:name, :generation, :born_seq, :written_at, \
+             :file, :bytes, :checksum, :first_seq, :last_seq)",
+            named_params! {
+                ":name": room.name,
+                ":generation": room.generation,
+                ":born_seq": room.born_seq,
+                ":written_at": room.written_at,
+                ":file": room.ring.file,
+                ":bytes": room.ring.bytes,
+                ":checksum": room.ring.checksum,
+                ":first_seq": room.ring.first_seq,
+                ":last_seq": room.ring.last_seq,
+            },
+        )?;
+        Ok(())
+    }
+
+    /// Changes the generation and the last seq of every live room and every remembered name.
+    pub fn move_heads(&self, moved: impl Fn(&Name, Remembered) -> Remembered) -> Result<()> {
+        for table in ["rooms", "remembered"] {
+            let select = format!("SELECT name, generation, last_seq FROM {table}");
+            let update = format!("UPDATE {table} SET generation = ?, last_seq = ? WHERE name = ?");
+            let heads: Vec<(Name, Remembered)> = self.rows(&select, [], |row| {
+                Ok((row.get("name")?, read_remembered(row)?))
+            })?;
+            for (name, head) in heads {
+                let head = moved(&name, head);
+                self.execute(&update, (head.generation, head.last_seq, name))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn delete_room(&self, name: &Name) -> Result<()> {
@@ -129,23 +151,17 @@ impl Catalog {
     }
 
     pub fn remembered(&self, name: &Name) -> Result<Option<Remembered>> {
-        self.row(
-            "SELECT generation, last_seq FROM remembered WHERE name = ?",
-            [name],
-            |row| {
-                Ok(Remembered {
-                    generation: row.get(0)?,
-                    last_seq: row.get(1)?,
-                })
-            },
-        )
+        let sql = "SELECT generation, last_seq FROM remembered WHERE name = ?";
+        self.row(sql, [name], read_remembered)
     }
 
     /// Returns whether the name is new to the table, which the ledger counts.
     pub fn remember(&self, name: &Name, remembered: Remembered, at: Timestamp) -> Result<bool> {
         let replaced = self.unremember(name)?;
         let row = (name, remembered.generation, remembered.last_seq, at);
-        self.execute("INSERT INTO remembered VALUES (?, ?, ?, ?)", row)?;
+        let sql = "INSERT INTO remembered (name, generation, last_seq, reaped_at) \
+                   VALUES (?, ?, ?, ?)";
+        self.execute(sql, row)?;
         Ok(!replaced)
     }
 
@@ -202,26 +218,25 @@ impl Catalog {
             last.seq,
             last.text_checksum,
         );
-        self.execute("INSERT OR REPLACE INTO nonces VALUES (?, ?, ?, ?, ?)", row)
-            .map(drop)
+        let sql = "INSERT OR REPLACE INTO nonces (room, key, nonce, seq, text_checksum) \
+                   VALUES (?, ?, ?, ?, ?)";
+        self.execute(sql, row)?;
+        Ok(())
     }
 
     /// Oldest first.
     pub fn write_ids(&self, room: &Name, since: Timestamp) -> Result<Vec<StoredWriteId>> {
-        let sql = "SELECT digest, seq, written_at FROM write_ids WHERE room = ? AND written_at >= ? ORDER BY seq";
-        self.rows(sql, (room, since), |row| {
-            Ok(StoredWriteId {
-                id: WriteId(row.get(0)?),
-                seq: row.get(1)?,
-                at: row.get(2)?,
-            })
-        })
+        let sql = "SELECT digest, seq, written_at FROM write_ids \
+                   WHERE room = ? AND written_at >= ? ORDER BY seq";
+        self.rows(sql, (room, since), read_write_id)
     }
 
     pub fn put_write_id(&self, room: &Name, stored: &StoredWriteId) -> Result<()> {
         let row = (room, stored.seq, stored.at, stored.id.0);
-        self.execute("INSERT OR REPLACE INTO write_ids VALUES (?, ?, ?, ?)", row)
-            .map(drop)
+        let sql = "INSERT OR REPLACE INTO write_ids (room, seq, written_at, digest) \
+                   VALUES (?, ?, ?, ?)";
+        self.execute(sql, row)?;
+        Ok(())
     }
 
     pub fn delete_write_id(&self, room: &Name, seq: Seq) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The catalog's rows about the operator's rules. What a rule means is the coordinator's concern.
 
-use rusqlite::ToSql;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Row, ToSql};
 
 use super::Catalog;
 use crate::storage::Result;
@@ -42,15 +42,17 @@ impl FromSql for RuleKind {
     }
 }
 
+pub(super) fn read_rule(row: &Row<'_>) -> rusqlite::Result<StoredRule> {
+    Ok(StoredRule {
+        kind: row.get("kind")?,
+        subject: row.get("subject")?,
+        terms: row.get("terms")?,
+    })
+}
+
 impl Catalog {
     pub fn rules(&self) -> Result<Vec<StoredRule>> {
-        self.rows("SELECT kind, subject, terms FROM rules", [], |row| {
-            Ok(StoredRule {
-                kind: row.get("kind")?,
-                subject: row.get("subject")?,
-                terms: row.get("terms")?,
-            })
-        })
+        self.rows("SELECT kind, subject, terms FROM rules", [], read_rule)
     }
 
     pub fn put_rule(&self, kind: RuleKind, subject: &str, terms: &str) -> Result<()> {

@@ -88,5 +88,5 @@ CREATE TABLE IF NOT EXISTS rules (
     PRIMARY KEY (kind, subject)
 ) WITHOUT ROWID;
 
--- Small JSON documents: `ledger` and `history`.
+-- Small JSON documents: `ledger-2` and `history`.
 CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;

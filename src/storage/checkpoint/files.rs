@@ -27,11 +27,36 @@ pub struct RingUpdate {
     pub damaged: bool,
 }
 
+/// What a ring is trimmed to.
+#[derive(Clone, Copy)]
+pub struct RingBounds {
+    bytes: u64,
+    /// The size of a ring while all rooms together are over their budget.
+    squeezed_bytes: u64,
+    /// A rewrite drops an ephemeral room's messages from before this time.
+    expired_before: Timestamp,
+}
+
+impl RingBounds {
+    pub const NONE: Self = Self {
+        bytes: u64::MAX,
+        squeezed_bytes: u64::MAX,
+        expired_before: Timestamp::MIN,
+    };
+
+    pub fn of(settings: &Settings, now: Timestamp) -> Self {
+        Self {
+            bytes: settings.room_ring_bytes,
+            squeezed_bytes: settings.squeezed_ring_bytes(),
+            expired_before: now.minus_seconds(settings.ephemeral_ttl_seconds),
+        }
+    }
+}
+
 pub struct RingWriter<'a> {
     disk: &'a dyn Disk,
-    settings: &'a Settings,
-    now: Timestamp,
-    last_file: &'a mut u64,
+    bounds: RingBounds,
+    last_file: u64,
     files_written: usize,
     unsynced: Vec<Arc<dyn File>>,
     content: Vec<u8>,
@@ -42,23 +67,17 @@ pub struct RingWriter<'a> {
 }
 
 impl<'a> RingWriter<'a> {
-    pub fn new(
-        disk: &'a dyn Disk,
-        settings: &'a Settings,
-        now: Timestamp,
-        last_file: &'a mut u64,
-    ) -> Self {
-        let (unsynced, content, created, replaced) = Default::default();
+    /// New files get ids above `last_file`.
+    pub fn new(disk: &'a dyn Disk, bounds: RingBounds, last_file: u64) -> Self {
         Self {
             disk,
-            settings,
-            now,
+            bounds,
             last_file,
             files_written: 0,
-            unsynced,
-            content,
-            created,
-            replaced,
+            unsynced: Vec::new(),
+            content: Vec::new(),
+            created: Vec::new(),
+            replaced: Vec::new(),
         }
     }
 
@@ -94,9 +113,9 @@ impl<'a> RingWriter<'a> {
             room.ring.last_seq = change.last_seq;
         }
         let ring_bytes = if change.squeezed {
-            self.settings.squeezed_ring_bytes()
+            self.bounds.squeezed_bytes
         } else {
-            self.settings.room_ring_bytes
+            self.bounds.bytes
         };
         let added_bytes: u64 = change
             .records
@@ -158,7 +177,7 @@ impl<'a> RingWriter<'a> {
     }
 
     pub fn last_file(&self) -> u64 {
-        *self.last_file
+        self.last_file
     }
 
     /// Closes every file, so that deleting the created ones, which it returns, frees their space.
@@ -199,8 +218,7 @@ impl<'a> RingWriter<'a> {
             start_of_kept_half(&self.content, ring_bytes as usize)
         });
         if name.classes().ephemeral {
-            let cutoff = self.now.minus_seconds(self.settings.ephemeral_ttl_seconds);
-            start += expired_bytes(&self.content[start..], cutoff);
+            start += expired_bytes(&self.content[start..], self.bounds.expired_before);
         }
         self.content.drain(..start);
         let first = lines(&self.content).next().and_then(Record::parse);
@@ -215,8 +233,8 @@ impl<'a> RingWriter<'a> {
     fn write_content(&mut self, room: &mut StoredRoom) -> Result<()> {
         let ring = &mut room.ring;
         if ring.file == 0 {
-            *self.last_file += 1;
-            ring.file = *self.last_file;
+            self.last_file += 1;
+            ring.file = self.last_file;
             self.created.push(ring.path(&room.name));
         }
         let file = self.disk.open(&ring.path(&room.name), Mode::Write)?;

@@ -1,4 +1,6 @@
-//! The parts of one checkpoint: fold the journals into net changes, write the ring files, update the catalog.
+//! One checkpoint: fold journal entries into net changes, write the ring files, update the catalog.
+//!
+//! The server, the migration, a repair and a restore all save entries through here.
 
 mod changes;
 mod files;
@@ -6,5 +8,30 @@ mod rows;
 
 pub(super) use changes::Changes;
 pub use files::RingUpdate;
-pub(super) use files::RingWriter;
-pub(super) use rows::write_rows;
+pub(super) use files::{RingBounds, RingWriter};
+
+use super::Result;
+use super::catalog::{Catalog, Ledger};
+
+/// Writes and syncs the ring files, and then writes the rows that name them.
+///
+/// The caller holds a transaction, whose commit makes all of it take effect. It may delete the
+/// files that `writer` has replaced only after that commit.
+pub(super) fn write_changes(
+    catalog: &Catalog,
+    writer: &mut RingWriter<'_>,
+    changes: &Changes<'_>,
+    ledger: &mut Ledger,
+) -> Result<Vec<RingUpdate>> {
+    let mut rooms: Vec<_> = changes.rooms.iter().collect();
+    rooms.sort_unstable_by_key(|(name, _)| *name);
+    let mut updates = Vec::new();
+    for (name, change) in rooms {
+        let stored = catalog.room(name)?;
+        updates.extend(writer.update(*name, stored, change)?);
+    }
+    writer.sync()?;
+    ledger.last_file = writer.last_file();
+    rows::write_rows(catalog, changes, &updates, ledger)?;
+    Ok(updates)
+}

@@ -12,6 +12,12 @@ pub use real::{
 pub const JOURNAL_DIRECTORY: &str = "journal";
 pub const ROOMS_DIRECTORY: &str = "rooms";
 pub const CATALOG_FILE: &str = "catalog.db";
+/// SQLite's write-ahead log, and its index of that log.
+pub const CATALOG_LOG_FILE: &str = "catalog.db-wal";
+pub const CATALOG_INDEX_FILE: &str = "catalog.db-shm";
+pub const FORMAT_FILE: &str = "FORMAT";
+pub const UNFINISHED_FILE: &str = "UNFINISHED";
+pub const LOCK_FILE: &str = "LOCK";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

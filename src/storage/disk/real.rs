@@ -7,16 +7,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, bail, ensure};
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags};
 use rustix::fs::{Advice, FallocateFlags};
 
-use super::{CATALOG_FILE, Disk, File, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
+use super::{
+    CATALOG_FILE, CATALOG_LOG_FILE, Disk, FORMAT_FILE, File, JOURNAL_DIRECTORY, Mode,
+    ROOMS_DIRECTORY, UNFINISHED_FILE,
+};
 use crate::config::limits::BALLAST_BYTES_MAX;
 use crate::storage::catalog::Catalog;
 
-pub const FORMAT_VERSION: u32 = 1;
-const FORMAT_FILE: &str = "FORMAT";
-const UNFINISHED_FILE: &str = "UNFINISHED";
+pub const FORMAT_VERSION: u32 = 2;
 const BALLAST_FILE: &str = "ballast";
 pub const SOCKET_FILE: &str = "admin.sock";
 /// Where a repair works, and where it leaves the damaged files.
@@ -30,6 +32,8 @@ pub enum Contents {
     Any,
     /// Our data.
     Existing,
+    /// Our data, which is only read and may be on a volume that is mounted read-only.
+    Backup,
     /// Nothing. The directory is marked unfinished, and opens again only after `mark_finished`.
     New,
 }
@@ -69,12 +73,30 @@ impl DataDirectory {
         self.handle.sync_all()
     }
 
+    /// Opens the catalog so that none of its files changes. The caller must hold the directory's lock.
+    ///
+    /// An ordinary read-only connection still creates the log, and rewrites its index. One that has
+    /// the file to itself keeps the index in memory.
+    pub fn open_catalog_unchanged(&self) -> crate::storage::Result<Catalog> {
+        let path = self.root.join(CATALOG_FILE);
+        let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        let option = if self.root.join(CATALOG_LOG_FILE).exists() {
+            "vfs=unix-none"
+        } else {
+            "immutable=1"
+        };
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let connection = Connection::open_with_flags(format!("file:{path}?{option}"), flags)?;
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+        Catalog::on(connection)
+    }
+
     pub fn free_bytes(&self) -> io::Result<u64> {
         free_bytes(&self.handle)
     }
 
     fn lock_and_check(root: &Path, contents: Contents) -> anyhow::Result<Self> {
-        if contents != Contents::Existing {
+        if matches!(contents, Contents::Any | Contents::New) {
             fs::DirBuilder::new()
                 .recursive(true)
                 .mode(0o700)
@@ -89,7 +111,7 @@ impl DataDirectory {
         }
         ensure!(
             !root.join(UNFINISHED_FILE).try_exists()?,
-            "holds an import or a backup that was interrupted; empty it and run that command again"
+            "holds an import, a backup or a restore that was interrupted; empty it and run that command again"
         );
         match (fs::read_to_string(root.join(FORMAT_FILE)), contents) {
             (Ok(_), Contents::New) => bail!("already holds data; name a new or empty directory"),
@@ -100,6 +122,7 @@ impl DataDirectory {
                     "has lost its FORMAT file; restore it, or write {FORMAT_VERSION} to it if this version made the data"
                 )
             }
+            (Err(_), Contents::Backup) => bail!("holds no technocore-chat data; name a backup"),
             (Err(_), Contents::Existing) => bail!("holds no technocore-chat data; set CHAT_ROOT"),
             (Err(_), _) => directory.lay_out(contents)?,
         }
@@ -164,7 +187,7 @@ impl DataDirectory {
             "has format {version}, and this binary knows {FORMAT_VERSION}; upgrade it"
         );
         // A process killed inside a commit leaves it visible but not durable, and journals are deleted on its word.
-        match fs::File::open(self.root.join(format!("{CATALOG_FILE}-wal"))) {
+        match fs::File::open(self.root.join(CATALOG_LOG_FILE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             log => log?.sync_data()?,
         }

@@ -2,7 +2,7 @@
 //! be imported again unchanged.
 #![no_main]
 
-use technocore_chat::cli::import::parse::*;
+use technocore_chat::storage::import::parse::*;
 use technocore_chat::config::limits::RECORD_BYTES_MAX;
 use technocore_chat::protocol::{Did, Name, Record, RoomNote, SweptText, Timestamp};
 

@@ -8,13 +8,12 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::cli::stand_in::StandIn;
 use crate::config::limits::RECORD_BYTES_MAX;
-use crate::protocol::mend_json;
 use crate::protocol::{
-    Did, Name, Nonce, NoteId, PublicKey, Record, RoomNote, Seq, SweptText, Timestamp,
+    Did, Name, Nonce, NoteId, PublicKey, Record, RoomNote, Seq, SweptText, Timestamp, mend_json,
 };
 use crate::storage::catalog::{Counters, LastNonce, Remembered};
+use crate::storage::stand_in::StandIn;
 
 /// Far above any real seq or count, and far enough below SQLite's largest integer to go on counting.
 pub const NUMBER_MAX: u64 = 1 << 53;
@@ -211,7 +210,7 @@ impl ParsedRoom {
         if start == 0 {
             self.first_seq = record.seq;
         }
-        self.records = self.records + 1;
+        self.records += 1;
         self.newest_at = newest_at;
         flaw
     }

@@ -1,21 +1,20 @@
 //! `import`: reads the original's data directory into a new one.
 
+mod losses;
 pub mod parse;
-mod report;
 mod source;
 
-use std::io::{Write, stdout};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use self::losses::Losses;
 use self::parse::{
     Flaw, ParsedNote, ParsedRoom, parse_counters, parse_note, parse_room, parse_seq_state,
 };
-use self::report::Report;
 use self::source::{COUNTERS, Source};
-use super::destination;
-use super::progress::Progress;
+use super::stand_in::bare_note;
+use super::{Report, destination};
 use crate::config::Settings;
 use crate::config::limits::{NOTE_CHARS_MAX, REMEMBERED_NAMES_PER_ROOM};
 use crate::protocol::{Name, NoteId, Timestamp};
@@ -26,18 +25,20 @@ use crate::storage::ring::Ring;
 /// Twice the longest note, so that a file which is cut here is still too long to be one.
 const NOTE_FILE_BYTES_MAX: u64 = 2 * 4 * NOTE_CHARS_MAX as u64;
 
-pub fn run(settings: &Settings, source: &Path) -> Result<()> {
+pub fn import(settings: &Settings, source: &Path, report: Report) -> Result<()> {
     let target = destination::create(&settings.root, source)?;
     let source = Source::open(source)?;
+    let catalog = Catalog::open_for_writing(&target)?;
     let mut import = Import {
-        catalog: Catalog::open_for_writing(&target)?,
+        catalog: &catalog,
+        report,
         settings,
         source,
         target: &target,
         now: Timestamp::now(),
         ledger: Ledger::default(),
         totals: Totals::default(),
-        report: Report::default(),
+        losses: Losses::new(report),
     };
     import
         .copy_all()
@@ -58,38 +59,32 @@ struct Import<'a> {
     settings: &'a Settings,
     source: Source<'a>,
     target: &'a DataDirectory,
-    catalog: Catalog,
+    catalog: &'a Catalog,
+    report: Report,
     now: Timestamp,
     ledger: Ledger,
     totals: Totals,
-    report: Report,
+    losses: Losses,
 }
 
 impl Import<'_> {
     fn copy_all(&mut self) -> Result<()> {
-        // An unfinished directory is never opened again, so nothing needs a log, which would double the disk used.
-        self.catalog
-            .connection()
-            .execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
-        self.copy_seq_states()?;
-        self.copy_rooms()?;
-        self.copy_notes()?;
-        self.copy_counters()?;
-        let _progress = Progress::start("syncing", None);
-        self.catalog.put_ledger(&self.ledger)?;
-        self.catalog
-            .connection()
-            .execute_batch("COMMIT; PRAGMA journal_mode = WAL")?;
-        // A read creates the log's files, which a start on a full disk could not.
-        self.catalog.ledger()?;
-        Ok(self.target.mark_finished()?)
+        let catalog = self.catalog;
+        catalog.fill_unlogged(|| -> Result<()> {
+            self.copy_seq_states()?;
+            self.copy_rooms()?;
+            self.copy_notes()?;
+            self.copy_counters()?;
+            Ok(catalog.put_ledger(&self.ledger)?)
+        })?;
+        Ok(destination::finish(self.target, self.report)?)
     }
 
     /// Every name starts out as remembered. Those that turn out to have a file are taken back.
     fn copy_seq_states(&mut self) -> Result<()> {
-        let progress = Progress::start("importing names", None);
+        let progress = self.report.progress("importing names", None);
         for path in self.source.seq_states()? {
-            let Some((bytes, _)) = self.source.read(&path, u64::MAX, &mut self.report)? else {
+            let Some((bytes, _)) = self.source.read(&path, u64::MAX, &mut self.losses)? else {
                 continue;
             };
             let state = parse_seq_state(&bytes);
@@ -104,10 +99,10 @@ impl Import<'_> {
                     "{} of its entries: no room's name, or no numbers",
                     state.bad_entries
                 );
-                self.report.add(true, state.bad_entries, &path, reason)?;
+                self.losses.add(true, state.bad_entries, &path, reason)?;
             }
             if state.torn {
-                self.report.skipped(
+                self.losses.skipped(
                     &path,
                     "its end, which is not JSON; a reaped room named there starts afresh",
                 )?;
@@ -118,22 +113,22 @@ impl Import<'_> {
 
     fn copy_rooms(&mut self) -> Result<()> {
         let directory = Path::new("rooms");
-        let files = self.source.list(directory, ".jsonl", &mut self.report)?;
-        let progress = Progress::start("importing rooms", Some(files.len()));
+        let files = self.source.list(directory, ".jsonl", &mut self.losses)?;
+        let progress = self.report.progress("importing rooms", Some(files.len()));
         for file in files {
             progress.step();
             let path = file.path(directory, ".jsonl");
-            let Some((bytes, written_at)) = self.source.read(&path, u64::MAX, &mut self.report)?
+            let Some((bytes, written_at)) = self.source.read(&path, u64::MAX, &mut self.losses)?
             else {
                 continue;
             };
             let cutoff = self.now.minus_seconds(self.settings.ephemeral_ttl_seconds);
             let room = parse_room(&bytes, file.name.classes().ephemeral.then_some(cutoff));
             for (flaw, lines) in &room.flaws {
-                self.report.lines(&path, *flaw, *lines)?;
+                self.losses.lines(&path, *flaw, *lines)?;
             }
             if room.records == 0 {
-                self.report
+                self.losses
                     .skipped(&path, "it holds no message; the room's seq goes on")?;
             }
             self.store_room(file.name, &room, written_at)?;
@@ -202,11 +197,11 @@ impl Import<'_> {
 
     /// In key order, so that each page of the table is written once.
     fn copy_notes(&mut self) -> Result<()> {
-        let progress = Progress::start("importing notes", None);
-        for ns in self.source.namespaces(&mut self.report)? {
+        let progress = self.report.progress("importing notes", None);
+        for ns in self.source.namespaces(&mut self.losses)? {
             let directory = Path::new("notes").join(ns.as_str());
             let before = self.ledger.tally.notes;
-            for file in self.source.list(&directory, ".txt", &mut self.report)? {
+            for file in self.source.list(&directory, ".txt", &mut self.losses)? {
                 self.copy_note(
                     &NoteId {
                         ns: ns.into(),
@@ -228,37 +223,40 @@ impl Import<'_> {
     fn copy_note(&mut self, id: &NoteId, path: &Path) -> Result<()> {
         let Some((bytes, at)) = self
             .source
-            .read(path, NOTE_FILE_BYTES_MAX, &mut self.report)?
+            .read(path, NOTE_FILE_BYTES_MAX, &mut self.losses)?
         else {
             return Ok(());
         };
         let value = match parse_note(id, &bytes) {
             ParsedNote::Whole(value) => value,
             ParsedNote::Swept(value) => self
-                .report
+                .losses
                 .changed(path, Flaw::Swept.reason())
                 .map(|()| value)?,
             ParsedNote::Replaced(stand_in) => {
-                self.report
+                self.losses
                     .changed(path, format_args!("unreadable, so {}", stand_in.effect))?;
                 stand_in.value.to_owned()
             }
-            ParsedNote::Skipped(flaw) => return self.report.skipped(path, flaw.reason()),
+            ParsedNote::Skipped(flaw) => return self.losses.skipped(path, flaw.reason()),
         };
         self.ledger.tally.notes += 1;
         self.ledger.tally.note_bytes += value.len() as i64;
-        Ok(self.catalog.put_note(id, &value, at)?)
+        let note = bare_note(id, &value, at);
+        let last_rev = &mut self.ledger.high_water.last_rev;
+        *last_rev = note.rev.max(*last_rev);
+        Ok(self.catalog.put_new_note(id, &note)?)
     }
 
     fn copy_counters(&mut self) -> Result<()> {
         let path = Path::new(COUNTERS);
         if self.source.holds(path)
-            && let Some((bytes, _)) = self.source.read(path, u64::MAX, &mut self.report)?
+            && let Some((bytes, _)) = self.source.read(path, u64::MAX, &mut self.losses)?
         {
             match parse_counters(&bytes) {
                 Some(counters) => self.ledger.tally.counters = counters,
                 None => self
-                    .report
+                    .losses
                     .skipped(path, "unreadable, so the counters start at 0")?,
             }
         }
@@ -268,7 +266,7 @@ impl Import<'_> {
     fn summarize(&self) -> Result<()> {
         let settings = self.settings;
         let totals = &self.totals;
-        let out = &mut stdout();
+
         let Ledger {
             last_file: rooms,
             remembered,
@@ -294,27 +292,26 @@ impl Import<'_> {
             ),
         ] {
             if needed > value {
-                writeln!(
-                    out,
+                self.report.say(format_args!(
                     "warning: {cap} is {value}, and the data takes {needed}; raise it, or new ones are refused"
-                )?;
+                ))?;
             }
         }
         let names_max = REMEMBERED_NAMES_PER_ROOM.saturating_mul(settings.max_rooms);
         if remembered > names_max {
-            writeln!(
-                out,
+            self.report.say(format_args!(
                 "warning: the server will forget all but {names_max} reaped names; raise CHAT_MAX_ROOMS"
-            )?;
+            ))?;
         }
         let messages = totals.messages;
         let notes = tally.notes;
-        let Report { skipped, changed } = &self.report;
-        Ok(writeln!(
-            out,
+        let Losses {
+            skipped, changed, ..
+        } = &self.losses;
+        Ok(self.report.say(format_args!(
             "imported into {}: rooms {rooms}, messages {messages}, notes {notes}, reaped names {remembered}; \
              skipped {skipped}, changed {changed}",
             settings.root.display()
-        )?)
+        ))?)
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::report::Report;
+use super::losses::Losses;
 use crate::protocol::{Name, Timestamp};
 use crate::storage::disk::CATALOG_FILE;
 
@@ -83,7 +83,7 @@ impl<'a> Source<'a> {
     }
 
     /// In name order.
-    pub fn namespaces(&self, report: &mut Report) -> Result<Vec<Name>> {
+    pub fn namespaces(&self, losses: &mut Losses) -> Result<Vec<Name>> {
         let directory = Path::new("notes");
         let mut found = Vec::new();
         self.for_each_entry(directory, |name, is_directory| {
@@ -92,7 +92,7 @@ impl<'a> Source<'a> {
                     found.push(ns);
                     Ok(())
                 }
-                _ => pass_over(&directory.join(name), report),
+                _ => pass_over(&directory.join(name), losses),
             }
         })?;
         found.sort_unstable();
@@ -100,7 +100,7 @@ impl<'a> Source<'a> {
     }
 
     /// The files `<hh>/<name><suffix>` and `<name><suffix>`, one for each name, in name order.
-    pub fn list(&self, directory: &Path, suffix: &str, report: &mut Report) -> Result<Vec<Listed>> {
+    pub fn list(&self, directory: &Path, suffix: &str, losses: &mut Losses) -> Result<Vec<Listed>> {
         let mut found = Vec::new();
         let mut pending = vec![(directory.to_owned(), Place::Flat)];
         while let Some((path, place)) = pending.pop() {
@@ -113,14 +113,14 @@ impl<'a> Source<'a> {
                     (_, Some(inner)) if is_directory && place == Place::Flat => {
                         pending.push((path.join(name), inner))
                     }
-                    _ => pass_over(&path.join(name), report)?,
+                    _ => pass_over(&path.join(name), losses)?,
                 }
                 Ok(())
             })?;
         }
         found.sort_unstable();
         for pair in found.windows(2).filter(|pair| pair[0].name == pair[1].name) {
-            report.skipped(
+            losses.skipped(
                 &pair[1].path(directory, suffix),
                 "a file of the same name in a bucket wins",
             )?;
@@ -134,7 +134,7 @@ impl<'a> Source<'a> {
         &self,
         path: &Path,
         bytes_max: u64,
-        report: &mut Report,
+        losses: &mut Losses,
     ) -> Result<Option<(Vec<u8>, Timestamp)>> {
         let path_in_root = self.root.join(path);
         let read = || -> io::Result<_> {
@@ -155,7 +155,7 @@ impl<'a> Source<'a> {
         };
         let found = read().with_context(|| format!("cannot read {path_in_root:?}"))?;
         if found.is_none() {
-            report.skipped(path, "not a regular file")?;
+            losses.skipped(path, "not a regular file")?;
         }
         Ok(found)
     }
@@ -199,10 +199,10 @@ fn bucket(name: &str) -> Option<Place> {
 }
 
 /// The original's locks, drafts and caches hold no data, and go unmentioned.
-fn pass_over(path: &Path, report: &mut Report) -> Result<()> {
+fn pass_over(path: &Path, losses: &mut Losses) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name.starts_with('.') || name.ends_with(".lock") || name.ends_with(".tmp") {
         return Ok(());
     }
-    report.skipped(path, "not the name of a room, a namespace or a note")
+    losses.skipped(path, "not the name of a room, a namespace or a note")
 }

@@ -1,21 +1,30 @@
-//! Tells the operator, on stdout and as it is found, what was not carried over as it was.
+//! Tells the operator, as it is found, what was not carried over as it was.
 
 use std::fmt::Display;
-use std::io::{Write, stdout};
+
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::parse::{Flaw, Lines};
+use crate::storage::Report;
 
 /// Counts files, lines and entries alike.
-#[derive(Default)]
-pub struct Report {
+pub struct Losses {
+    report: Report,
     pub skipped: u64,
     pub changed: u64,
 }
 
-impl Report {
+impl Losses {
+    pub fn new(report: Report) -> Self {
+        Self {
+            report,
+            skipped: 0,
+            changed: 0,
+        }
+    }
+
     pub fn skipped(&mut self, path: &Path, reason: impl Display) -> Result<()> {
         self.add(true, 1, path, reason)
     }
@@ -52,10 +61,8 @@ impl Report {
             ("changed", &mut self.changed)
         };
         *total += count;
-        Ok(writeln!(
-            stdout(),
-            "{verb} {}: {reason}",
-            path.to_string_lossy().escape_debug()
-        )?)
+        let path = path.to_string_lossy();
+        let path = path.escape_debug();
+        Ok(self.report.say(format_args!("{verb} {path}: {reason}"))?)
     }
 }

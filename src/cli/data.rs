@@ -1,0 +1,93 @@
+//! The commands that work on a data directory: `import`, `backup`, `restore` and `verify`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::admin;
+use crate::config::Settings;
+use crate::storage::disk::{Contents, DataDirectory};
+use crate::storage::{self, Report, backup, destination};
+
+const TERMINAL: Report = Report {
+    on_line: |line| writeln!(io::stdout(), "{line}"),
+    // The work matters more than whoever stopped watching it.
+    on_progress: |line| _ = writeln!(io::stderr(), "{line}"),
+};
+
+pub fn import(settings: &Settings, source: &Path) -> Result<()> {
+    storage::import::import(settings, source, TERMINAL)
+}
+
+pub fn backup(root: &Path, target: &Path) -> Result<()> {
+    let shown = target.display();
+    let unfinished = || format!("the backup in {shown} is unfinished");
+    let copy = if let Some(hold) = admin::hold(root)? {
+        let source = DataDirectory::beside_server(root)?;
+        let copy = destination::create(target, root)?;
+        backup::copy_running(&source, &copy, TERMINAL).with_context(unfinished)?;
+        hold.confirm().with_context(unfinished)?;
+        copy
+    } else {
+        let source = DataDirectory::open(root, Contents::Existing)?;
+        let copy = destination::create(target, root)?;
+        backup::copy_stopped(&source, &copy, TERMINAL).with_context(unfinished)?;
+        copy
+    };
+    destination::finish(&copy, TERMINAL).with_context(unfinished)?;
+
+    // Damage is copied like anything else, so that one bad room does not cost the others their backup.
+    let survey = storage::verify(&copy, TERMINAL)?;
+    ensure!(
+        survey.findings == 0,
+        "the backup in {shown} is finished, but holds the damage named above; \
+         run `verify --repair` on the data"
+    );
+    Ok(TERMINAL.say(format_args!("backed up to {shown}: {survey}"))?)
+}
+
+pub fn restore(root: &Path, backup: &Path, skip: u64) -> Result<()> {
+    let source = DataDirectory::open(backup, Contents::Backup)?;
+    destination::check(root, backup)?;
+    let survey = storage::verify(&source, TERMINAL)?;
+    ensure!(
+        survey.findings == 0,
+        "the backup in {} has the damage named above, so nothing was restored; \
+         use another, or run `verify --repair` with CHAT_ROOT set to a copy of it",
+        backup.display()
+    );
+
+    let shown = root.display();
+    let unfinished = || format!("the restore into {shown} is unfinished");
+    let copy = destination::create(root, backup)?;
+    backup::copy_stopped(&source, &copy, TERMINAL).with_context(unfinished)?;
+    let progress = TERMINAL.progress("moving the rooms ahead", None);
+    storage::skip_ahead(&copy, skip).with_context(unfinished)?;
+    drop(progress);
+    destination::finish(&copy, TERMINAL).with_context(unfinished)?;
+    Ok(TERMINAL.say(format_args!(
+        "restored into {shown}; every room goes on in a new generation, {skip} seqs ahead"
+    ))?)
+}
+
+pub fn verify(root: &Path, repair: bool) -> Result<()> {
+    let shown = root.display();
+    let directory = DataDirectory::open(root, Contents::Existing)?;
+    let found = storage::verify(&directory, TERMINAL)?;
+    if found.findings == 0 {
+        return Ok(TERMINAL.say(format_args!("{shown} is whole: {found}"))?);
+    }
+    ensure!(
+        repair,
+        "{shown} has the damage named above; restore a backup, or run \
+         `technocore-chat verify --repair`"
+    );
+    storage::repair(&directory, TERMINAL).with_context(|| format!("cannot repair {shown}"))?;
+    let left = storage::verify(&directory, TERMINAL)?;
+    ensure!(
+        left.findings == 0,
+        "{shown} still has the damage named above; restore a backup"
+    );
+    Ok(TERMINAL.say(format_args!("{shown} is repaired: {left}"))?)
+}

@@ -1,0 +1,177 @@
+//! Format 1, where it differs from format 2. Released binaries wrote it, so nothing here may change.
+//!
+//! A note was a value and a time, in one table. Bans were one JSON document.
+
+use rusqlite::Row;
+use serde::Deserialize;
+
+use crate::protocol::{Name, NoteId, RoomNote, Seq, Timestamp};
+use crate::storage::catalog::{Catalog, Ledger, NoteRow, Remembered, StoredRow, Table, Tally};
+use crate::storage::journal::{Deletion, Entry, Message, Removal};
+use crate::storage::stand_in::{bare_note, counter_nonce};
+use crate::storage::{Error, Result};
+
+/// Removes all that format 2 keeps in another place.
+pub const DROP_TABLES: &str = "DROP TABLE notes; DROP TABLE retired_counters; \
+    DELETE FROM state WHERE name IN ('ledger', 'bans', 'seq_floor');";
+
+/// The rows that format 2 keeps in another table.
+pub const CHANGED_TABLES: [Table; 2] = [
+    Table {
+        name: "retired_counters",
+        select: "SELECT room, value FROM retired_counters",
+        read: read_retired_counter,
+    },
+    Table {
+        name: "bans",
+        select: "SELECT 'ban' AS kind, value ->> 'target' AS subject, \
+                 json_object('until', value ->> 'until') AS terms \
+                 FROM json_each((SELECT value FROM state WHERE name = 'bans'))",
+        ..Table::RULES
+    },
+];
+
+pub fn tables() -> Vec<Table> {
+    let documents = Table {
+        select: "SELECT * FROM state WHERE name NOT IN ('ledger', 'bans', 'seq_floor')",
+        ..Table::DOCUMENTS
+    };
+    let mut tables = vec![
+        Table::REMEMBERED,
+        Table::NONCES,
+        Table::WRITE_IDS,
+        documents,
+    ];
+    tables.extend(CHANGED_TABLES);
+    tables
+}
+
+fn read_retired_counter(row: &Row<'_>) -> rusqlite::Result<StoredRow> {
+    let value: String = row.get("value").unwrap_or_default();
+    Ok(StoredRow::SpentNonce {
+        id: RoomNote::Nonce.id(row.get("room")?),
+        nonce: counter_nonce(&value),
+    })
+}
+
+pub fn ledger(catalog: &Catalog) -> Result<Ledger> {
+    #[derive(Deserialize)]
+    struct OldLedger {
+        run: u64,
+        applied: Vec<u64>,
+        last_file: u64,
+        remembered: u64,
+        tally: Tally,
+    }
+    let Some(old) = catalog.state::<OldLedger>("ledger")? else {
+        return Err(Error::Damage("the catalog: it has no ledger".into()));
+    };
+    let origin = Remembered {
+        generation: 0,
+        last_seq: catalog.state("seq_floor")?.unwrap_or(0),
+    };
+    Ok(Ledger {
+        run: old.run,
+        applied: old.applied,
+        last_file: old.last_file,
+        remembered: old.remembered,
+        tally: old.tally,
+        origin,
+        ..Ledger::default()
+    })
+}
+
+pub fn for_each_note(
+    catalog: &Catalog,
+    mut visit: impl FnMut(NoteRow<'_>) -> Result<()>,
+) -> Result<()> {
+    let sql = "SELECT ns, key, unlisted, value, written_at, checksum, \
+               0 AS rev, NULL AS expires_at, NULL AS nonce FROM notes";
+    catalog.for_each_selected(sql, |row| match NoteRow::read(row) {
+        NoteRow::Whole(id, note) => {
+            let note = bare_note(&id, note.value, note.written_at);
+            visit(NoteRow::Whole(id, note))
+        }
+        damaged => visit(damaged),
+    })
+}
+
+/// The order of the variants and of their fields is the encoding. A `Message` has not changed.
+#[derive(Deserialize)]
+enum OldEntry<'a> {
+    Message(#[serde(borrow)] Message<'a>),
+    RemoveRoom {
+        room: Name,
+        generation: u64,
+        last_seq: Seq,
+        at: Timestamp,
+        reason: Removal,
+    },
+    Redact {
+        room: Name,
+        seq: Seq,
+    },
+    SetNote {
+        id: NoteId,
+        at: Timestamp,
+        value: &'a str,
+        replaced_bytes: Option<u64>,
+    },
+    DeleteNote {
+        id: NoteId,
+        at: Timestamp,
+        bytes: u64,
+        /// The value of an ownership counter, which outlives its note.
+        retired: Option<&'a str>,
+    },
+}
+
+pub fn decode_first<'a>(bytes: &'a [u8], entries: &mut Vec<Entry<'a>>) -> Option<&'a [u8]> {
+    let (old, rest) = postcard::take_from_bytes(bytes).ok()?;
+    match old {
+        OldEntry::Message(message) => entries.push(Entry::Message(message)),
+        OldEntry::RemoveRoom {
+            room,
+            generation,
+            last_seq,
+            at,
+            reason,
+        } => entries.push(Entry::RemoveRoom {
+            room,
+            generation,
+            last_seq,
+            at,
+            reason,
+        }),
+        OldEntry::Redact { room, seq } => entries.push(Entry::Redact { room, seq }),
+        OldEntry::SetNote {
+            id,
+            at,
+            value,
+            replaced_bytes,
+        } => entries.push(Entry::SetNote {
+            id,
+            note: bare_note(&id, value, at),
+            replaced_bytes,
+        }),
+        OldEntry::DeleteNote {
+            id,
+            at,
+            bytes,
+            retired,
+        } => {
+            // Format 1 did not record why a note went.
+            entries.push(Entry::DeleteNote {
+                id,
+                at,
+                bytes,
+                reason: Deletion::Reaped,
+            });
+            if let Some(value) = retired {
+                let nonce = counter_nonce(value);
+                entries.push(Entry::SpendNonce { id, nonce, at });
+            }
+        }
+    }
+    Some(rest)
+}

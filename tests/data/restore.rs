@@ -1,0 +1,85 @@
+//! `restore`: a backup's data comes back, and no follower's cursor is past a room's head.
+
+use crate::folder::{Chat, Folder, Outcome, assert_says};
+use crate::sample::{ALICE, JOURNAL, sample, samples};
+use crate::support::{Server, Signer};
+
+#[test]
+fn every_room_goes_on_far_ahead_in_a_new_generation() {
+    for backup in samples() {
+        let data = Folder::new();
+        let before = backup.files();
+        data.run(&["restore", backup.text()]).succeeded();
+        assert_eq!(backup.files(), before);
+        data.run(&["verify"]).succeeded();
+
+        let server = data.serve();
+        assert_eq!(server.messages("d-plans"), ["1 the plan", "2 agreed"]);
+        assert_eq!(server.note("cfg/colour").unwrap(), "green");
+        let replayed = Signer::new(ALICE).say_path("lobby", 5, "again");
+        server.get(&replayed).refused("400 nonce 5 is not greater");
+        // These are a live room, one that only a journal holds, a reaped one and a new one.
+        for (room, seq, generation) in [
+            ("lobby", 6, 2),
+            ("fresh", 2, 2),
+            ("gone", 3, 3),
+            ("unknown", 1, 2),
+        ] {
+            assert_eq!(server.next(room), (1_000_000_000 + seq, generation));
+        }
+    }
+}
+
+#[test]
+fn a_follower_from_after_the_backup_gets_the_next_message() {
+    let original = Server::start(&[]);
+    let backup = Folder::new();
+    original.next("lobby");
+    original.run(&["backup", backup.text()]).succeeded();
+    for room in ["lobby", "lobby", "later", "later"] {
+        original.next(room);
+    }
+
+    let data = Folder::new();
+    data.run(&["restore", backup.text(), "--skip", "100"])
+        .succeeded();
+    let mut server = data.serve();
+    for (room, cursor, seq) in [("lobby", 3, 102), ("later", 2, 101)] {
+        assert_eq!(server.next(room).0, seq);
+        let path = format!("/r/{room}?since={cursor}&format=json");
+        assert_eq!(server.get(&path).ok().json()["messages"][0]["seq"], seq);
+    }
+    server.kill();
+    server.restart(&[]);
+    assert_eq!(server.messages("lobby"), ["1 next", "102 next"]);
+}
+
+#[test]
+fn a_damaged_backup_restores_nothing() {
+    let backup = sample();
+    let data = Folder::new();
+    backup.flip(JOURNAL, backup.find(JOURNAL, "sent once"));
+    let findings = data
+        .run(&["restore", backup.text()])
+        .failed("nothing was restored");
+    assert_says(&findings, &[JOURNAL]);
+    assert!(data.files().is_empty());
+}
+
+#[test]
+fn a_wrong_backup_or_target_is_refused() {
+    let backup = sample();
+    let data = sample();
+    let before = data.files();
+    data.run(&["restore", backup.text()])
+        .failed("already holds data");
+    assert_eq!(data.files(), before);
+
+    let empty = Folder::new();
+    empty
+        .run(&["restore", Folder::new().text()])
+        .failed("name a backup");
+    let too_far = empty.run(&["restore", backup.text(), "--skip", "9007199254740992"]);
+    assert_eq!(too_far.status.code(), Some(2));
+    assert!(empty.files().is_empty());
+}
