@@ -9,7 +9,7 @@ const LAYERS: &[&[&str]] = &[
     &["client"],
     &["server"],
     &["mcp", "web"],
-    &["api"],
+    &["api", "workers"],
     &["shard"],
     &["coordinator"],
     &["storage"],

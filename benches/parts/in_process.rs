@@ -1,30 +1,32 @@
 //! One core's server on the calling thread: the real routes, shard, journal and checkpoints, with no socket or sync.
 
 use std::cell::RefCell;
-use std::future::{Ready, ready};
+
 use std::net::Ipv4Addr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use technocore_chat::api::{self, Backend, Service, Survey, Visitor};
+use technocore_chat::api::{self, Backend, PendingReply, Service, Survey, Visitor};
 use technocore_chat::config::Settings;
 use technocore_chat::coordinator::{Client, ClientId};
 use technocore_chat::http::{Envelope, Framing, Parser};
 use technocore_chat::protocol::Now;
-use technocore_chat::shard::{self, Outcome, Request, Shard, Shared, Started, Ticket};
+use technocore_chat::shard::{Call, Event, Outcome, Shard, Shared, Ticket, reply_channel};
+use technocore_chat::storage::Reader;
 use technocore_chat::storage::disk::{Contents, DataDirectory};
-use technocore_chat::storage::journal::{Journal, JournalStatus};
-use technocore_chat::storage::{Checkpointer, Reader};
+use technocore_chat::workers::{
+    self, CheckpointWorker, JournalJob, JournalOutput, JournalWorker, Notice,
+};
 use technocore_chat::{mcp, web};
 
+/// The shard, and the workers that the server would run on threads of their own.
 struct Threads {
     shard: Shard,
-    journal: Journal,
-    checkpointer: Checkpointer,
+    journal: JournalWorker,
+    checkpoints: CheckpointWorker,
     reader: Reader,
-    journal_status: Arc<JournalStatus>,
 }
 
 pub struct InProcess {
@@ -42,31 +44,27 @@ impl InProcess {
             "CHAT_RATE_ROOMS_PER_DAY",
         ]
         .map(|rate| (rate, "1000000000"));
-        let settings =
-            Settings::from_variables(rates.into_iter().chain([("CHAT_CORES", "1")])).unwrap();
+        let settings = Settings::from_variables(
+            rates
+                .into_iter()
+                .chain([("CHAT_CORES", "1"), ("CHAT_FSYNC", "0")]),
+        )
+        .unwrap();
         let directory = crate::commits::scratch_directory();
         let shared = Arc::new(Shared::new(settings.into(), [1; 4]));
         let disk = Arc::new(DataDirectory::open(directory.path(), Contents::Any).unwrap());
-        let Started {
-            mut shards,
-            checkpointer,
-            journal_status,
-        } = shard::start(disk.clone(), &shared).unwrap();
-        let mut shard = shards.remove(0);
-        let mut journal = Journal::new(disk.clone(), journal_status.clone(), 0, false);
-        shard.on_grant(journal.grant().unwrap(), Now::read());
-        let threads = Threads {
-            shard,
-            journal,
-            checkpointer,
+        let mut started = workers::start(disk.clone(), &shared).unwrap();
+        let mut threads = Threads {
+            shard: started.shards.remove(0),
+            journal: started.journals.remove(0),
+            checkpoints: started.checkpoints,
             reader: Reader::open(disk).unwrap(),
-            journal_status,
-        }
-        .into();
+        };
+        threads.step(Now::read());
         Self {
             service: Service::new(shared),
             client: Client::new(0).into(),
-            threads,
+            threads: threads.into(),
             _directory: directory,
         }
     }
@@ -113,32 +111,77 @@ impl InProcess {
 }
 
 impl Threads {
-    /// Does what the server's other threads would, until the shard has a reply.
-    fn run(&mut self, now: Now) -> Outcome {
-        loop {
-            if let Some((_, outcome)) = self.shard.outbox.replies.pop() {
-                return outcome;
-            }
-            for (id, load) in std::mem::take(&mut self.shard.outbox.loads) {
-                self.shard
-                    .on_loaded(id, &load, self.reader.load(&load), now);
-            }
-            self.journal
-                .commit(self.shard.take_batch().as_slice())
-                .unwrap();
-            self.shard.on_grant(self.journal.grant().unwrap(), now);
-            if self.journal_status.wants_checkpoint() {
-                let saved = self.checkpointer.checkpoint(now.wall).unwrap().unwrap();
-                self.shard.on_saved(saved.rooms, saved.through[0], now);
-                self.checkpointer.delete_obsolete().unwrap();
-                while self.shard.maintain(now) {}
+    /// Does one round of what the server's other threads would do for the shard.
+    fn step(&mut self, now: Now) {
+        for load in std::mem::take(&mut self.shard.outbox.loads) {
+            self.shard
+                .handle(Event::Loaded(load.run(&self.reader)), now);
+        }
+        if let Some(batch) = self.shard.take_batch(now.steady) {
+            self.journal.accept(JournalJob::Commit(batch));
+        }
+        while let Some(output) = self.journal.step().unwrap() {
+            if let JournalOutput::Granted(grant) = output {
+                self.shard.handle(Event::Grant(grant), now);
             }
         }
+        let mut pass_on = |notice| match notice {
+            Notice::ToShard(_, events) => {
+                for event in events {
+                    self.shard.handle(event, now);
+                }
+                while self.shard.maintain(now) {}
+            }
+            Notice::ReviewJournals => self.journal.accept(JournalJob::Review),
+            Notice::Checkpointed { .. } => {}
+        };
+        self.checkpoints.step(now, &mut pass_on).unwrap();
+    }
+
+    /// Steps until the call is answered.
+    fn call<C: Call>(&mut self, call: C, now: Now) -> Outcome<C::Reply> {
+        let ticket = Ticket {
+            core: 0,
+            ..Ticket::NOBODY
+        };
+        let mut promised = None;
+        let responder = || {
+            let (responder, promise) = reply_channel(ticket);
+            promised = Some(promise);
+            responder
+        };
+        if let Some(outcome) = self.shard.call(call, false, now, responder) {
+            return outcome;
+        }
+        while !self.shard.outbox.answered.contains(&ticket) {
+            self.step(now);
+        }
+        self.shard.outbox.answered.clear();
+        promised
+            .expect("a call with no outcome has a responder")
+            .take()
     }
 }
 
+/// A reply that is there already.
+pub struct Replied<T>(Option<Outcome<T>>);
+
+impl<T> Unpin for Replied<T> {}
+
+impl<T> Future for Replied<T> {
+    type Output = Outcome<T>;
+
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Outcome<T>> {
+        Poll::Ready(self.0.take().expect("it is polled once"))
+    }
+}
+
+impl<T> PendingReply<T> for Replied<T> {
+    fn end_wait(&mut self) {}
+}
+
 impl Backend for InProcess {
-    type Call = Ready<Outcome>;
+    type Reply<T: Send + 'static> = Replied<T>;
 
     fn service(&self) -> &Service {
         &self.service
@@ -148,14 +191,13 @@ impl Backend for InProcess {
         0
     }
 
-    fn call(&self, _: usize, request: Request, now: Now) -> Self::Call {
-        let threads = &mut *self.threads.borrow_mut();
-        ready(
-            threads
-                .shard
-                .handle(Ticket::NOBODY, request, now)
-                .unwrap_or_else(|| threads.run(now)),
-        )
+    fn call<C: Call>(&self, _: usize, call: C, now: Now) -> Replied<C::Reply> {
+        Replied(Some(self.threads.borrow_mut().call(call, now)))
+    }
+
+    /// Nothing else runs here that could end a wait, so a poll is answered at once.
+    fn wait<C: Call>(&self, core: usize, call: C, now: Now) -> Replied<C::Reply> {
+        self.call(core, call, now)
     }
 
     async fn client(&self, _: ClientId) -> Arc<Client> {

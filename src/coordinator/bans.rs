@@ -1,5 +1,6 @@
 //! The addresses and keys whose writes the operator refuses.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::str::FromStr;
 
@@ -46,10 +47,16 @@ impl std::fmt::Display for BanTarget {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ban {
     pub target: BanTarget,
     pub until: Option<Timestamp>,
+}
+
+/// The terms of a ban's rule. Its subject is the target.
+#[derive(Serialize, Deserialize)]
+struct Terms {
+    until: Option<Timestamp>,
 }
 
 impl std::fmt::Display for Ban {
@@ -65,40 +72,62 @@ impl Ban {
     pub fn holds_at(&self, now: Timestamp) -> bool {
         self.until.is_none_or(|until| now < until)
     }
+
+    /// The terms under which the ban is stored as a rule.
+    pub fn terms(&self) -> String {
+        serde_json::json!(Terms { until: self.until }).to_string()
+    }
 }
 
-/// Indexed so that a check costs one lookup for each prefix length in use, however many bans there are.
-#[derive(Debug, Default)]
+/// A check costs one lookup for each prefix length in use, however many bans there are.
+#[derive(Clone, Debug, Default)]
 pub struct Bans {
     networks: AHashMap<IpNet, Ban>,
-    prefix_lengths: Vec<u8>,
+    /// Every length that a banned network has had in this run.
+    prefix_lengths: BTreeSet<u8>,
     keys: AHashMap<String, Ban>,
 }
 
 impl Bans {
-    pub fn new(list: &[Ban]) -> Self {
-        let mut bans = Self::default();
-        for ban in list {
-            match ban.target.0.parse::<IpNet>() {
-                Ok(network) => bans.networks.insert(network, ban.clone()),
-                Err(_) => bans.keys.insert(ban.target.0.clone(), ban.clone()),
+    /// Makes, replaces or lifts a ban. Returns `None` if the rule cannot be parsed.
+    pub(super) fn set(&mut self, subject: &str, terms: Option<&str>) -> Option<()> {
+        let target: BanTarget = subject.parse().ok()?;
+        let network = target.0.parse::<IpNet>().ok();
+        let Some(terms) = terms else {
+            match network {
+                Some(network) => self.networks.remove(&network),
+                None => self.keys.remove(&target.0),
             };
+            return Some(());
+        };
+        let Terms { until } = serde_json::from_str(terms).ok()?;
+        let ban = Ban { target, until };
+        if let Some(network) = network {
+            self.prefix_lengths.insert(network.prefix_len());
+            self.networks.insert(network, ban);
+        } else {
+            self.keys.insert(ban.target.0.clone(), ban);
         }
-        bans.prefix_lengths = bans.networks.keys().map(IpNet::prefix_len).collect();
-        bans.prefix_lengths.sort_unstable();
-        bans.prefix_lengths.dedup();
+        Some(())
+    }
+
+    /// Every ban in the order of its target, those that have ended included.
+    pub fn list(&self) -> Vec<&Ban> {
+        let mut bans: Vec<_> = self.networks.values().chain(self.keys.values()).collect();
+        bans.sort_unstable_by_key(|ban| &ban.target.0);
         bans
     }
 
     pub fn cover(&self, address: IpAddr, did: Option<&Did>, now: Timestamp) -> bool {
-        let networks = self
-            .prefix_lengths
-            .iter()
-            .filter_map(|length| IpNet::new(address.to_canonical(), *length).ok());
-        let by_address = networks.filter_map(|network| self.networks.get(&network.trunc()));
-        by_address
-            .chain(did.and_then(|did| self.keys.get(did.as_str())))
-            .any(|ban| ban.holds_at(now))
+        let holds = |ban: Option<&Ban>| ban.is_some_and(|ban| ban.holds_at(now));
+        for length in &self.prefix_lengths {
+            if let Ok(network) = IpNet::new(address.to_canonical(), *length)
+                && holds(self.networks.get(&network.trunc()))
+            {
+                return true;
+            }
+        }
+        did.is_some_and(|did| holds(self.keys.get(did.as_str())))
     }
 }
 
@@ -119,14 +148,10 @@ mod tests {
 
     #[test]
     fn a_ban_covers_its_network_until_it_ends() {
-        let ban = |target: &str, until| Ban {
-            target: target.parse().unwrap(),
-            until,
-        };
-        let bans = Bans::new(&[
-            ban("192.0.2.77/24", None),
-            ban("2001:db8::1", Some(Timestamp(10))),
-        ]);
+        let mut bans = Bans::default();
+        bans.set("192.0.2.77/24", Some(r#"{"until":null}"#))
+            .unwrap();
+        bans.set("2001:db8::1", Some(r#"{"until":10}"#)).unwrap();
         let covers =
             |address: &str, now| bans.cover(address.parse().unwrap(), None, Timestamp(now));
         assert!(

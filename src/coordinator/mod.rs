@@ -10,6 +10,7 @@ mod budget;
 mod caps;
 mod clients;
 mod pace;
+mod rules;
 mod table;
 
 pub use bans::{Ban, BanTarget, Bans};
@@ -18,4 +19,5 @@ pub use bucket::Rate;
 pub use budget::{Budget, Reservation, Share};
 pub use caps::{Caps, Quota};
 pub use clients::{Client, ClientId, ConnectionSlot, Rates, WaiterCap, WaiterSlot};
+pub use rules::{RuleBook, Rules};
 pub use table::ClientTable;

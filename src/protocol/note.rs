@@ -95,17 +95,3 @@ impl Note<&str> {
 pub fn rev_at(time: Timestamp) -> Rev {
     (time.0 / 1000).max(1) as Rev
 }
-
-impl Timestamp {
-    /// Later than any other time.
-    pub const MAX: Self = Self(i64::MAX);
-
-    pub fn from_millis(millis: u64) -> Self {
-        Self(0).plus(std::time::Duration::from_millis(millis))
-    }
-
-    pub fn plus(self, duration: std::time::Duration) -> Self {
-        let micros = i64::try_from(duration.as_micros()).unwrap_or(i64::MAX);
-        Self(self.0.saturating_add(micros))
-    }
-}

@@ -24,6 +24,17 @@ pub struct Timestamp(pub i64);
 
 impl Timestamp {
     pub const MIN: Self = Self(i64::MIN);
+    /// Later than any other time.
+    pub const MAX: Self = Self(i64::MAX);
+
+    pub fn from_millis(millis: u64) -> Self {
+        Self(0).plus(Duration::from_millis(millis))
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        let micros = i64::try_from(duration.as_micros()).unwrap_or(i64::MAX);
+        Self(self.0.saturating_add(micros))
+    }
 
     pub fn now() -> Self {
         let time = clock_gettime(ClockId::Realtime);

@@ -8,15 +8,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
+use super::calls::{CallOptions, Reply};
 use super::connections::{Control, Phase};
 use super::coordinator_thread::CoordinatorJob;
-use super::core::{Call, Core};
+use super::core::Core;
 use super::hub::send;
 use crate::api::{Backend, Service, Survey};
 use crate::config::limits::CLIENTS_MAX;
 use crate::coordinator::{Client, ClientId};
 use crate::protocol::Now;
-use crate::shard::{self, Gauges};
+use crate::shard::Call;
 
 /// A core's own copy of the client table starts over at this size; a miss only costs a question to the coordinator.
 const CLIENTS_A_CORE_MAX: usize = CLIENTS_MAX / 4;
@@ -26,6 +27,8 @@ pub struct Caller {
     pub control: Rc<Control>,
     /// Most connections carry one client's requests, and need no lookup after the first.
     last_client: Cell<Option<(ClientId, Arc<Client>)>>,
+    /// Stands for that client in tickets. It is the address of the client's record.
+    client_key: Cell<u64>,
 }
 
 impl Caller {
@@ -34,6 +37,7 @@ impl Caller {
             core,
             control,
             last_client: Cell::new(None),
+            client_key: Cell::new(0),
         }
     }
 
@@ -47,8 +51,8 @@ impl Caller {
         {
             return client.clone();
         }
-        let client: Arc<Client> = core
-            .ask(|ticket| send(&core.hub.coordinator, CoordinatorJob::Admit(ticket, id)))
+        let client = core
+            .ask(|responder| send(&core.hub.coordinator, CoordinatorJob::Admit(id, responder)))
             .await;
         let mut clients = core.clients.borrow_mut();
         if clients.len() >= CLIENTS_A_CORE_MAX {
@@ -60,7 +64,7 @@ impl Caller {
 }
 
 impl Backend for Caller {
-    type Call = Call;
+    type Reply<T: Send + 'static> = Reply<T>;
 
     fn service(&self) -> &Service {
         &self.core.hub.service
@@ -70,8 +74,20 @@ impl Backend for Caller {
         self.core.index
     }
 
-    fn call(&self, core: usize, request: shard::Request, now: Now) -> Call {
-        self.core.call(core, request, now)
+    fn call<C: Call>(&self, core: usize, call: C, now: Now) -> Reply<C::Reply> {
+        let options = CallOptions {
+            client: self.client_key.get(),
+            may_wait: false,
+        };
+        self.core.call(core, call, options, now)
+    }
+
+    fn wait<C: Call>(&self, core: usize, call: C, now: Now) -> Reply<C::Reply> {
+        let options = CallOptions {
+            client: self.client_key.get(),
+            may_wait: true,
+        };
+        self.core.call(core, call, options, now)
     }
 
     async fn client(&self, id: ClientId) -> Arc<Client> {
@@ -80,6 +96,7 @@ impl Backend for Caller {
             _ => Box::pin(self.look_up(id)).await,
         };
         self.last_client.set(Some((id, client.clone())));
+        self.client_key.set(Arc::as_ptr(&client).addr() as u64);
         client
     }
 
@@ -102,14 +119,14 @@ impl Backend for Caller {
     async fn survey(&self) -> Survey {
         let core = self.core;
         let hub = self.core.hub;
-        let mut survey: Survey = core
-            .ask(|ticket| send(&hub.coordinator, CoordinatorJob::Survey(ticket)))
+        let mut survey = core
+            .ask(|responder| send(&hub.coordinator, CoordinatorJob::Survey(responder)))
             .await;
         let ask = |other| {
-            core.ask::<Gauges, _>(move |ticket| {
+            core.ask(move |responder| {
                 hub.run_on(other, move |other| {
                     other.requests.borrow().flush();
-                    hub.reply(ticket, other.shard.borrow().gauges());
+                    hub.answer(responder, other.shard.borrow().gauges());
                 });
             })
         };
@@ -125,6 +142,7 @@ impl Backend for Caller {
             connections_max,
             lag_bytes,
             dropped_log_lines,
+            free_disk_bytes: hub.free_disk_bytes.load(Relaxed),
             ..survey
         }
     }

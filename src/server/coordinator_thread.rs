@@ -4,29 +4,29 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use serde_json::{Map, Value};
 
 use super::backend::Caller;
-use super::checkpoint_thread::CheckpointThread;
+
 use super::core::Core;
 use super::hub::{Hub, send};
 use crate::api::{self, Survey};
 use crate::config::limits::{CLIENTS_MAX, HISTORY_INTERVAL, HISTORY_LIFETIME};
-use crate::coordinator::{ClientId, ClientTable};
+use crate::coordinator::{Client, ClientId, ClientTable};
 use crate::protocol::{Now, Timestamp};
-use crate::shard::Ticket;
+use crate::shard::Responder;
+use crate::workers::CheckpointWorker;
 
 pub const HISTORY_STATE: &str = "history";
 const TIDYING_INTERVAL: Duration = Duration::from_secs(2);
 const AGEING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub enum CoordinatorJob {
-    /// Answered with an `Arc<Client>`.
-    Admit(Ticket, ClientId),
-    /// Answered with a `Survey` that has the coordinator's part filled in.
-    Survey(Ticket),
-    Busiest(usize, Sender<Vec<(ClientId, u64, u64)>>),
+    Admit(ClientId, Responder<Arc<Client>>),
+    /// The reply has only the coordinator's part filled in.
+    Survey(Responder<Survey>),
+    Busiest(usize, Responder<Vec<(ClientId, u64, u64)>>),
     Sample(Map<String, Value>),
 }
 
@@ -37,30 +37,31 @@ pub fn run(hub: &'static Hub, coordinator_jobs: &Receiver<CoordinatorJob>, histo
     let mut next_tidying = Duration::ZERO;
     loop {
         match coordinator_jobs.recv_timeout(TIDYING_INTERVAL) {
-            Ok(CoordinatorJob::Admit(ticket, id)) => {
-                hub.reply(ticket, clients.admit(id, Now::steady()))
+            Ok(CoordinatorJob::Admit(id, responder)) => {
+                hub.answer(responder, clients.admit(id, Now::steady()))
             }
-            Ok(CoordinatorJob::Survey(ticket)) => {
-                let free_disk_bytes = hub.directory.free_bytes().unwrap_or(0);
+            Ok(CoordinatorJob::Survey(responder)) => {
                 let history = history.clone();
-                hub.reply(
-                    ticket,
+                hub.answer(
+                    responder,
                     Survey {
                         clients: clients.size(),
-                        free_disk_bytes,
+
                         history,
                         ..Survey::default()
                     },
                 );
             }
-            Ok(CoordinatorJob::Busiest(count, answer)) => _ = answer.send(clients.busiest(count)),
+            Ok(CoordinatorJob::Busiest(count, responder)) => {
+                hub.answer(responder, clients.busiest(count))
+            }
             Ok(CoordinatorJob::Sample(figures)) => {
                 if !record(Arc::make_mut(&mut history), figures, Timestamp::now()) {
                     continue;
                 }
                 let history = history.clone();
-                let save = move |checkpoint_thread: &mut CheckpointThread| {
-                    if let Err(error) = checkpoint_thread
+                let save = move |worker: &mut CheckpointWorker| {
+                    if let Err(error) = worker
                         .checkpointer
                         .catalog()
                         .put_state(HISTORY_STATE, &*history)

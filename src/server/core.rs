@@ -3,36 +3,30 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::os::unix::net::UnixStream;
-use std::pin::Pin;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use ahash::AHashMap;
 use monoio::io::AsyncReadRent;
-use slab::Slab;
 
+use super::calls::Slots;
 use super::connections::Connections;
-use super::disk_threads::{JournalJob, LoadJob};
-use super::hub::{Hub, Message, Response, send};
+use super::hub::{Hub, Message, send};
 use super::mailbox::BATCH_MESSAGES_MAX;
 use crate::api::metrics::LocalRequests;
 use crate::coordinator::{Client, ClientId};
 use crate::http::http_date;
-use crate::protocol::{Name, Now};
-use crate::shard::{self, Outcome, Shard, Ticket};
+use crate::protocol::Now;
+use crate::shard::{Shard, Ticket};
+use crate::workers::JournalJob;
 
+/// How often an idle core does its housekeeping.
 const TICK: Duration = Duration::from_millis(100);
 /// The shortest sleep that monoio has. A task that only yields is put back at the front, and starves the rest.
 pub const PAUSE: Duration = Duration::from_millis(1);
-/// Small enough that a burst of misses spreads over the readers, and large enough to share their wake-ups.
-const LOADS_A_JOB: usize = 16;
-
-struct Slot {
-    serial: u64,
-    response: Option<Response>,
-    waker: Option<Waker>,
-}
 
 pub struct Core {
     pub hub: &'static Hub,
@@ -43,8 +37,7 @@ pub struct Core {
     pub clients: RefCell<AHashMap<ClientId, Arc<Client>>>,
     pub requests: RefCell<LocalRequests>,
     pub date: RefCell<String>,
-    slots: RefCell<Slab<Slot>>,
-    serial: Cell<u64>,
+    pub slots: RefCell<Slots>,
     /// For each core, what the next flush posts to it.
     outgoing: RefCell<Vec<Vec<Message>>>,
     /// Present while the flushing task sleeps.
@@ -68,7 +61,7 @@ pub async fn run(
         requests: RefCell::default(),
         date: RefCell::default(),
         slots: RefCell::default(),
-        serial: Cell::new(0),
+
         outgoing: RefCell::new(hub.mailboxes.iter().map(|_| Vec::new()).collect()),
         flusher: Cell::new(None),
     }));
@@ -94,158 +87,105 @@ pub async fn run(
 }
 
 impl Core {
-    /// A plain call when this core owns the name and has the answer.
-    pub fn call(&'static self, owner: usize, request: shard::Request, now: Now) -> Call {
-        let ticket = self.next_ticket();
-        let waits_on = if let shard::Request::Wait(read) = &request {
-            Some(Box::new((owner, read.room)))
-        } else {
-            None
-        };
-        if owner != self.index {
-            self.outgoing.borrow_mut()[owner].push(Message::Request(ticket, request));
-        } else if let Some(outcome) = self.shard.borrow_mut().handle(ticket, request, now) {
-            return Call::Ready(Some(outcome));
-        }
-        self.flush_soon();
-        Call::Pending(self.expect_reply(ticket, waits_on))
+    /// Queues a message for another core. The next flush sends it.
+    pub fn post(&self, core: usize, message: Message) {
+        self.outgoing.borrow_mut()[core].push(message);
     }
 
-    /// `question` must see to it that `Hub::reply` is called with the ticket and a `T`.
-    pub fn ask<T: 'static, Q: FnOnce(Ticket)>(
-        &'static self,
-        question: Q,
-    ) -> impl Future<Output = T> + use<T, Q> {
-        let ticket = self.next_ticket();
-        let pending = self.expect_reply(ticket, None);
-        question(ticket);
-        async {
-            let Response::Other(value) = pending.await else {
-                unreachable!("no shard was asked")
-            };
-            *value
-                .downcast()
-                .expect("the answer has the type that was asked for")
+    pub fn flush_soon(&self) {
+        if let Some(flusher) = self.flusher.take() {
+            flusher.wake();
         }
     }
 
-    fn next_ticket(&self) -> Ticket {
-        self.serial.set(self.serial.get() + 1);
-        Ticket {
-            core: self.index as u32,
-            slot: self.slots.borrow().vacant_key() as u32,
-            serial: self.serial.get(),
-        }
-    }
-
-    fn expect_reply(
-        &'static self,
-        ticket: Ticket,
-        waits_on: Option<Box<(usize, Name)>>,
-    ) -> Pending {
-        self.slots.borrow_mut().insert(Slot {
-            serial: ticket.serial,
-            response: None,
-            waker: None,
-        });
-        Pending {
-            core: self,
-            ticket,
-            waits_on,
-        }
-    }
-
-    /// A reply whose caller has gone is dropped.
-    fn complete(&self, ticket: Ticket, response: Response) {
-        let mut slots = self.slots.borrow_mut();
-        if let Some(slot) = slots
-            .get_mut(ticket.slot as usize)
-            .filter(|slot| slot.serial == ticket.serial)
-        {
-            slot.response = Some(response);
-            slot.waker.take().into_iter().for_each(Waker::wake);
-        }
-    }
-
-    fn flush_soon(&self) {
-        self.flusher.take().into_iter().for_each(Waker::wake);
-    }
-
-    /// Sends everything that has gathered: one batch to the journal, and one post to each core.
+    /// Sends everything that has gathered: one post to each core, the loads, and one batch.
     fn flush(&self) {
         let mut shard = self.shard.borrow_mut();
+        self.route_answers(&mut shard.outbox.answered);
         let mut outgoing = self.outgoing.borrow_mut();
-        // A crowd that is woken goes through the mailbox even on its own core, so that the first replies leave at
-        // once and only a batch of them is rendered at a time.
-        let crowded = shard.outbox.replies.len() > BATCH_MESSAGES_MAX;
-        if crowded {
-            let share = shard.outbox.replies.len() / outgoing.len();
-            for messages in outgoing.iter_mut() {
-                messages.reserve(share);
+        for (mailbox, messages) in self.hub.mailboxes.iter().zip(&mut *outgoing) {
+            if !messages.is_empty() {
+                mailbox.post(messages.drain(..));
+                messages.shrink_to(BATCH_MESSAGES_MAX);
             }
         }
-        for (ticket, outcome) in shard.outbox.replies.drain(..) {
-            if ticket.core as usize == self.index && !crowded {
-                self.complete(ticket, Response::Shard(outcome));
-            } else if let Some(messages) = outgoing.get_mut(ticket.core as usize) {
-                messages.push(Message::Reply(ticket, Response::Shard(outcome)));
-            }
+        if !shard.outbox.loads.is_empty() {
+            self.hub
+                .readers
+                .submit(self.index, shard.outbox.loads.drain(..));
         }
-        for (mailbox, messages) in self
-            .hub
-            .mailboxes
-            .iter()
-            .zip(&mut *outgoing)
-            .filter(|(_, sent)| !sent.is_empty())
-        {
-            mailbox.post(messages.drain(..));
-            messages.shrink_to(BATCH_MESSAGES_MAX);
-        }
-        shard.outbox.replies.shrink_to(BATCH_MESSAGES_MAX);
-        let mut loads = shard.outbox.loads.drain(..).peekable();
-        while loads.peek().is_some() {
-            send(
-                &self.hub.readers,
-                LoadJob {
-                    core: self.index,
-                    loads: loads.by_ref().take(LOADS_A_JOB).collect(),
-                },
-            );
-        }
-        drop(loads);
-        if let Some(batch) = shard.take_batch() {
+        if let Some(batch) = shard.take_batch(Now::steady()) {
             send(&self.hub.journals[self.index], JournalJob::Commit(batch));
         }
     }
 
+    fn route_answers(&self, answered: &mut Vec<Ticket>) {
+        // A crowd that is woken goes through the mailbox even on its own core. The first replies then
+        // leave at once, and only one batch of them is rendered at a time.
+        let is_crowd = answered.len() > BATCH_MESSAGES_MAX;
+        let mut slots = self.slots.borrow_mut();
+        let mut outgoing = self.outgoing.borrow_mut();
+        for ticket in answered.drain(..) {
+            let core = ticket.core as usize;
+            if core == self.index && !is_crowd {
+                slots.answer(ticket);
+            } else if let Some(messages) = outgoing.get_mut(core) {
+                messages.push(Message::Answered(ticket));
+            } else {
+                self.hub.notify(ticket);
+            }
+        }
+        answered.shrink_to(BATCH_MESSAGES_MAX);
+    }
+
     async fn receive(&'static self, mut doorbell: monoio::net::UnixStream) {
-        let mut rings = Vec::with_capacity(64);
+        let mut buffer = Vec::with_capacity(64);
         let mut messages = Vec::new();
         loop {
-            let read;
-            (read, rings) = doorbell.read(rings).await;
-            read.expect("the doorbell stays open");
+            buffer = self.await_doorbell(&mut doorbell, buffer).await;
             self.hub.mailboxes[self.index].drain_into(&mut messages);
             let now = Now::read();
             for message in messages.drain(..) {
-                self.deliver(message, now);
+                match message {
+                    Message::Shard(event) => self.shard.borrow_mut().handle(event, now),
+                    Message::Answered(ticket) => self.slots.borrow_mut().answer(ticket),
+                    Message::Run(work) => work(self),
+                }
             }
             self.flush();
+            let turn = Now::steady() - now.steady;
+            self.requests
+                .borrow_mut()
+                .observe_turn(&self.hub.service.metrics, turn);
         }
     }
 
-    fn deliver(&'static self, message: Message, now: Now) {
-        match message {
-            Message::Request(ticket, request) => {
-                self.shard.borrow_mut().submit(ticket, request, now)
+    /// Waits for the doorbell, and always lets the core's other tasks run first.
+    ///
+    /// Under epoll, reading a socket that has bytes does not suspend the task, so a mailbox that is
+    /// fed without a pause would starve every connection and timer. If the bell has rung already,
+    /// this empties it and rings it anew, which takes the wake-up through the driver.
+    async fn await_doorbell(
+        &self,
+        doorbell: &mut monoio::net::UnixStream,
+        mut buffer: Vec<u8>,
+    ) -> Vec<u8> {
+        let mut has_rung = false;
+        loop {
+            let mut read = pin!(doorbell.read(buffer));
+            let first_poll = poll_fn(|context| Poll::Ready(read.as_mut().poll(context))).await;
+            if let Poll::Ready((outcome, emptied)) = first_poll {
+                outcome.expect("the doorbell stays open");
+                has_rung = true;
+                buffer = emptied;
+                continue;
             }
-            Message::Reply(ticket, response) => self.complete(ticket, response),
-            Message::CancelWait(ticket, room) => self.shard.borrow_mut().cancel_wait(&room, ticket),
-            Message::Grant(grant) => self.shard.borrow_mut().on_grant(grant, now),
-            Message::Loaded(id, load, result) => {
-                self.shard.borrow_mut().on_loaded(id, &load, *result, now)
+            if has_rung {
+                self.hub.mailboxes[self.index].ring();
             }
-            Message::Run(work) => work(self),
+            let (outcome, buffer) = read.await;
+            outcome.expect("the doorbell stays open");
+            return buffer;
         }
     }
 
@@ -257,74 +197,13 @@ impl Core {
                 next_tick = now.steady + TICK / 2;
                 self.date.replace(http_date(now.wall));
                 self.connections.interrupt_overdue(now.steady);
+                let are_stuck = self.shard.borrow().writes_are_stuck(now);
+                let state = &self.hub.service.cores[self.index];
+                state.writes_are_stuck.store(are_stuck, Relaxed);
             }
-            let more = self.shard.borrow_mut().maintain(now);
+            let has_more = self.shard.borrow_mut().maintain(now);
             self.flush();
-            monoio::time::sleep(if more { PAUSE } else { TICK }).await;
-        }
-    }
-}
-
-/// A reply that is on its way.
-pub struct Pending {
-    core: &'static Core,
-    ticket: Ticket,
-    /// The owner and room of a wait that has not been answered.
-    waits_on: Option<Box<(usize, Name)>>,
-}
-
-impl Future for Pending {
-    type Output = Response;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Response> {
-        let slot = &mut self.core.slots.borrow_mut()[self.ticket.slot as usize];
-        let Some(response) = slot.response.take() else {
-            slot.waker.get_or_insert_with(|| context.waker().clone());
-            return Poll::Pending;
-        };
-        self.waits_on = None;
-        Poll::Ready(response)
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        let core = self.core;
-        core.slots.borrow_mut().remove(self.ticket.slot as usize);
-        match self.waits_on.as_deref() {
-            Some((owner, room)) if *owner == core.index => {
-                core.shard.borrow_mut().cancel_wait(room, self.ticket)
-            }
-            Some((owner, room)) => {
-                core.outgoing.borrow_mut()[*owner].push(Message::CancelWait(self.ticket, *room));
-                core.flush_soon();
-            }
-            None => {}
-        }
-    }
-}
-
-pub enum Call {
-    Ready(Option<Outcome>),
-    Pending(Pending),
-}
-
-impl Future for Call {
-    type Output = Outcome;
-
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
-        match self.get_mut() {
-            Self::Ready(outcome) => {
-                Poll::Ready(outcome.take().expect("not polled after it is ready"))
-            }
-            Self::Pending(pending) => {
-                Pin::new(pending)
-                    .poll(context)
-                    .map(|response| match response {
-                        Response::Shard(outcome) => outcome,
-                        Response::Other(_) => unreachable!("a shard was asked"),
-                    })
-            }
+            monoio::time::sleep(if has_more { PAUSE } else { TICK }).await;
         }
     }
 }

@@ -53,7 +53,7 @@ impl<T> Mailbox<T> {
         }
     }
 
-    fn ring(&self) {
+    pub fn ring(&self) {
         // A full socket is readable already.
         let _ = (&self.bell).write(&[0]);
     }

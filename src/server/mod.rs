@@ -3,16 +3,18 @@
 mod acceptor;
 pub mod admin;
 mod backend;
+mod calls;
 mod checkpoint_thread;
 mod connection;
 mod connections;
 mod control;
 mod coordinator_thread;
 mod core;
-mod disk_threads;
 mod hub;
+mod journal_threads;
 mod logging;
 pub mod mailbox;
+mod reader_threads;
 mod runtime;
 
 use std::sync::Arc;
@@ -24,18 +26,16 @@ use crossbeam_channel::unbounded;
 use self::acceptor::Acceptor;
 use self::hub::Hub;
 use self::mailbox::Mailbox;
+use self::reader_threads::Readers;
 use self::runtime::{CoreThread, Driver};
 use crate::api::Service;
 use crate::config::Settings;
-use crate::config::limits::SHUTDOWN_TIMEOUT;
+use crate::config::limits::{READERS_MIN, SHUTDOWN_TIMEOUT};
 use crate::protocol::Now;
-use crate::shard::{self, Shared, Started};
+use crate::shard::Shared;
 use crate::storage::Reader;
 use crate::storage::disk::{Contents, DataDirectory};
-use crate::storage::journal::Journal;
-
-/// Enough that a few slow reads hold up no others. They sleep on the disk, so there may be more of them than CPUs.
-const READERS_MIN: usize = 4;
+use crate::workers::{self, Started};
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(settings: Settings) -> anyhow::Result<()> {
@@ -86,9 +86,10 @@ fn start_threads(
     let shared = Arc::new(Shared::new(settings.clone(), key));
     let Started {
         shards,
-        checkpointer,
+        journals: journal_workers,
+        checkpoints,
         journal_status,
-    } = shard::start(directory.clone(), &shared)
+    } = workers::start(directory.clone(), &shared)
         .with_context(|| format!("cannot open {}", settings.root.display()))?;
 
     let (mailboxes, doorbells): (Vec<_>, Vec<_>) = shards
@@ -96,10 +97,11 @@ fn start_threads(
         .map(|_| Mailbox::new())
         .collect::<Result<_, _>>()?;
     let (journals, journal_queues): (Vec<_>, Vec<_>) = shards.iter().map(|_| unbounded()).collect();
-    let (readers, loads) = unbounded();
+    let reader_count = settings.cores.max(READERS_MIN);
     let (checkpoint_thread, checkpoint_jobs) = unbounded();
     let (coordinator, coordinator_jobs) = unbounded();
     let service = Service::new(shared);
+    let free_disk_bytes = directory.free_bytes().unwrap_or(0).into();
     let connections = 0.into();
     let hub = Hub {
         service,
@@ -107,7 +109,9 @@ fn start_threads(
         journal_status,
         mailboxes,
         journals,
-        readers,
+        readers: Readers::new(reader_count),
+        asking_threads: Default::default(),
+        free_disk_bytes,
         checkpoint_thread,
         coordinator,
         connections,
@@ -117,43 +121,30 @@ fn start_threads(
     // Every thread uses it until the process ends.
     let hub: &'static Hub = Box::leak(Box::new(hub));
 
-    let history = checkpointer
+    let history = checkpoints
+        .checkpointer
         .catalog()
         .state(coordinator_thread::HISTORY_STATE)?
         .unwrap_or_default();
-    admin::start(
-        hub,
-        checkpointer
-            .catalog()
-            .state(admin::BANS_STATE)?
-            .unwrap_or_default(),
-    )?;
+    admin::start(hub)?;
     spawn("coordinator".into(), move || {
         coordinator_thread::run(hub, &coordinator_jobs, history)
     })?;
-    for (core, queue) in journal_queues.into_iter().enumerate() {
-        let mut journal = Journal::new(
-            hub.directory.clone(),
-            hub.journal_status.clone(),
-            core,
-            settings.fsync,
-        );
-        // Before the first request, so that none is held for want of a grant, and `/readyz` is true from the start.
-        let grant = disk_threads::send_grant(hub, core, &mut journal, None)
-            .context("cannot start a journal")?;
+    for (core, (mut worker, jobs)) in journal_workers.into_iter().zip(journal_queues).enumerate() {
+        // The first grant goes out before the first request, so that `/readyz` is true from the start.
+        journal_threads::work(hub, core, &mut worker).context("cannot start a journal")?;
         spawn(format!("journal-{core}"), move || {
-            disk_threads::write_journal(hub, core, journal, grant, &queue)
+            journal_threads::run(hub, core, worker, &jobs)
         })?;
     }
-    for number in 0..settings.cores.max(READERS_MIN) {
+    for number in 0..reader_count {
         let reader = Reader::open(hub.directory.clone())?;
-        let loads = loads.clone();
         spawn(format!("reader-{number}"), move || {
-            disk_threads::serve_loads(hub, &reader, &loads)
+            reader_threads::run(hub, &reader)
         })?;
     }
     spawn("checkpoint".into(), move || {
-        checkpoint_thread::run(hub, checkpointer, &checkpoint_jobs)
+        checkpoint_thread::run(hub, checkpoints, &checkpoint_jobs)
     })?;
 
     let nonblocking = driver.wants_nonblocking();

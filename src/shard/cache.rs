@@ -1,9 +1,11 @@
-//! Keeps cached rooms and notes within this core's share of `CHAT_CACHE_BYTES`, by the clock algorithm.
+//! Keeps cached rooms and notes within this core's share of `CHAT_CACHE_BYTES`.
+//!
+//! Eviction follows the clock algorithm: entries stand in a circle, and one that has been used since
+//! the hand last passed it is spared once.
 
 use std::collections::VecDeque;
 
-use super::Shard;
-use super::loads::LoadKey;
+use super::{Shard, Subject};
 use crate::config::Settings;
 use crate::protocol::{Name, Namespace, NoteId};
 use crate::storage::journal::BatchNumber;
@@ -19,10 +21,10 @@ pub(super) enum Key {
 /// What a key costs in the clock, whose capacity can be twice its length, and in its table.
 const KEY_BYTES: usize = 3 * size_of::<Key>();
 
-/// Held by each cached thing.
+/// The cache's record of one cached thing, which that thing holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct CacheSlot {
-    /// The batch of its last change. Until that is saved, memory has the only readable copy.
+    /// The batch of the thing's last change. Until that is saved, memory has the only readable copy.
     pub batch: BatchNumber,
     pub used: bool,
     bytes: usize,
@@ -32,20 +34,18 @@ pub(super) struct Cache {
     clock: VecDeque<Key>,
     pub bytes: usize,
     bytes_max: usize,
-    pub misses: u64,
-    /// What is marked with this batch or an earlier one is in the catalog or a ring file, and may leave memory.
+    /// Changes up to this batch are in the catalog or a ring file, and may leave memory.
     pub saved: BatchNumber,
+    /// The memory that the open batch keeps from eviction.
     pub newly_pinned_bytes: u64,
 }
 
 impl Cache {
     pub fn new(settings: &Settings) -> Self {
-        let bytes_max = settings.cache_bytes as usize / settings.cores;
         Self {
             clock: VecDeque::new(),
             bytes: 0,
-            bytes_max,
-            misses: 0,
+            bytes_max: settings.cache_bytes as usize / settings.cores,
             saved: 0,
             newly_pinned_bytes: 0,
         }
@@ -53,9 +53,10 @@ impl Cache {
 
     /// Keeps a changed thing in memory until `batch` is saved.
     pub fn pin(&mut self, slot: &mut CacheSlot, batch: BatchNumber, cost_bytes: u64) {
-        if std::mem::replace(&mut slot.batch, batch) <= self.saved {
+        if slot.batch <= self.saved {
             self.newly_pinned_bytes += cost_bytes;
         }
+        slot.batch = batch;
     }
 
     pub fn admit(&mut self, key: Key, bytes: usize) -> CacheSlot {
@@ -68,44 +69,47 @@ impl Cache {
     pub fn resize(&mut self, slot: &mut CacheSlot, bytes: usize) {
         // The allocator rounds sizes up, and eviction leaves its pages partly used.
         let bytes = (bytes + KEY_BYTES) * 5 / 4;
-        self.bytes = self.bytes - std::mem::replace(&mut slot.bytes, bytes) + bytes;
+        self.bytes = self.bytes - slot.bytes + bytes;
+        slot.bytes = bytes;
     }
 }
 
 impl Shard {
     /// Looks at up to `steps` entries. Returns whether another call would probably free more.
     pub(super) fn evict(&mut self, steps: usize) -> bool {
-        let mut progressed = false;
-        for _ in 0..steps.min(self.cache.clock.len()) {
-            if self.cache.bytes <= self.cache.bytes_max {
+        let state = &mut self.state;
+        let cache = &mut state.cache;
+        let mut found_evictable = false;
+        for _ in 0..steps.min(cache.clock.len()) {
+            if cache.bytes <= cache.bytes_max {
                 return false;
             }
-            let key = self.cache.clock.pop_front().expect("within its length");
-            // A request that is waiting for one load keeps what earlier ones brought, or it might never run.
-            let (slot, awaited) = match &key {
-                Key::Room(name) => (
-                    self.rooms.slot(name),
-                    self.queued.contains_key(&LoadKey::Room(*name)),
-                ),
-                Key::Note(id) => (
-                    self.notes.slot(id),
-                    self.queued.contains_key(&LoadKey::note(id)),
-                ),
-                Key::Namespace(ns) => self.notes.namespace_slot(ns),
+            let key = cache.clock.pop_front().expect("each was counted");
+            let (slot, subject) = match key {
+                Key::Room(name) => (state.rooms.slot(&name), Some(Subject::Room(name))),
+                Key::Note(id) => (state.notes.slot(&id), Some(Subject::Note(id))),
+                Key::Namespace(ns) => (state.notes.namespace_slot(&ns), None),
             };
-            let evictable = !awaited && slot.batch <= self.cache.saved;
-            progressed |= evictable;
-            if std::mem::take(&mut slot.used) || !evictable {
-                self.cache.clock.push_back(key);
+            // A call that waits for a load keeps what its earlier loads brought, or it might never run.
+            let is_needed =
+                subject.is_some_and(|subject| self.queues.is_loading(&subject.load_key()));
+            let is_evictable = !is_needed && slot.batch <= cache.saved;
+            found_evictable |= is_evictable;
+            let was_used = std::mem::take(&mut slot.used);
+            if was_used || !is_evictable {
+                cache.clock.push_back(key);
                 continue;
             }
-            self.cache.bytes -= slot.bytes;
-            match &key {
-                Key::Room(name) => self.rooms.evict(name),
-                Key::Note(id) => self.notes.evict(id),
-                Key::Namespace(ns) => self.notes.evict_namespace(ns),
+            cache.bytes -= slot.bytes;
+            match key {
+                Key::Room(name) => state.rooms.evict(&name),
+                Key::Note(id) => {
+                    let has_waiters = self.waiters.has_any(&Subject::Note(id));
+                    state.notes.evict(&id, has_waiters);
+                }
+                Key::Namespace(ns) => state.notes.evict_namespace(&ns),
             }
         }
-        progressed
+        found_evictable
     }
 }

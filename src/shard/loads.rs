@@ -1,204 +1,291 @@
-//! Requests that wait for the disk: one load a name, with its requests queued behind it in order.
+//! Work that a shard sends to the reader threads, and the calls that wait for it.
+//!
+//! A [`Fill`] brings something into the cache, and its call then runs again. Later calls about the
+//! same subject queue behind it, so nothing changes while it is under way. A [`Fetch`] makes one
+//! call's reply, which is not cached and holds up no other call.
 
-use super::rooms::DeepPage;
-use super::{Export, Outcome, Reply, Request, Shard, Ticket};
-use crate::protocol::{Name, NoteId, Now, Refusal};
-use crate::storage::journal::BatchNumber;
-use crate::storage::{self, Load, Loaded};
+use std::collections::VecDeque;
+use std::time::Duration;
 
-/// More than one load can bring in, so that eviction keeps up with loading.
-const EVICTION_STEPS_A_LOAD: usize = 32;
+use ahash::RandomState;
+use hashlink::LinkedHashMap;
 
+use super::dispatch::Pending;
+use super::state::State;
+use super::view::Seen;
+use super::{Call, Job, Outcome, Shard, Subject, Ticket};
+use crate::config::limits::{EVICTION_STEPS_A_LOAD, SLOW_DISK};
+use crate::protocol::{Name, Now, Refusal};
+use crate::storage::ring::Ring;
+use crate::storage::{self, Reader};
+
+/// Reader threads serve point loads first, so that no small request waits behind large ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LoadId(usize);
-
-/// What requests queue on. A room shares one with its own notes, so nothing changes under a load for either.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum LoadKey {
-    Room(Name),
-    Note(NoteId),
+pub enum Lane {
+    /// A row, or the newest records of a room.
+    Point,
+    /// A listing, a search, a page from deep in a ring, or a part of an export.
+    Bulk,
 }
 
-impl LoadKey {
-    pub fn note(id: &NoteId) -> Self {
-        if id.policy().room_note().is_some() {
-            Self::Room(id.key)
-        } else {
-            Self::Note(*id)
+type ReadStep<T> = Box<dyn FnOnce(&Reader) -> storage::Result<T> + Send>;
+type Install = Box<dyn FnOnce(&mut State) + Send>;
+
+/// The ring file that a load opens by name. A checkpoint may replace it in the meantime.
+#[derive(Clone, Copy)]
+struct RingFile {
+    room: Name,
+    file: u64,
+}
+
+pub struct Fill {
+    // The ring file is boxed to keep every `Step` small.
+    ring_file: Option<Box<RingFile>>,
+    read: ReadStep<Install>,
+}
+
+impl Fill {
+    /// `read` runs on a reader thread, and then `install` runs on the core.
+    pub(super) fn new<T: Send + 'static>(
+        read: impl FnOnce(&Reader) -> storage::Result<T> + Send + 'static,
+        install: impl FnOnce(&mut State, T) + Send + 'static,
+    ) -> Self {
+        let read = move |reader: &Reader| -> storage::Result<Install> {
+            let data = read(reader)?;
+            Ok(Box::new(move |state| install(state, data)))
+        };
+        Self {
+            ring_file: None,
+            read: Box::new(read),
         }
     }
 
-    pub fn of(request: &Request) -> Option<Self> {
-        Some(match request {
-            Request::Read(read) | Request::Wait(read) => Self::Room(read.room),
-            Request::Post(post) => Self::Room(post.room),
-            Request::Export(room)
-            | Request::Summarize(room)
-            | Request::Purge(room)
-            | Request::Redact(room, _) => Self::Room(*room),
-            Request::ReadNote(id) | Request::ExpireNote(id) | Request::DeleteNote(id) => {
-                Self::note(id)
-            }
-            Request::SetNote(set) => Self::note(&set.id),
-            Request::Outline(_)
-            | Request::ListRooms(..)
-            | Request::UnsavedKeys(_)
-            | Request::Fetch(_) => return None,
-        })
+    pub(super) fn of_ring(mut self, room: Name, ring: &Ring) -> Self {
+        let file = ring.file;
+        self.ring_file = Some(Box::new(RingFile { room, file }));
+        self
     }
 }
 
-/// The part of a reply that was taken from memory when its load was sent, which makes the whole a snapshot.
-pub(super) enum Finish {
-    Page(Box<DeepPage>),
-    Export(Box<Export>),
-    Fetch,
+pub struct Fetch<T> {
+    ring_file: Option<Box<RingFile>>,
+    read: ReadStep<Outcome<T>>,
 }
 
-pub(super) enum Loading {
-    IntoCache(LoadKey),
-    Once {
-        ticket: Ticket,
-        request: Request,
-        finish: Finish,
-        held_until: BatchNumber,
-    },
+impl<T> Fetch<T> {
+    pub(super) fn new(
+        read: impl FnOnce(&Reader) -> storage::Result<Outcome<T>> + Send + 'static,
+    ) -> Self {
+        Self {
+            ring_file: None,
+            read: Box::new(read),
+        }
+    }
+
+    pub(super) fn of_ring(mut self, room: Name, ring: &Ring) -> Self {
+        let file = ring.file;
+        self.ring_file = Some(Box::new(RingFile { room, file }));
+        self
+    }
+}
+
+/// What a reader thread gets.
+pub struct Load {
+    pub lane: Lane,
+    /// The client whose turn this takes, as in its [`Ticket`].
+    pub client: u64,
+    work: Box<dyn FnOnce(storage::Result<&Reader>) -> Loaded + Send>,
+}
+
+impl Load {
+    pub fn run(self, reader: &Reader) -> Loaded {
+        (self.work)(Ok(reader))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn empty(lane: Lane, client: u64) -> Self {
+        Self {
+            lane,
+            client,
+            work: Box::new(|_| Loaded(Box::new(|_, _| {}))),
+        }
+    }
+
+    /// Ends the load as if reading had met `error`.
+    pub fn fail(self, error: storage::Error) -> Loaded {
+        (self.work)(Err(error))
+    }
+}
+
+/// What a reader thread sends back: the rest of the work, to be done on the core.
+pub struct Loaded(Box<Finish>);
+
+type Finish = dyn FnOnce(&mut Shard, Now) + Send;
+
+impl Loaded {
+    pub(super) fn finish(self, shard: &mut Shard, now: Now) {
+        (self.0)(shard, now);
+    }
+}
+
+/// How a load ended.
+enum Ending<T> {
+    Read(T),
+    /// The shard knows more than when it sent the load, so the calls must simply run again.
+    Outdated,
+    Failed,
+}
+
+struct Queue {
+    started_at: Duration,
+    jobs: VecDeque<Job>,
+}
+
+/// One queue for each fill that is under way, oldest first.
+#[derive(Default)]
+pub(super) struct LoadQueues(LinkedHashMap<Subject, Queue, RandomState>);
+
+impl LoadQueues {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn is_loading(&self, key: &Subject) -> bool {
+        self.0.contains_key(key)
+    }
+
+    pub fn push(&mut self, key: &Subject, job: Job) {
+        let queue = self.0.get_mut(key).expect("a fill has a queue");
+        queue.jobs.push_back(job);
+    }
+
+    /// Takes out the calls that have waited too long. Their queues stay until the fills end.
+    pub fn take_overdue(&mut self, now: Now) -> Vec<Job> {
+        let mut overdue = Vec::new();
+        for queue in self.0.values_mut() {
+            if now.steady < queue.started_at + SLOW_DISK {
+                break;
+            }
+            while let Some(job) = queue.jobs.pop_front_if(|job| job.is_overdue(now)) {
+                overdue.push(job);
+            }
+        }
+        overdue
+    }
 }
 
 impl Shard {
-    pub(super) fn load_into_cache(&mut self, load: Box<Load>, ticket: Ticket, request: Request) {
-        let key = LoadKey::of(&request).expect("only a request for one name fills the cache");
-        self.queued.insert(key, [(ticket, request)].into());
-        self.notes.begin_load(&load, &mut self.cache);
-        self.send_load(load, Loading::IntoCache(key));
-    }
-
-    pub(super) fn load_once(
+    pub(super) fn start_fill(
         &mut self,
-        load: Box<Load>,
-        finish: Finish,
+        fill: Fill,
+        key: Subject,
         ticket: Ticket,
-        request: Request,
-    ) {
-        self.send_load(
-            load,
-            Loading::Once {
-                ticket,
-                request,
-                finish,
-                held_until: self.commits.held_until,
-            },
-        );
-    }
-
-    fn send_load(&mut self, load: Box<Load>, loading: Loading) {
-        self.cache.misses += 1;
-        self.outbox
-            .loads
-            .push((LoadId(self.loading.insert(loading)), load));
-    }
-
-    pub fn on_loaded(
-        &mut self,
-        id: LoadId,
-        load: &Load,
-        result: storage::Result<Loaded>,
+        job: Job,
         now: Now,
     ) {
-        self.notes.end_load(load);
-        // `Ok(None)` says that the load is out of date, and its requests must simply run again.
-        let result = match result {
-            Ok(loaded) => Ok(Some(loaded)),
-            Err(error) => self.explain_failure(load, &error).map(|()| None),
+        let queue = Queue {
+            started_at: now.steady,
+            jobs: VecDeque::from([job]),
         };
-        match self.loading.remove(id.0) {
-            Loading::IntoCache(key) => {
-                let mut queue = self.queued.remove(&key).expect("a load has a queue");
-                match result {
-                    Ok(Some(loaded)) => self.install(load, loaded),
-                    Ok(None) => {}
-                    Err(refusal) => self
-                        .outbox
-                        .replies
-                        .extend(queue.pop_front().map(|(to, _)| (to, Err(refusal)))),
-                }
-                for (ticket, request) in queue {
-                    self.submit(ticket, request, now);
-                }
-                self.evict(EVICTION_STEPS_A_LOAD);
-            }
-            Loading::Once {
-                ticket,
-                request,
-                finish,
-                held_until,
-            } => {
-                let Some(result) = result.transpose() else {
-                    return self.submit(ticket, request, now);
-                };
-                let outcome = result.and_then(|loaded| self.finish(finish, loaded));
-                self.commits.held_until = held_until;
-                self.outbox.replies.extend(
-                    self.commits
-                        .release_or_hold(ticket, outcome)
-                        .map(|ready| (ticket, ready)),
-                );
-            }
-        }
+        self.queues.0.insert(key, queue);
+        let finish = move |shard: &mut Self, ending, now| shard.finish_fill(&key, ending, now);
+        self.send_load(Lane::Point, ticket, fill.ring_file, fill.read, finish);
     }
 
-    /// A failure is harmless only if a checkpoint or a removal has replaced the file. Otherwise it is never taken for
-    /// emptiness.
-    fn explain_failure(&mut self, load: &Load, error: &storage::Error) -> Result<(), Refusal> {
-        let mut retry = false;
-        if let Some((name, ring)) = load.ring() {
-            while self.absorb_checkpoints() {}
-            let Some(room) = self
-                .rooms
-                .get_mut(name)
-                .filter(|room| room.ring.file == ring.file)
-            else {
-                return Ok(());
+    fn finish_fill(&mut self, key: &Subject, ending: Ending<Install>, now: Now) {
+        let mut jobs = self.queues.0.remove(key).expect("a fill has a queue").jobs;
+        match ending {
+            Ending::Read(install) => install(&mut self.state),
+            Ending::Outdated => {}
+            // The later calls may not need what could not be read.
+            Ending::Failed => {
+                if let Some(job) = jobs.pop_front() {
+                    let ticket = job.refuse(Refusal::cannot_read());
+                    self.outbox.answered.push(ticket);
+                }
+            }
+        }
+        for job in jobs {
+            job.run(self, now);
+        }
+        self.evict(EVICTION_STEPS_A_LOAD);
+    }
+
+    pub(super) fn start_fetch<C: Call>(
+        &mut self,
+        fetch: Fetch<C::Reply>,
+        mut pending: Pending<C>,
+        seen: Seen,
+    ) {
+        let ticket = pending.responder.ticket();
+        let finish = move |shard: &mut Self, ending, now| match ending {
+            // The subject may have changed during the fetch, so a poll looks again before it waits.
+            Ending::Read(Ok(reply))
+                if pending.responder.may_wait() && pending.call.finds_nothing_new(&reply) =>
+            {
+                shard.resume(pending, now);
+            }
+            Ending::Read(outcome) => shard.release_or_hold(pending.responder, outcome, seen),
+            Ending::Outdated => shard.resume(pending, now),
+            Ending::Failed => {
+                shard.release_or_hold(pending.responder, Err(Refusal::cannot_read()), seen);
+            }
+        };
+        self.send_load(Lane::Bulk, ticket, fetch.ring_file, fetch.read, finish);
+    }
+
+    fn send_load<T: Send + 'static>(
+        &mut self,
+        lane: Lane,
+        ticket: Ticket,
+        ring_file: Option<Box<RingFile>>,
+        read: ReadStep<T>,
+        finish: impl FnOnce(&mut Self, Ending<T>, Now) + Send + 'static,
+    ) {
+        let work = move |reader: storage::Result<&Reader>| {
+            let result = reader.and_then(read);
+            Loaded(Box::new(move |shard, now| match result {
+                Ok(data) => finish(shard, Ending::Read(data), now),
+                Err(error) => shard.end_failed_load(ring_file, error, finish, now),
+            }))
+        };
+        self.cache_misses += 1;
+        self.outbox.loads.push(Load {
+            lane,
+            client: ticket.client,
+            work: Box::new(work),
+        });
+    }
+
+    /// A failure is harmless only if a checkpoint or a removal has replaced the file. It is never
+    /// taken to mean that there is no data.
+    fn end_failed_load<T: 'static>(
+        &mut self,
+        ring_file: Option<Box<RingFile>>,
+        error: storage::Error,
+        finish: impl FnOnce(&mut Self, Ending<T>, Now) + Send + 'static,
+        now: Now,
+    ) {
+        let Some(&RingFile { room, file }) = ring_file.as_deref() else {
+            tracing::error!(%error, "cannot read stored data");
+            return finish(self, Ending::Failed, now);
+        };
+        if !self.checkpoints.is_empty() {
+            let again = move |shard: &mut Self, now| {
+                shard.end_failed_load(ring_file, error, finish, now);
             };
-            // Running again finds the mark: reads and writes are refused, and the listing does without the messages.
-            retry = matches!(error, storage::Error::Damage(_));
-            room.damaged |= retry;
+            return self.unexplained.push(Loaded(Box::new(again)));
         }
+        let room = self.state.rooms.live_mut(&room);
+        let Some(room) = room.filter(|room| room.ring.file == file) else {
+            return finish(self, Ending::Outdated, now);
+        };
         tracing::error!(%error, "cannot read stored data");
-        if retry {
-            Ok(())
-        } else {
-            Err(Refusal::cannot_read())
+        if matches!(error, storage::Error::Damage(_)) {
+            // The calls then find this mark, and each decides what it can do without the messages.
+            room.damaged = true;
+            return finish(self, Ending::Outdated, now);
         }
-    }
-
-    fn install(&mut self, load: &Load, loaded: Loaded) {
-        match (load, loaded) {
-            (
-                Load::Note { id, .. },
-                Loaded::Note {
-                    note,
-                    namespace_size,
-                },
-            ) => {
-                self.notes
-                    .install(id, note, namespace_size, &mut self.cache);
-            }
-            (load, loaded) => self.rooms.install(load, loaded, &mut self.cache),
-        }
-    }
-
-    fn finish(&self, finish: Finish, loaded: Loaded) -> Outcome {
-        match (finish, loaded) {
-            (Finish::Page(page), Loaded::Lines(saved)) => {
-                page.finish(saved, &self.shared.budget).map(Reply::Page)
-            }
-            (Finish::Export(mut export), Loaded::Export { file, offset }) => {
-                let offsets = offset..file.size();
-                export.saved = Some((file, offsets));
-                Ok(Reply::Export(export))
-            }
-            (_, loaded) => Ok(Reply::Fetched(Box::new(loaded))),
-        }
+        finish(self, Ending::Failed, now);
     }
 }

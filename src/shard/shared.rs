@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use crate::config::Settings;
-use crate::coordinator::{Budget, Caps, Rates};
-use crate::protocol::{Name, SweptText, fold_for_comparison};
+use crate::coordinator::{Budget, Caps, Rates, RuleBook};
+use crate::protocol::{Name, SweptText, Timestamp, fold_for_comparison};
 
 pub struct Shared {
     pub settings: Arc<Settings>,
     pub rates: Rates,
     pub caps: Caps,
     pub budget: Budget,
+    pub rules: RuleBook,
     hasher: ahash::RandomState,
 }
 
@@ -22,16 +23,28 @@ impl Shared {
             rates: Rates::new(&settings),
             caps: Caps::new(&settings),
             budget: Budget::default(),
+            rules: RuleBook::new(settings.cores),
             hasher,
             settings,
         }
     }
 
+    /// The core that owns the room, or the namespace, of this name.
     pub fn owner(&self, name: &Name) -> usize {
         match self.settings.cores {
             1 => 0,
             cores => ((u128::from(self.hasher.hash_one(name)) * cores as u128) >> 64) as usize,
         }
+    }
+
+    /// A room or note that was last written at this time or before is idle. A period of 0 is never.
+    pub fn idle_cutoff(&self, now: Timestamp) -> Option<Timestamp> {
+        cutoff(self.settings.idle_seconds, now)
+    }
+
+    /// The same for a room that has taken just one message.
+    pub fn stillborn_cutoff(&self, now: Timestamp) -> Option<Timestamp> {
+        cutoff(self.settings.stillborn_seconds, now)
     }
 
     /// What the duplicate filter knows this text by, unless the text is exempt.
@@ -43,4 +56,8 @@ impl Shared {
         (folded.chars().count() as u64 >= self.settings.dupe_min_length)
             .then(|| self.hasher.hash_one((room, folded)))
     }
+}
+
+fn cutoff(period_seconds: u64, now: Timestamp) -> Option<Timestamp> {
+    (period_seconds != 0).then(|| now.minus_seconds(period_seconds))
 }

@@ -1,279 +1,263 @@
 //! A shard's notes in memory: those in use, those not yet saved, and the sizes of their namespaces.
 
-mod ownership;
-mod writes;
+mod keys;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use ahash::{AHashMap, RandomState};
 use hashlink::LinkedHashMap;
 
+pub use keys::KeyChange;
+
+use self::keys::UnsavedKeys;
 use super::cache::{Cache, CacheSlot, Key};
+use super::loads::Fill;
 use crate::config::limits::PINNED_NOTE_BYTES;
 use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
+use crate::storage::KeyRange;
 use crate::storage::catalog::StoredNote;
 use crate::storage::journal::BatchNumber;
-use crate::storage::{self, KeyRange, Load};
 
-#[derive(Clone, Default)]
-pub(super) struct Note {
-    /// `None` caches the fact that there is no such note.
-    pub value: Option<Arc<str>>,
-    written_at: Timestamp,
-    /// A reaped ownership counter: readable, but not counted or listed.
-    retired: bool,
-    slot: CacheSlot,
+/// What a note was before a batch that is in flight changed it.
+struct Earlier {
+    batch: BatchNumber,
+    note: StoredNote,
+    /// How often that batch deletes the note. Each deletion frees a slot under the caps.
+    deletions: u64,
 }
 
-impl Note {
-    /// The value, if it counts under the caps.
-    fn live(&self) -> Option<&str> {
-        self.value.as_deref().filter(|_| !self.retired)
+pub(super) struct CachedNote {
+    pub latest: StoredNote,
+    /// One for each batch in flight that changes the note, oldest first.
+    earlier: Vec<Earlier>,
+    pub slot: CacheSlot,
+}
+
+impl CachedNote {
+    pub fn committed(&self) -> &StoredNote {
+        self.earlier
+            .first()
+            .map_or(&self.latest, |earlier| &earlier.note)
     }
 }
 
-struct NamespaceSize {
-    size: Option<u64>,
-    /// While a load of the size is under way the entry stays, so that a stale answer is never taken for the first.
-    loads: u32,
-    slot: CacheSlot,
+pub(super) struct NamespaceSize {
+    pub size: u64,
+    pub slot: CacheSlot,
 }
 
 #[derive(Default)]
 pub(super) struct Notes {
-    /// Its order is unused. Its entries are boxed, so the table stays small when it doubles.
-    cached: LinkedHashMap<NoteId, Note, RandomState>,
-    /// Only those that live on one core; `Caps` counts the others.
+    /// This map's order is unused. It boxes its entries, so its table stays small when it doubles.
+    cached: LinkedHashMap<NoteId, CachedNote, RandomState>,
+    /// The namespaces that live on this core alone. `Caps` counts those that are spread over all.
     namespaces: AHashMap<Namespace, NamespaceSize>,
-    /// Listed notes made (true) or deleted since the last checkpoint, by `<ns>/<key>`.
-    unsaved_keys: BTreeMap<String, (Name, bool, BatchNumber)>,
+    /// When each note that has a ttl ends, if it is cached or has waiters.
+    timers: BTreeSet<(Timestamp, NoteId)>,
+    unsaved_keys: UnsavedKeys,
+}
+
+fn is_present(note: &StoredNote) -> bool {
+    matches!(note, StoredNote::Present(_))
+}
+
+fn timer_of(id: &NoteId, note: &StoredNote) -> Option<(Timestamp, NoteId)> {
+    match note {
+        StoredNote::Present(note) => Some((note.expires_at?, *id)),
+        StoredNote::Absent { .. } => None,
+    }
+}
+
+fn memory_bytes(note: &StoredNote) -> usize {
+    // The second half stands for the entry's links, its timer, and its key while that is unsaved.
+    let entry_bytes = 2 * size_of::<(NoteId, CachedNote)>();
+    match note {
+        StoredNote::Present(note) => entry_bytes + note.value.len(),
+        StoredNote::Absent { .. } => entry_bytes,
+    }
+}
+
+/// Loads a note, and the size of its namespace too if `must_count`.
+pub(super) fn note_fill(id: NoteId, must_count: bool, cache: &Cache) -> Fill {
+    let saved_before = cache.saved;
+    Fill::new(
+        move |reader| {
+            let catalog = reader.catalog();
+            let size = must_count.then(|| catalog.namespace_size(&id.ns));
+            Ok((catalog.note(&id)?, size.transpose()?))
+        },
+        move |state, (note, size)| {
+            state.notes.install(&id, note, &mut state.cache);
+            // Other notes of the namespace can change during this load. Their count stays cached,
+            // and so wins over this one, unless a checkpoint has let it be evicted.
+            if let Some(size) = size
+                && state.cache.saved == saved_before
+            {
+                state.notes.install_size(&id.ns, size, &mut state.cache);
+            }
+        },
+    )
 }
 
 impl Notes {
-    fn get(&mut self, id: &NoteId) -> Option<&Note> {
-        let note = self.cached.get_mut(id)?;
-        note.slot.used = true;
-        Some(note)
+    pub fn get(&mut self, id: &NoteId) -> Option<&CachedNote> {
+        let cached = self.cached.get_mut(id)?;
+        cached.slot.used = true;
+        Some(cached)
     }
 
-    /// The size, and the batch that last changed it.
-    fn namespace_size(&mut self, ns: &Namespace) -> Option<(u64, BatchNumber)> {
+    pub fn namespace(&mut self, ns: &Namespace) -> Option<&NamespaceSize> {
         let namespace = self.namespaces.get_mut(ns)?;
         namespace.slot.used = true;
-        Some((namespace.size?, namespace.slot.batch))
+        Some(namespace)
     }
 
-    pub fn set(
-        &mut self,
-        id: &NoteId,
-        value: &str,
-        at: Timestamp,
-        batch: BatchNumber,
-        cache: &mut Cache,
-    ) {
-        self.change(
-            id,
-            Note {
-                value: Some(value.into()),
-                written_at: at,
-                ..Note::default()
-            },
-            batch,
-            cache,
-        );
+    /// Whether the namespace's size must be loaded before one of its notes is created or deleted.
+    pub fn must_count(&self, ns: &Namespace) -> bool {
+        ns.policy().room_note().is_none() && !self.namespaces.contains_key(ns)
     }
 
-    pub fn delete(
-        &mut self,
-        id: &NoteId,
-        retired: Option<&str>,
-        batch: BatchNumber,
-        cache: &mut Cache,
-    ) {
-        self.change(
-            id,
-            Note {
-                value: retired.map(Arc::from),
-                retired: true,
-                ..Note::default()
-            },
-            batch,
-            cache,
-        );
-    }
-
-    fn change(&mut self, id: &NoteId, new: Note, batch: BatchNumber, cache: &mut Cache) {
-        let note = self
-            .cached
-            .get_mut(id)
-            .expect("a note is loaded before it is changed");
-        let existed = note.live().is_some();
-        let exists = new.live().is_some();
-        *note = Note {
-            slot: note.slot,
-            ..new
-        };
-        cache.pin(&mut note.slot, batch, PINNED_NOTE_BYTES);
-        cache.resize(&mut note.slot, memory_bytes(&note.value));
-        if existed == exists {
-            return;
-        }
-        if id.key.is_listed() {
-            self.unsaved_keys
-                .insert(id.to_string(), (id.key, exists, batch));
-        }
-        if let Some(NamespaceSize {
-            size: Some(size),
-            slot,
-            ..
-        }) = self.namespaces.get_mut(&id.ns)
-        {
-            *size = if exists {
-                *size + 1
-            } else {
-                size.saturating_sub(1)
-            };
-            slot.batch = batch;
-        }
-    }
-
-    /// Stops after `range.count` keys that exist, since no page of that size can reach further.
-    fn unsaved_keys(&self, range: &KeyRange) -> Vec<(Name, bool)> {
-        let start = format!("{}/{}", range.ns, range.keys.start);
-        let end = format!("{}/{}", range.ns, range.keys.end);
-        let mut existing = 0;
-        let within = self
-            .unsaved_keys
-            .range(start..)
-            .take_while(|(path, (_, exists, _))| {
-                existing += usize::from(*exists);
-                **path < end && existing <= range.count
-            });
-        within
-            .map(|(_, (key, exists, _))| (*key, *exists))
-            .collect()
-    }
-
-    pub fn absorb(&mut self, saved: BatchNumber) {
-        self.unsaved_keys.retain(|_, (_, _, batch)| *batch > saved);
-    }
-
-    pub fn forget_counter(&mut self, room: Name, saved: BatchNumber) {
-        let counter = self.cached.get_mut(&RoomNote::Nonce.id(room));
-        if let Some(counter) =
-            counter.filter(|counter| counter.retired && counter.slot.batch <= saved)
-        {
-            counter.value = None;
-        }
-    }
-
-    pub fn begin_load(&mut self, load: &Load, cache: &mut Cache) {
-        if let Load::Note {
-            id,
-            with_namespace_size: true,
-        } = load
-        {
-            self.namespace(&id.ns, cache).loads += 1;
-        }
-    }
-
-    pub fn end_load(&mut self, load: &Load) {
-        if let Load::Note {
-            id,
-            with_namespace_size: true,
-        } = load
-        {
-            self.namespaces
-                .get_mut(&id.ns)
-                .expect("it stays while it loads")
-                .loads -= 1;
-        }
-    }
-
-    /// What is cached already is at least as new, and stays.
-    pub fn install(
-        &mut self,
-        id: &NoteId,
-        stored: Option<StoredNote>,
-        namespace_size: Option<u64>,
-        cache: &mut Cache,
-    ) {
-        if let Some(size) = namespace_size {
-            self.namespace(&id.ns, cache).size.get_or_insert(size);
-        }
+    /// A note that is cached already is at least as new, and stays.
+    pub fn install(&mut self, id: &NoteId, note: StoredNote, cache: &mut Cache) {
         self.cached.entry(*id).or_insert_with(|| {
-            let (value, written_at, retired) = stored
-                .map(|note| (Some(note.value.into()), note.written_at, note.retired))
-                .unwrap_or_default();
-            Note {
-                slot: cache.admit(Key::Note(*id), memory_bytes(&value)),
-                value,
-                written_at,
-                retired,
+            self.timers.extend(timer_of(id, &note));
+            CachedNote {
+                slot: cache.admit(Key::Note(*id), memory_bytes(&note)),
+                latest: note,
+                earlier: Vec::new(),
             }
         });
     }
 
-    /// For replay, whose entries say whether the note that they replace existed, and need no more of it.
-    pub fn know_existence(&mut self, id: &NoteId, exists: bool, cache: &mut Cache) {
-        let placeholder = StoredNote {
-            value: String::new(),
-            written_at: Timestamp::MIN,
-            retired: false,
-        };
-        self.install(id, exists.then_some(placeholder), None, cache);
-    }
-
-    /// For replay, which may read the disk.
-    pub fn know_namespace(
-        &mut self,
-        ns: &Namespace,
-        saved_size: impl FnOnce() -> storage::Result<u64>,
-        cache: &mut Cache,
-    ) -> storage::Result<()> {
-        if ns.policy().room_note().is_none() && self.namespace_size(ns).is_none() {
-            self.namespace(ns, cache).size = Some(saved_size()?);
-        }
-        Ok(())
-    }
-
-    fn namespace(&mut self, ns: &Namespace, cache: &mut Cache) -> &mut NamespaceSize {
-        let admit = || NamespaceSize {
-            size: None,
-            loads: 0,
+    /// A size that is cached already is at least as new, and stays.
+    pub fn install_size(&mut self, ns: &Namespace, size: u64, cache: &mut Cache) {
+        self.namespaces.entry(*ns).or_insert_with(|| NamespaceSize {
+            size,
             slot: cache.admit(Key::Namespace(*ns), size_of::<NamespaceSize>()),
-        };
-        self.namespaces.entry(*ns).or_insert_with(admit)
+        });
+    }
+
+    /// Returns whether this is the note's first change in `batch`. If so, call `commit_change` once
+    /// that batch is committed.
+    pub fn change(
+        &mut self,
+        id: &NoteId,
+        note: StoredNote,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) -> bool {
+        let cached = self
+            .cached
+            .get_mut(id)
+            .expect("a note is loaded before it is changed");
+        if let Some(timer) = timer_of(id, &cached.latest) {
+            self.timers.remove(&timer);
+        }
+        self.timers.extend(timer_of(id, &note));
+        cache.pin(&mut cached.slot, batch, PINNED_NOTE_BYTES);
+        cache.resize(&mut cached.slot, memory_bytes(&note));
+
+        let existed = is_present(&cached.latest);
+        let exists = is_present(&note);
+        let before = std::mem::replace(&mut cached.latest, note);
+        let is_first_in_batch = cached.earlier.last().is_none_or(|last| last.batch != batch);
+        if is_first_in_batch {
+            cached.earlier.push(Earlier {
+                batch,
+                note: before,
+                deletions: 0,
+            });
+        }
+        if existed && !exists {
+            cached
+                .earlier
+                .last_mut()
+                .expect("the batch has one")
+                .deletions += 1;
+        }
+        if existed != exists && id.policy().room_note().is_none() {
+            let namespace = self.namespaces.get_mut(&id.ns);
+            let namespace = namespace.expect("a namespace is counted before its size changes");
+            namespace.size = namespace
+                .size
+                .saturating_add_signed(if exists { 1 } else { -1 });
+            namespace.slot.batch = batch;
+        }
+        is_first_in_batch
+    }
+
+    /// Shows the note's oldest change in flight to readers. Returns how many slots that frees.
+    pub fn commit_change(&mut self, id: &NoteId) -> u64 {
+        let cached = self.cached.get_mut(id).expect("a changed note is pinned");
+        let earlier = cached.earlier.remove(0);
+        if cached.earlier.is_empty() {
+            cached.earlier.shrink_to_fit();
+        }
+        self.unsaved_keys
+            .record(id, &earlier.note, cached.committed(), earlier.batch);
+        earlier.deletions
+    }
+
+    /// Pins the note if it is cached.
+    pub fn keep_until_saved(&mut self, id: &NoteId, batch: BatchNumber, cache: &mut Cache) {
+        if let Some(cached) = self.cached.get_mut(id) {
+            cache.pin(&mut cached.slot, batch, PINNED_NOTE_BYTES);
+        }
+    }
+
+    /// Forgets a room's reaped ownership counter, unless a later entry has changed it.
+    pub fn forget_counter(&mut self, room: Name) {
+        if let Some(cached) = self.cached.get_mut(&RoomNote::Nonce.id(room))
+            && cached.earlier.is_empty()
+            && let StoredNote::Absent { spent_nonce } = &mut cached.latest
+        {
+            *spent_nonce = None;
+        }
+    }
+
+    /// Returns a note whose ttl has ended, once.
+    pub fn pop_expired(&mut self, now: Timestamp) -> Option<NoteId> {
+        let (expires_at, _) = self.timers.first()?;
+        if *expires_at > now {
+            return None;
+        }
+        self.timers.pop_first().map(|(_, id)| id)
+    }
+
+    pub fn key_changes(&self, range: &KeyRange, now: Timestamp) -> Vec<KeyChange> {
+        self.unsaved_keys.within(range, now)
+    }
+
+    /// Forgets one step's worth of the key changes that are saved. Returns whether there are more.
+    pub fn drop_saved_keys(&mut self, saved: BatchNumber) -> bool {
+        self.unsaved_keys.drop_saved(saved)
     }
 
     pub fn slot(&mut self, id: &NoteId) -> &mut CacheSlot {
-        &mut self
+        let cached = self.cached.get_mut(id);
+        &mut cached.expect("a key in the clock is cached").slot
+    }
+
+    pub fn namespace_slot(&mut self, ns: &Namespace) -> &mut CacheSlot {
+        let namespace = self.namespaces.get_mut(ns);
+        &mut namespace.expect("a key in the clock is cached").slot
+    }
+
+    /// A note's waiters must be woken when it expires, so they keep its timer.
+    pub fn evict(&mut self, id: &NoteId, has_waiters: bool) {
+        let cached = self
             .cached
-            .get_mut(id)
-            .expect("a key in the clock is cached")
-            .slot
-    }
-
-    /// Also says whether a load is under way.
-    pub fn namespace_slot(&mut self, ns: &Namespace) -> (&mut CacheSlot, bool) {
-        let namespace = self
-            .namespaces
-            .get_mut(ns)
+            .remove(id)
             .expect("a key in the clock is cached");
-        (&mut namespace.slot, namespace.loads > 0)
-    }
-
-    pub fn evict(&mut self, id: &NoteId) {
-        self.cached.remove(id);
+        assert!(cached.earlier.is_empty(), "a note in flight was evicted");
+        if let Some(timer) = timer_of(id, &cached.latest)
+            && !has_waiters
+        {
+            self.timers.remove(&timer);
+        }
     }
 
     pub fn evict_namespace(&mut self, ns: &Namespace) {
         self.namespaces.remove(ns);
     }
-}
-
-/// The second half stands for its links, its slots in the table, and its key while that is unsaved.
-fn memory_bytes(value: &Option<Arc<str>>) -> usize {
-    2 * size_of::<(NoteId, Note)>() + value.as_ref().map_or(0, |value| value.len() + 32)
 }

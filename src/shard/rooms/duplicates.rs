@@ -7,10 +7,9 @@ use std::time::Duration;
 use ahash::AHashMap;
 
 use crate::config::Settings;
-use crate::config::limits::DUPLICATE_TEXTS_MAX;
-
-/// With very many cores, each still remembers this many.
-const TEXTS_A_CORE_MIN: usize = 8192;
+use crate::config::limits::{
+    DUPLICATE_TEXTS_A_CORE_MIN, DUPLICATE_TEXTS_MAX, MAINTENANCE_STEP_LINES,
+};
 
 pub(in crate::shard) struct Duplicates {
     copies: AHashMap<u64, u32>,
@@ -25,13 +24,17 @@ impl Duplicates {
         Self {
             copies: AHashMap::new(),
             accepted: VecDeque::new(),
-            accepted_max: (DUPLICATE_TEXTS_MAX / settings.cores).max(TEXTS_A_CORE_MIN),
+            accepted_max: (DUPLICATE_TEXTS_MAX / settings.cores).max(DUPLICATE_TEXTS_A_CORE_MIN),
             window_millis: settings.dupe_filter_seconds * 1000,
         }
     }
 
     pub fn copies(&mut self, fingerprint: u64, now: Duration) -> u64 {
-        self.expire(now, usize::MAX);
+        // After a flood, more copies may have expired than one step can forget. The count would
+        // then be too high, and letting a copy pass is better than refusing a fair one.
+        if self.expire(now) {
+            return 0;
+        }
         self.copies.get(&fingerprint).copied().unwrap_or(0).into()
     }
 
@@ -44,10 +47,10 @@ impl Duplicates {
         *self.copies.entry(fingerprint).or_default() += 1;
     }
 
-    /// Forgets up to `count_max` copies that no longer count. Returns whether there may be more.
-    pub fn expire(&mut self, now: Duration, count_max: usize) -> bool {
+    /// Forgets one step's worth of copies that no longer count. Returns whether there may be more.
+    pub fn expire(&mut self, now: Duration) -> bool {
         let now_millis = now.as_millis() as u64;
-        for _ in 0..count_max {
+        for _ in 0..MAINTENANCE_STEP_LINES {
             if self
                 .accepted
                 .front()

@@ -2,124 +2,144 @@
 //!
 //! What is in memory is newer than the catalog's rows, so it wins when those are loaded.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, RandomState};
+use hashlink::LinkedHashMap;
 
-use crate::config::limits::WRITE_ID_MESSAGES_MAX;
+use super::fills;
+use crate::config::limits::{NONCE_LOOKUPS_MAX, WRITE_ID_MESSAGES_MAX};
 use crate::protocol::{Name, PublicKey, Seq, Timestamp, WriteId};
-use crate::storage::Load;
+use crate::shard::loads::Fill;
 use crate::storage::catalog::{LastNonce, StoredWriteId};
 
-/// A room that this many keys have written to since it was cached is busy enough to load them all.
-const SINGLE_LOOKUPS_MAX: usize = 16;
+/// Each key's latest message, oldest first. A key that is known to have no message has `None`.
+type BySeq = LinkedHashMap<PublicKey, Option<LastNonce>, RandomState>;
 
-/// Marks a key that is known to have no message.
-const NO_MESSAGE: LastNonce = LastNonce {
-    nonce: 0,
-    seq: 0,
-    text_checksum: 0,
-};
+/// The links of an entry, its allocation and its place in the table.
+const NONCE_OVERHEAD_BYTES: usize = 40;
+
+/// The catalog's rows, put in order by the reader thread so that the core need not do it.
+pub struct SavedNonces(BySeq);
+
+impl SavedNonces {
+    pub fn new(mut rows: Vec<(PublicKey, LastNonce)>) -> Self {
+        rows.sort_unstable_by_key(|(_, last)| last.seq);
+        Self(
+            rows.into_iter()
+                .map(|(key, last)| (key, Some(last)))
+                .collect(),
+        )
+    }
+}
 
 #[derive(Default)]
-pub(super) struct Nonces {
-    known: AHashMap<PublicKey, LastNonce>,
-    complete: bool,
+pub struct Nonces {
+    known: BySeq,
+    /// Whether a key that is not known has no message.
+    is_complete: bool,
 }
 
 impl Nonces {
-    pub fn complete() -> Self {
+    pub fn of_new_room() -> Self {
         Self {
-            complete: true,
+            is_complete: true,
             ..Self::default()
         }
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.known.capacity() * (size_of::<(PublicKey, LastNonce)>() + 8)
+        self.known.len() * (size_of::<(PublicKey, Option<LastNonce>)>() + NONCE_OVERHEAD_BYTES)
     }
 
-    /// The key's latest message, if that is `first_seq` or later.
-    pub fn last(
-        &self,
-        room: &Name,
-        key: &PublicKey,
-        first_seq: Seq,
-    ) -> Result<Option<LastNonce>, Box<Load>> {
+    /// The key's latest message, which may have left the ring.
+    pub fn last(&self, room: &Name, key: &PublicKey) -> Result<Option<LastNonce>, Fill> {
         match self.known.get(key) {
-            None if !self.complete => Err(Load::Nonces {
-                room: *room,
-                key: (self.known.len() < SINGLE_LOOKUPS_MAX).then_some(*key),
-            }
-            .into()),
-            last => Ok(last.copied().filter(|last| last.seq >= first_seq.max(1))),
+            Some(last) => Ok(*last),
+            None if self.is_complete => Ok(None),
+            None if self.known.len() < NONCE_LOOKUPS_MAX => Err(fills::nonces(*room, Some(*key))),
+            None => Err(fills::nonces(*room, None)),
         }
     }
 
     pub fn insert(&mut self, key: PublicKey, last: LastNonce) {
-        self.known.insert(key, last);
+        self.known.insert(key, Some(last));
     }
 
-    pub fn install(&mut self, key: Option<PublicKey>, mut saved: AHashMap<PublicKey, LastNonce>) {
+    /// Takes in the rows of one `key`, or of all keys.
+    pub fn install(&mut self, key: Option<PublicKey>, saved: SavedNonces) {
+        let newer = std::mem::replace(&mut self.known, saved.0);
         match key {
-            Some(key) => _ = saved.entry(key).or_insert(NO_MESSAGE),
-            None => self.complete = true,
+            Some(key) if self.known.is_empty() => {
+                self.known.insert(key, None);
+            }
+            Some(_) => {}
+            None => self.is_complete = true,
         }
-        saved.extend(self.known.drain());
-        self.known = saved;
+        self.known.extend(newer);
     }
 
-    pub fn drop_before(&mut self, first_seq: Seq) {
-        self.known.retain(|_, last| last.seq >= first_seq);
+    /// Drops up to `count_max` keys whose messages have left the ring, and returns how many.
+    pub fn trim(&mut self, first_seq: Seq, count_max: usize) -> usize {
+        for dropped in 0..count_max {
+            let oldest = self.known.front().map(|(_, last)| last);
+            let is_stale = oldest.is_some_and(|last| last.is_none_or(|last| last.seq < first_seq));
+            if !is_stale {
+                return dropped;
+            }
+            self.known.pop_front();
+        }
+        count_max
     }
 }
 
 #[derive(Default)]
-pub(super) struct WriteIds {
+pub struct WriteIds {
     known: AHashMap<WriteId, (Seq, Timestamp)>,
-    complete: bool,
+    is_complete: bool,
 }
 
 impl WriteIds {
-    pub fn complete() -> Self {
+    pub fn of_new_room() -> Self {
         Self {
-            complete: true,
+            is_complete: true,
             ..Self::default()
         }
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.known.capacity() * (size_of::<(WriteId, Seq, Timestamp)>() + 8)
+        self.known.capacity() * (size_of::<StoredWriteId>() + 8)
     }
 
-    /// The message stored under `id`, if it is `first_seq` or later and was written at `since` or later.
-    pub fn find(
-        &self,
-        room: &Name,
-        id: &WriteId,
-        first_seq: Seq,
-        since: Timestamp,
-    ) -> Result<Option<Seq>, Box<Load>> {
-        match self.known.get(id) {
-            None if !self.complete => Err(Load::WriteIds { room: *room, since }.into()),
-            found => Ok(found
-                .filter(|(seq, at)| *seq >= first_seq && *at >= since)
-                .map(|(seq, _)| *seq)),
-        }
+    /// Whether an id that is not found was never stored.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    pub fn find(&self, id: &WriteId) -> Option<StoredWriteId> {
+        let &(seq, at) = self.known.get(id)?;
+        Some(StoredWriteId { id: *id, seq, at })
     }
 
     pub fn insert(&mut self, stored: StoredWriteId) {
         self.known.insert(stored.id, (stored.seq, stored.at));
+        // Old ids go in bulk, so that most writes pay nothing for them.
         if self.known.len() as u64 > WRITE_ID_MESSAGES_MAX * 3 / 2 {
             self.known
                 .retain(|_, (seq, _)| *seq + WRITE_ID_MESSAGES_MAX > stored.seq);
         }
     }
 
-    pub fn install(&mut self, saved: Vec<StoredWriteId>) {
-        for stored in saved.into_iter().rev() {
+    pub fn install(&mut self, oldest_first: Vec<StoredWriteId>) {
+        for stored in oldest_first.into_iter().rev() {
             self.known
                 .entry(stored.id)
                 .or_insert((stored.seq, stored.at));
         }
-        self.complete = true;
+        self.is_complete = true;
+    }
+
+    /// Forgets the saved ids, since an erasure may have removed their messages.
+    pub fn drop_saved(&mut self, saved_through: Seq) {
+        self.known.retain(|_, (seq, _)| *seq > saved_through);
+        self.is_complete = false;
     }
 }

@@ -1,14 +1,14 @@
 //! A shard's rooms: a small entry for each live one, kept in the orders that listing and reaping need.
 
+mod census;
 mod duplicates;
+mod exports;
+pub(super) mod fills;
 mod guards;
 mod listing;
-mod post;
-mod read;
-mod reap;
+mod reaping;
 mod room;
 mod tail;
-mod waiters;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,283 +16,344 @@ use std::sync::atomic::Ordering::Relaxed;
 use ahash::{AHashMap, RandomState};
 use hashlink::{LinkedHashMap, LinkedHashSet};
 
+pub use census::Census;
 pub(super) use duplicates::Duplicates;
-pub(super) use read::DeepPage;
-pub(super) use waiters::Waiters;
+pub(super) use exports::OpenExports;
+pub use listing::{Outline, Window};
+pub(super) use room::Room;
+pub(super) use tail::Selected;
 
-use self::room::Room;
-use super::Census;
 use super::cache::{Cache, CacheSlot, Key};
+use super::loads::Fill;
+use crate::config::limits::{MAINTENANCE_STEP_ITEMS, PINNED_NOTE_BYTES, PINNED_ROOM_BYTES};
 use crate::coordinator::Caps;
-use crate::protocol::{Classes, Line, Name};
+use crate::protocol::{Line, Name};
+use crate::storage::RingUpdate;
 use crate::storage::catalog::{Remembered, StoredRoom};
 use crate::storage::journal::{BatchNumber, Message};
 use crate::storage::ring::Ring;
-use crate::storage::{Load, Loaded, RingUpdate};
 
-/// Least recently written first.
+/// An entry that does not follow from the state. Only a damaged journal can hold one.
+#[derive(Debug)]
+pub(super) struct Discontinuity;
+
+/// Rooms in the order of their last writes, oldest first.
 type ByLastWrite = LinkedHashMap<Name, Room, RandomState>;
 
-/// A name with no live room.
-struct Tombstone {
-    remembered: Remembered,
-    slot: CacheSlot,
+/// What is cached of a name that has no room.
+pub(super) struct Tombstone {
+    pub remembered: Remembered,
+    pub slot: CacheSlot,
+    /// Whether an entry that forgets the name is in flight.
+    pub is_being_forgotten: bool,
+}
+
+pub(super) enum Found<'a> {
+    Live(&'a mut Room),
+    Gone(&'a Tombstone),
+}
+
+/// Listed rooms are kept apart, so that a listing never steps over a name that it must not show.
+#[derive(Default)]
+struct LiveRooms {
+    listed: ByLastWrite,
+    unlisted: ByLastWrite,
+}
+
+impl LiveRooms {
+    fn table(&self, name: &Name) -> &ByLastWrite {
+        if name.is_listed() {
+            &self.listed
+        } else {
+            &self.unlisted
+        }
+    }
+
+    fn table_mut(&mut self, name: &Name) -> &mut ByLastWrite {
+        if name.is_listed() {
+            &mut self.listed
+        } else {
+            &mut self.unlisted
+        }
+    }
+
+    fn get_mut(&mut self, name: &Name) -> Option<&mut Room> {
+        self.table_mut(name).get_mut(name)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Rooms {
-    /// Listed rooms, then unlisted ones: apart, so that a listing never steps over a name that it must not show.
-    live: [ByLastWrite; 2],
+    live: LiveRooms,
     listed_names: BTreeSet<Name>,
     /// Rooms that have taken just one message, oldest first.
     stillborn: LinkedHashSet<Name, RandomState>,
     tombstones: AHashMap<Name, Tombstone>,
-    /// Rooms whose tails may hold saved lines that nobody wants.
+    /// Where a name starts if nothing is remembered of it.
+    origin: Remembered,
+    /// Rooms whose caches may hold what a checkpoint has made needless.
     untrimmed: VecDeque<Name>,
+    /// The rooms as they will be once all batches are committed.
     census: Census,
+    /// How many of this shard's bytes the global total includes.
     published_bytes: u64,
 }
 
-fn table_of(name: &Name) -> usize {
-    usize::from(!name.is_listed())
-}
-
 impl Rooms {
-    pub fn count(&self) -> u64 {
-        self.census.listed + self.census.unlisted
+    pub fn new(origin: Remembered) -> Self {
+        Self {
+            origin,
+            ..Self::default()
+        }
     }
 
-    pub fn get_mut(&mut self, name: &Name) -> Option<&mut Room> {
-        self.live[table_of(name)].get_mut(name)
+    pub fn census(&self) -> Census {
+        self.census
     }
 
-    /// What is remembered of a name that has no live room, and the batch that last changed it.
-    fn remembered(&mut self, name: &Name) -> Result<(Remembered, BatchNumber), Box<Load>> {
-        let tombstone = self
-            .tombstones
-            .get_mut(name)
-            .ok_or(Load::Remembered(*name))?;
+    pub fn live_mut(&mut self, name: &Name) -> Option<&mut Room> {
+        self.live.get_mut(name)
+    }
+
+    pub fn find(&mut self, name: &Name) -> Result<Found<'_>, Fill> {
+        if let Some(room) = self.live.get_mut(name) {
+            return Ok(Found::Live(room));
+        }
+        let Some(tombstone) = self.tombstones.get_mut(name) else {
+            return Err(fills::tombstone(*name));
+        };
         tombstone.slot.used = true;
-        Ok((tombstone.remembered, tombstone.slot.batch))
+        Ok(Found::Gone(tombstone))
     }
 
-    /// For a start. `rooms` are in name order, which spares each name a search for its place.
+    /// Takes the saved rooms at a start. Their name order spares each name a search for its place.
     pub fn restore(&mut self, mut rooms: Vec<&StoredRoom>) {
-        self.listed_names = rooms
-            .iter()
-            .map(|room| room.name)
-            .filter(Name::is_listed)
-            .collect();
-        self.live[0].reserve(self.listed_names.len());
+        let names = rooms.iter().map(|room| room.name);
+        self.listed_names = names.filter(Name::is_listed).collect();
+        self.live.listed.reserve(self.listed_names.len());
         rooms.sort_by_cached_key(|room| room.written_at);
         for room in rooms {
-            self.insert_newest(room);
+            self.insert_newest(room.name, Room::new(room));
         }
     }
 
-    fn insert_newest(&mut self, stored: &StoredRoom) {
-        let name = stored.name;
-        count_room(&mut self.census, name.classes(), |count| *count += 1);
-        *bytes_of(&mut self.census, &name) += stored.ring.bytes;
-        if stored.ring.last_seq <= stored.born_seq && name != Name::EVENTS {
+    fn insert_newest(&mut self, name: Name, room: Room) {
+        self.census.add_room(&name, room.bytes);
+        if room.head <= room.born_seq && name != Name::EVENTS {
             self.stillborn.insert(name);
         }
-        self.live[table_of(&name)].insert(name, Room::new(stored));
+        self.live.table_mut(&name).insert(name, room);
     }
 
-    /// Returns the room, and whether this is its first message in `batch`.
+    /// Returns whether this is the room's first message in `batch`.
     pub fn append(
         &mut self,
         message: &Message<'_>,
         line: Line,
         batch: BatchNumber,
         cache: &mut Cache,
-    ) -> (&mut Room, bool) {
-        let &Message {
-            room: name,
-            generation,
-            seq,
-            at,
-            ..
-        } = message;
+    ) -> Result<bool, Discontinuity> {
+        let name = &message.room;
         if message.creates_room {
-            self.listed_names.extend(name.is_listed().then_some(name));
-            self.insert_newest(&StoredRoom {
-                name,
-                generation,
-                born_seq: seq,
-                written_at: at,
-                ring: Ring::empty(seq),
-            });
+            self.create(message, batch, cache)?;
         }
-        *bytes_of(&mut self.census, &name) += line.exported_bytes() as u64;
-        let room = self.live[table_of(&name)]
-            .to_back(&name)
-            .expect("a message's room is live");
-        if message.creates_room {
-            let tombstone = self.tombstones.remove(&name);
-            room.begin(
-                tombstone.map_or_else(
-                    || cache.admit(Key::Room(name), 0),
-                    |tombstone| tombstone.slot,
-                ),
-                batch,
-            );
-        } else if room.head == room.born_seq {
-            self.stillborn.remove(&name);
+        let room = self
+            .live
+            .table_mut(name)
+            .to_back(name)
+            .ok_or(Discontinuity)?;
+        if room.is_being_removed || message.seq != room.head + 1 {
+            return Err(Discontinuity);
         }
-        let first_in_batch = room.append(message, line, batch, cache);
-        (room, first_in_batch)
+        if room.head == room.born_seq {
+            self.stillborn.remove(name);
+        }
+        *self.census.bytes_of(name) += line.exported_bytes() as u64;
+        Ok(room.append(message, line, batch, cache))
     }
 
-    pub fn remove(&mut self, name: &Name, batch: BatchNumber, cache: &mut Cache) {
-        let mut room = self.live[table_of(name)]
-            .remove(name)
-            .expect("only a live room is removed");
-        count_room(&mut self.census, name.classes(), |count| *count -= 1);
-        *bytes_of(&mut self.census, name) -= room.bytes;
-        self.listed_names.remove(name);
-        self.stillborn.remove(name);
-        let mut slot = room.cached(name, cache).slot;
-        slot.batch = batch;
-        cache.resize(&mut slot, size_of::<Tombstone>());
-        let remembered = Remembered {
-            generation: room.generation,
-            last_seq: room.head,
+    fn create(
+        &mut self,
+        message: &Message<'_>,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) -> Result<(), Discontinuity> {
+        let name = message.room;
+        if self.live.get_mut(&name).is_some() {
+            return Err(Discontinuity);
+        }
+        let mut room = Room::new(&StoredRoom {
+            name,
+            generation: message.generation,
+            born_seq: message.seq,
+            written_at: message.at,
+            ring: Ring::empty(message.seq),
+        });
+        // A name has one place in the cache, which passes between its room and its tombstone.
+        let slot = match self.tombstones.remove(&name) {
+            Some(tombstone) => tombstone.slot,
+            None => cache.admit(Key::Room(name), 0),
         };
-        self.tombstones
-            .insert(*name, Tombstone { remembered, slot });
-    }
-
-    pub fn mark_changed(&mut self, name: &Name, batch: BatchNumber, cache: &mut Cache) {
-        self.get_mut(name)
-            .expect("only a live room is changed")
-            .cached(name, cache)
-            .slot
-            .batch = batch;
-    }
-
-    /// A name that was reaped again since is remembered anew, and stays.
-    pub fn forget(&mut self, name: &Name, saved: BatchNumber) {
-        if let Some(tombstone) = self
-            .tombstones
-            .get_mut(name)
-            .filter(|tombstone| tombstone.slot.batch <= saved)
-        {
-            tombstone.remembered = Remembered::default();
+        room.begin(slot, batch);
+        if name.is_listed() {
+            self.listed_names.insert(name);
         }
+        self.insert_newest(name, room);
+        Ok(())
     }
 
+    /// The room stays readable until `finish_removal`, since a removal must be durable to show.
+    pub fn begin_removal(
+        &mut self,
+        name: &Name,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) -> Result<(), Discontinuity> {
+        self.keep_until_saved(name, batch, cache)?;
+        let room = self.live.get_mut(name).expect("it was just found");
+        room.is_being_removed = true;
+        self.census.remove_room(name, room.bytes);
+        self.stillborn.remove(name);
+        Ok(())
+    }
+
+    pub fn finish_removal(&mut self, name: &Name, cache: &mut Cache) {
+        let room = self.live.table_mut(name).remove(name);
+        let mut room = room.expect("a removal that finishes has begun");
+        self.listed_names.remove(name);
+        let mut slot = room.cached(name, cache).slot;
+        cache.resize(&mut slot, size_of::<Tombstone>());
+        let tombstone = Tombstone {
+            remembered: Remembered {
+                generation: room.generation,
+                last_seq: room.head,
+            },
+            slot,
+            is_being_forgotten: false,
+        };
+        self.tombstones.insert(*name, tombstone);
+    }
+
+    pub fn keep_until_saved(
+        &mut self,
+        name: &Name,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) -> Result<(), Discontinuity> {
+        let room = self
+            .live
+            .get_mut(name)
+            .filter(|room| !room.is_being_removed);
+        let cached = room.ok_or(Discontinuity)?.cached(name, cache);
+        cache.pin(&mut cached.slot, batch, PINNED_ROOM_BYTES);
+        Ok(())
+    }
+
+    /// The name is still remembered until `finish_forgetting`.
+    pub fn begin_forgetting(
+        &mut self,
+        name: &Name,
+        batch: BatchNumber,
+        cache: &mut Cache,
+    ) -> Result<(), Discontinuity> {
+        if self.live.get_mut(name).is_some() {
+            return Err(Discontinuity);
+        }
+        let tombstone = self.install_tombstone(name, None, cache);
+        tombstone.is_being_forgotten = true;
+        // A tombstone is about as small as a note.
+        cache.pin(&mut tombstone.slot, batch, PINNED_NOTE_BYTES);
+        Ok(())
+    }
+
+    pub fn finish_forgetting(&mut self, name: &Name) {
+        let tombstone = self.tombstones.get_mut(name).expect("it is pinned");
+        tombstone.remembered = self.origin;
+        tombstone.is_being_forgotten = false;
+    }
+
+    /// A tombstone that is cached already is at least as new, and stays.
+    fn install_tombstone(
+        &mut self,
+        name: &Name,
+        remembered: Option<Remembered>,
+        cache: &mut Cache,
+    ) -> &mut Tombstone {
+        self.tombstones.entry(*name).or_insert_with(|| Tombstone {
+            remembered: remembered.unwrap_or(self.origin),
+            slot: cache.admit(Key::Room(*name), size_of::<Tombstone>()),
+            is_being_forgotten: false,
+        })
+    }
+
+    /// Takes in what a checkpoint made of one room, unless the room has since been removed.
     pub fn absorb(&mut self, update: &RingUpdate, cache: &mut Cache) {
         let name = &update.room.name;
-        let room = self.live[table_of(name)].get_mut(name);
-        let Some(room) = room.filter(|room| room.generation == update.room.generation) else {
+        let Some(room) = self.live.get_mut(name) else {
             return;
         };
-        let total = bytes_of(&mut self.census, name);
-        *total -= room.bytes;
+        if room.generation != update.room.generation {
+            return;
+        }
+        let bytes_before = room.bytes;
         room.absorb(update, cache);
-        *total += room.bytes;
+        if !room.is_being_removed {
+            let total = self.census.bytes_of(name);
+            *total = *total - bytes_before + room.bytes;
+        }
         self.untrimmed.push_back(*name);
     }
 
-    /// Frees up to `lines_max` lines. Returns whether there are more.
-    pub fn trim_tails(&mut self, mut lines_max: usize, cache: &mut Cache) -> bool {
-        while let Some(name) = self.untrimmed.front() {
-            let freed = self.live[table_of(name)]
-                .get_mut(name)
-                .map_or(0, |room| room.trim_tail(lines_max, cache));
-            if freed == lines_max {
+    /// Frees up to `items_max` lines and nonces that nobody wants. Returns whether there are more.
+    pub fn trim(&mut self, mut items_max: usize, cache: &mut Cache) -> bool {
+        for _ in 0..MAINTENANCE_STEP_ITEMS {
+            let Some(name) = self.untrimmed.front() else {
+                return false;
+            };
+            if let Some(room) = self.live.get_mut(name) {
+                items_max -= room.trim(items_max, cache);
+            }
+            if items_max == 0 {
                 return true;
             }
-            lines_max = (lines_max - freed).saturating_sub(16);
             self.untrimmed.pop_front();
         }
-        false
-    }
-
-    pub fn install(&mut self, load: &Load, loaded: Loaded, cache: &mut Cache) {
-        match (load, loaded) {
-            (Load::Remembered(name), Loaded::Remembered(remembered)) => {
-                let slot = cache.admit(Key::Room(*name), size_of::<Tombstone>());
-                self.tombstones
-                    .insert(*name, Tombstone { remembered, slot });
-            }
-            (
-                Load::Lines { room, .. }
-                | Load::Unexpired { room, .. }
-                | Load::Nonces { room, .. }
-                | Load::WriteIds { room, .. },
-                loaded,
-            ) => self
-                .get_mut(room)
-                .expect("a room is not removed under a load")
-                .install(room, load, loaded, cache),
-            _ => unreachable!("a load that fills no room's cache"),
-        }
+        true
     }
 
     pub fn slot(&mut self, name: &Name) -> &mut CacheSlot {
-        match self.live[table_of(name)].get_mut(name) {
-            Some(room) => {
-                &mut room
-                    .cached
-                    .as_mut()
-                    .expect("a key in the clock is cached")
-                    .slot
-            }
-            None => {
-                &mut self
-                    .tombstones
-                    .get_mut(name)
-                    .expect("a key in the clock is cached")
-                    .slot
-            }
-        }
+        let slot = match self.live.get_mut(name) {
+            Some(room) => room.cached.as_mut().map(|cached| &mut cached.slot),
+            None => self
+                .tombstones
+                .get_mut(name)
+                .map(|tombstone| &mut tombstone.slot),
+        };
+        slot.expect("a key in the clock is cached")
     }
 
     pub fn evict(&mut self, name: &Name) {
-        match self.get_mut(name) {
-            Some(room) => room.cached = None,
-            None => _ = self.tombstones.remove(name),
+        if let Some(room) = self.live.get_mut(name) {
+            room.cached = None;
+        } else {
+            self.tombstones.remove(name);
         }
     }
 
     /// All rooms' bytes, on every core, with this one's latest changes.
-    fn total_bytes(&self, caps: &Caps) -> u64 {
+    pub fn total_bytes(&self, caps: &Caps) -> u64 {
         (caps.room_bytes.load(Relaxed) + self.unpublished_bytes()).max(0) as u64
     }
 
+    /// Adds this shard's changes to the global total. Doing so once a batch keeps that total cheap.
     pub fn publish_bytes(&mut self, caps: &Caps) {
         if self.unpublished_bytes() != 0 {
             caps.room_bytes.fetch_add(self.unpublished_bytes(), Relaxed);
-            self.published_bytes = self.census.listed_bytes + self.census.unlisted_bytes;
+            self.published_bytes = self.census.bytes();
         }
     }
 
     fn unpublished_bytes(&self) -> i64 {
-        (self.census.listed_bytes + self.census.unlisted_bytes) as i64 - self.published_bytes as i64
-    }
-}
-
-fn bytes_of<'a>(census: &'a mut Census, name: &Name) -> &'a mut u64 {
-    if name.is_listed() {
-        &mut census.listed_bytes
-    } else {
-        &mut census.unlisted_bytes
-    }
-}
-
-fn count_room(census: &mut Census, classes: Classes, change: impl Fn(&mut u64)) {
-    let counts = [
-        (!classes.unlisted, &mut census.listed),
-        (classes.unlisted, &mut census.unlisted),
-        (classes == Classes::default(), &mut census.open),
-        (classes.mailbox, &mut census.mailbox),
-        (classes.ownable, &mut census.ownable),
-        (classes.ephemeral, &mut census.ephemeral),
-    ];
-    for (_, count) in counts.into_iter().filter(|(applies, _)| *applies) {
-        change(count);
+        self.census.bytes() as i64 - self.published_bytes as i64
     }
 }

@@ -1,43 +1,56 @@
 //! One live room: what is always in memory, and the part that is there only while it is in use.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::guards::{Nonces, WriteIds};
-use super::tail::Tail;
+use super::tail::{Tail, Unexpired};
+use super::{Window, fills};
 use crate::config::limits::PINNED_ROOM_BYTES;
 use crate::protocol::{Line, Name, Seq, Timestamp};
-use crate::shard::Window;
 use crate::shard::cache::{Cache, CacheSlot, Key};
-use crate::storage::catalog::{LastNonce, StoredRoom, StoredWriteId};
+use crate::shard::loads::Fill;
+use crate::storage::RingUpdate;
+use crate::storage::catalog::{LastNonce, Remembered, StoredRoom, StoredWriteId};
 use crate::storage::journal::{BatchNumber, Message};
 use crate::storage::ring::Ring;
-use crate::storage::{Load, Loaded, RingUpdate};
 
 pub(in crate::shard) struct Room {
     pub generation: u64,
+    /// The first seq of this generation.
     pub born_seq: Seq,
-    /// The last seq given out, durable or not.
+    /// The last seq that was given out, durable or not.
     pub head: Seq,
     pub written_at: Timestamp,
-    /// As of the last checkpoint. Every later message is in the tail.
+    /// The ring file as of the last checkpoint. Every later message is in the tail.
     pub ring: Ring,
-    /// As exported, saved or not.
+    /// The size of the room's export, saved or not.
     pub bytes: u64,
     pub damaged: bool,
+    /// Whether an entry that removes the room is in flight.
+    pub is_being_removed: bool,
     pub(super) cached: Option<Box<Cached>>,
 }
 
-pub(super) struct Cached {
+/// How far a room had got at some moment.
+#[derive(Clone, Copy)]
+pub(in crate::shard) struct Progress {
+    pub head: Seq,
+    pub written_at: Timestamp,
+}
+
+pub(in crate::shard) struct Cached {
     pub slot: CacheSlot,
     pub tail: Tail,
     pub nonces: Nonces,
     pub write_ids: WriteIds,
-    pub window: Option<Arc<Window>>,
-    /// The batch that created the room. Until it commits, there is no earlier state to show.
-    pub born_in: BatchNumber,
-    /// Each batch that may be in flight, with what the head was before it.
-    in_flight: VecDeque<(BatchNumber, Seq)>,
+    /// The last window that was measured, with the seqs that it was taken from.
+    window: Option<(Range<Seq>, Arc<Window>)>,
+    /// The batch that created the room, if it has been cached ever since.
+    born_in: BatchNumber,
+    /// Each batch with messages that may be in flight, and how far the room was before it.
+    in_flight: VecDeque<(BatchNumber, Progress)>,
     /// In an ephemeral room, every message below this has expired.
     unexpired_from: Seq,
     /// The next messages to expire, when they are older than the tail.
@@ -46,95 +59,136 @@ pub(super) struct Cached {
 
 impl Cached {
     fn new(slot: CacheSlot, head: Seq) -> Box<Self> {
-        let (nonces, write_ids, window, born_in, in_flight, unexpired_from, expiring) =
-            Default::default();
-        let tail = Tail::starting_at(head + 1);
         Box::new(Self {
             slot,
-            tail,
-            nonces,
-            write_ids,
-            window,
-            born_in,
-            in_flight,
-            unexpired_from,
-            expiring,
+            tail: Tail::starting_at(head + 1),
+            nonces: Nonces::default(),
+            write_ids: WriteIds::default(),
+            window: None,
+            born_in: 0,
+            in_flight: VecDeque::new(),
+            unexpired_from: 0,
+            expiring: VecDeque::new(),
         })
     }
 
-    pub fn recount(&mut self, cache: &mut Cache) {
-        let window_bytes = self
+    pub fn window_of(&self, seqs: &Range<Seq>) -> Option<Arc<Window>> {
+        let (measured, window) = self.window.as_ref()?;
+        (measured == seqs).then(|| window.clone())
+    }
+
+    pub fn keep_window(&mut self, seqs: Range<Seq>, window: Arc<Window>, cache: &mut Cache) {
+        self.window = Some((seqs, window));
+        self.recount(cache);
+    }
+
+    /// Takes in the oldest records of `ring` that have not expired.
+    pub(super) fn install_expiries(&mut self, lines: &[Line], ring: &Ring) {
+        let first = lines.first().map_or(ring.last_seq + 1, |line| line.seq);
+        self.unexpired_from = self.unexpired_from.max(first);
+        self.expiring = lines.iter().map(|line| (line.seq, line.at)).collect();
+    }
+
+    /// Tells the cache how much memory this now takes.
+    pub(super) fn recount(&mut self, cache: &mut Cache) {
+        let authors = self
             .window
             .as_ref()
-            .map_or(0, |window| 8 * window.authors.capacity());
-        let queues_bytes = 16 * (self.in_flight.capacity() + self.expiring.capacity());
-        let guards_bytes = self.nonces.memory_bytes() + self.write_ids.memory_bytes();
+            .map_or(0, |(_, window)| window.authors.capacity());
         let bytes = size_of::<Self>()
             + self.tail.memory_bytes()
-            + guards_bytes
-            + window_bytes
-            + queues_bytes;
+            + self.nonces.memory_bytes()
+            + self.write_ids.memory_bytes()
+            + authors * size_of::<u64>()
+            + self.in_flight.capacity() * size_of::<(BatchNumber, Progress)>()
+            + self.expiring.capacity() * size_of::<(Seq, Timestamp)>();
         cache.resize(&mut self.slot, bytes);
     }
 }
 
 impl Room {
     pub(super) fn new(stored: &StoredRoom) -> Self {
-        let &StoredRoom {
-            generation,
-            born_seq,
-            written_at,
-            ring,
-            ..
-        } = stored;
-        let head = ring.last_seq;
-        let bytes = ring.bytes;
         Self {
-            generation,
-            born_seq,
-            head,
-            written_at,
-            ring,
-            bytes,
+            generation: stored.generation,
+            born_seq: stored.born_seq,
+            head: stored.ring.last_seq,
+            written_at: stored.written_at,
+            ring: stored.ring,
+            bytes: stored.ring.bytes,
             damaged: false,
+            is_being_removed: false,
             cached: None,
         }
     }
 
-    /// For a room that is created in `batch`, and so has nothing on disk to load.
+    /// Caches a room that is created in `batch`, and so has nothing on disk to load.
     pub(super) fn begin(&mut self, slot: CacheSlot, batch: BatchNumber) {
         let cached = self.cached.insert(Cached::new(slot, self.head));
-        cached.nonces = Nonces::complete();
-        cached.write_ids = WriteIds::complete();
+        cached.nonces = Nonces::of_new_room();
+        cached.write_ids = WriteIds::of_new_room();
         cached.born_in = batch;
     }
 
-    pub(super) fn cached(&mut self, name: &Name, cache: &mut Cache) -> &mut Cached {
-        let admit = || {
-            Cached::new(
-                cache.admit(Key::Room(*name), size_of::<Cached>()),
-                self.head,
-            )
-        };
-        let cached = self.cached.get_or_insert_with(admit);
+    pub fn cached(&mut self, name: &Name, cache: &mut Cache) -> &mut Cached {
+        let cached = self.cached.get_or_insert_with(|| {
+            let slot = cache.admit(Key::Room(*name), size_of::<Cached>());
+            Cached::new(slot, self.head)
+        });
         cached.slot.used = true;
         cached
     }
 
-    /// The last seq that is durable.
-    pub(super) fn committed_head(&mut self, committed: BatchNumber) -> Seq {
-        let Some(cached) = &mut self.cached else {
-            return self.head;
+    /// The batch of the room's last change, or 0 if that was saved and has been evicted.
+    pub fn changed_in(&self) -> BatchNumber {
+        self.cached.as_ref().map_or(0, |cached| cached.slot.batch)
+    }
+
+    /// What the name showed before this generation was created.
+    pub fn before_creation(&self) -> Remembered {
+        Remembered {
+            generation: self.generation - 1,
+            last_seq: self.born_seq - 1,
+        }
+    }
+
+    /// Like `progress_at`, and forgets the batches that are committed.
+    pub fn committed(&mut self, committed: BatchNumber) -> Option<Progress> {
+        if let Some(cached) = &mut self.cached {
+            while cached
+                .in_flight
+                .front()
+                .is_some_and(|(batch, _)| *batch <= committed)
+            {
+                cached.in_flight.pop_front();
+            }
+        }
+        self.progress_at(committed)
+    }
+
+    /// How far the room was once `batch` had been applied, or `None` if it was created later.
+    pub(super) fn progress_at(&self, batch: BatchNumber) -> Option<Progress> {
+        let Some(cached) = &self.cached else {
+            return Some(self.progress());
         };
-        while cached
-            .in_flight
-            .pop_front_if(|(batch, _)| *batch <= committed)
-            .is_some()
-        {}
-        cached
-            .in_flight
-            .front()
-            .map_or(self.head, |(_, head_before)| *head_before)
+        if cached.born_in > batch {
+            return None;
+        }
+        let next = cached.in_flight.iter().find(|(later, _)| *later > batch);
+        Some(next.map_or(self.progress(), |(_, before)| *before))
+    }
+
+    fn progress(&self) -> Progress {
+        Progress {
+            head: self.head,
+            written_at: self.written_at,
+        }
+    }
+
+    /// The exported size of the unsaved messages above `seq`.
+    pub(super) fn bytes_after(&self, seq: Seq) -> u64 {
+        self.cached
+            .as_ref()
+            .map_or(0, |cached| cached.tail.bytes_after(seq))
     }
 
     /// Returns whether this is the room's first message in `batch`.
@@ -146,15 +200,16 @@ impl Room {
         cache: &mut Cache,
     ) -> bool {
         let &Message { seq, at, .. } = message;
-        let head_before = self.head;
-        let bytes = line.exported_bytes();
+        let before = self.progress();
+        self.bytes += line.exported_bytes() as u64;
+
         let cached = self.cached(&message.room, cache);
-        let first_in_batch = cached
+        let is_first_in_batch = cached
             .in_flight
             .back()
             .is_none_or(|(last, _)| *last != batch);
-        if first_in_batch {
-            cached.in_flight.push_back((batch, head_before));
+        if is_first_in_batch {
+            cached.in_flight.push_back((batch, before));
         }
         if let Some(signer) = &message.signer {
             cached.nonces.insert(signer.key, LastNonce::of(signer, seq));
@@ -163,108 +218,71 @@ impl Room {
             cached.write_ids.insert(StoredWriteId { id, seq, at });
         }
         cached.tail.push(line);
-        cached.window = None;
         cache.pin(&mut cached.slot, batch, PINNED_ROOM_BYTES);
         cached.recount(cache);
+
         self.head = seq;
         self.written_at = at;
-        self.bytes = self.bytes + bytes as u64;
-        first_in_batch
+        is_first_in_batch
     }
 
-    /// The first seq that is in the ring and, given a `cutoff`, not older than it. Above the head if there is none.
-    pub(super) fn readable_from(
+    /// The first seq in the ring that is not older than `cutoff`. It is above the head if none is.
+    pub fn first_unexpired(
         &mut self,
         name: &Name,
-        cutoff: Option<Timestamp>,
+        cutoff: Timestamp,
         cache: &mut Cache,
-    ) -> Result<Seq, Box<Load>> {
-        let Some(cutoff) = cutoff else {
-            return Ok(self.ring.first_seq);
-        };
+    ) -> Result<Seq, Fill> {
+        let end = self.head + 1;
         if self.written_at < cutoff {
-            return Ok(self.head + 1);
+            return Ok(end);
         }
         let ring = self.ring;
-        let head = self.head;
         let cached = self.cached(name, cache);
         let mut from = cached.unexpired_from.max(ring.first_seq);
-        while let Some((seq, _)) = cached
-            .expiring
-            .pop_front_if(|(seq, at)| *seq < from || *at < cutoff)
-        {
+        while let Some(&(seq, at)) = cached.expiring.front() {
+            if seq >= from && at >= cutoff {
+                cached.unexpired_from = seq;
+                return Ok(seq);
+            }
             from = from.max(seq + 1);
+            cached.expiring.pop_front();
         }
         cached.unexpired_from = from;
-        cached.unexpired_from = match cached.expiring.front() {
-            Some((seq, _)) => *seq,
-            None => {
-                let found = cached.tail.first_unexpired(from, cutoff);
-                found
-                    .ok_or(Load::Unexpired {
-                        room: *name,
-                        ring,
-                        from,
-                        cutoff,
-                    })?
-                    .unwrap_or(head + 1)
-            }
+        cached.unexpired_from = match cached.tail.first_unexpired(from, cutoff) {
+            Unexpired::From(seq) => seq,
+            Unexpired::None => end,
+            Unexpired::MayBeOlder => return Err(fills::expiries(*name, ring, from, cutoff)),
         };
         Ok(cached.unexpired_from)
     }
 
-    pub(super) fn install(&mut self, name: &Name, load: &Load, loaded: Loaded, cache: &mut Cache) {
-        let current = self.ring;
-        let cached = self.cached(name, cache);
-        match (load, loaded) {
-            // A replaced file may hold what has since been redacted.
-            (
-                Load::Lines {
-                    ring, selection, ..
-                },
-                Loaded::Lines(lines),
-            ) if ring.file == current.file => {
-                cached.tail.prepend(lines, selection);
-            }
-            (Load::Unexpired { ring, .. }, Loaded::Lines(lines)) => {
-                cached.unexpired_from = cached
-                    .unexpired_from
-                    .max(lines.first().map_or(ring.last_seq + 1, |line| line.seq));
-                cached.expiring = lines.iter().map(|line| (line.seq, line.at)).collect();
-            }
-            (Load::Nonces { key, .. }, Loaded::Nonces(saved)) => cached.nonces.install(*key, saved),
-            (_, Loaded::WriteIds(saved)) => cached.write_ids.install(saved),
-            _ => {}
-        }
-        cached.recount(cache);
-    }
-
     pub(super) fn absorb(&mut self, update: &RingUpdate, cache: &mut Cache) {
-        self.ring = update.room.ring;
-        self.damaged = self.damaged || update.damaged;
-        let ring = self.ring;
+        let ring = update.room.ring;
+        self.ring = ring;
+        self.damaged |= update.damaged;
         let cached = self
             .cached
             .as_mut()
             .expect("a room with unsaved changes stays cached");
         if update.redacted {
             cached.tail.drop_saved(ring.last_seq);
-        }
-        if update.trimmed || update.redacted {
-            cached.nonces.drop_before(ring.first_seq);
+            cached.write_ids.drop_saved(ring.last_seq);
+            cached.expiring.clear();
             cached.window = None;
         }
         cached.recount(cache);
-        self.bytes = ring.bytes + cached.tail.bytes_after(ring.last_seq);
+        self.bytes = ring.bytes + self.bytes_after(ring.last_seq);
     }
 
-    /// Returns how many lines it freed.
-    pub(super) fn trim_tail(&mut self, lines_max: usize, cache: &mut Cache) -> usize {
+    /// Frees up to `items_max` lines and nonces that nobody wants, and returns how many.
+    pub(super) fn trim(&mut self, items_max: usize, cache: &mut Cache) -> usize {
         let Some(cached) = &mut self.cached else {
             return 0;
         };
-        let freed = cached.tail.trim(self.ring.last_seq, lines_max);
+        let lines = cached.tail.trim(self.ring.last_seq, items_max);
+        let nonces = cached.nonces.trim(self.ring.first_seq, items_max - lines);
         cached.recount(cache);
-        freed
+        lines + nonces
     }
 }

@@ -1,25 +1,55 @@
-//! The newest records of a room, in memory: all that are unsaved, and as many saved ones as its readers ask for.
+//! The newest records of a room, in memory: all that are unsaved, and as many saved ones as its
+//! readers ask for.
 
 use std::collections::VecDeque;
 use std::collections::vec_deque::Iter;
 
 use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_MAX, WRITE_REPLY_MESSAGES};
-use crate::protocol::{Direction, Line, Name, Selection, Seq, Timestamp};
-use crate::storage::Load;
-use crate::storage::ring::Ring;
+use crate::protocol::{Direction, Line, Selection, Seq, Timestamp};
 
 /// What the allocator and the reference count add to a line.
 const LINE_OVERHEAD_BYTES: usize = 40;
 
-pub(super) struct Tail {
+/// How much of a ring's end one load brings.
+#[derive(Clone, Copy, Default)]
+pub struct TailSize {
+    pub count: usize,
+    pub bytes_max: usize,
+}
+
+/// What the tail has of a selection.
+pub struct Selected<'a> {
+    pub lines: Iter<'a, Line>,
+    /// If not, the rest is in the ring file.
+    pub is_complete: bool,
+}
+
+impl Selected<'_> {
+    pub fn nothing() -> Self {
+        Self {
+            lines: Iter::default(),
+            is_complete: true,
+        }
+    }
+}
+
+/// Where the messages of an ephemeral room that have not expired begin.
+pub enum Unexpired {
+    From(Seq),
+    None,
+    /// The tail does not reach back far enough to tell.
+    MayBeOlder,
+}
+
+pub struct Tail {
     lines: VecDeque<Line>,
     /// Every record from this seq on is here.
     from: Seq,
     heap_bytes: usize,
     /// How far back from the head requests have reached, and so how many saved lines a trim keeps.
     wanted: usize,
-    /// The most that a load has brought. Asking again for no more than this would bring nothing.
-    loaded: usize,
+    /// The size of the last load. Asking again for no more than this would bring nothing.
+    loaded: TailSize,
 }
 
 impl Tail {
@@ -29,7 +59,7 @@ impl Tail {
             from,
             heap_bytes: 0,
             wanted: WRITE_REPLY_MESSAGES,
-            loaded: 0,
+            loaded: TailSize::default(),
         }
     }
 
@@ -44,121 +74,119 @@ impl Tail {
         self.lines.push_back(line);
     }
 
-    /// What is here of `selection`, and whether that is all of it.
-    pub fn select(&self, selection: &Selection) -> (Iter<'_, Line>, bool) {
+    pub fn select(&self, selection: &Selection) -> Selected<'_> {
         let start = self.index_of(selection.seqs.start);
         let end = self.index_of(selection.seqs.end).max(start);
-        let covered = self.from <= selection.seqs.start || selection.seqs.is_empty();
+        let reaches_start = self.from <= selection.seqs.start || selection.seqs.is_empty();
         let sizes = self.lines.range(start..end).map(Line::exported_bytes);
         match selection.direction {
-            Direction::Oldest => (
-                self.lines.range(start..start + selection.take(sizes).0),
-                covered,
-            ),
+            Direction::Oldest => {
+                let (taken, _) = selection.take(sizes);
+                Selected {
+                    lines: self.lines.range(start..start + taken),
+                    is_complete: reaches_start,
+                }
+            }
             Direction::Newest => {
-                let (taken, full) = selection.take(sizes.rev());
-                (self.lines.range(end - taken..end), covered || full)
+                let (taken, is_full) = selection.take(sizes.rev());
+                Selected {
+                    lines: self.lines.range(end - taken..end),
+                    is_complete: reaches_start || is_full,
+                }
             }
         }
     }
 
-    /// Like `select`, but asks for a load if the selection is near `head` and one would complete it.
+    /// Like `select`, but asks for a load if the selection reaches `head` and is not all here.
+    ///
+    /// The load is no larger than the selection, so a request never reads more than it can use.
     pub fn select_or_load(
         &mut self,
-        room: &Name,
-        ring: &Ring,
-        head: Seq,
         selection: &Selection,
-    ) -> Result<(Iter<'_, Line>, bool), Box<Load>> {
+        head: Seq,
+    ) -> Result<Selected<'_>, TailSize> {
+        let Selection { seqs, count, .. } = selection;
         let first = match selection.direction {
-            Direction::Oldest => selection.seqs.start,
-            Direction::Newest => selection
-                .seqs
-                .start
-                .max(selection.seqs.end.saturating_sub(selection.count as Seq)),
+            Direction::Oldest => seqs.start,
+            Direction::Newest => seqs.start.max(seqs.end.saturating_sub(*count as Seq)),
         };
-        let count = (head + 1).saturating_sub(first) as usize;
-        let near = count <= PAGE_MESSAGES_MAX;
-        if near {
-            self.wanted = self.wanted.max(count);
+        let depth = (head + 1).saturating_sub(first) as usize;
+        if depth <= PAGE_MESSAGES_MAX {
+            self.wanted = self.wanted.max(depth);
         }
-        let (lines, complete) = self.select(selection);
-        if complete || !near || count <= self.loaded {
-            return Ok((lines, complete));
+        let selected = self.select(selection);
+        let reaches_head = seqs.end > head && depth <= *count;
+        let was_loaded = depth <= self.loaded.count && selection.bytes_max <= self.loaded.bytes_max;
+        if selected.is_complete || !reaches_head || was_loaded {
+            return Ok(selected);
         }
-        let seqs = ring.first_seq..ring.last_seq + 1;
-        let count = self.wanted;
-        let selection = Selection {
-            seqs,
-            direction: Direction::Newest,
-            count,
-            bytes_max: PAGE_BYTES_MAX,
-        };
-        Err(Load::Lines {
-            room: *room,
-            ring: *ring,
-            selection,
-        }
-        .into())
+        Err(TailSize {
+            count: depth,
+            bytes_max: selection.bytes_max,
+        })
     }
 
-    /// Takes in what `select_or_load` asked for, unless a trim has left a gap between that and the lines here.
+    /// Takes in a load of `selection`, unless a trim has left a gap between that and the lines here.
     pub fn prepend(&mut self, saved: Vec<Line>, selection: &Selection) {
         if self.from > selection.seqs.end {
             return;
         }
-        let (_, full) = selection.take(saved.iter().rev().map(Line::exported_bytes));
-        let from = saved
-            .first()
-            .filter(|_| full)
-            .map_or(selection.seqs.start, |line| line.seq);
-        for line in saved.into_iter().rev().filter(|line| line.seq < self.from) {
-            self.heap_bytes += line.heap_bytes();
-            self.lines.push_front(line);
+        let (_, is_full) = selection.take(saved.iter().rev().map(Line::exported_bytes));
+        let loaded_from = match saved.first() {
+            Some(first) if is_full => first.seq,
+            _ => selection.seqs.start,
+        };
+        for line in saved.into_iter().rev() {
+            if line.seq < self.from {
+                self.heap_bytes += line.heap_bytes();
+                self.lines.push_front(line);
+            }
         }
-        self.from = self.from.min(from);
-        self.loaded = self.loaded.max(selection.count);
-        // The tail may be newer than the load, and a trim must keep what `loaded` promises.
-        self.wanted = self.wanted.max(self.loaded);
-    }
-
-    pub fn lines_from(&self, seq: Seq) -> Iter<'_, Line> {
-        self.lines.range(self.index_of(seq)..)
+        self.from = self.from.min(loaded_from);
+        self.loaded = TailSize {
+            count: selection.count,
+            bytes_max: selection.bytes_max,
+        };
+        // This tail may be newer than the one that asked, and a trim must keep what was loaded.
+        self.wanted = self.wanted.max(selection.count);
     }
 
     pub fn bytes_after(&self, seq: Seq) -> u64 {
-        self.lines_from(seq + 1)
-            .map(|line| line.exported_bytes() as u64)
-            .sum()
+        let later = self.lines.range(self.index_of(seq + 1)..);
+        later.map(|line| line.exported_bytes() as u64).sum()
     }
 
-    /// The first record from `from` on that is not older than `cutoff`, if any. The outer `None` says that it may be
-    /// older than the tail. Times never fall within an ephemeral room.
-    pub fn first_unexpired(&self, from: Seq, cutoff: Timestamp) -> Option<Option<Seq>> {
+    /// Finds the first record from seq `from` on that is not older than `cutoff`. It bisects, since
+    /// times never fall within an ephemeral room.
+    pub fn first_unexpired(&self, from: Seq, cutoff: Timestamp) -> Unexpired {
         let index = self
             .lines
             .partition_point(|line| line.seq < from || line.at < cutoff);
-        (self.from <= from || index > 0).then(|| self.lines.get(index).map(|line| line.seq))
+        if index == 0 && self.from > from {
+            return Unexpired::MayBeOlder;
+        }
+        match self.lines.get(index) {
+            Some(line) => Unexpired::From(line.seq),
+            None => Unexpired::None,
+        }
     }
 
     /// Frees up to `lines_max` saved lines that are not wanted, and returns how many.
     pub fn trim(&mut self, saved_through: Seq, lines_max: usize) -> usize {
         let saved = self.index_of(saved_through + 1);
-        let keep = Selection {
-            seqs: 0..0,
+        let wanted = Selection {
+            seqs: self.from..saved_through + 1,
             direction: Direction::Newest,
             count: self.wanted,
             bytes_max: PAGE_BYTES_MAX,
         };
-        // One more shows a reader that its page is full.
-        let kept = keep
-            .take(self.lines.range(..saved).rev().map(Line::exported_bytes))
-            .0
-            + 1;
+        // A page that is cut by its size is known to be full only from the first line that does
+        // not fit, so that line is kept too.
+        let kept = self.select(&wanted).lines.len() + 1;
         let freed = saved.saturating_sub(kept).min(lines_max);
         self.drop_oldest(freed);
-        if self.lines.capacity() > 4 * self.lines.len().max(PAGE_MESSAGES_MAX) && freed < lines_max
-        {
+        let is_oversized = self.lines.capacity() > 4 * self.lines.len().max(PAGE_MESSAGES_MAX);
+        if is_oversized && freed < lines_max {
             self.lines.shrink_to(2 * self.lines.len());
         }
         freed
@@ -166,7 +194,7 @@ impl Tail {
 
     pub fn drop_saved(&mut self, saved_through: Seq) {
         self.drop_oldest(self.index_of(saved_through + 1));
-        self.loaded = 0;
+        self.loaded = TailSize::default();
     }
 
     fn drop_oldest(&mut self, count: usize) {
@@ -176,14 +204,17 @@ impl Tail {
         }
     }
 
-    /// The place of the first line numbered `seq` or higher. Only an import or a repair leaves holes in the numbers.
+    /// The place of the first line numbered `seq` or higher.
     fn index_of(&self, seq: Seq) -> usize {
         let (Some(first), Some(last)) = (self.lines.front(), self.lines.back()) else {
             return 0;
         };
-        if last.seq - first.seq + 1 == self.lines.len() as Seq {
-            return seq.saturating_sub(first.seq).min(self.lines.len() as Seq) as usize;
+        // Only an import, a repair or an erasure leaves holes in the seqs.
+        let len = self.lines.len() as Seq;
+        let has_holes = last.seq - first.seq + 1 != len;
+        if has_holes {
+            return self.lines.partition_point(|line| line.seq < seq);
         }
-        self.lines.partition_point(|line| line.seq < seq)
+        seq.saturating_sub(first.seq).min(len) as usize
     }
 }

@@ -130,10 +130,7 @@ impl Journal {
             core,
         };
         let mark = journal_status.marks()[core];
-        let synced = 0;
-        let reserved = 0;
-        let spent_bytes = 0;
-        let granted_bytes = 0;
+
         Self {
             disk,
             journal_status,
@@ -141,11 +138,11 @@ impl Journal {
             fsync,
             file: None,
             mark,
-            synced,
-            reserved,
-            spent_bytes,
-            granted_bytes,
-            frame: vec![],
+            synced: 0,
+            reserved: 0,
+            spent_bytes: 0,
+            granted_bytes: 0,
+            frame: Vec::new(),
         }
     }
 
@@ -186,11 +183,23 @@ impl Journal {
         Ok(())
     }
 
+    /// The last batch that is durable.
+    pub fn committed(&self) -> BatchNumber {
+        self.mark.batch
+    }
+
+    /// Whether the next `grant` may use the disk.
+    pub fn needs_upkeep(&self) -> bool {
+        self.needs_segment() || self.reserved - self.mark.position < JOURNAL_RESERVE_BYTES / 2
+    }
+
+    fn needs_segment(&self) -> bool {
+        self.file.is_none() || self.mark.position - self.mark.segment_start >= JOURNAL_SEGMENT_BYTES
+    }
+
     /// Tops up the reserved space where it may, and says where the core stands.
     pub fn grant(&mut self) -> io::Result<Grant> {
-        if self.file.is_none()
-            || self.mark.position - self.mark.segment_start >= JOURNAL_SEGMENT_BYTES
-        {
+        if self.needs_segment() {
             self.start_segment()?;
         }
         let full =

@@ -1,0 +1,199 @@
+//! A batch's life, and the journal space that is left.
+//!
+//! Writes add their entries to the *open* batch. Once a turn, the core closes it and sends it to the
+//! journal thread, and it is then *in flight*. The journal answers with a *grant*, which names the
+//! last batch that is *committed*, that is, durable. The replies that were held for those batches
+//! are then released, and their effects happen. Later a checkpoint makes the batch *saved*.
+//!
+//! A grant also says how many bytes the journal has reserved on the disk. A write is given its
+//! number only if it fits in them, so a full disk refuses writes and never loses one.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::call::{Blocked, Step};
+use super::reply::HeldReply;
+use super::state::{Effect, Totals};
+use crate::config::limits::{
+    DISK_WAIT_MAX, JOURNAL_SPARE_BYTES, REMOVAL_BYTES_MAX, SLOW_DISK, WRITE_BYTES_MAX,
+};
+use crate::protocol::{Now, Refusal};
+use crate::storage::journal::{Batch, BatchNumber, Entry, Grant, REPLAYED_BATCH};
+
+/// What waits for one batch to be committed.
+#[derive(Default)]
+pub(super) struct PendingCommit {
+    pub held: Vec<HeldReply>,
+    pub effects: Vec<Effect>,
+    /// The shard's totals before the batch's first entry.
+    totals_before: Option<Totals>,
+    /// When the batch went to the journal, on the steady clock.
+    sent_at: Option<Duration>,
+}
+
+pub(super) struct Batches {
+    open: Batch,
+    /// One for each batch after `committed`. The open batch's is the last.
+    pending: VecDeque<PendingCommit>,
+    committed: BatchNumber,
+    /// The cost of all closed batches.
+    spent_bytes: u64,
+    granted_bytes: u64,
+    disk_is_full: bool,
+    /// When a write first found no space, if none has been granted since.
+    starved_at: Option<Duration>,
+}
+
+impl Batches {
+    pub fn new() -> Self {
+        Self {
+            open: Batch {
+                number: REPLAYED_BATCH + 1,
+                ..Batch::default()
+            },
+            pending: VecDeque::from([PendingCommit::default()]),
+            committed: REPLAYED_BATCH,
+            spent_bytes: 0,
+            granted_bytes: 0,
+            disk_is_full: false,
+            starved_at: None,
+        }
+    }
+
+    pub fn committed(&self) -> BatchNumber {
+        self.committed
+    }
+
+    pub fn is_committed(&self, batch: BatchNumber) -> bool {
+        batch <= self.committed
+    }
+
+    /// The totals as of the last commit, unless nothing has been written since.
+    pub fn committed_totals(&self) -> Option<Totals> {
+        self.pending[0].totals_before
+    }
+
+    /// Checks that a client's write may be journalled now.
+    pub fn check_space(&self, now: Now) -> Step<()> {
+        if self.disk_is_full {
+            return Err(Refusal::cannot_store().into());
+        }
+        if self.holds_writers_back(now) {
+            return Err(Blocked::Stalled);
+        }
+        Ok(())
+    }
+
+    /// A removal may use the space that writes must leave, since removals free a full disk.
+    pub fn check_space_for_removal(&self, now: Now) -> Step<()> {
+        if self.space_bytes() >= REMOVAL_BYTES_MAX && !self.is_slow(now) {
+            return Ok(());
+        }
+        self.check_space(now)
+    }
+
+    /// While a commit is slow, new writes are not numbered, so that they can still be refused.
+    pub fn holds_writers_back(&self, now: Now) -> bool {
+        !self.disk_is_full && (self.is_out_of_space() || self.is_slow(now))
+    }
+
+    pub fn record_stall(&mut self, now: Now) {
+        if self.is_out_of_space() {
+            self.starved_at.get_or_insert(now.steady);
+        }
+    }
+
+    /// How long writes have waited for the journal, for a commit or for space.
+    pub fn longest_wait(&self, now: Now) -> Duration {
+        let waited =
+            |since: Option<Duration>| now.steady.saturating_sub(since.unwrap_or(now.steady));
+        waited(self.pending[0].sent_at).max(waited(self.starved_at))
+    }
+
+    /// Adds an entry to the open batch, and returns the batch's number.
+    pub fn append(&mut self, entry: &Entry<'_>, totals: impl FnOnce() -> Totals) -> BatchNumber {
+        self.open_commit().totals_before.get_or_insert_with(totals);
+        entry.encode(&mut self.open.entries);
+        self.open.entry_count += 1;
+        assert!(
+            self.spent_bytes + self.open.cost() <= self.granted_bytes,
+            "an entry was added with no space for it"
+        );
+        self.open.number
+    }
+
+    pub fn add_effect(&mut self, effect: Effect) {
+        self.open_commit().effects.push(effect);
+    }
+
+    pub fn hold(&mut self, batch: BatchNumber, reply: HeldReply) {
+        let ahead = batch - self.committed - 1;
+        self.pending[ahead as usize].held.push(reply);
+    }
+
+    pub fn has_open_entries(&self) -> bool {
+        !self.open.entries.is_empty()
+    }
+
+    pub fn close(&mut self, steady_now: Duration) -> Option<Batch> {
+        if !self.has_open_entries() {
+            return None;
+        }
+        self.spent_bytes += self.open.cost();
+        self.open_commit().sent_at = Some(steady_now);
+        self.pending.push_back(PendingCommit::default());
+        let next = Batch {
+            number: self.open.number + 1,
+            entries: Vec::with_capacity(self.open.entries.len()),
+            ..Batch::default()
+        };
+        Some(std::mem::replace(&mut self.open, next))
+    }
+
+    pub fn accept_space(&mut self, grant: Grant) {
+        self.granted_bytes = grant.bytes;
+        self.disk_is_full = grant.full;
+        if !self.is_out_of_space() {
+            self.starved_at = None;
+        }
+    }
+
+    /// Counts the next batch as committed, unless it is later than `through`.
+    pub fn pop_committed(&mut self, through: BatchNumber) -> Option<PendingCommit> {
+        assert!(through < self.open.number, "the open batch was committed");
+        if self.is_committed(through) {
+            return None;
+        }
+        self.committed += 1;
+        self.pending.pop_front()
+    }
+
+    /// Takes out the replies that have been held too long and may still become refusals.
+    pub fn take_overdue(&mut self, now: Now) -> Vec<HeldReply> {
+        let mut overdue = Vec::new();
+        if self.longest_wait(now) >= DISK_WAIT_MAX {
+            for commit in &mut self.pending {
+                overdue.extend(commit.held.extract_if(.., |reply| !reply.tells_of_write));
+            }
+        }
+        overdue
+    }
+
+    fn is_slow(&self, now: Now) -> bool {
+        let sent_at = self.pending[0].sent_at;
+        sent_at.is_some_and(|sent_at| sent_at + SLOW_DISK <= now.steady)
+    }
+
+    fn is_out_of_space(&self) -> bool {
+        self.space_bytes() < WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2
+    }
+
+    fn space_bytes(&self) -> u64 {
+        let used_bytes = self.spent_bytes + self.open.cost();
+        self.granted_bytes.saturating_sub(used_bytes)
+    }
+
+    fn open_commit(&mut self) -> &mut PendingCommit {
+        self.pending.back_mut().expect("the open batch has one")
+    }
+}

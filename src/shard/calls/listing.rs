@@ -1,0 +1,76 @@
+//! A shard's part of `/rooms` and `/stats`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::notes::current;
+use crate::protocol::{Name, RoomNote};
+use crate::shard::call::{Answer, Blocked, Step};
+use crate::shard::view::View;
+use crate::shard::{Call, Outline, Subject, Totals, Window};
+
+#[derive(Clone, Debug)]
+pub enum RoomOrder {
+    /// The most recently written first.
+    Recent,
+    /// By name, within this range.
+    Names(Range<String>),
+}
+
+/// Asks for a shard's first listed rooms and its totals. This never waits for the disk.
+pub struct ListRooms {
+    pub order: RoomOrder,
+    pub count: usize,
+}
+
+#[derive(Debug)]
+pub struct RoomList {
+    pub rooms: Vec<Outline>,
+    pub totals: Totals,
+}
+
+impl Call for ListRooms {
+    type Reply = RoomList;
+
+    fn subject(&self) -> Option<Subject> {
+        None
+    }
+
+    fn run(&self, view: View<'_>) -> Step<Answer<RoomList>> {
+        let rooms = match &self.order {
+            RoomOrder::Recent => view.committed_recent_rooms(self.count),
+            RoomOrder::Names(names) => view.committed_rooms_by_name(names, self.count),
+        };
+        let totals = view.committed_totals();
+        Ok(RoomList { rooms, totals }.into())
+    }
+}
+
+/// Asks for the rest of a room's row in a listing, which may need the disk.
+pub struct Summarize(pub Name);
+
+#[derive(Debug, Default)]
+pub struct Details {
+    pub topic: Option<Arc<str>>,
+    pub window: Arc<Window>,
+}
+
+impl Call for Summarize {
+    type Reply = Details;
+
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Room(self.0))
+    }
+
+    fn run(&self, mut view: View<'_>) -> Step<Answer<Details>> {
+        let topic = view.committed_note(&RoomNote::Topic.id(self.0))?;
+        let topic = current(&topic, view.now.wall).map(|note| note.value.clone());
+        let window = match view.committed_room(&self.0) {
+            Ok(mut room) => room.window()?,
+            // A damaged room is still listed, with its topic.
+            Err(Blocked::Refused(_)) => Arc::default(),
+            Err(blocked) => return Err(blocked),
+        };
+        Ok(Details { topic, window }.into())
+    }
+}

@@ -1,0 +1,25 @@
+//! Everything that can be asked of a shard, with one file for each family of calls.
+
+mod erase;
+mod export;
+mod keys;
+mod listing;
+mod note_writes;
+mod notes;
+mod ownership;
+mod post;
+mod read;
+mod reap;
+mod rules;
+mod search;
+
+pub use erase::{EraseNote, PurgeRoom, Redact};
+pub use export::{Export, OpenExport, ReadExportBytes};
+pub use keys::{ListKeyChanges, ListKeys};
+pub use listing::{Details, ListRooms, RoomList, RoomOrder, Summarize};
+pub use notes::{Condition, DeleteNote, ReadNote, SetNote, Written};
+pub use post::Post;
+pub use read::Read;
+pub use reap::{ForgetName, ReapNote, ReapRoom, Receipt};
+pub use rules::SetRule;
+pub use search::{Matches, Search};

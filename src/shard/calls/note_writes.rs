@@ -1,0 +1,104 @@
+//! The steps that all writes and deletions of notes share.
+
+use super::Written;
+use crate::protocol::{Note, NoteId, Refusal, Timestamp};
+use crate::shard::call::Step;
+use crate::shard::view::{Commit, View};
+use crate::storage::catalog::StoredNote;
+use crate::storage::journal::{Deletion, Entry};
+
+/// Takes a slot under the caps for each of `ids`, or for none. No two are in one namespace.
+pub(super) fn reserve_notes(view: &mut View<'_>, ids: &[NoteId]) -> Step<()> {
+    let per_namespace = view.settings().max_notes_per_ns;
+    for id in ids {
+        if view
+            .latest_namespace_size(id)?
+            .is_some_and(|size| size >= per_namespace)
+        {
+            return Err(Refusal::note_limit(per_namespace, "in this namespace").into());
+        }
+    }
+    let caps = &view.shared().caps;
+    let mut reserved = Vec::new();
+    let mut outcome = Ok(());
+    for kind in ids.iter().filter_map(|id| id.policy().room_note()) {
+        if !caps.room_notes(kind).reserve(1) {
+            outcome = Err(Refusal::note_limit(per_namespace, "in this namespace"));
+            break;
+        }
+        reserved.push(kind);
+    }
+    if outcome.is_ok() && !ids.is_empty() && !caps.notes.reserve(ids.len() as u64) {
+        outcome = Err(Refusal::note_limit(caps.notes.max, "on this server"));
+    }
+    if outcome.is_err() {
+        for kind in reserved {
+            caps.room_notes(kind).release(1);
+        }
+    }
+    Ok(outcome?)
+}
+
+/// A new value for a note whose slot is reserved.
+pub(super) struct NoteWrite<'a> {
+    pub id: NoteId,
+    pub value: &'a str,
+    pub expires_at: Option<Timestamp>,
+    pub nonce: Option<u64>,
+}
+
+impl NoteWrite<'_> {
+    pub fn commit(self, commit: &mut Commit<'_>, replaced: &StoredNote) -> Written {
+        let at = commit.now.wall;
+        let rev = commit.next_rev();
+        commit.write(&Entry::SetNote {
+            id: self.id,
+            note: Note {
+                value: self.value,
+                rev,
+                written_at: at,
+                expires_at: self.expires_at,
+                nonce: self.nonce,
+            },
+            replaced_bytes: replaced.present().map(|note| note.value.len() as u64),
+        });
+        Written { at, rev }
+    }
+}
+
+/// The deletion of a note that is stored.
+pub(super) struct NoteDeletion {
+    id: NoteId,
+    bytes: u64,
+    /// The nonce that stays spent, so that old signed URLs do not work again.
+    pub nonce: Option<u64>,
+}
+
+/// Loads what a deletion of the note needs. Returns `None` if no note is stored.
+pub(super) fn plan_deletion(view: &mut View<'_>, id: &NoteId) -> Step<Option<NoteDeletion>> {
+    let StoredNote::Present(note) = view.latest_note(id)? else {
+        return Ok(None);
+    };
+    view.latest_namespace_size(id)?;
+    Ok(Some(NoteDeletion {
+        id: *id,
+        bytes: note.value.len() as u64,
+        nonce: note.nonce,
+    }))
+}
+
+impl NoteDeletion {
+    pub fn commit(self, commit: &mut Commit<'_>, reason: Deletion) {
+        let Self { id, bytes, nonce } = self;
+        let at = commit.now.wall;
+        commit.write(&Entry::DeleteNote {
+            id,
+            at,
+            bytes,
+            reason,
+        });
+        if let Some(nonce) = nonce {
+            commit.write(&Entry::SpendNonce { id, nonce, at });
+        }
+    }
+}

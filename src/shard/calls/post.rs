@@ -1,0 +1,208 @@
+//! Appending a message: the checks in the protocol's order, and then the commit.
+
+use std::sync::Arc;
+
+use super::Read;
+use super::ownership::check_may_post;
+use crate::config::limits::{PAGE_BYTES_MAX, WRITE_ID_LIFETIME, WRITE_REPLY_MESSAGES};
+use crate::coordinator::{Client, Reservation};
+use crate::protocol::{Author, Name, Record, Refusal, Seq, SweptText, Timestamp, WriteId};
+use crate::shard::call::{Answer, Step};
+use crate::shard::page::exported_bytes;
+use crate::shard::view::{Commit, RoomView, View};
+use crate::shard::{Call, Cursor, Format, Page, PageKind, Position, Subject};
+use crate::storage::journal::{Message, Signer};
+
+/// A message whose signature has been checked, and so have the rules that depend on the room's name.
+#[derive(Debug)]
+pub struct Post {
+    pub room: Name,
+    pub author: Author,
+    pub text: SweptText,
+    pub id: Option<WriteId>,
+    /// What the duplicate filter knows the text by, unless the text is exempt.
+    pub fingerprint: Option<u64>,
+    /// Whether the reply's page holds only this message.
+    pub ack: bool,
+    pub format: Format,
+    /// Who pays if the room is new. The server's own lines have no client.
+    pub client: Option<Arc<Client>>,
+}
+
+/// All that the commit of a post needs from its checks.
+struct Plan {
+    before: Position,
+    /// When the room last took a message, or `None` if this post creates it.
+    last_written_at: Option<Timestamp>,
+    signer: Option<Signer>,
+    squeezed: bool,
+    reservation: Reservation,
+}
+
+impl Call for Post {
+    type Reply = Arc<Page>;
+
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Room(self.room))
+    }
+
+    fn run(&self, mut view: View<'_>) -> Step<Answer<Arc<Page>>> {
+        check_may_post(&mut view, &self.room, &self.author)?;
+        let ids_since = view.now.wall.minus_seconds(WRITE_ID_LIFETIME.as_secs());
+        let duplicate = self.check_copies(&mut view);
+
+        let mut room = view.latest_room(&self.room)?;
+        if let Some(id) = &self.id
+            && let Some(seq) = room.find_write(id, ids_since)?
+        {
+            let answer = self.read_up_to(seq).page(room, PageKind::AlreadyStored)?;
+            view.tell_of_earlier_write();
+            return Ok(answer);
+        }
+        let signer = self.check_nonce(&mut room)?;
+        // The protocol puts the duplicate check after those of the id and the nonce.
+        duplicate?;
+        let plan = Plan {
+            before: room.position,
+            last_written_at: room.written_at(),
+            signer,
+            reservation: self.reserve_reply(&mut room)?,
+            squeezed: view.rooms_are_full(),
+        };
+        let space = view.space()?;
+        if plan.last_written_at.is_none()
+            && let Some(client) = &self.client
+        {
+            admit_new_room(&view, client)?;
+        }
+        Ok(self.commit(view.commit(space), plan).into())
+    }
+}
+
+impl Post {
+    fn reply_messages(&self) -> usize {
+        if self.ack { 1 } else { WRITE_REPLY_MESSAGES }
+    }
+
+    /// The read whose page ends with message `seq`, as the reply to its write did.
+    fn read_up_to(&self, seq: Seq) -> Read {
+        Read {
+            room: self.room,
+            cursor: Cursor::Before(seq + 1),
+            limit: self.reply_messages(),
+            bytes_max: PAGE_BYTES_MAX,
+            format: self.format,
+        }
+    }
+
+    fn check_copies(&self, view: &mut View<'_>) -> Result<(), Refusal> {
+        let copies = self
+            .fingerprint
+            .map_or(0, |fingerprint| view.copies(fingerprint));
+        if copies >= view.settings().dupe_max_copies {
+            return Err(Refusal::duplicate(&self.room, copies));
+        }
+        Ok(())
+    }
+
+    /// Returns the signer, if the post has one and its nonce is new.
+    fn check_nonce(&self, room: &mut RoomView<'_>) -> Step<Option<Signer>> {
+        let Some(credentials) = self.author.credentials() else {
+            return Ok(None);
+        };
+        let signer = Signer {
+            key: *credentials.did.key(),
+            nonce: credentials.nonce.value,
+            text_checksum: crc32fast::hash(self.text.as_str().as_bytes()),
+        };
+        if let Some(last) = room.last_nonce(&signer.key)?
+            && signer.nonce <= last.nonce
+        {
+            let is_sent_again =
+                signer.nonce == last.nonce && signer.text_checksum == last.text_checksum;
+            let stored_as = is_sent_again.then_some(last.seq);
+            return Err(
+                Refusal::stale_nonce(&self.room, signer.nonce, last.nonce, stored_as).into(),
+            );
+        }
+        Ok(Some(signer))
+    }
+
+    /// Loads the reply's earlier messages and reserves its memory, since no 503 may follow the commit.
+    fn reserve_reply(&self, room: &mut RoomView<'_>) -> Step<Reservation> {
+        let mut bytes = self.text.as_str().len();
+        if !self.ack {
+            let earlier = room
+                .position
+                .select(WRITE_REPLY_MESSAGES - 1, PAGE_BYTES_MAX);
+            bytes += exported_bytes(room.lines(&earlier)?.lines);
+        }
+        Ok(room.budget.reserve_write_reply(bytes)?)
+    }
+
+    fn commit(&self, mut commit: Commit<'_>, plan: Plan) -> Arc<Page> {
+        let creates_room = plan.last_written_at.is_none();
+        let seq = plan.before.head + 1;
+        let generation = plan.before.generation + u64::from(creates_room);
+        let mut at = commit.now.wall;
+        // Expiry is found by bisection, so an ephemeral room's times never fall, whatever the clock does.
+        if self.room.classes().ephemeral {
+            at = at.max(plan.last_written_at.unwrap_or(at));
+        }
+
+        let line = commit.render(&Record::new(seq, at, &self.author, &self.text), at);
+        let message = Message {
+            room: self.room,
+            generation,
+            seq,
+            at,
+            creates_room,
+            squeezed: plan.squeezed,
+            signer: plan.signer,
+            write_id: self.id,
+            json: line.json(),
+        };
+        commit.write_message(message, line.clone(), self.fingerprint);
+
+        let position = Position {
+            generation,
+            head: seq,
+            oldest: plan.before.oldest.or(Some(seq)),
+            ..plan.before
+        };
+        let selection = position.select(self.reply_messages(), PAGE_BYTES_MAX);
+        let lines = commit.lines(&self.room, &selection);
+        let kind = if creates_room {
+            PageKind::Created
+        } else {
+            PageKind::Stored
+        };
+        Page::render(position, kind, lines, self.format, plan.reservation)
+    }
+}
+
+/// Takes a slot under the room cap and one of the client's room tokens, or neither.
+fn admit_new_room(view: &View<'_>, client: &Client) -> Result<(), Refusal> {
+    let rooms = &view.shared().caps.rooms;
+    let rate = view.shared().rates.rooms;
+    let now = view.now.steady;
+    if rooms.is_spent() {
+        return Err(Refusal::room_limit(rooms.max));
+    }
+    if view.rooms_are_full() {
+        return Err(Refusal::storage_full());
+    }
+    // Looking first keeps a client with no tokens from holding, even briefly, a slot that another
+    // client could have.
+    if let Err(wait) = client.rooms.peek(rate, now) {
+        return Err(Refusal::creation_limited(rate.tokens, wait));
+    }
+    if !rooms.reserve(1) {
+        return Err(Refusal::room_limit(rooms.max));
+    }
+    if let Err(wait) = client.rooms.spend(rate, now) {
+        rooms.release(1);
+        return Err(Refusal::creation_limited(rate.tokens, wait));
+    }
+    Ok(())
+}

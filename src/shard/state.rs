@@ -1,0 +1,194 @@
+//! A shard's data, and the one function that changes it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ahash::AHashMap;
+
+use super::batches::Batches;
+use super::cache::Cache;
+use super::notes::Notes;
+use super::rooms::{Census, Discontinuity, Duplicates, OpenExports, Rooms};
+use super::{Page, Read, Shared, Subject};
+use crate::protocol::{Line, Name, NoteId, RoomNote};
+use crate::storage::catalog::{HighWater, Ledger, StoredNote, Tally};
+use crate::storage::journal::{Batch, BatchNumber, Entry, Removal, RuleKind};
+
+/// One shard's share of the figures in `/rooms` and `/stats`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub census: Census,
+    pub tally: Tally,
+}
+
+impl Totals {
+    pub fn add(&mut self, other: &Self) {
+        self.census.add(&other.census);
+        self.tally.add(&other.tally);
+    }
+}
+
+/// The part of an entry's work that must wait until the entry is durable.
+pub(super) enum Effect {
+    RoomWritten(Name),
+    RoomRemoved(Name, Removal),
+    NameForgotten(Name),
+    NoteChanged(NoteId),
+    RuleSet {
+        kind: RuleKind,
+        subject: String,
+        terms: Option<String>,
+    },
+}
+
+pub struct State {
+    pub(super) shared: Arc<Shared>,
+    pub(super) rooms: Rooms,
+    pub(super) notes: Notes,
+    pub(super) duplicates: Duplicates,
+    pub(super) exports: OpenExports,
+    pub(super) batches: Batches,
+    pub(super) cache: Cache,
+    /// What this shard's entries have added to the totals that were saved at the start.
+    pub(super) tally: Tally,
+    pub(super) high_water: HighWater,
+    /// While a crowd of waiters is woken, the pages that have been rendered for them.
+    pub(super) shared_pages: Option<AHashMap<Read, Arc<Page>>>,
+    /// A buffer for rendering records, kept so that it need not grow again.
+    pub(super) scratch: Vec<u8>,
+}
+
+impl State {
+    pub(super) fn new(shared: Arc<Shared>, ledger: &Ledger) -> Self {
+        Self {
+            rooms: Rooms::new(ledger.origin),
+            notes: Notes::default(),
+            duplicates: Duplicates::new(&shared.settings),
+            exports: OpenExports::default(),
+            batches: Batches::new(),
+            cache: Cache::new(&shared.settings),
+            tally: Tally::default(),
+            high_water: ledger.high_water,
+            shared_pages: None,
+            scratch: Vec::new(),
+            shared,
+        }
+    }
+
+    /// Applies an entry of `batch` to memory. Live writes and replay both change state only here.
+    ///
+    /// A writer that has rendered a message's `line` already may pass it, which saves parsing it.
+    /// The result is what must happen once the batch is committed.
+    pub(super) fn apply(
+        &mut self,
+        entry: &Entry<'_>,
+        line: Option<Line>,
+        batch: BatchNumber,
+    ) -> Result<Option<Effect>, Discontinuity> {
+        self.tally.count(entry);
+        self.high_water.observe(entry);
+        let cache = &mut self.cache;
+        match entry {
+            Entry::Message(message) => {
+                let line = line.or_else(|| Line::parse(message.json, &mut self.scratch));
+                let line = line.ok_or(Discontinuity)?;
+                let is_first_in_batch = self.rooms.append(message, line, batch, cache)?;
+                Ok(is_first_in_batch.then_some(Effect::RoomWritten(message.room)))
+            }
+            Entry::RemoveRoom { room, reason, .. } => {
+                self.rooms.begin_removal(room, batch, cache)?;
+                Ok(Some(Effect::RoomRemoved(*room, *reason)))
+            }
+            // The records change when a checkpoint rewrites the room's file.
+            Entry::Redact { room, .. } | Entry::RemoveMessages { room, .. } => {
+                self.rooms.keep_until_saved(room, batch, cache)?;
+                Ok(None)
+            }
+            Entry::ForgetName { room } => {
+                self.rooms.begin_forgetting(room, batch, cache)?;
+                let counter = RoomNote::Nonce.id(*room);
+                self.notes.keep_until_saved(&counter, batch, cache);
+                Ok(Some(Effect::NameForgotten(*room)))
+            }
+            Entry::SetNote { id, note, .. } => {
+                Ok(self.change_note(id, StoredNote::Present(note.shared()), batch))
+            }
+            Entry::DeleteNote { id, .. } | Entry::ForgetNonce { id, .. } => {
+                Ok(self.change_note(id, StoredNote::Absent { spent_nonce: None }, batch))
+            }
+            Entry::SpendNonce { id, nonce, .. } => {
+                let spent_nonce = Some(*nonce);
+                Ok(self.change_note(id, StoredNote::Absent { spent_nonce }, batch))
+            }
+            Entry::SetRule {
+                kind,
+                subject,
+                terms,
+            } => Ok(Some(Effect::RuleSet {
+                kind: *kind,
+                subject: subject.to_string(),
+                terms: terms.map(str::to_owned),
+            })),
+            Entry::LogIndex(_) => Ok(None),
+        }
+    }
+
+    fn change_note(&mut self, id: &NoteId, note: StoredNote, batch: BatchNumber) -> Option<Effect> {
+        let is_first_in_batch = self.notes.change(id, note, batch, &mut self.cache);
+        is_first_in_batch.then_some(Effect::NoteChanged(*id))
+    }
+
+    /// Carries out the effects of a batch that is committed, and adds what they change to `changed`.
+    pub(super) fn take_effect(
+        &mut self,
+        effects: impl IntoIterator<Item = Effect>,
+        changed: &mut Vec<Subject>,
+    ) {
+        let caps = &self.shared.caps;
+        let mut rules = None;
+        for effect in effects {
+            match effect {
+                Effect::RoomWritten(room) => changed.push(Subject::Room(room)),
+                Effect::RoomRemoved(room, reason) => {
+                    self.rooms.finish_removal(&room, &mut self.cache);
+                    if room != Name::EVENTS {
+                        caps.rooms.release(1);
+                    }
+                    if reason == Removal::Purged {
+                        self.exports.cut(&room);
+                    }
+                }
+                Effect::NameForgotten(room) => {
+                    self.rooms.finish_forgetting(&room);
+                    self.notes.forget_counter(room);
+                    // The name's waiters hold cursors that are now above its head.
+                    changed.push(Subject::Room(room));
+                }
+                Effect::NoteChanged(id) => {
+                    for _ in 0..self.notes.commit_change(&id) {
+                        caps.release_note(id.policy().room_note());
+                    }
+                    changed.push(Subject::Note(id));
+                }
+                Effect::RuleSet {
+                    kind,
+                    subject,
+                    terms,
+                } => {
+                    let rules = rules.get_or_insert_with(|| self.shared.rules.copy());
+                    rules.set(kind, &subject, terms.as_deref());
+                }
+            }
+        }
+        if let Some(rules) = rules {
+            self.shared.rules.publish(rules);
+        }
+    }
+
+    pub(super) fn take_batch(&mut self, steady_now: Duration) -> Option<Batch> {
+        let mut batch = self.batches.close(steady_now)?;
+        batch.pinned_bytes = std::mem::take(&mut self.cache.newly_pinned_bytes);
+        self.rooms.publish_bytes(&self.shared.caps);
+        Some(batch)
+    }
+}

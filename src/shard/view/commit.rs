@@ -1,0 +1,73 @@
+//! The second half of a write: journalling its entries. Nothing here can fail.
+
+use std::collections::vec_deque::Iter;
+
+use super::Seen;
+use crate::protocol::{Line, Name, Now, Record, Rev, Selection, Timestamp, rev_at};
+use crate::shard::state::{State, Totals};
+use crate::storage::journal::{Entry, Message};
+
+/// Proof that the journal has space for one call's entries.
+pub struct Space(());
+
+impl Space {
+    pub(super) fn granted() -> Self {
+        Self(())
+    }
+}
+
+pub struct Commit<'a> {
+    state: &'a mut State,
+    seen: &'a mut Seen,
+    pub now: Now,
+}
+
+impl<'a> Commit<'a> {
+    pub(super) fn new(state: &'a mut State, seen: &'a mut Seen, now: Now) -> Self {
+        Self { state, seen, now }
+    }
+
+    /// Adds the entry to the open batch and applies it. The reply will wait for that batch.
+    pub fn write(&mut self, entry: &Entry<'_>) {
+        self.write_rendered(entry, None);
+    }
+
+    /// A rev above every one that this shard has given out, whatever the clock has done.
+    pub fn next_rev(&self) -> Rev {
+        rev_at(self.now.wall).max(self.state.high_water.last_rev + 1)
+    }
+
+    /// Renders a record, for the `json` of a message and for `write_message`.
+    pub fn render(&mut self, record: &Record<'_>, at: Timestamp) -> Line {
+        Line::render(record, at, &mut self.state.scratch)
+    }
+
+    pub fn write_message(&mut self, message: Message<'_>, line: Line, fingerprint: Option<u64>) {
+        self.write_rendered(&Entry::Message(message), Some(line));
+        if let Some(fingerprint) = fingerprint {
+            self.state.duplicates.accept(fingerprint, self.now.steady);
+        }
+    }
+
+    /// What is cached of `selection`, in a room that this call has written to.
+    pub fn lines(&mut self, room: &Name, selection: &Selection) -> Iter<'_, Line> {
+        let live = self.state.rooms.live_mut(room).expect("it was written to");
+        let tail = &live.cached(room, &mut self.state.cache).tail;
+        tail.select(selection).lines
+    }
+
+    fn write_rendered(&mut self, entry: &Entry<'_>, line: Option<Line>) {
+        let state = &mut *self.state;
+        let totals = || Totals {
+            census: state.rooms.census(),
+            tally: state.tally,
+        };
+        let batch = state.batches.append(entry, totals);
+        let applied = state.apply(entry, line, batch);
+        if let Some(effect) = applied.expect("a planned entry continues the state") {
+            state.batches.add_effect(effect);
+        }
+        self.seen.record(batch);
+        self.seen.tells_of_write = true;
+    }
+}

@@ -1,0 +1,107 @@
+//! The only way in which a call reaches a shard's state.
+//!
+//! A method named `committed_…` shows what is durable, so the reply can leave at once. Reads use
+//! these. A method named `latest_…` also shows writes in flight, and records their batch, so that
+//! the reply is held until they are durable. Writes are checked against these.
+
+mod commit;
+mod listing;
+mod notes;
+mod room;
+
+use std::sync::Arc;
+
+pub use commit::{Commit, Space};
+pub use room::{RoomView, Snapshot};
+
+use super::call::Step;
+use super::state::State;
+use super::{Page, Read, Shared};
+use crate::config::Settings;
+use crate::protocol::Now;
+use crate::storage::catalog::HighWater;
+use crate::storage::journal::BatchNumber;
+
+/// What one run of a call has seen, which decides when its reply may leave.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seen {
+    /// The latest batch whose changes the call has seen or made.
+    pub batch: BatchNumber,
+    /// Whether the reply says that the caller's write is stored.
+    pub tells_of_write: bool,
+}
+
+impl Seen {
+    fn record(&mut self, batch: BatchNumber) {
+        self.batch = self.batch.max(batch);
+    }
+}
+
+pub struct View<'a> {
+    state: &'a mut State,
+    seen: &'a mut Seen,
+    pub now: Now,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(state: &'a mut State, seen: &'a mut Seen, now: Now) -> Self {
+        Self { state, seen, now }
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.state.shared
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.state.shared.settings
+    }
+
+    /// These values only rise, and a write that goes by them is held for its own batch.
+    pub fn high_water(&self) -> HighWater {
+        self.state.high_water
+    }
+
+    /// Marks the reply as one that tells of an earlier copy of the caller's write.
+    pub fn tell_of_earlier_write(&mut self) {
+        self.seen.tells_of_write = true;
+    }
+
+    /// How many copies of a text its room has lately accepted.
+    pub fn copies(&mut self, fingerprint: u64) -> u64 {
+        self.state.duplicates.copies(fingerprint, self.now.steady)
+    }
+
+    /// Whether all rooms together, on every core, fill their budget.
+    pub fn rooms_are_full(&self) -> bool {
+        let bytes = self.state.rooms.total_bytes(&self.state.shared.caps);
+        bytes >= self.settings().max_total_room_bytes
+    }
+
+    /// The page that another waiter of the same crowd got for this read.
+    pub fn shared_page(&self, read: &Read) -> Option<Arc<Page>> {
+        self.state.shared_pages.as_ref()?.get(read).cloned()
+    }
+
+    pub fn share_page(&mut self, read: &Read, page: &Arc<Page>) {
+        if let Some(pages) = &mut self.state.shared_pages {
+            pages.insert(*read, page.clone());
+        }
+    }
+
+    /// Asks for journal space for one write. Ask before reserving anything under a cap.
+    pub fn space(&self) -> Step<Space> {
+        self.state.batches.check_space(self.now)?;
+        Ok(Space::granted())
+    }
+
+    /// Asks for journal space for one removal or rule, which a full disk still gives.
+    pub fn space_for_removal(&self) -> Step<Space> {
+        self.state.batches.check_space_for_removal(self.now)?;
+        Ok(Space::granted())
+    }
+
+    /// Ends planning. From here on, the call cannot be refused for want of anything.
+    pub fn commit(self, _: Space) -> Commit<'a> {
+        Commit::new(self.state, self.seen, self.now)
+    }
+}

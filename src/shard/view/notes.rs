@@ -1,0 +1,62 @@
+//! Notes, as a call sees them.
+
+use super::View;
+use crate::protocol::NoteId;
+use crate::shard::call::Step;
+use crate::shard::notes::{KeyChange, note_fill};
+use crate::storage::KeyRange;
+use crate::storage::catalog::StoredNote;
+use crate::storage::journal::BatchNumber;
+
+impl View<'_> {
+    /// What is durable under `id`. The note may be past its ttl.
+    pub fn committed_note(&mut self, id: &NoteId) -> Step<StoredNote> {
+        let Some(cached) = self.state.notes.get(id) else {
+            return Err(note_fill(*id, false, &self.state.cache).into());
+        };
+        let committed = cached.committed();
+        // A renewal in flight was accepted in time. Showing the note as expired would let a reader
+        // see a lease lapse that its holder is then told never lapsed.
+        if matches!(committed, StoredNote::Present(note) if note.has_expired(self.now.wall)) {
+            return self.latest_note(id);
+        }
+        Ok(committed.clone())
+    }
+
+    /// What is stored under `id`, with any write in flight. The note may be past its ttl.
+    pub fn latest_note(&mut self, id: &NoteId) -> Step<StoredNote> {
+        let Some(cached) = self.state.notes.get(id) else {
+            // The call may be about to create or delete the note, so one load brings both.
+            let must_count = self.state.notes.must_count(&id.ns);
+            return Err(note_fill(*id, must_count, &self.state.cache).into());
+        };
+        self.seen.record(cached.slot.batch);
+        Ok(cached.latest.clone())
+    }
+
+    /// How many notes the namespace of `id` holds, unless the global caps count them.
+    ///
+    /// A call must ask this before it creates or deletes a note, since the count is kept from there.
+    pub fn latest_namespace_size(&mut self, id: &NoteId) -> Step<Option<u64>> {
+        if self.state.notes.must_count(&id.ns) {
+            return Err(note_fill(*id, true, &self.state.cache).into());
+        }
+        let Some(namespace) = self.state.notes.namespace(&id.ns) else {
+            return Ok(None);
+        };
+        self.seen.record(namespace.slot.batch);
+        Ok(Some(namespace.size))
+    }
+
+    /// Whether the note has changed in a batch after `through`.
+    pub fn note_changed_after(&mut self, id: &NoteId, through: BatchNumber) -> Step<bool> {
+        self.latest_note(id)?;
+        let cached = self.state.notes.get(id).expect("it was just read");
+        Ok(cached.slot.batch > through)
+    }
+
+    /// The committed changes to the keys in `range` that the catalog may not have yet.
+    pub fn committed_key_changes(&self, range: &KeyRange) -> Vec<KeyChange> {
+        self.state.notes.key_changes(range, self.now.wall)
+    }
+}

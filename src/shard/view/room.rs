@@ -1,0 +1,269 @@
+//! One room, as a call sees it.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::View;
+use crate::config::limits::{ENGAGEMENT_BYTES_MAX, ENGAGEMENT_MESSAGES_MAX, WRITE_ID_MESSAGES_MAX};
+use crate::coordinator::Budget;
+use crate::protocol::{Line, Name, PublicKey, Refusal, Selection, Seq, Timestamp, WriteId};
+use crate::shard::cache::Cache;
+use crate::shard::call::{Blocked, Step};
+use crate::shard::rooms::{Found, Room, Selected, Window, fills};
+use crate::shard::{Cursor, Position};
+use crate::storage::catalog::{LastNonce, Remembered};
+use crate::storage::journal::BatchNumber;
+use crate::storage::ring::Ring;
+
+/// What a removal or an erasure needs to know of a room. It is there even if the room is damaged.
+pub struct Extent {
+    pub generation: u64,
+    /// From the first seq in the ring to the head.
+    pub seqs: RangeInclusive<Seq>,
+}
+
+/// Some of a room's messages at one moment, in a form that a reader thread can take.
+pub struct Snapshot {
+    pub room: Name,
+    pub ring: Ring,
+    /// The selected messages that are newer than the ring file.
+    pub unsaved: Vec<Line>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Moment {
+    Committed,
+    Latest,
+}
+
+impl View<'_> {
+    pub fn committed_room(&mut self, name: &Name) -> Step<RoomView<'_>> {
+        self.room(name, Moment::Committed)
+    }
+
+    pub fn latest_room(&mut self, name: &Name) -> Step<RoomView<'_>> {
+        self.room(name, Moment::Latest)
+    }
+
+    /// The room's extent if it exists. This needs no load.
+    pub fn latest_extent(&mut self, name: &Name) -> Step<Option<Extent>> {
+        let Some(room) = self.state.rooms.live_mut(name) else {
+            return Ok(None);
+        };
+        if room.is_being_removed {
+            return Err(Blocked::Stalled);
+        }
+        self.seen.record(room.changed_in());
+        Ok(Some(Extent {
+            generation: room.generation,
+            seqs: room.ring.first_seq..=room.head,
+        }))
+    }
+
+    /// Whether the name has no room, and has not changed since a checkpoint saved `through`.
+    pub fn is_unchanged_tombstone(&mut self, name: &Name, through: BatchNumber) -> Step<bool> {
+        // After a later checkpoint, a change could have been evicted and left no trace here.
+        if self.state.cache.saved > through {
+            return Ok(false);
+        }
+        match self.state.rooms.find(name)? {
+            Found::Live(_) => Ok(false),
+            Found::Gone(tombstone) => Ok(tombstone.slot.batch <= through),
+        }
+    }
+
+    /// Returns a flag that is set if the operator erases anything of this room.
+    pub fn register_export(&mut self, room: Name) -> Arc<AtomicBool> {
+        self.state.exports.register(room)
+    }
+
+    fn room(&mut self, name: &Name, moment: Moment) -> Step<RoomView<'_>> {
+        let state = &mut *self.state;
+        let cache = &mut state.cache;
+        let budget = &state.shared.budget;
+        let room = match state.rooms.find(name)? {
+            Found::Live(room) => room,
+            // A removal shows only once it is committed, and a write after it must wait until then.
+            Found::Gone(tombstone) if tombstone.is_being_forgotten && moment == Moment::Latest => {
+                return Err(Blocked::Stalled);
+            }
+            Found::Gone(tombstone) => {
+                return Ok(RoomView::absent(name, tombstone.remembered, budget, cache));
+            }
+        };
+        if room.damaged {
+            return Err(Refusal::cannot_read().into());
+        }
+        let committed = room.committed(state.batches.committed());
+        let head = match (moment, committed) {
+            (Moment::Committed, Some(committed)) => committed.head,
+            (Moment::Committed, None) => {
+                return Ok(RoomView::absent(
+                    name,
+                    room.before_creation(),
+                    budget,
+                    cache,
+                ));
+            }
+            (Moment::Latest, _) if room.is_being_removed => return Err(Blocked::Stalled),
+            (Moment::Latest, _) => {
+                self.seen.record(room.changed_in());
+                room.head
+            }
+        };
+        let mut first_readable = room.ring.first_seq;
+        if name.classes().ephemeral {
+            let ttl_seconds = state.shared.settings.ephemeral_ttl_seconds;
+            let cutoff = self.now.wall.minus_seconds(ttl_seconds);
+            first_readable = room.first_unexpired(name, cutoff, cache)?;
+        }
+        let position = Position {
+            room: *name,
+            generation: room.generation,
+            head,
+            oldest: (first_readable <= head).then_some(first_readable),
+            cursor: Cursor::None,
+        };
+        Ok(RoomView {
+            position,
+            budget,
+            room: Some(room),
+            cache,
+        })
+    }
+}
+
+/// A room at one position. It shows no message above that position's head.
+pub struct RoomView<'a> {
+    pub position: Position,
+    /// The budget from which a large page takes its memory.
+    pub budget: &'a Budget,
+    room: Option<&'a mut Room>,
+    cache: &'a mut Cache,
+}
+
+impl<'a> RoomView<'a> {
+    fn absent(
+        name: &Name,
+        remembered: Remembered,
+        budget: &'a Budget,
+        cache: &'a mut Cache,
+    ) -> Self {
+        let position = Position {
+            room: *name,
+            generation: remembered.generation,
+            head: remembered.last_seq,
+            oldest: None,
+            cursor: Cursor::None,
+        };
+        Self {
+            position,
+            budget,
+            room: None,
+            cache,
+        }
+    }
+
+    /// When the room last took a message, if it exists.
+    pub fn written_at(&self) -> Option<Timestamp> {
+        self.room.as_ref().map(|room| room.written_at)
+    }
+
+    /// What is cached of `selection`. If that reaches the head, it is loaded into the cache first.
+    pub fn lines(&mut self, selection: &Selection) -> Step<Selected<'_>> {
+        let Position {
+            room: name, head, ..
+        } = &self.position;
+        assert!(
+            selection.seqs.end <= head + 1,
+            "a selection passes the head"
+        );
+        let Some(room) = self.room.as_mut().filter(|_| !selection.seqs.is_empty()) else {
+            return Ok(Selected::nothing());
+        };
+        let ring = room.ring;
+        let tail = &mut room.cached(name, self.cache).tail;
+        tail.select_or_load(selection, *head)
+            .map_err(|size| fills::tail(*name, ring, size).into())
+    }
+
+    /// What is cached of `selection`, with nothing loaded.
+    pub fn cached_lines(&mut self, selection: &Selection) -> Selected<'_> {
+        let Some(room) = self.room.as_mut().filter(|_| !selection.seqs.is_empty()) else {
+            return Selected::nothing();
+        };
+        room.cached(&self.position.room, self.cache)
+            .tail
+            .select(selection)
+    }
+
+    pub fn snapshot(&mut self, selection: &Selection) -> Snapshot {
+        let ring = self
+            .room
+            .as_ref()
+            .map_or_else(Ring::default, |room| room.ring);
+        let start = selection.seqs.start.max(ring.last_seq + 1);
+        let unsaved = Selection {
+            seqs: start..selection.seqs.end,
+            ..*selection
+        };
+        Snapshot {
+            room: self.position.room,
+            ring,
+            unsaved: self.cached_lines(&unsaved).lines.cloned().collect(),
+        }
+    }
+
+    /// The key's latest message, if that is still in the ring.
+    pub fn last_nonce(&mut self, key: &PublicKey) -> Step<Option<LastNonce>> {
+        let name = &self.position.room;
+        let Some(room) = &mut self.room else {
+            return Ok(None);
+        };
+        let first_seq = room.ring.first_seq;
+        let last = room.cached(name, self.cache).nonces.last(name, key)?;
+        Ok(last.filter(|last| last.seq >= first_seq))
+    }
+
+    /// The recent message that was stored under `id` at `since` or later.
+    pub fn find_write(&mut self, id: &WriteId, since: Timestamp) -> Step<Option<Seq>> {
+        let Position {
+            room: name,
+            head,
+            oldest,
+            ..
+        } = self.position;
+        let (Some(room), Some(oldest)) = (&mut self.room, oldest) else {
+            return Ok(None);
+        };
+        let ring = room.ring;
+        let write_ids = &room.cached(&name, self.cache).write_ids;
+        let found = write_ids.find(id);
+        if found.is_none() && !write_ids.is_complete() {
+            return Err(fills::write_ids(name, ring, since).into());
+        }
+        let first_seq = oldest.max((head + 1).saturating_sub(WRITE_ID_MESSAGES_MAX));
+        let recent = found.filter(|stored| stored.seq >= first_seq && stored.at >= since);
+        Ok(recent.map(|stored| stored.seq))
+    }
+
+    /// The messages that engagement is measured over.
+    pub fn window(&mut self) -> Step<Arc<Window>> {
+        let name = self.position.room;
+        let selection = self
+            .position
+            .select(ENGAGEMENT_MESSAGES_MAX, ENGAGEMENT_BYTES_MAX);
+        let Some(room) = &mut self.room else {
+            return Ok(Arc::default());
+        };
+        if let Some(window) = room.cached(&name, self.cache).window_of(&selection.seqs) {
+            return Ok(window);
+        }
+        let window = Arc::new(Window::of(self.lines(&selection)?.lines));
+        let room = self.room.as_mut().expect("it was there above");
+        let cached = room.cached(&name, self.cache);
+        cached.keep_window(selection.seqs, window.clone(), self.cache);
+        Ok(window)
+    }
+}

@@ -1,0 +1,15 @@
+//! The logic of the threads that use the disk for the shards, as step functions.
+//!
+//! Nothing here starts a thread, sleeps or reads a clock. The server runs each worker on a thread of
+//! its own. The simulation and the benchmarks run the same steps on one thread, in any order.
+
+mod checkpoint;
+mod journal;
+mod loads;
+mod scans;
+mod start;
+
+pub use checkpoint::{CheckpointWorker, Notice};
+pub use journal::{JournalJob, JournalOutput, JournalWorker};
+pub use loads::LoadQueue;
+pub use start::{Started, start};
