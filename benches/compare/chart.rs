@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::results::{Results, Row, Verdict};
+use crate::results::{Results, Row, Target, Verdict};
 use crate::table::quantity;
 
 /// The chart paints its own background, so it reads on any page even where the colour scheme's query is not passed on.
@@ -22,13 +22,10 @@ pub fn render(results: &Results) -> Result<String> {
     let rows = Vec::from_iter(results.rows.iter().filter(is_drawn));
     ensure!(
         !rows.is_empty(),
-        "nothing to draw: the chart shows the reads, writes, signed and wake groups"
+        "nothing to draw: the chart shows the reads, writes, signed, wake and teamwork groups"
     );
 
-    let longest = rows
-        .iter()
-        .filter_map(|row| row.ratio())
-        .fold(1.0, f64::max);
+    let longest = rows.iter().filter_map(|row| speed(row)).fold(1.0, f64::max);
     let bars = rows
         .iter()
         .enumerate()
@@ -51,10 +48,19 @@ pub fn render(results: &Results) -> Result<String> {
     ))
 }
 
+/// The chart shows speeds, so a ratio of times whose target is an upper bound is turned over.
+fn speed(row: &Row) -> Option<f64> {
+    let ratio = row.ratio()?;
+    match row.target {
+        Some(Target::AtMost(_)) => Some(ratio.recip()),
+        _ => Some(ratio),
+    }
+}
+
 fn pair(row: &Row, index: usize, peer_length: f64) -> Option<String> {
     let ours = row.ours.as_ref()?;
     let peer = row.baseline.as_ref()?;
-    let ratio = row.ratio()?;
+    let ratio = speed(row)?;
     let top = ROWS_TOP + ROW_HEIGHT * index as f64;
     let our_caption = format!("{ratio:.2}× · {}", quantity(ours.median().value, row.unit));
     let peer_caption = format!(

@@ -21,12 +21,15 @@ pub struct Options {
     /// Runs of each side; the table shows their median
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..=100))]
     pub rounds: u64,
-    /// Length of every run, for a quick look [default: 30 for sustained writes, 10 for the tail, else 3]
+    /// Length of every run, for a quick look [default: 30 for sustained writes, 10 for the tail and the leases, else 3]
     #[arg(long, value_parser = value_parser!(u64).range(1..=600))]
     pub seconds: Option<u64>,
-    /// Long polls that one write wakes
+    /// Long polls that one write wakes, and streams that it reaches
     #[arg(long, default_value_t = WAITERS, value_parser = between(1, 25_000))]
     pub waiters: usize,
+    /// Leases that expire each second in the leases scenario
+    #[arg(long, default_value_t = LEASES, value_parser = between(10, 100_000))]
+    pub leases: usize,
     /// Rooms in the size scenarios, with ten times as many notes
     #[arg(long, default_value_t = ROOMS, value_parser = between(10, 900_000))]
     pub rooms: usize,
@@ -75,6 +78,7 @@ pub struct Options {
 }
 
 const WAITERS: usize = 10_000;
+const LEASES: usize = 10_000;
 const ROOMS: usize = 300_000;
 const TAIL_RATE: usize = 10_000;
 
@@ -97,6 +101,7 @@ impl Options {
         departures.extend((self.rounds < 3).then(|| format!("--rounds {}", self.rounds)));
         departures.extend(self.seconds.map(|seconds| format!("--seconds {seconds}")));
         departures.extend((self.waiters != WAITERS).then(|| format!("--waiters {}", self.waiters)));
+        departures.extend((self.leases != LEASES).then(|| format!("--leases {}", self.leases)));
         departures.extend((self.rooms != ROOMS).then(|| format!("--rooms {}", self.rooms)));
         departures.extend(
             (self.tail_rate != TAIL_RATE).then(|| format!("--tail-rate {}", self.tail_rate)),

@@ -28,6 +28,10 @@ impl Tool {
         file: "wrk",
         package: "wrk",
     };
+    pub const GREP: Self = Self {
+        file: "grep",
+        package: "grep",
+    };
     pub const NGINX: Self = Self {
         file: "nginx",
         package: "nginx-light",

@@ -126,6 +126,7 @@ pub fn all() -> Vec<Scenario> {
         reads(),
         writes(),
         wake(),
+        teamwork(),
         against_baseline(),
         against_itself(),
         size(),
@@ -223,6 +224,43 @@ fn wake() -> Vec<Scenario> {
             Metric::MemoryPerWaiter,
         )
         .target(Target::AtMost(4.0)),
+    ]
+}
+
+fn teamwork() -> Vec<Scenario> {
+    let row = |name, title, trial, metric| Scenario::new("teamwork", name, title, trial, metric);
+    vec![
+        row(
+            "search",
+            "Search a full ring",
+            Trial::Search,
+            Metric::SearchTime,
+        )
+        .against("grep -ciF", Trial::Grep)
+        .target(Target::AtMost(3.0)),
+        row(
+            "stream-time",
+            "One write reaches every stream",
+            Trial::Streams,
+            Metric::WakeTime,
+        )
+        .against("Nchan EventSource", Trial::NchanStreams)
+        .target(Target::AtLeast(1.0)),
+        row(
+            "stream-memory",
+            "Resident memory a stream",
+            Trial::Streams,
+            Metric::MemoryPerWaiter,
+        )
+        .target(Target::AtMost(4.0)),
+        row(
+            "leases",
+            "Reads while leases expire",
+            Trial::Leases { expiring: true },
+            Metric::Rate,
+        )
+        .against("leases that stay", Trial::Leases { expiring: false })
+        .target(Target::AtLeast(0.9)),
     ]
 }
 

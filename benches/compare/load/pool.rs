@@ -111,6 +111,25 @@ impl Pool {
         Ok(ready)
     }
 
+    /// Waits until every connection has received something. This makes system calls and little
+    /// else, so an unoptimised build of it is as good as any.
+    pub fn receive_from_all(&mut self) -> Result<()> {
+        let mut left = self.connections.len();
+        let mut is_answered = vec![false; left];
+        while left > 0 {
+            for index in self.receive_due()? {
+                left -= usize::from(!is_answered[index]);
+                is_answered[index] = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes all that a connection has received, for a reply that has no end.
+    pub fn take_bytes(&mut self, index: usize) -> Vec<u8> {
+        std::mem::take(&mut self.connections[index].1)
+    }
+
     /// A connection's reply, if all of it has been received.
     pub fn take_reply(&mut self, index: usize) -> Result<Option<Reply>> {
         let received = &mut self.connections[index].1;

@@ -1,8 +1,11 @@
 //! A trial is one run of one server: start it, load it, measure it, stop it.
 
+mod leases;
 mod rate;
+mod search;
 mod signed;
 pub mod size;
+mod streams;
 mod tail;
 mod wake;
 
@@ -39,6 +42,11 @@ pub enum Trial {
     Redis(redis::Operation),
     Verify,
     Nchan,
+    Search,
+    Grep,
+    Streams,
+    NchanStreams,
+    Leases { expiring: bool },
 }
 
 impl Trial {
@@ -57,15 +65,22 @@ impl Trial {
             Self::Redis(operation) => redis::measure(rig, operation).map(rate),
             Self::Verify => signed::bare_verification(rig).map(rate),
             Self::Nchan => wake::nchan(rig),
+            Self::Search => Ok(vec![(Metric::SearchTime, search::chat(rig, &name)?)]),
+            Self::Grep => Ok(vec![(Metric::SearchTime, search::grep(rig)?)]),
+            Self::Streams => streams::chat(rig, &name),
+            Self::NchanStreams => streams::nchan(rig),
+            Self::Leases { expiring } => leases::reads(rig, expiring, &name).map(rate),
         }
     }
 
     pub fn tools(self) -> &'static [Tool] {
         match self {
-            Self::Chat(..) | Self::Size(_) => &[Tool::WRK],
+            Self::Chat(..) | Self::Size(_) | Self::Leases { .. } => &[Tool::WRK],
             Self::Nginx { .. } => &[Tool::WRK, Tool::NGINX],
             Self::Redis(_) => &[Tool::REDIS, Tool::REDIS_BENCHMARK, Tool::REDIS_CLI],
-            Self::Nchan => &[Tool::NGINX, Tool::NCHAN],
+            Self::Nchan | Self::NchanStreams => &[Tool::NGINX, Tool::NCHAN],
+            Self::Grep => &[Tool::GREP],
+            Self::Search | Self::Streams => &[],
             Self::Signed | Self::Wake | Self::BaselineWake | Self::Tail { .. } | Self::Verify => {
                 &[]
             }
@@ -75,7 +90,12 @@ impl Trial {
     pub fn is_peer(self) -> bool {
         matches!(
             self,
-            Self::Nginx { .. } | Self::Redis(_) | Self::Verify | Self::Nchan
+            Self::Nginx { .. }
+                | Self::Redis(_)
+                | Self::Verify
+                | Self::Nchan
+                | Self::Grep
+                | Self::NchanStreams
         )
     }
 
@@ -127,6 +147,12 @@ impl fmt::Display for Trial {
             Self::Redis(operation) => write!(out, "Redis-{operation:?}"),
             Self::Verify => write!(out, "verify_strict"),
             Self::Nchan => write!(out, "Nchan"),
+            Self::Search => write!(out, "Search"),
+            Self::Grep => write!(out, "grep"),
+            Self::Streams => write!(out, "Streams"),
+            Self::NchanStreams => write!(out, "Nchan-Streams"),
+            Self::Leases { expiring: true } => write!(out, "Leases-Expiring"),
+            Self::Leases { expiring: false } => write!(out, "Leases-Staying"),
         }
     }
 }
@@ -136,6 +162,7 @@ pub enum Metric {
     Rate,
     CpuPerRequest,
     WakeTime,
+    SearchTime,
     MemoryPerWaiter,
     P99,
     /// The rate of one step, in a trial that has several.
@@ -150,7 +177,7 @@ impl Metric {
         match self {
             Self::Rate | Self::RateOf(_) | Self::MixRate => Unit::PerSecond,
             Self::CpuPerRequest | Self::P99 => Unit::Microseconds,
-            Self::WakeTime | Self::RestartTime => Unit::Milliseconds,
+            Self::WakeTime | Self::SearchTime | Self::RestartTime => Unit::Milliseconds,
             Self::MemoryPerWaiter => Unit::Kib,
             Self::PeakMemory => Unit::Mib,
         }

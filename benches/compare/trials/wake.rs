@@ -96,7 +96,7 @@ fn measure(
 
         let started = Instant::now();
         writer.send(0, &write)?;
-        receive_all(&mut polls, waiters)?;
+        polls.receive_from_all()?;
         times.push(started.elapsed().as_secs_f64() * 1e3);
 
         writer.receive_due()?;
@@ -131,19 +131,6 @@ fn park(polls: &mut Pool, waiters: usize, poll: &str) -> Result<()> {
             "a poll was not held: {}",
             reply.lines().last().unwrap_or_default()
         );
-    }
-    Ok(())
-}
-
-/// The timed part makes system calls and little else, so an unoptimised build of it is as good as any.
-fn receive_all(polls: &mut Pool, waiters: usize) -> Result<()> {
-    let mut is_answered = vec![false; waiters];
-    let mut left = waiters;
-    while left > 0 {
-        for index in polls.receive_due()? {
-            left -= usize::from(!is_answered[index]);
-            is_answered[index] = true;
-        }
     }
     Ok(())
 }
