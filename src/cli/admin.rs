@@ -96,21 +96,30 @@ pub fn run(root: &Path, act: Act) -> anyhow::Result<()> {
 }
 
 /// While this lives, the server deletes no ring file.
-pub struct Hold(Session);
+pub struct Hold {
+    session: Session,
+    /// How much of the catalog's log a backup must copy.
+    pub log_bytes: u64,
+}
 
 /// Has the running server, if there is one, checkpoint every write that it has answered.
 pub fn hold(root: &Path) -> anyhow::Result<Option<Hold>> {
     let Some(mut session) = Session::connect(root)? else {
         return Ok(None);
     };
-    session.exchange(&Command::Hold)?;
-    Ok(Some(Hold(session)))
+    let log_bytes = session.exchange(&Command::Hold)?.parse().map_err(|_| {
+        anyhow!(
+            "the running server is an older version; stop it, or back it up with its own binary"
+        )
+    })?;
+    Ok(Some(Hold { session, log_bytes }))
 }
 
 impl Hold {
-    /// Succeeds only if the same server has held until now.
-    pub fn confirm(mut self) -> anyhow::Result<()> {
-        self.0.exchange(&Command::Hold).map(drop)
+    /// Succeeds only if the same server has held until now. The first call lets the catalog
+    /// change again, and the second ends the hold.
+    pub fn confirm(&mut self) -> anyhow::Result<()> {
+        self.session.exchange(&Command::Hold).map(drop)
     }
 }
 

@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::admin;
 use crate::config::Settings;
+use crate::storage::backup::Copier;
 use crate::storage::disk::{Contents, DataDirectory};
-use crate::storage::{self, Report, backup, destination};
+use crate::storage::{self, Report, destination};
 
 const TERMINAL: Report = Report {
     on_line: |line| writeln!(io::stdout(), "{line}"),
@@ -26,13 +27,12 @@ pub fn backup(root: &Path, target: &Path) -> Result<()> {
     let copy = if let Some(hold) = admin::hold(root)? {
         let source = DataDirectory::beside_server(root)?;
         let copy = destination::create(target, root)?;
-        backup::copy_running(&source, &copy, TERMINAL).with_context(unfinished)?;
-        hold.confirm().with_context(unfinished)?;
+        copy_running(&copier(&source, &copy), hold).with_context(unfinished)?;
         copy
     } else {
         let source = DataDirectory::open(root, Contents::Existing)?;
         let copy = destination::create(target, root)?;
-        backup::copy_stopped(&source, &copy, TERMINAL).with_context(unfinished)?;
+        copier(&source, &copy).copy_all().with_context(unfinished)?;
         copy
     };
     destination::finish(&copy, TERMINAL).with_context(unfinished)?;
@@ -45,6 +45,22 @@ pub fn backup(root: &Path, target: &Path) -> Result<()> {
          run `verify --repair` on the data"
     );
     Ok(TERMINAL.say(format_args!("backed up to {shown}: {survey}"))?)
+}
+
+fn copier<'a>(source: &'a DataDirectory, copy: &'a DataDirectory) -> Copier<'a> {
+    Copier {
+        source,
+        copy,
+        report: TERMINAL,
+    }
+}
+
+/// The server has checkpointed every write that it answered before the hold, so no journal is needed.
+fn copy_running(copier: &Copier<'_>, mut hold: admin::Hold) -> Result<()> {
+    copier.copy_catalog(hold.log_bytes)?;
+    hold.confirm()?;
+    copier.copy_rings()?;
+    hold.confirm()
 }
 
 pub fn restore(root: &Path, backup: &Path, skip: u64) -> Result<()> {
@@ -61,7 +77,7 @@ pub fn restore(root: &Path, backup: &Path, skip: u64) -> Result<()> {
     let shown = root.display();
     let unfinished = || format!("the restore into {shown} is unfinished");
     let copy = destination::create(root, backup)?;
-    backup::copy_stopped(&source, &copy, TERMINAL).with_context(unfinished)?;
+    copier(&source, &copy).copy_all().with_context(unfinished)?;
     let progress = TERMINAL.progress("moving the rooms ahead", None);
     storage::skip_ahead(&copy, skip).with_context(unfinished)?;
     drop(progress);

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::coordinator_thread::CoordinatorJob;
 use super::hub::{Hub, send};
 use super::{checkpoint_thread, spawn};
-use crate::config::limits::PAGE_BYTES_MAX;
+use crate::config::limits::{CHECKPOINT_RETRY_INTERVAL, PAGE_BYTES_MAX};
 use crate::coordinator::{Ban, BanTarget};
 use crate::protocol::refusal::Kind;
 use crate::protocol::{Name, NoteId, REDACTED_TEXT, Record, Seq, Timestamp};
@@ -72,25 +72,17 @@ struct Admin {
 }
 
 pub(super) fn start(hub: &'static Hub) -> io::Result<()> {
-    let bound = at_socket(hub.directory.root(), |path| {
-        // The directory's lock is ours, so any socket here is a dead server's.
-        let _ = fs::remove_file(path);
-        let listener = UnixListener::bind(path)?;
-        fs::set_permissions(path, fs::Permissions::from_mode(0o600)).map(|()| listener)
-    });
-    let listener = match bound {
-        Ok(listener) => listener,
-        Err(error) => {
-            tracing::error!(%error, "cannot make the admin socket; serving without it");
-            return Ok(());
-        }
-    };
+    // The first attempt is made here, so that the socket is there once the server says that it serves.
+    let first_attempt = bind(hub);
     let admin = Arc::new(Admin {
         hub,
-
         files: RwLock::default(),
     });
     spawn("admin".into(), move || {
+        let listener = first_attempt.unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot make the admin socket; serving without it until that works");
+            bind_when_possible(hub)
+        });
         for stream in listener.incoming() {
             let admin = admin.clone();
             if stream
@@ -103,6 +95,27 @@ pub(super) fn start(hub: &'static Hub) -> io::Result<()> {
             }
         }
     })
+}
+
+fn bind(hub: &Hub) -> io::Result<UnixListener> {
+    at_socket(hub.directory.root(), |path| {
+        // The directory's lock is ours, so any socket here is a dead server's.
+        let _ = fs::remove_file(path);
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+        Ok(listener)
+    })
+}
+
+/// A full XFS has no room for even a socket's inode.
+fn bind_when_possible(hub: &Hub) -> UnixListener {
+    loop {
+        std::thread::sleep(CHECKPOINT_RETRY_INTERVAL);
+        if let Ok(listener) = bind(hub) {
+            tracing::info!("made the admin socket");
+            return listener;
+        }
+    }
 }
 
 /// An unlisted name is a secret.
@@ -123,24 +136,42 @@ impl Admin {
             writeln!(stream, "{}", serde_json::json!(verdict))
         };
         match serde_json::from_str(&line) {
-            Ok(Command::Hold) => {
-                let _files = self.files.read().expect("no holder panics");
-                let hub = self.hub;
-                let held = checkpoint_thread::ask(hub, |worker| {
-                    worker.backups += 1;
-                    checkpoint_thread::save_now(hub, worker)
-                });
-                tracing::info!(act = "backup", "admin");
-                let told = say(held.map(|()| "held".into()).context("cannot checkpoint"));
-                lines.next();
-                checkpoint_thread::ask(self.hub, |worker| worker.backups -= 1);
-                told.and_then(|()| say(Ok("released".into())))
-            }
+            Ok(Command::Hold) => self.hold_for_backup(say, || _ = lines.next()),
             Ok(command) => say(self.perform(command)),
             Err(error) => say(Err(anyhow!(
                 "the server does not know this command; is it an older version? ({error})"
             ))),
         }
+    }
+
+    /// Answers with the length of the catalog's log. The backup then sends one line when it has
+    /// copied the catalog, and another when it has copied the rooms.
+    fn hold_for_backup(
+        &self,
+        mut say: impl FnMut(anyhow::Result<String>) -> io::Result<()>,
+        mut await_line: impl FnMut(),
+    ) -> io::Result<()> {
+        let _files = self.files.read().expect("no holder panics");
+        let hub = self.hub;
+        let begun = checkpoint_thread::ask(hub, |worker| {
+            checkpoint_thread::save_now(hub, worker)?;
+            worker.checkpointer.begin_backup()
+        });
+        let backup = match begun.context("cannot checkpoint") {
+            Ok(backup) => backup,
+            Err(error) => return say(Err(error)),
+        };
+        tracing::info!(act = "backup", "admin");
+        // If the backup has gone, each wait ends at once.
+        let _ = say(Ok(backup.log_bytes.to_string()));
+        await_line();
+        let verdict = checkpoint_thread::ask(hub, move |worker| {
+            worker.checkpointer.confirm_catalog_copied(backup)
+        });
+        let _ = say(verdict.map(|()| "held".into()).map_err(Into::into));
+        await_line();
+        checkpoint_thread::ask(hub, move |worker| worker.checkpointer.end_backup(backup));
+        say(Ok("released".into()))
     }
 
     fn perform(&self, command: Command) -> anyhow::Result<String> {

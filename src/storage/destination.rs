@@ -6,7 +6,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 
 use super::Report;
-use super::disk::{Contents, DataDirectory, FORMAT_FILE, LOCK_FILE, UNFINISHED_FILE};
+use super::disk::{Contents, DataDirectory, FORMAT_FILE, UNFINISHED_FILE};
 
 /// Makes `target` a data directory that is marked unfinished.
 pub fn create(target: &Path, source: &Path) -> Result<DataDirectory> {
@@ -41,9 +41,7 @@ pub fn check(target: &Path, source: &Path) -> Result<()> {
     let is_ours = names
         .iter()
         .any(|name| name == FORMAT_FILE || name == UNFINISHED_FILE);
-    let is_empty = names
-        .iter()
-        .all(|name| name == "lost+found" || name == LOCK_FILE);
+    let is_empty = names.iter().all(|name| name == "lost+found");
     ensure!(
         is_ours || is_empty,
         "{shown} already holds data; name a new or empty directory"

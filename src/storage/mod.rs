@@ -25,7 +25,7 @@ mod verify;
 use std::{fmt, io};
 
 pub use checkpoint::RingUpdate;
-pub use checkpointer::{Checkpointer, Saved};
+pub use checkpointer::{Backup, Checkpointer, Saved};
 pub use reader::{KeyRange, Reader};
 pub use recovery::{Recovered, recover, remove_orphans};
 pub use repair::repair;
@@ -33,12 +33,12 @@ pub use report::Report;
 pub use restore::skip_ahead;
 pub use verify::{Survey, verify};
 
-/// Never holds the name of a room or a note, so that it can be logged.
+/// An error never holds the name of a room or a note, so that it can be logged.
 #[derive(Debug)]
 pub enum Error {
     Io(io::Error),
     Catalog(rusqlite::Error),
-    /// Stored bytes are not what was written. Says where.
+    /// Stored bytes are not what was written. The text says where.
     Damage(String),
 }
 
@@ -57,6 +57,15 @@ impl Error {
             Self::Damage(_) => false,
         }
     }
+
+    /// Whether the trouble lies with one file, so that work on the others can go on.
+    pub fn is_fault_of_one_file(&self) -> bool {
+        match self {
+            Self::Io(error) => disk::is_fault_of_one_file(error),
+            Self::Catalog(_) => false,
+            Self::Damage(_) => true,
+        }
+    }
 }
 
 impl From<io::Error> for Error {
@@ -67,6 +76,18 @@ impl From<io::Error> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
+        // SQLite knows ENOSPC for a full disk, but reports a spent quota as any other failed write.
+        // That write has set this thread's errno.
+        let cause = io::Error::last_os_error();
+        let code = error
+            .sqlite_error()
+            .map(|failure| failure.extended_code.get());
+        if code == Some(rusqlite::ffi::SQLITE_IOERR_WRITE)
+            && cause.kind() == io::ErrorKind::QuotaExceeded
+        {
+            let named = format!("{}: {cause}", disk::CATALOG_FILE);
+            return Self::Io(io::Error::new(cause.kind(), named));
+        }
         Self::Catalog(error)
     }
 }
@@ -75,7 +96,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Io(error) => error.fmt(f),
-            Self::Catalog(error) => write!(f, "catalog: {error}"),
+            Self::Catalog(error) => write!(f, "{}: {error}", disk::CATALOG_FILE),
             Self::Damage(place) => write!(
                 f,
                 "damage in {place}; stop the server and run `technocore-chat verify`"

@@ -29,7 +29,7 @@ pub struct Recovered {
 }
 
 pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered> {
-    // SQLite rebuilds its index of the log at each start, which takes a few blocks.
+    // SQLite may have to create its log, which takes space.
     let catalog = open_catalog(&*disk).or_else(|_| {
         disk.release_ballast();
         open_catalog(&*disk)
@@ -135,9 +135,12 @@ pub(super) fn read_unapplied(disk: &dyn Disk, ledger: &Ledger) -> Result<Unappli
 }
 
 /// Deletes the ring files that `rooms` does not name, which an interrupted checkpoint leaves behind.
+/// One that cannot be deleted is only logged.
 pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<()> {
     for (name, ring) in orphans(disk, rooms)? {
-        disk.remove(&ring.path(&name))?;
+        if let Err(error) = disk.remove(&ring.path(&name)) {
+            tracing::warn!(%error, "cannot delete an obsolete file");
+        }
     }
     Ok(())
 }

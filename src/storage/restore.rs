@@ -35,7 +35,7 @@ pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
         write_changes(&catalog, &mut writer, &changes, &mut ledger)?;
         catalog.move_heads(|_, head| ahead(head))?;
         ledger.origin = ahead(ledger.origin);
-        ledger.high_water.pass(Timestamp::now());
+        ledger.high_water.pass(Timestamp::now(), skip);
         catalog.put_ledger(&ledger)
     })?;
 

@@ -44,6 +44,12 @@ impl Ring {
         Some((Name::parse(room.as_bytes())?, file.parse().ok()?))
     }
 
+    pub fn file_of_path(path: &str) -> Option<u64> {
+        let (_, file_name) = path.split_once('/')?;
+        let (_, file) = Self::parse_file_name(file_name)?;
+        Some(file)
+    }
+
     fn damage(&self, what: impl std::fmt::Display) -> Error {
         Error::Damage(format!("ring file {}: {what}", self.file))
     }

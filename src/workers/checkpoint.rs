@@ -39,8 +39,7 @@ enum Stage {
 
 pub struct CheckpointWorker {
     pub checkpointer: Checkpointer,
-    /// While any backup is copying files, none is deleted.
-    pub backups: usize,
+
     shared: Arc<Shared>,
     journal_status: Arc<JournalStatus>,
     stage: Stage,
@@ -62,7 +61,7 @@ impl CheckpointWorker {
     ) -> Self {
         Self {
             checkpointer,
-            backups: 0,
+
             stage: Stage::Checkpoint,
             due_at: Duration::ZERO,
             has_failed: false,
@@ -161,10 +160,10 @@ impl CheckpointWorker {
     }
 
     fn delete_files(&mut self) -> storage::Result<()> {
-        if self.backups > 0 {
+        self.checkpointer.delete_obsolete()?;
+        if self.checkpointer.has_backups() {
             return Ok(());
         }
-        self.checkpointer.delete_obsolete()?;
         // The first checkpoint of a run leaves nothing of earlier runs' journals, so an erasure that
         // a crash interrupted can be finished here.
         let owed = self.checkpointer.ledger().scrub_owed;

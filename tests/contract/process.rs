@@ -53,7 +53,10 @@ fn a_streamed_body_that_fails_ends_in_a_reset_over_http_1_0() {
     drop(client);
     server.stop();
     let catalog = rusqlite::Connection::open(server.root().join("catalog.db")).unwrap();
-    let damaged = catalog.execute("UPDATE note_keys SET key = 'k1099 !' WHERE key = 'k1099'", []);
+    let damaged = catalog.execute(
+        "UPDATE note_keys SET key = 'k1099 !' WHERE key = 'k1099'",
+        [],
+    );
     assert_eq!(damaged, Ok(1));
     drop(catalog);
     server.restart(&[]);

@@ -130,7 +130,7 @@ pub fn sample_with(commit: CommitIn) -> Folder {
         folder.write("catalog.db", database_before);
     }
     disk.release_ballast();
-    disk.remove("catalog.db-shm").unwrap();
+
     folder
 }
 

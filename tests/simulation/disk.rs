@@ -12,7 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fastrand::Rng;
 use rusqlite::Connection;
 use technocore_chat::storage::catalog::Catalog;
-use technocore_chat::storage::disk::{Disk, FORMAT_FILE, FORMAT_VERSION, File, Mode};
+use technocore_chat::storage::disk::{
+    ASIDE_DIRECTORY, Disk, FORMAT_FILE, FORMAT_VERSION, File, Mode, aside_name,
+};
 
 /// Smaller than any device's, so that short records tear too.
 const SECTOR_BYTES: usize = 64;
@@ -89,6 +91,7 @@ pub struct Volume {
     durable_names: BTreeMap<String, usize>,
     free_bytes: u64,
     holds_ballast: bool,
+    pub has_syncfs: bool,
     pub phase: Phase,
     /// This sync reports success and does nothing.
     pub omitted: Option<SyncSite>,
@@ -258,6 +261,7 @@ impl FakeDisk {
             durable_names: BTreeMap::new(),
             free_bytes: PLENTY_BYTES,
             holds_ballast: false,
+            has_syncfs: true,
             phase: Phase::Recovery,
             omitted: None,
             syncs_seen: BTreeSet::new(),
@@ -323,6 +327,19 @@ impl Disk for FakeDisk {
             volume.free_bytes += std::mem::take(&mut volume.inodes[inode].allocated_bytes);
         }
         Ok(())
+    }
+
+    fn set_aside(&self, path: &str) -> io::Result<()> {
+        let volume = &mut *self.after_step()?;
+        let inode = volume.names.remove(path).ok_or(io::ErrorKind::NotFound)?;
+        let aside = format!("{ASIDE_DIRECTORY}/{}", aside_name(path));
+        volume.names.insert(aside.clone(), inode);
+        volume.durable_names.insert(aside, inode);
+        Ok(())
+    }
+
+    fn syncs_volume_at_once(&self) -> bool {
+        self.volume().has_syncfs
     }
 
     fn sync_directory(&self, directory: &str) -> io::Result<()> {

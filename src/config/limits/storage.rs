@@ -21,11 +21,22 @@ pub const CHECKPOINT_PINNED_BYTES: u64 = 48 * MIB as u64;
 pub const CHECKPOINT_PINNED_BYTES_MAX: u64 = 2 * CHECKPOINT_PINNED_BYTES;
 /// Rings are trimmed by the checkpoint, so this is under the five seconds that trimming may lag.
 pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
-/// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space. A small volume
-/// gives a sixteenth of its size.
+/// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space.
 pub const BALLAST_BYTES_MAX: u64 = 128 * MIB as u64;
 /// How often long work on a data directory says how far it has come.
 pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// The seqs that a restore skips. The most keeps seqs below 2^53, which any JSON parser reads exactly.
 pub const RESTORE_SKIP_DEFAULT: u64 = 1_000_000_000;
 pub const RESTORE_SKIP_MAX: u64 = 1_000_000_000_000_000;
+/// A small volume gives one part in this many to the ballast.
+pub const BALLAST_VOLUME_SHARE: u64 = 16;
+/// A checkpoint that writes more ring files than this syncs the whole volume instead, if it can.
+pub const FILES_SYNCED_SINGLY_MAX: usize = 16;
+/// SQLite's log is emptied after a checkpoint that leaves it longer than this.
+pub const CATALOG_LOG_BYTES_MAX: u64 = 64 * MIB as u64;
+/// The same while a backup copies the catalog. Emptying the log then makes the backup fail.
+pub const CATALOG_LOG_HELD_BYTES_MAX: u64 = 1024 * MIB as u64;
+/// How long emptying that log waits for the reads that use it. No checkpoint runs meanwhile.
+pub const CATALOG_READERS_WAIT: Duration = Duration::from_secs(3);
+/// How long any other use of the catalog waits for a lock.
+pub const CATALOG_LOCK_WAIT: Duration = Duration::from_secs(30);

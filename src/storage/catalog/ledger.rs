@@ -48,11 +48,13 @@ impl HighWater {
         }
     }
 
-    /// Allows for writes of notes that were lost before `now`. Revs and key notes' nonces both follow
-    /// the clock, so no later write gets a lost one's rev, and no lost signed write passes again.
-    pub fn pass(&mut self, now: Timestamp) {
+    /// Allows for up to `lost_writes` writes of notes that were lost before `now`, so that no later
+    /// write gets the rev of one, and no signed one passes again.
+    ///
+    /// A key note's nonce is a time. So is a rev, but fast writes can push it ahead of the clock.
+    pub fn pass(&mut self, now: Timestamp, lost_writes: u64) {
         let millis = rev_at(now);
-        self.last_rev = self.last_rev.max(millis);
+        self.last_rev = self.last_rev.max(millis) + lost_writes;
         self.forgotten_nonce = self.forgotten_nonce.max(millis);
     }
 

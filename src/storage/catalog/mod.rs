@@ -1,13 +1,14 @@
 //! The SQLite database: what is known of each room, and every note. Its commit is a checkpoint's one commit point.
 
 mod ledger;
+mod log;
 mod notes;
 mod rooms;
 mod rules;
 mod scans;
 mod tables;
 
-use std::path::Path;
+use std::cell::Cell;
 use std::time::Duration;
 
 use rusqlite::backup::Backup;
@@ -18,6 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use ledger::{Counters, HighWater, Ledger, Scrub, Tally};
+pub use log::LogHold;
 pub use notes::{StoredNote, note_checksum};
 pub use rooms::{LastNonce, Remembered, StoredRoom, StoredWriteId};
 pub use rules::StoredRule;
@@ -26,12 +28,12 @@ pub use tables::{DamagedNote, NoteRow, RowTotals, StoredRow, TABLES, Table};
 
 use super::disk::{Disk, FORMAT_VERSION};
 use super::{Error, Result};
+use crate::config::limits::{CATALOG_LOCK_WAIT, CATALOG_LOG_BYTES_MAX};
 use crate::protocol::{Name, Namespace, Timestamp};
-
-const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Catalog {
     connection: Connection,
+    log: Cell<log::LogState>,
 }
 
 impl Catalog {
@@ -40,18 +42,21 @@ impl Catalog {
     }
 
     pub(super) fn on(connection: Connection) -> Result<Self> {
-        connection.busy_timeout(LOCK_WAIT)?;
+        connection.busy_timeout(CATALOG_LOCK_WAIT)?;
         connection.set_prepared_statement_cache_capacity(64);
-        // Keeping the log's files spares a start on a full disk from creating them.
+        // Keeping the log's file spares a start on a full disk from creating it.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        // SQLite takes damage in its log for a torn commit and drops it silently, so no commit is left only there.
-        connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1; PRAGMA journal_size_limit = 67108864;",
-        )?;
-        Ok(Self { connection })
+        connection.execute_batch("PRAGMA synchronous = FULL")?;
+        connection.pragma_update(None, "journal_size_limit", CATALOG_LOG_BYTES_MAX)?;
+        let catalog = Self {
+            connection,
+            log: Cell::default(),
+        };
+        catalog.release_log()?;
+        Ok(catalog)
     }
 
-    /// A page cache big enough that one checkpoint seldom writes a page twice.
+    /// The page cache is big enough that one checkpoint seldom writes a page twice.
     pub fn open_for_writing(disk: &dyn Disk) -> Result<Self> {
         let catalog = Self::open(disk)?;
         catalog
@@ -108,20 +113,11 @@ impl Catalog {
         Ok(self.use_log()?)
     }
 
-    /// Turns on the write-ahead log, and creates its files, which a start on a full disk could not.
+    /// Turns on the write-ahead log, and creates its file, which a start on a full disk could not.
     pub(super) fn use_log(&self) -> Result<()> {
         self.connection.execute_batch("PRAGMA journal_mode = WAL")?;
-        // The first read creates them.
+        // The first read creates it.
         self.format_version()?;
-        Ok(())
-    }
-
-    /// Writes the catalog as it is now into the empty file at `path`.
-    pub(super) fn snapshot_into(&self, path: &Path) -> Result<()> {
-        // An absolute path is never taken for a URI.
-        let path = std::path::absolute(path)?;
-        let bytes = path.as_os_str().as_encoded_bytes();
-        self.execute("VACUUM INTO CAST(? AS TEXT)", [bytes])?;
         Ok(())
     }
 
@@ -180,17 +176,6 @@ impl Catalog {
     pub fn erase_deleted_rows(&self) -> Result<()> {
         self.connection.execute_batch("VACUUM")?;
         self.empty_log()
-    }
-
-    /// Moves the write-ahead log into the database file, and cuts it to nothing.
-    pub fn empty_log(&self) -> Result<()> {
-        match self
-            .connection
-            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?
-        {
-            false => Ok(()),
-            true => Err(std::io::Error::other("another process is reading the catalog").into()),
-        }
     }
 
     fn execute(&self, sql: &str, parameters: impl Params) -> Result<usize> {

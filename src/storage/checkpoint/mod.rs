@@ -4,11 +4,13 @@
 
 mod changes;
 mod files;
+mod rewrite;
 mod rows;
 
 pub(super) use changes::Changes;
 pub use files::RingUpdate;
-pub(super) use files::{RingBounds, RingWriter};
+pub(super) use files::RingWriter;
+pub(super) use rewrite::RingBounds;
 
 use super::Result;
 use super::catalog::{Catalog, Ledger};

@@ -1,42 +1,57 @@
 //! The file system as storage needs it, behind a trait so that tests can give it a faulty twin.
 
+mod ballast;
+mod directory;
+mod file;
 mod real;
+mod volume;
 
 use std::io;
 use std::sync::Arc;
 
-pub use real::{
-    ASIDE_DIRECTORY, Contents, DataDirectory, FORMAT_VERSION, SOCKET_FILE, STAGE_DIRECTORY,
-};
+pub use directory::{Contents, DataDirectory};
+pub use file::is_fault_of_one_file;
 
+pub const FORMAT_VERSION: u32 = 2;
+
+pub const FORMAT_FILE: &str = "FORMAT";
 pub const JOURNAL_DIRECTORY: &str = "journal";
 pub const ROOMS_DIRECTORY: &str = "rooms";
 pub const CATALOG_FILE: &str = "catalog.db";
-/// SQLite's write-ahead log, and its index of that log.
+/// SQLite's write-ahead log.
 pub const CATALOG_LOG_FILE: &str = "catalog.db-wal";
-pub const CATALOG_INDEX_FILE: &str = "catalog.db-shm";
-pub const FORMAT_FILE: &str = "FORMAT";
 pub const UNFINISHED_FILE: &str = "UNFINISHED";
-pub const LOCK_FILE: &str = "LOCK";
+pub const SOCKET_FILE: &str = "admin.sock";
+const BALLAST_FILE: &str = "ballast";
+/// Where a repair works.
+pub const STAGE_DIRECTORY: &str = "repair";
+/// Where damaged files are set aside.
+pub const ASIDE_DIRECTORY: &str = "damaged";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Read,
-    /// `O_APPEND`; creates the file if it is missing.
+    /// Opens with `O_APPEND`, and creates the file if it is missing.
     Append,
     /// Creates the file if it is missing, and keeps what it holds.
     Write,
 }
 
-/// Paths are relative to the data directory. A new or removed name is durable only once its directory is synced.
+/// Paths are relative to the data directory.
+///
+/// A new or removed name is durable only once its directory is synced.
 pub trait Disk: Send + Sync {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>>;
     fn list(&self, directory: &str) -> io::Result<Vec<String>>;
     /// A file that is already gone is no error.
     fn remove(&self, path: &str) -> io::Result<()>;
+    /// Moves a file that cannot be used into `ASIDE_DIRECTORY`, durably.
+    fn set_aside(&self, path: &str) -> io::Result<()>;
     fn sync_directory(&self, directory: &str) -> io::Result<()>;
-    /// Syncs every file and directory of the volume.
+    /// Syncs every file and directory.
     fn sync_volume(&self) -> io::Result<()>;
+    /// Whether `sync_volume` is one call. Otherwise it visits every file, changed or not.
+    fn syncs_volume_at_once(&self) -> bool;
     fn open_catalog(&self) -> rusqlite::Result<rusqlite::Connection>;
     /// Sets space aside, if that has not been done already.
     fn hold_ballast(&self) -> io::Result<()>;
@@ -53,6 +68,12 @@ pub trait File: Send + Sync + std::fmt::Debug {
     /// Makes sure that the file can grow through this range, without changing its size.
     fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
-    /// Makes the next read come from the device: after a failed sync, the page cache holds bytes that it does not.
+    /// Makes the next read come from the device. After a failed sync, the page cache holds bytes
+    /// that the device does not.
     fn drop_cached_pages(&self) -> io::Result<()>;
+}
+
+/// The name under which `set_aside` and a repair keep the file that was at `path`.
+pub fn aside_name(path: &str) -> String {
+    path.replace('/', "-")
 }

@@ -8,7 +8,7 @@ mod rows;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
+
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -16,7 +16,8 @@ use anyhow::{Context, Result};
 use super::catalog::{Catalog, Ledger};
 use super::checkpoint::{Changes, RingBounds, RingWriter, write_changes};
 use super::disk::{
-    ASIDE_DIRECTORY, CATALOG_FILE, CATALOG_LOG_FILE, Contents, DataDirectory, Disk, STAGE_DIRECTORY,
+    ASIDE_DIRECTORY, CATALOG_FILE, CATALOG_LOG_FILE, Contents, DataDirectory, Disk,
+    STAGE_DIRECTORY, aside_name,
 };
 use super::format::{Format, raise_stamp};
 use super::journal::{Segment, list_streams};
@@ -125,7 +126,8 @@ impl Repair<'_> {
         let skipped = salvage.seqs_in_doubt(None);
         if skipped > 0 {
             self.skip_seqs(&salvage)?;
-            self.ledger.high_water.pass(self.now);
+            // No note's entry is shorter than a quarter of the shortest message's.
+            self.ledger.high_water.pass(self.now, 4 * skipped);
             self.report.say(format_args!(
                 "rooms that may have lost their last messages, and new rooms, skip {skipped} seqs"
             ))?;
@@ -138,11 +140,9 @@ impl Repair<'_> {
         let directory = self.directory;
         let root = directory.root();
         let time = self.now.to_text().replace(':', "");
-        let aside = root.join(ASIDE_DIRECTORY).join(time);
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&aside)?;
+        let aside = format!("{ASIDE_DIRECTORY}/{time}");
+        directory.create_directory(&aside)?;
+        let aside = root.join(aside);
         for name in [CATALOG_FILE, CATALOG_LOG_FILE] {
             if self.keeps_old_catalog && root.join(name).exists() {
                 fs::copy(root.join(name), aside.join(name))?;
@@ -155,7 +155,7 @@ impl Repair<'_> {
         // The new ledger is past every journal, and the new catalog names no file that is set aside.
         for path in &self.aside {
             if root.join(path).exists() {
-                fs::rename(root.join(path), aside.join(path.replace('/', "-")))?;
+                fs::rename(root.join(path), aside.join(aside_name(path)))?;
             }
         }
         for segment in list_streams(directory)?.values().flatten() {

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::Repair;
 use crate::storage::catalog::{Catalog, LastNonce, Remembered, StoredRoom};
-use crate::storage::disk::{Disk, Mode};
+use crate::storage::disk::{ASIDE_DIRECTORY, Disk, Mode, aside_name};
 use crate::storage::recovery::orphans;
 use crate::storage::ring::Ring;
 use crate::storage::stand_in::lost_message;
@@ -24,18 +24,45 @@ impl Repair<'_> {
         for (name, ring) in orphans(self.directory, &rooms)? {
             self.ledger.last_file = self.ledger.last_file.max(ring.file);
             let path = ring.path(&name);
-            let content = fs::read(root.join(&path))?;
+            let content = fs::read(root.join(&path)).unwrap_or_default();
             self.seqs_seen.push((name, rings::highest_seq(&content)));
             self.aside.insert(path);
         }
         for mut room in rooms {
             if let Some(damage) = rings::check(root, &room)? {
+                let damage = self.rejoin(&room, damage);
                 room.ring = self.rewrite_ring(&room, damage)?;
             }
             self.new.put_room(&room)?;
             progress.step();
         }
         Ok(())
+    }
+
+    /// A server sets aside a file that it cannot use, and goes on in a new one at the same offset.
+    /// If the old file can be read now, and the checksum agrees, the two make the whole ring.
+    fn rejoin(&self, room: &StoredRoom, damage: Damage) -> Damage {
+        let root = self.directory.root();
+        let path = room.ring.path(&room.name);
+        let Ok(mut joined) = fs::read(root.join(ASIDE_DIRECTORY).join(aside_name(&path))) else {
+            return damage;
+        };
+        let newer = fs::read(root.join(&path)).unwrap_or_default();
+        // The new file starts with a hole, which ends in the old file's last newline.
+        let hole_bytes = newer.iter().position(|byte| *byte != 0);
+        if let Some(hole_bytes) = hole_bytes {
+            joined.truncate(hole_bytes);
+            joined.extend_from_slice(&newer[hole_bytes..]);
+        }
+        joined.truncate(room.ring.bytes as usize);
+        if crc32fast::hash(&joined) != room.ring.checksum {
+            return damage;
+        }
+        Damage {
+            kept: joined,
+            is_complete: true,
+            ..damage
+        }
     }
 
     fn rewrite_ring(&mut self, room: &StoredRoom, damage: Damage) -> Result<Ring> {

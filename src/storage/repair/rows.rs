@@ -48,7 +48,7 @@ impl Repair<'_> {
         let rows_are_missing = rows < self.ledger.tally.notes;
         if rows_are_missing || !damaged.is_empty() {
             self.keeps_old_catalog = true;
-            self.ledger.high_water.pass(self.now);
+            self.ledger.high_water.pass(self.now, 0);
             self.put_stand_ins(&damaged, rows_are_missing)?;
         }
         Ok(())

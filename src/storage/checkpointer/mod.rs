@@ -1,15 +1,21 @@
 //! The one writer of ring files and the catalog: it checkpoints the journals and deletes what that makes needless.
 
+mod backups;
+mod cleanup;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::catalog::{Catalog, Ledger, Scrub};
-use super::checkpoint::{Changes, RingBounds, RingUpdate, RingWriter, write_changes};
-use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
-use super::journal::{BatchNumber, JournalStatus, Mark, Segment, Stream, StreamId, list_streams};
-use super::{Result, remove_orphans};
-use crate::config::Settings;
+use ahash::AHashSet;
 
+pub use self::backups::Backup;
+use self::backups::Backups;
+use super::Result;
+use super::catalog::{Catalog, Ledger};
+use super::checkpoint::{Changes, RingBounds, RingUpdate, RingWriter, write_changes};
+use super::disk::Disk;
+use super::journal::{BatchNumber, JournalStatus, Mark, Stream, StreamId, list_streams};
+use crate::config::Settings;
 use crate::protocol::Timestamp;
 
 /// What the cores must learn of a checkpoint, before `Checkpointer::delete_obsolete` takes away files that they name.
@@ -25,9 +31,10 @@ pub struct Checkpointer {
     settings: Arc<Settings>,
     journal_status: Arc<JournalStatus>,
     catalog: Catalog,
-    /// As last committed.
+    /// The ledger as it was last committed.
     ledger: Ledger,
-    /// Rises through failed checkpoints too, since one whose commit failed may yet turn out to be durable.
+    /// The highest id given to a ring file. It rises through failed checkpoints too, since
+    /// one whose commit failed may yet turn out to be durable.
     last_file: u64,
     /// Earlier runs' streams that the first checkpoint takes, each with its end.
     inherited: Option<Vec<(StreamId, u64)>>,
@@ -35,7 +42,11 @@ pub struct Checkpointer {
     unpinned_bytes: u64,
     /// Files that a commit of unknown outcome names. The next commit makes them obsolete.
     doubtful: Vec<String>,
+    /// Ring files that the catalog no longer names.
     obsolete: Vec<String>,
+    /// Files whose deletion has failed and been logged.
+    undeletable: AHashSet<String>,
+    backups: Backups,
 }
 
 impl Checkpointer {
@@ -47,25 +58,22 @@ impl Checkpointer {
         ledger: Ledger,
         inherited: Vec<(StreamId, u64)>,
     ) -> Self {
-        let last_file = ledger.last_file;
-        let inherited = Some(inherited);
-        let checkpointer = Self {
+        let lacks_ballast = disk.hold_ballast().is_err();
+        journal_status.failing.store(lacks_ballast, Relaxed);
+        Self {
             disk,
             settings,
             journal_status,
             catalog,
+            last_file: ledger.last_file,
             ledger,
-            last_file,
-            inherited,
+            inherited: Some(inherited),
             unpinned_bytes: 0,
-            doubtful: vec![],
-            obsolete: vec![],
-        };
-        checkpointer
-            .journal_status
-            .failing
-            .store(checkpointer.disk.hold_ballast().is_err(), Relaxed);
-        checkpointer
+            doubtful: Vec::new(),
+            obsolete: Vec::new(),
+            undeletable: AHashSet::new(),
+            backups: Backups::default(),
+        }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -74,88 +82,23 @@ impl Checkpointer {
 
     /// Saves everything that is committed now. After an error nothing has changed, and it can be called again.
     pub fn checkpoint(&mut self, now: Timestamp) -> Result<Option<Saved>> {
-        let saved = self.save(now).or_else(|error| {
-            if !error.is_disk_full() {
-                return Err(error);
-            }
+        let mut saved = self.save(now);
+        if let Err(error) = &saved
+            && error.is_disk_full()
+        {
+            tracing::warn!(%error, "the disk is full, so the ballast is released");
             self.journal_status.failing.store(true, Relaxed);
             self.disk.release_ballast();
-            self.save(now)
-        });
-        self.journal_status
-            .failing
-            .store(saved.is_err() || self.disk.hold_ballast().is_err(), Relaxed);
+            saved = self.save(now);
+        }
+        let is_failing = saved.is_err() || self.disk.hold_ballast().is_err();
+        self.journal_status.failing.store(is_failing, Relaxed);
         saved
-    }
-
-    /// Deletes replaced ring files and applied segments. A crash before this leaves them for the next start.
-    pub fn delete_obsolete(&mut self) -> Result<()> {
-        while let Some(path) = self.obsolete.last() {
-            self.disk.remove(path)?;
-            self.obsolete.pop();
-        }
-        let marks = self.journal_status.marks();
-        for (id, segments) in list_streams(&*self.disk)? {
-            let spent_below = match (self.ledger.applied_position(id), marks.get(id.core)) {
-                (None, _) => u64::MAX,
-                // The segment that holds the applied position stays, and so does every later one. An empty file
-                // from a failed turn starts no segment, which the mark tells.
-                (Some(applied), Some(mark))
-                    if id.run == self.journal_status.run && mark.segment_start <= applied =>
-                {
-                    mark.segment_start
-                }
-                (Some(applied), _) => self.last_start_within(&segments, applied)?,
-            };
-            let spent = segments
-                .iter()
-                .filter(|segment| segment.start < spent_below);
-            for segment in spent {
-                self.disk.remove(&segment.path())?;
-            }
-        }
-        Ok(())
     }
 
     /// The ledger as it was last committed.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
-    }
-
-    /// Makes sure that what was erased and checkpointed is in no file, going at least as far as `level`.
-    ///
-    /// Each journal must have left the segment that held the erased bytes.
-    pub fn scrub(&mut self, level: Scrub) -> Result<()> {
-        self.delete_obsolete()?;
-        remove_orphans(&*self.disk, &self.catalog.rooms()?)?;
-        self.disk.sync_directory(ROOMS_DIRECTORY)?;
-        self.disk.sync_directory(JOURNAL_DIRECTORY)?;
-        if level.max(self.ledger.scrub_owed) == Scrub::Catalog {
-            self.catalog.erase_deleted_rows()?;
-        }
-        if self.ledger.scrub_owed != Scrub::Nothing {
-            let ledger = Ledger {
-                scrub_owed: Scrub::Nothing,
-                ..self.ledger.clone()
-            };
-            self.catalog.put_ledger(&ledger)?;
-            self.ledger = ledger;
-        }
-        Ok(())
-    }
-
-    /// The start of the last segment that holds anything and starts at or before `position`.
-    fn last_start_within(&self, segments: &[Segment], position: u64) -> Result<u64> {
-        for segment in segments
-            .iter()
-            .rev()
-            .filter(|segment| segment.start <= position)
-        {
-            if self.disk.open(&segment.path(), Mode::Read)?.size()? > 0 {
-                return Ok(segment.start);
-            }
-        }
-        Ok(0)
     }
 
     fn save(&mut self, now: Timestamp) -> Result<Option<Saved>> {
@@ -165,7 +108,9 @@ impl Checkpointer {
             return Ok(None);
         }
         let mut changes = Changes::default();
+        let mut saved_bytes = 0;
         for (stream, end) in &streams {
+            saved_bytes += stream.bytes.len() as u64;
             stream.for_each_entry(*end, |entry| {
                 changes.add(entry);
                 Ok(())
@@ -173,24 +118,15 @@ impl Checkpointer {
         }
         let rooms = self.apply(&changes, &marks, now)?;
         self.inherited = None;
-        self.journal_status.lag_bytes.fetch_sub(
-            streams
-                .iter()
-                .map(|(stream, _)| stream.bytes.len() as u64)
-                .sum(),
-            Relaxed,
-        );
-        let unpinned_before = std::mem::replace(
-            &mut self.unpinned_bytes,
-            marks.iter().map(|mark| mark.pinned_bytes).sum(),
-        );
-        self.journal_status
-            .pinned_bytes
-            .fetch_sub(self.unpinned_bytes - unpinned_before, Relaxed);
-        Ok(Some(Saved {
-            rooms,
-            through: marks.iter().map(|mark| mark.batch).collect(),
-        }))
+
+        let pinned_bytes: u64 = marks.iter().map(|mark| mark.pinned_bytes).sum();
+        let newly_unpinned = pinned_bytes - self.unpinned_bytes;
+        self.unpinned_bytes = pinned_bytes;
+        let status = &self.journal_status;
+        status.lag_bytes.fetch_sub(saved_bytes, Relaxed);
+        status.pinned_bytes.fetch_sub(newly_unpinned, Relaxed);
+        let through = marks.iter().map(|mark| mark.batch).collect();
+        Ok(Some(Saved { rooms, through }))
     }
 
     fn read_unsaved(&self, marks: &[Mark]) -> Result<Vec<(Stream, u64)>> {
@@ -248,11 +184,11 @@ impl Checkpointer {
                 self.doubtful.extend(writer.created)
             }
             Err(_) => {
-                let undeleted = writer
-                    .abandon()
-                    .into_iter()
-                    .filter(|path| self.disk.remove(path).is_err());
-                self.obsolete.extend(undeleted);
+                for path in writer.abandon() {
+                    if self.disk.remove(&path).is_err() {
+                        self.obsolete.push(path);
+                    }
+                }
             }
         }
         outcome.map(|()| updates)
