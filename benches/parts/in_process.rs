@@ -150,7 +150,7 @@ impl Threads {
             promised = Some(promise);
             responder
         };
-        if let Some(outcome) = self.shard.call(call, false, now, responder) {
+        if let Some(outcome) = self.shard.call(call, 0, false, now, responder) {
             return outcome;
         }
         while !self.shard.outbox.answered.contains(&ticket) {

@@ -91,7 +91,7 @@ impl Core {
         } else if let Some(outcome) =
             self.shard
                 .borrow_mut()
-                .call(call, options.may_wait, now, open)
+                .call(call, options.client, options.may_wait, now, open)
         {
             return Reply::Ready(Some(outcome));
         }

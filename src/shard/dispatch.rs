@@ -101,11 +101,12 @@ impl Shard {
     pub fn call<C: Call>(
         &mut self,
         mut call: C,
+        client: u64,
         may_wait: bool,
         now: Now,
         responder: impl FnOnce() -> Responder<Outcome<C::Reply>>,
     ) -> Option<Outcome<C::Reply>> {
-        match self.attempt(&mut call, may_wait, now) {
+        match self.attempt(&mut call, client, may_wait, now) {
             Attempt::Replied(outcome, seen) if self.state.batches.is_committed(seen.batch) => {
                 self.cache_hits += 1;
                 Some(outcome)
@@ -119,11 +120,18 @@ impl Shard {
 
     pub(super) fn resume<C: Call>(&mut self, mut pending: Pending<C>, now: Now) {
         let may_wait = pending.responder.may_wait();
-        let attempt = self.attempt(&mut pending.call, may_wait, now);
+        let client = pending.responder.ticket().client;
+        let attempt = self.attempt(&mut pending.call, client, may_wait, now);
         self.follow_up(pending, attempt, now);
     }
 
-    fn attempt<C: Call>(&mut self, call: &mut C, may_wait: bool, now: Now) -> Attempt<C::Reply> {
+    fn attempt<C: Call>(
+        &mut self,
+        call: &mut C,
+        client: u64,
+        may_wait: bool,
+        now: Now,
+    ) -> Attempt<C::Reply> {
         if !self.queues.is_empty()
             && let Some(key) = call.subject().map(Subject::load_key)
             && self.queues.is_loading(&key)
@@ -131,7 +139,7 @@ impl Shard {
             return Attempt::Queued(key);
         }
         let mut seen = Seen::default();
-        match call.run(View::new(&mut self.state, &mut seen, now)) {
+        match call.run(View::new(&mut self.state, &mut seen, client, now)) {
             Ok(Answer::Ready(reply)) if may_wait && call.finds_nothing_new(&reply) => {
                 Attempt::Quiet
             }

@@ -73,8 +73,11 @@ pub const SOCKET_UNSENT_BYTES_MAX: u32 = 16 * 1024;
 pub const BUFFER_BUDGET_BYTES: usize = 64 * MIB;
 /// Only the replies of writes may go past this, so that readers who stall cannot stop a write.
 pub const BUFFER_BUDGET_READS_BYTES: usize = BUFFER_BUDGET_BYTES / 4 * 3;
-/// Requests are refused past this, so that uploads which stall cannot stop a large read.
+/// Requests may hold this much, so that uploads which stall cannot stop a large read.
 pub const BUFFER_BUDGET_REQUESTS_BYTES: usize = BUFFER_BUDGET_BYTES / 2;
+/// Pages in flight are counted in this many accounts, so that two clients rarely share one. The
+/// number is prime, because clients are numbered by their addresses in memory.
+pub const PAGE_ACCOUNTS: u16 = 1021;
 /// A request up to this size needs no share of the budget.
 pub const SMALL_REQUEST_BYTES_MAX: usize = 16 * KIB;
 /// A reply up to this size needs no share of the budget.

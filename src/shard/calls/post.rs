@@ -51,11 +51,14 @@ impl Call for Post {
         let ids_since = view.now.wall.minus_seconds(WRITE_ID_LIFETIME.as_secs());
         let duplicate = self.check_copies(&mut view);
 
+        let client = view.client;
         let mut room = view.latest_room(&self.room)?;
         if let Some(id) = &self.id
             && let Some(seq) = room.find_write(id, ids_since)?
         {
-            let answer = self.read_up_to(seq).page(room, PageKind::AlreadyStored)?;
+            let answer = self
+                .read_up_to(seq)
+                .page(room, PageKind::AlreadyStored, client)?;
             view.tell_of_earlier_write();
             return Ok(answer);
         }

@@ -31,8 +31,9 @@ impl Call for Read {
         if let Some(page) = view.shared_page(self) {
             return Ok(page.into());
         }
+        let client = view.client;
         let room = view.committed_room(&self.room)?;
-        let answer = self.page(room, PageKind::Read)?;
+        let answer = self.page(room, PageKind::Read, client)?;
         if let Answer::Ready(page) = &answer {
             view.share_page(self, page);
         }
@@ -51,13 +52,19 @@ impl Call for Read {
 }
 
 impl Read {
-    pub(super) fn page(&self, mut room: RoomView<'_>, kind: PageKind) -> Step<Answer<Arc<Page>>> {
+    pub(super) fn page(
+        &self,
+        mut room: RoomView<'_>,
+        kind: PageKind,
+        client: u64,
+    ) -> Step<Answer<Arc<Page>>> {
         let budget = room.budget;
         let position = room.position.with_cursor(self.cursor);
         let selection = position.select(self.limit, self.bytes_max);
         let selected = room.lines(&selection)?;
         if selected.is_complete {
-            let reservation = reserve(budget, kind, exported_bytes(selected.lines.clone()))?;
+            let reservation =
+                reserve(budget, kind, client, exported_bytes(selected.lines.clone()))?;
             let position = skip_holes(position, selected.lines.len());
             let page = Page::render(position, kind, selected.lines, self.format, reservation);
             return Ok(page.into());
@@ -68,6 +75,7 @@ impl Read {
             format: self.format,
             must_be_small: kind == PageKind::Read && !budget.could_reserve(self.bytes_max),
             budget: budget.clone(),
+            client,
         };
         let snapshot = room.snapshot(&selection);
         Ok(Answer::FromDisk(deep_page.fetch(snapshot, selection)))
@@ -86,9 +94,14 @@ fn skip_holes(mut position: Position, count: usize) -> Position {
     position
 }
 
-fn reserve(budget: &Budget, kind: PageKind, bytes: usize) -> Result<Reservation, Refusal> {
+fn reserve(
+    budget: &Budget,
+    kind: PageKind,
+    client: u64,
+    bytes: usize,
+) -> Result<Reservation, Refusal> {
     match kind {
-        PageKind::Read => budget.reserve_reply(bytes),
+        PageKind::Read => budget.reserve_page(client, bytes),
         _ => budget.reserve_write_reply(bytes),
     }
 }
@@ -101,6 +114,7 @@ struct DeepPage {
     /// The buffer budget is spent, so no more is read than shows whether the page needs any of it.
     must_be_small: bool,
     budget: Budget,
+    client: u64,
 }
 
 impl DeepPage {
@@ -138,7 +152,7 @@ impl DeepPage {
         if self.must_be_small && bytes > SMALL_REPLY_BYTES_MAX {
             return Err(Refusal::busy());
         }
-        let reservation = reserve(&self.budget, self.kind, bytes)?;
+        let reservation = reserve(&self.budget, self.kind, self.client, bytes)?;
         let position = skip_holes(self.position, lines.len());
         Ok(Page::render(
             position,

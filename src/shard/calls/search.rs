@@ -57,6 +57,7 @@ impl Call for Search {
     }
 
     fn run(&self, mut view: View<'_>) -> Step<Answer<Matches>> {
+        let client = view.client;
         let mut room = view.committed_room(&self.read.room)?;
         let position = room.position.with_cursor(self.read.cursor);
         let mut selection = position.select(usize::MAX, SEARCH_ON_CORE_BYTES_MAX);
@@ -73,6 +74,7 @@ impl Call for Search {
             seqs: first_seq..selection.seqs.end,
             direction: selection.direction,
             budget: room.budget.clone(),
+            client,
             matches: Vec::new(),
             matched_bytes: 0,
             searched_bytes: 0,
@@ -115,6 +117,7 @@ struct Scan {
     seqs: Range<Seq>,
     direction: Direction,
     budget: Budget,
+    client: u64,
     /// The matches in the order in which they were found.
     matches: Vec<Line>,
     matched_bytes: usize,
@@ -203,7 +206,7 @@ impl Scan {
         }
         let reservation = self
             .budget
-            .reserve_reply(exported_bytes(self.matches.iter()))?;
+            .reserve_page(self.client, exported_bytes(self.matches.iter()))?;
         let lines = self.matches.iter();
         Ok(Matches {
             page: Page::render(

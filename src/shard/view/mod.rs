@@ -40,12 +40,19 @@ impl Seen {
 pub struct View<'a> {
     state: &'a mut State,
     seen: &'a mut Seen,
+    /// This tells the caller apart from other clients, as in a `Ticket`.
+    pub client: u64,
     pub now: Now,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(state: &'a mut State, seen: &'a mut Seen, now: Now) -> Self {
-        Self { state, seen, now }
+    pub(super) fn new(state: &'a mut State, seen: &'a mut Seen, client: u64, now: Now) -> Self {
+        Self {
+            state,
+            seen,
+            client,
+            now,
+        }
     }
 
     pub fn shared(&self) -> &Arc<Shared> {
