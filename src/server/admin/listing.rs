@@ -1,0 +1,93 @@
+//! Printing rows, as lines of text or as one JSON array. A long listing is sent in pieces.
+
+use std::io;
+use std::marker::PhantomData;
+
+use serde::Serialize;
+
+use super::{Output, Reply};
+use crate::config::limits::STREAM_CHUNK_BYTES;
+
+/// One row of a listing. Its serialized form is what `--json` prints.
+pub(super) trait Row: Serialize {
+    /// What the text form says in place of a listing with no rows, if anything.
+    const IF_NONE: Option<&str> = None;
+
+    /// The line above the rows, if there is one.
+    fn heading() -> Option<String> {
+        None
+    }
+
+    fn line(&self) -> String;
+}
+
+pub(super) struct Listing<'a, R> {
+    output: Output<'a>,
+    is_json: bool,
+    has_rows: bool,
+    unsent: String,
+    row: PhantomData<R>,
+}
+
+impl Output<'_> {
+    /// Prints a whole listing, as the only output of a command.
+    pub fn list<R: Row>(self, is_json: bool, rows: Vec<R>) -> anyhow::Result<String> {
+        let mut listing = Listing::new(self, is_json);
+        for row in &rows {
+            listing.add(row)?;
+        }
+        listing.finish()?;
+        Ok(String::new())
+    }
+}
+
+impl<'a, R: Row> Listing<'a, R> {
+    pub fn new(output: Output<'a>, is_json: bool) -> Self {
+        Self {
+            output,
+            is_json,
+            has_rows: false,
+            unsent: String::new(),
+            row: PhantomData,
+        }
+    }
+
+    pub fn add(&mut self, row: &R) -> io::Result<()> {
+        if self.is_json {
+            self.unsent.push(if self.has_rows { ',' } else { '[' });
+            self.unsent += &serde_json::to_string(row)?;
+        } else {
+            if !self.has_rows {
+                self.add_line(R::heading());
+            }
+            self.add_line(Some(row.line()));
+        }
+        self.has_rows = true;
+        if self.unsent.len() >= STREAM_CHUNK_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        match (self.is_json, self.has_rows) {
+            (true, true) => self.unsent += "]\n",
+            (true, false) => self.unsent += "[]\n",
+            (false, true) => {}
+            (false, false) => self.add_line(R::IF_NONE.map(String::from).or_else(R::heading)),
+        }
+        self.flush()
+    }
+
+    fn add_line(&mut self, line: Option<String>) {
+        if let Some(line) = line {
+            self.unsent += &line;
+            self.unsent.push('\n');
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let text = std::mem::take(&mut self.unsent);
+        self.output.send(&Reply::Print(text))
+    }
+}

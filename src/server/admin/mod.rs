@@ -1,0 +1,77 @@
+//! The operator's commands. They come over a Unix socket in the data directory, and each runs on a
+//! thread of its own, from which it makes calls on the cores and waits for them.
+
+mod backup;
+mod bans;
+mod command;
+mod erase;
+mod listing;
+mod socket;
+mod top;
+
+use std::sync::RwLock;
+
+use anyhow::anyhow;
+
+pub use command::{BackupRequest, Command, Reply};
+pub use socket::at_socket;
+pub(super) use socket::start;
+
+use self::socket::Output;
+use super::hub::Hub;
+use crate::protocol::Name;
+use crate::protocol::refusal::Kind;
+use crate::shard::{Call, SetRule};
+use crate::storage::journal::RuleKind;
+
+struct Admin {
+    hub: &'static Hub,
+    /// Backups share this lock. A scrub takes it whole, since it deletes files that they copy.
+    files: RwLock<()>,
+}
+
+impl Admin {
+    /// Returns the last line to print. A listing prints through `output`, and returns none.
+    fn perform(&self, command: Command, output: Output<'_>) -> anyhow::Result<String> {
+        match command {
+            Command::Redact { room, seq } => self.redact(room, seq),
+            Command::Purge { room } => self.purge(room),
+            Command::DeleteNote(id) => self.delete_note(id),
+            Command::Top { count, json } => output.list(json, self.busiest_clients(count)),
+            Command::Ban { target, duration } => self.ban(target, duration),
+            Command::Unban { target } => self.unban(&target),
+            Command::Bans { json } => output.list(json, self.bans_in_force()),
+        }
+    }
+
+    /// Runs a call on the core that owns `home`.
+    fn call<C: Call>(&self, home: &Name, call: C) -> anyhow::Result<C::Reply> {
+        let outcome = self.hub.call(home, call);
+        outcome.map_err(|refusal| match refusal.kind() {
+            Kind::CannotRead => anyhow!(
+                "its stored bytes cannot be read, so nothing was removed; stop the server, run \
+                 `technocore-chat verify --repair`, and then run this again"
+            ),
+            _ => anyhow!("{}", refusal.body().trim_end()),
+        })
+    }
+
+    /// Makes a rule, or lifts it if there are no `terms`. Every core follows it once this returns.
+    fn set_rule(&self, kind: RuleKind, subject: &str, terms: Option<String>) -> anyhow::Result<()> {
+        let rule = SetRule {
+            kind,
+            subject: subject.to_owned(),
+            terms,
+        };
+        self.call(&Name::SERVER, rule)
+    }
+}
+
+/// What the log shows for a room. An unlisted name is a secret.
+fn loggable(room: &Name) -> &str {
+    if room.is_listed() {
+        room.as_str()
+    } else {
+        "(unlisted)"
+    }
+}

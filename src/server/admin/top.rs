@@ -1,0 +1,47 @@
+//! `top`: the busiest clients.
+
+use serde::Serialize;
+
+use super::Admin;
+use super::listing::Row;
+use crate::coordinator::ClientId;
+use crate::server::coordinator_thread::CoordinatorJob;
+use crate::server::hub::send;
+
+#[derive(Serialize)]
+pub(super) struct ClientRow {
+    client: String,
+    recent_requests: u64,
+    long_polls: u64,
+}
+
+impl Row for ClientRow {
+    fn heading() -> Option<String> {
+        Some(format!(
+            "{:<28} {:>15} {:>10}",
+            "client", "recent requests", "long polls"
+        ))
+    }
+
+    fn line(&self) -> String {
+        format!(
+            "{:<28} {:>15} {:>10}",
+            self.client, self.recent_requests, self.long_polls
+        )
+    }
+}
+
+impl Admin {
+    pub(super) fn busiest_clients(&self, count: usize) -> Vec<ClientRow> {
+        let coordinator = &self.hub.coordinator;
+        let busiest = self
+            .hub
+            .ask(|responder| send(coordinator, CoordinatorJob::Busiest(count, responder)));
+        let row = |(client, recent_requests, long_polls)| ClientRow {
+            client: ClientId::to_string(&client),
+            recent_requests,
+            long_polls,
+        };
+        busiest.into_iter().map(row).collect()
+    }
+}
