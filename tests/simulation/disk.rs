@@ -3,14 +3,17 @@
 //! A power cut lands any subset of the unsynced sectors, sizes and directory entries. A failed sync marks sectors
 //! clean without writing them. A failed write may be a partial one. The catalog is a real SQLite database in memory,
 //! whose commit is atomic and can be refused.
+//!
+//! A `Fault` strikes once. A `FileFault` and a `CatalogFault` last.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
-use rusqlite::Connection;
+use rusqlite::{Connection, ffi};
+use rustix::io::Errno;
 use technocore_chat::storage::catalog::Catalog;
 use technocore_chat::storage::disk::{
     ASIDE_DIRECTORY, Disk, FORMAT_FILE, FORMAT_VERSION, File, Mode, aside_name,
@@ -55,8 +58,33 @@ pub enum Fault {
     Crash,
 }
 
+/// A fault of one file, which lasts until `Volume::mend_files`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileFault {
+    /// Reads fail, as over a bad sector.
+    Unreadable,
+    /// It opens only for reading, as another user's file may.
+    ReadOnly,
+    /// It does not open at all.
+    Forbidden,
+    Undeletable,
+}
+
+/// A fault of the catalog, which lasts until another is set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CatalogFault {
+    CommitsFail,
+    /// Reading or writing any row fails.
+    Unreadable,
+    /// The catalog can grow by only so many bytes.
+    Full {
+        leaving_bytes: i64,
+    },
+}
+
 #[derive(Debug, Default)]
 struct Inode {
+    fault: Option<FileFault>,
     cached: Vec<u8>,
     durable: Vec<u8>,
     dirty_sectors: BTreeSet<usize>,
@@ -92,6 +120,7 @@ pub struct Volume {
     free_bytes: u64,
     holds_ballast: bool,
     pub has_syncfs: bool,
+    refuses_commits: bool,
     pub phase: Phase,
     /// This sync reports success and does nothing.
     pub omitted: Option<SyncSite>,
@@ -151,7 +180,26 @@ impl Volume {
             durable: content.to_vec(),
             dirty_sectors: BTreeSet::new(),
             allocated_bytes: content.len() as u64,
+            fault: None,
         });
+    }
+
+    pub fn break_file(&mut self, path: &str, fault: FileFault) {
+        self.inodes[self.names[path]].fault = Some(fault);
+    }
+
+    pub fn mend_files(&mut self) {
+        for inode in &mut self.inodes {
+            inode.fault = None;
+        }
+    }
+
+    fn fault_of(&self, path: &str) -> Option<FileFault> {
+        self.inodes[*self.names.get(path)?].fault
+    }
+
+    pub fn content(&self, path: &str) -> &[u8] {
+        &self.inodes[self.names[path]].cached
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &String> {
@@ -190,7 +238,7 @@ impl Volume {
                 self.armed = None;
             }
         }
-        Err(rustix::io::Errno::IO.into())
+        Err(Errno::IO.into())
     }
 
     /// Whether the barrier is to take effect.
@@ -201,10 +249,7 @@ impl Volume {
     }
 
     fn take_space(&mut self, bytes: u64) -> io::Result<()> {
-        self.free_bytes = self
-            .free_bytes
-            .checked_sub(bytes)
-            .ok_or(rustix::io::Errno::NOSPC)?;
+        self.free_bytes = self.free_bytes.checked_sub(bytes).ok_or(Errno::NOSPC)?;
         Ok(())
     }
 
@@ -240,6 +285,8 @@ impl Volume {
 pub struct FakeDisk {
     volume: Arc<Mutex<Volume>>,
     catalog_uri: String,
+    /// This is apart from `volume`, since SQLite asks for it so often.
+    is_catalog_unreadable: Arc<AtomicBool>,
     /// SQLite frees a database in memory when its last connection closes.
     pub catalog: Mutex<Connection>,
 }
@@ -262,6 +309,7 @@ impl FakeDisk {
             free_bytes: PLENTY_BYTES,
             holds_ballast: false,
             has_syncfs: true,
+            refuses_commits: false,
             phase: Phase::Recovery,
             omitted: None,
             syncs_seen: BTreeSet::new(),
@@ -274,6 +322,7 @@ impl FakeDisk {
         let disk = Self {
             volume: Arc::new(volume.into()),
             catalog_uri,
+            is_catalog_unreadable: Arc::default(),
             catalog,
         };
         Catalog::open(&disk).unwrap().create_tables().unwrap();
@@ -286,6 +335,30 @@ impl FakeDisk {
         lock(&self.volume)
     }
 
+    pub fn set_catalog_fault(&self, fault: Option<CatalogFault>) {
+        self.volume().refuses_commits = fault == Some(CatalogFault::CommitsFail);
+        self.is_catalog_unreadable
+            .store(fault == Some(CatalogFault::Unreadable), Relaxed);
+
+        let catalog = self.catalog.lock().unwrap();
+        let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        let bytes: i64 = catalog.query_row(sql, [], |row| row.get(0)).unwrap();
+        let mut bytes_max = match fault {
+            Some(CatalogFault::Full { leaving_bytes }) => bytes + leaving_bytes,
+            _ => 1 << 30,
+        };
+        // SAFETY: the connection is open, and this opcode takes a pointer to an `i64`.
+        let code = unsafe {
+            ffi::sqlite3_file_control(
+                catalog.handle(),
+                c"main".as_ptr(),
+                ffi::SQLITE_FCNTL_SIZE_LIMIT,
+                (&raw mut bytes_max).cast(),
+            )
+        };
+        assert_eq!(code, ffi::SQLITE_OK);
+    }
+
     fn after_step(&self) -> io::Result<MutexGuard<'_, Volume>> {
         let mut volume = self.volume();
         volume.step().map(|()| volume)
@@ -295,6 +368,11 @@ impl FakeDisk {
 impl Disk for FakeDisk {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Arc<dyn File>> {
         let volume = &mut *self.after_step()?;
+        match volume.fault_of(path) {
+            Some(FileFault::Forbidden) => return Err(Errno::ACCESS.into()),
+            Some(FileFault::ReadOnly) if mode != Mode::Read => return Err(Errno::ACCESS.into()),
+            _ => {}
+        }
         if !volume.names.contains_key(path) {
             if mode == Mode::Read {
                 return Err(io::ErrorKind::NotFound.into());
@@ -323,6 +401,9 @@ impl Disk for FakeDisk {
 
     fn remove(&self, path: &str) -> io::Result<()> {
         let volume = &mut *self.after_step()?;
+        if volume.fault_of(path) == Some(FileFault::Undeletable) {
+            return Err(Errno::PERM.into());
+        }
         if let Some(inode) = volume.names.remove(path) {
             volume.free_bytes += std::mem::take(&mut volume.inodes[inode].allocated_bytes);
         }
@@ -375,7 +456,13 @@ impl Disk for FakeDisk {
     fn open_catalog(&self) -> rusqlite::Result<Connection> {
         let mut connection = Connection::open(&self.catalog_uri)?;
         let volume = self.volume.clone();
-        connection.commit_hook(Some(move || lock(&volume).step().is_err()))?;
+        connection.commit_hook(Some(move || {
+            let mut volume = lock(&volume);
+            volume.step().is_err() || volume.refuses_commits
+        }))?;
+        // A statement that touches a row takes more steps than this, and a rollback takes fewer.
+        let is_unreadable = self.is_catalog_unreadable.clone();
+        connection.progress_handler(8, Some(move || is_unreadable.load(Relaxed)))?;
         Ok(connection)
     }
 
@@ -423,6 +510,9 @@ impl File for FakeFile {
 
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.after_step(|inode| {
+            if inode.fault == Some(FileFault::Unreadable) {
+                return Err(Errno::IO.into());
+            }
             io::Read::read_exact(
                 &mut inode.cached.get(offset as usize..).unwrap_or_default(),
                 buffer,
