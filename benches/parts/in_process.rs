@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use technocore_chat::api::{self, Backend, PendingReply, Service, Survey, Visitor};
 use technocore_chat::config::Settings;
-use technocore_chat::coordinator::{Client, ClientId};
+use technocore_chat::coordinator::Client;
 use technocore_chat::http::{Envelope, Framing, Parser};
 use technocore_chat::protocol::Now;
 use technocore_chat::shard::{Call, Event, Outcome, Shard, Shared, Ticket, reply_channel};
@@ -198,10 +198,6 @@ impl Backend for InProcess {
     /// Nothing else runs here that could end a wait, so a poll is answered at once.
     fn wait<C: Call>(&self, core: usize, call: C, now: Now) -> Replied<C::Reply> {
         self.call(core, call, now)
-    }
-
-    async fn client(&self, _: ClientId) -> Arc<Client> {
-        self.client.clone()
     }
 
     async fn hold(&self, _: Duration) -> bool {

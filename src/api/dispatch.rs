@@ -114,6 +114,9 @@ pub fn answer<'a, Mcp: Mount, Page: Mount>(
     let route = Route::of(request, exchange.settings());
     async move {
         let endpoint = route.endpoint();
+        if let Err(refusal) = exchange.check_access(&route) {
+            return exchange.finish(Err(refusal), endpoint);
+        }
         let handled = match endpoint {
             _ if !endpoint.allows(exchange.request.method) => exchange.turn_away(endpoint),
             Endpoint::Mcp | Endpoint::McpCard => {
@@ -174,7 +177,12 @@ impl<B: Backend> Exchange<'_, B> {
     /// Reserves memory for what the handler made, and adds the headers that every reply gets.
     fn finish(&self, handled: Handled, endpoint: Endpoint) -> Answer {
         let mut output = match handled {
-            Ok(output) => output,
+            Ok(output) if output.has_stored => output,
+            // The token can be removed while its long poll is held.
+            Ok(output) => match self.check_not_revoked() {
+                Ok(()) => output,
+                Err(refusal) => self.refuse(refusal).into(),
+            },
             Err(refusal) => self.refuse(refusal).into(),
         };
         let held = match self.hold_for_sending(&mut output) {
@@ -184,6 +192,7 @@ impl<B: Backend> Exchange<'_, B> {
                 Held::default()
             }
         };
+        self.keep_private(&mut output.response);
         Answer {
             response: cors::decorate(output.response, self.request, self.settings()),
             stream: output.stream,
@@ -212,6 +221,7 @@ impl<B: Backend> Exchange<'_, B> {
 
     /// Runs the handler, and gathers a streamed body whole.
     async fn run_to_end(&self) -> Result<Subreply, Refusal> {
+        self.check_not_revoked()?;
         let route = Route::of(self.request, self.settings());
         let mut output = if route.endpoint().allows(self.request.method) {
             self.dispatch(&route).await?
@@ -236,7 +246,7 @@ impl<B: Backend> Exchange<'_, B> {
     /// Counts a refusal for `/stats` and `/metrics`, and makes its response.
     fn refuse(&self, refusal: Refusal) -> Response {
         match refusal.kind() {
-            Kind::RateLimited | Kind::CreationLimited => {
+            Kind::RateLimited | Kind::CreationLimited | Kind::TooManyGuesses => {
                 self.counters().rate_limited.fetch_add(1, Relaxed);
             }
             Kind::Duplicate => {

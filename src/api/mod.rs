@@ -3,6 +3,7 @@
 //! [`table`] declares the routes and their parameters, [`route`] matches a path to one, and
 //! [`answer`] runs its handler. Whatever needs a thread or a socket is behind [`Backend`].
 
+mod access;
 mod body;
 mod buffers;
 mod cors;
@@ -30,7 +31,6 @@ mod visitor;
 mod watch;
 
 use std::future::Future;
-use std::sync::Arc;
 use std::time::Duration;
 
 pub use buffers::Held;
@@ -40,9 +40,8 @@ pub use parts::{Parts, Template};
 pub use service::{Service, Survey};
 pub use stats::sample;
 pub use stream::Stream;
-pub use visitor::{Visitor, forwarded_address};
+pub use visitor::{Credential, Visitor, check_token, forwarded_address};
 
-use crate::coordinator::{Client, ClientId};
 use crate::protocol::Now;
 use crate::shard::{Call, Outcome};
 
@@ -62,7 +61,6 @@ pub trait Backend {
     fn call<C: Call>(&self, core: usize, call: C, now: Now) -> Self::Reply<C::Reply>;
     /// Like `call`, but the reply comes only once it has something new, or its wait is ended.
     fn wait<C: Call>(&self, core: usize, call: C, now: Now) -> Self::Reply<C::Reply>;
-    fn client(&self, id: ClientId) -> impl Future<Output = Arc<Client>>;
     /// Gives true after `duration` or at a stop, and false if the connection ends before that.
     fn hold(&self, duration: Duration) -> impl Future<Output = bool>;
     fn survey(&self) -> impl Future<Output = Survey>;

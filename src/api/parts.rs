@@ -62,6 +62,11 @@ impl Parts {
         self.parts.push_back((bytes, whole));
     }
 
+    /// Adds a fixed text to the end.
+    pub fn append(&mut self, mut other: Self) {
+        self.parts.append(&mut other.parts);
+    }
+
     /// Returns how many bytes are left.
     pub fn size(&self) -> usize {
         self.parts.iter().map(|(_, left)| left.len()).sum()

@@ -121,7 +121,7 @@ impl<'a> Route<'a> {
             Self::Fixed(Endpoint::Stats) => !is_operators(request.header(TOKEN_HEADER), settings),
             Self::Fixed(Endpoint::Metrics) => {
                 !is_operators(request.header(TOKEN_HEADER), settings)
-                    && !is_operators(bearer_token(request), settings)
+                    && !is_operators(request.bearer_token(), settings)
             }
             _ => false,
         };
@@ -212,14 +212,6 @@ impl<'a> Route<'a> {
             Self::Fixed(endpoint) => *endpoint,
         }
     }
-}
-
-fn bearer_token<'a>(request: &Request<'a>) -> Option<&'a str> {
-    let (scheme, token) = request.header("authorization")?.split_once(' ')?;
-    if !scheme.eq_ignore_ascii_case("bearer") {
-        return None;
-    }
-    Some(token.trim())
 }
 
 /// Whether `given` is the operator's token.

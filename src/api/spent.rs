@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Backend, Exchange};
-use crate::coordinator::Client;
+use crate::coordinator::{Client, Rates};
 use crate::http::Cache;
 use crate::protocol::Refusal;
 use crate::protocol::refusal::refill_rate;
@@ -57,7 +57,7 @@ impl Spent {
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn spend(&self, bucket: Bucket) -> Result<Spent, Refusal> {
         let client = self.visitor.client.clone();
-        let rates = &self.shared().rates;
+        let rates = self.rates();
         let counters = self.counters();
         let (tokens, rate, requests) = match bucket {
             Bucket::Read => (&client.reads, rates.read, &counters.reads),
@@ -79,10 +79,14 @@ impl<B: Backend> Exchange<'_, B> {
         }
     }
 
+    pub(super) fn rates(&self) -> &Rates {
+        self.visitor.client.rates(&self.shared().rates)
+    }
+
     /// Spends reads for work that is costly before any route runs. A client whose whole bucket is
     /// smaller pays that, so that no request is beyond it for ever.
     pub fn spend_reads(&self, count: u64) -> Result<(), Refusal> {
-        let rate = self.shared().rates.read;
+        let rate = self.rates().read;
         let bucket = &self.visitor.client.reads;
         match bucket.spend_many(count.min(rate.tokens), rate, self.now().steady) {
             Ok(_) => {

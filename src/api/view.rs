@@ -197,6 +197,7 @@ impl WaitNote {
             Self::NotHeld(WaiterCap::PerClient) => {
                 ("your IP", settings.max_waiters_per_ip, "max_waiters_per_ip")
             }
+            Self::NotHeld(WaiterCap::PerToken(cap)) => ("your token", cap.into(), "waiters"),
             Self::NotHeld(WaiterCap::Total) => (
                 "the server",
                 settings.max_waiters_total,

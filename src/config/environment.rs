@@ -144,6 +144,13 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
     )?;
     let cors_origins = cors_origins(v)?;
 
+    v.visibility = Visibility::Withheld("shows in any request without a token");
+    let require_token = v.flag(
+        "CHAT_REQUIRE_TOKEN",
+        false,
+        "whether a request needs a token",
+    )?;
+
     v.visibility = Visibility::Withheld("already shows in the documents that use it");
     let public_url = v.text(
         "CHAT_PUBLIC_URL",
@@ -201,6 +208,7 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         access_log,
         client_ip_header,
         cors_origins,
+        require_token,
         public_url,
         security_contact,
         stats_token,

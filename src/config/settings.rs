@@ -61,6 +61,7 @@ pub struct Settings {
     /// The header's name is in lower case.
     pub client_ip_header: Option<String>,
     pub cors_origins: Vec<String>,
+    pub require_token: bool,
     /// The URL has no trailing slash.
     pub public_url: Option<String>,
     pub security_contact: Option<String>,

@@ -1,4 +1,4 @@
-//! The addresses and keys whose writes the operator refuses.
+//! The addresses, keys and tokens whose writes the operator refuses.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -8,9 +8,10 @@ use ahash::AHashMap;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Did, Timestamp};
+use super::TOKEN_MARK;
+use crate::protocol::{Did, Name, Timestamp};
 
-/// A network or a DID, in its one normal spelling.
+/// A network, a DID or a token, in its one normal spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BanTarget(String);
 
@@ -25,9 +26,17 @@ impl FromStr for BanTarget {
         };
         let normal = network.map(|network| network.trunc().to_string());
         let normal = normal.or_else(|| Did::parse(text).map(|did| did.to_string()));
+        let token = Name::parse(text.strip_prefix(TOKEN_MARK).unwrap_or(text).as_bytes());
+        let normal = normal.or_else(|| token.map(|name| format!("{TOKEN_MARK}{name}")));
         normal
             .map(Self)
-            .ok_or("give an IP address, a CIDR range or a did:key")
+            .ok_or("give an IP address, a CIDR range, a did:key or a token's name")
+    }
+}
+
+impl BanTarget {
+    pub fn token_name(&self) -> Option<Name> {
+        Name::parse(self.0.strip_prefix(TOKEN_MARK)?.as_bytes())
     }
 }
 
@@ -85,6 +94,7 @@ pub struct Bans {
     networks: AHashMap<IpNet, Ban>,
     /// Every length that a banned network has had in this run.
     prefix_lengths: BTreeSet<u8>,
+    /// These are the bans of keys and of tokens, by their targets.
     keys: AHashMap<String, Ban>,
 }
 
@@ -116,6 +126,15 @@ impl Bans {
         let mut bans: Vec<_> = self.networks.values().chain(self.keys.values()).collect();
         bans.sort_unstable_by_key(|ban| &ban.target.0);
         bans
+    }
+
+    /// A token is a client of its own, so no ban of an address covers it.
+    pub fn cover_token(&self, name: &Name, did: Option<&Did>, now: Timestamp) -> bool {
+        if self.keys.is_empty() {
+            return false;
+        }
+        let holds = |target: &str| self.keys.get(target).is_some_and(|ban| ban.holds_at(now));
+        holds(&format!("{TOKEN_MARK}{name}")) || did.is_some_and(|did| holds(did.as_str()))
     }
 
     pub fn cover(&self, address: IpAddr, did: Option<&Did>, now: Timestamp) -> bool {

@@ -10,6 +10,7 @@ use super::bucket::{Bucket, Rate};
 use super::pace::Pace;
 use super::{Caps, Quota};
 use crate::config::Settings;
+use crate::protocol::Name;
 
 /// These bits of an IPv6 address name its /64, which one subscriber usually has whole.
 const IPV6_PREFIX_MASK: u128 = u128::MAX << 64;
@@ -42,29 +43,42 @@ pub struct Rates {
 
 impl Rates {
     pub fn new(settings: &Settings) -> Self {
+        Self::of(
+            settings.rate_read,
+            settings.rate_write,
+            settings.rate_rooms_per_day,
+        )
+    }
+
+    pub(super) fn of(reads_a_minute: u64, writes_a_minute: u64, rooms_a_day: u64) -> Self {
         let minute = Duration::from_secs(60);
         let day = Duration::from_secs(86_400);
         Self {
-            read: Rate::new(settings.rate_read, minute),
-            write: Rate::new(settings.rate_write, minute),
-            rooms: Rate::new(settings.rate_rooms_per_day, day),
+            read: Rate::new(reads_a_minute, minute),
+            write: Rate::new(writes_a_minute, minute),
+            rooms: Rate::new(rooms_a_day, day),
         }
     }
 }
 
+/// Whoever has budgets of their own: an address, or one of the operator's tokens.
 #[derive(Debug)]
 pub struct Client {
+    /// A token has a name, and rates of its own.
+    token: Option<Box<(Name, Rates)>>,
+    /// This is set when the operator removes the token.
+    revoked: AtomicBool,
     pub reads: Bucket,
     pub writes: Bucket,
     pub rooms: Bucket,
     pub pace: Pace,
-    pub(super) waiters: Quota,
+    waiters: Quota,
     /// The client holds this much of the buffer budget.
     pub(super) buffer_bytes: AtomicUsize,
     connections: AtomicUsize,
     /// This counts every request, free and refused ones too. It is halved each minute, so that it
     /// shows who is busy now.
-    pub(super) recent_requests: AtomicU64,
+    recent_requests: AtomicU64,
     pub(super) seen_at_nanos: AtomicU64,
     pub(super) forgotten: AtomicBool,
 }
@@ -92,6 +106,8 @@ impl Drop for ConnectionSlot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaiterCap {
     PerClient,
+    /// A token has this many slots.
+    PerToken(u32),
     Total,
 }
 
@@ -111,6 +127,8 @@ impl Drop for WaiterSlot<'_> {
 impl Client {
     pub fn new(waiters_max: u64) -> Self {
         Self {
+            token: None,
+            revoked: AtomicBool::new(false),
             reads: Bucket::default(),
             writes: Bucket::default(),
             rooms: Bucket::default(),
@@ -122,6 +140,45 @@ impl Client {
             seen_at_nanos: AtomicU64::new(0),
             forgotten: AtomicBool::new(false),
         }
+    }
+
+    pub(super) fn of_token(name: Name, rates: Rates, waiters_max: u64) -> Self {
+        Self {
+            token: Some(Box::new((name, rates))),
+            ..Self::new(waiters_max)
+        }
+    }
+
+    pub fn token_name(&self) -> Option<&Name> {
+        self.token.as_deref().map(|(name, _)| name)
+    }
+
+    /// Returns the client's own rates, or else `usual`.
+    pub fn rates<'a>(&'a self, usual: &'a Rates) -> &'a Rates {
+        self.token.as_deref().map_or(usual, |(_, rates)| rates)
+    }
+
+    pub(super) fn revoke(&self) {
+        self.revoked.store(true, Relaxed);
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        self.revoked.load(Relaxed)
+    }
+
+    pub fn recent_requests(&self) -> u64 {
+        self.recent_requests.load(Relaxed)
+    }
+
+    /// Halves the count of recent requests. The coordinator calls this once a minute.
+    pub fn age(&self) {
+        // Subtracting keeps the requests that a core counts in the meantime.
+        let half = self.recent_requests().div_ceil(2);
+        self.recent_requests.fetch_sub(half, Relaxed);
+    }
+
+    pub fn waiters(&self) -> &Quota {
+        &self.waiters
     }
 
     pub fn connections(&self) -> usize {
@@ -139,9 +196,17 @@ impl Client {
         self.forgotten.load(Relaxed)
     }
 
+    /// Returns whether this is still the table's record for some address.
+    pub fn stands_for_an_address(&self) -> bool {
+        self.token.is_none() && !self.is_forgotten() && !self.is_revoked()
+    }
+
     pub fn take_waiter_slot<'a>(&'a self, caps: &'a Caps) -> Result<WaiterSlot<'a>, WaiterCap> {
         if !self.waiters.reserve(1) {
-            return Err(WaiterCap::PerClient);
+            return Err(match self.token {
+                Some(_) => WaiterCap::PerToken(self.waiters.max.try_into().unwrap_or(u32::MAX)),
+                None => WaiterCap::PerClient,
+            });
         }
         if !caps.waiters.reserve(1) {
             self.waiters.release(1);

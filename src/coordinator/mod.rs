@@ -12,6 +12,7 @@ mod clients;
 mod pace;
 mod rules;
 mod table;
+mod tokens;
 
 pub use bans::{Ban, BanTarget, Bans};
 pub use bodies::{Bodies, Claim, HeldBody};
@@ -21,3 +22,4 @@ pub use caps::{Caps, Quota};
 pub use clients::{Client, ClientId, ConnectionSlot, Rates, WaiterCap, WaiterSlot};
 pub use rules::{RuleBook, Rules};
 pub use table::ClientTable;
+pub use tokens::{Budgets, TOKEN_MARK, Token, Tokens};

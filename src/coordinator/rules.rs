@@ -4,12 +4,13 @@
 
 use std::sync::{Arc, RwLock};
 
-use super::Bans;
+use super::{Bans, Tokens};
 use crate::storage::journal::RuleKind;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub bans: Bans,
+    pub tokens: Tokens,
 }
 
 impl Rules {
@@ -17,7 +18,8 @@ impl Rules {
     pub fn set(&mut self, kind: RuleKind, subject: &str, terms: Option<&str>) {
         let understood = match kind {
             RuleKind::Ban => self.bans.set(subject, terms),
-            RuleKind::Pin | RuleKind::Freeze | RuleKind::Token => None,
+            RuleKind::Token => self.tokens.set(subject, terms),
+            RuleKind::Pin | RuleKind::Freeze => None,
         };
         if understood.is_none() {
             // The subject may be an unlisted name, which is never logged.

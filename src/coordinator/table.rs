@@ -12,7 +12,7 @@ use crate::config::limits::QUIET_CLIENT_LIFETIME;
 impl Client {
     /// Returns whether forgetting this client would change nothing.
     fn is_like_new(&self, now: Duration) -> bool {
-        self.waiters.used() == 0
+        self.waiters().used() == 0
             && self.connections() == 0
             && self.reads.is_full(now)
             && self.writes.is_full(now)
@@ -22,7 +22,7 @@ impl Client {
     fn eviction_rank(&self, now: Duration) -> EvictionRank {
         EvictionRank {
             has_spent: !self.is_like_new(now),
-            is_waiting: self.waiters.used() > 0,
+            is_waiting: self.waiters().used() > 0,
             seen_at_nanos: self.seen_at_nanos.load(Relaxed),
         }
     }
@@ -75,9 +75,7 @@ impl ClientTable {
     /// The coordinator calls this once a minute.
     pub fn age(&mut self, now: Duration) {
         for client in self.clients.values() {
-            // Subtracting keeps the requests that a core counts in the meantime.
-            let half = client.recent_requests.load(Relaxed).div_ceil(2);
-            client.recent_requests.fetch_sub(half, Relaxed);
+            client.age();
         }
         let quiet_since = now.saturating_sub(QUIET_CLIENT_LIFETIME).as_nanos() as u64;
         self.forget(|client| {
@@ -89,11 +87,7 @@ impl ClientTable {
     /// Returns the busiest clients first, each as its id, its recent requests and its held polls.
     pub fn busiest(&self, count: usize) -> Vec<(ClientId, u64, u64)> {
         let row = |(id, client): (&ClientId, &Arc<Client>)| {
-            (
-                *id,
-                client.recent_requests.load(Relaxed),
-                client.waiters.used(),
-            )
+            (*id, client.recent_requests(), client.waiters().used())
         };
         let mut rows: Vec<_> = self.clients.iter().map(row).collect();
         rows.sort_unstable_by_key(|(_, requests, _)| std::cmp::Reverse(*requests));

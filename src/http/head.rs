@@ -35,6 +35,7 @@ pub(super) struct Head {
     pub keep_alive: bool,
     pub expects_continue: bool,
     pub proxied: bool,
+    pub has_authorization: bool,
 }
 
 impl Head {
@@ -80,6 +81,7 @@ impl Head {
             // RFC 9110 §10.1.1: the expectation is ignored on HTTP/1.0.
             expects_continue: fields.expects_continue && !http_1_0,
             proxied: fields.proxied,
+            has_authorization: fields.has_authorization,
         })
     }
 }
@@ -189,6 +191,7 @@ struct Fields<'a> {
     keep_alive: bool,
     expects_continue: bool,
     proxied: bool,
+    has_authorization: bool,
 }
 
 impl<'a> Fields<'a> {
@@ -214,6 +217,8 @@ impl<'a> Fields<'a> {
             }
         } else if is("expect") {
             self.expects_continue |= value.eq_ignore_ascii_case(b"100-continue");
+        } else if is("authorization") {
+            self.has_authorization = true;
         } else {
             self.proxied |= PROXY_HEADERS.into_iter().any(is);
         }

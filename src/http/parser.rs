@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::chunked::Decoder;
 use super::head::{BodyLength, Head};
-use super::request::split_target;
+use super::request::{TOKEN_PREFIX, split_target, split_token_prefix};
 use super::{CRLF, Method, Query, Request};
 use crate::config::limits::{HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MAX};
 use crate::protocol::Refusal;
@@ -89,11 +89,20 @@ impl Parser {
         Some(Self::assemble(self.head.as_ref()?, buffer, &[]))
     }
 
+    /// Returns false if the request carries no token, and costs less than looking for one.
+    pub fn may_carry_token(&self, buffer: &[u8]) -> bool {
+        self.head.as_ref().is_some_and(|head| {
+            head.has_authorization || buffer[head.target.clone()].starts_with(TOKEN_PREFIX)
+        })
+    }
+
     fn assemble<'a>(head: &Head, buffer: &'a [u8], body: &'a [u8]) -> Request<'a> {
         let (path, query) = split_target(&buffer[head.target.clone()]);
+        let (prefix_token, path) = split_token_prefix(path);
         Request {
             method: head.method,
             path: if path.is_empty() { b"/" } else { path },
+            prefix_token,
             query,
             body,
             http_1_0: head.http_1_0,
@@ -117,6 +126,7 @@ impl Parser {
         Request {
             method: if is_head { Method::Head } else { Method::Other },
             path: b"/",
+            prefix_token: None,
             query: Query::new(&[]),
             body: &[],
             http_1_0: false,

@@ -6,6 +6,12 @@ use super::Query;
 use crate::config::Settings;
 use crate::config::limits::HOST_BYTES_MAX;
 
+/// A path that starts with this goes on with a token, and then with the path of a route.
+pub(super) const TOKEN_PREFIX: &[u8] = b"/t/";
+
+/// No reply holds a token, so this stands for it in the URLs of a document under a prefix.
+pub const TOKEN_PLACEHOLDER: &str = "YOUR_TOKEN";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     Get,
@@ -18,8 +24,9 @@ pub enum Method {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request<'a> {
     pub method: Method,
-    /// The path is still percent-encoded.
+    /// The path is still percent-encoded, and has lost any `/t/<token>` that stood before it.
     pub path: &'a [u8],
+    pub prefix_token: Option<&'a [u8]>,
     pub query: Query<'a>,
     pub body: &'a [u8],
     pub http_1_0: bool,
@@ -66,9 +73,26 @@ impl<'a> Request<'a> {
         std::str::from_utf8(self.headers(name).last()?).ok()
     }
 
-    /// Returns what this instance's URLs start with. The host is a stranger's text, so only a plain
-    /// one is echoed.
+    /// Returns the credential of an `Authorization: Bearer` header.
+    pub fn bearer_token(&self) -> Option<&'a str> {
+        let (scheme, token) = self.header("authorization")?.split_once(' ')?;
+        if !scheme.eq_ignore_ascii_case("bearer") {
+            return None;
+        }
+        Some(token.trim())
+    }
+
+    /// Returns what this instance's URLs start with, for this request's sender.
     pub fn origin<'s>(&self, settings: &'s Settings) -> Option<Cow<'s, str>> {
+        let origin = self.origin_without_prefix(settings)?;
+        match self.prefix_token {
+            Some(_) => Some(format!("{origin}/t/{TOKEN_PLACEHOLDER}").into()),
+            None => Some(origin),
+        }
+    }
+
+    /// The host is a stranger's text, so only a plain one is echoed.
+    fn origin_without_prefix<'s>(&self, settings: &'s Settings) -> Option<Cow<'s, str>> {
         if let Some(url) = &settings.public_url {
             return Some(url.into());
         }
@@ -85,6 +109,15 @@ pub(super) fn split_target(target: &[u8]) -> (&[u8], Query<'_>) {
         Some(at) => (&target[..at], Query::new(&target[at + 1..])),
         None => (target, Query::new(&[])),
     }
+}
+
+/// Splits `/t/<token>/rest` into the token and `/rest`. Any other path is returned whole.
+pub(super) fn split_token_prefix(path: &[u8]) -> (Option<&[u8]>, &[u8]) {
+    let Some(rest) = path.strip_prefix(TOKEN_PREFIX) else {
+        return (None, path);
+    };
+    let (token, path) = rest.split_at(memchr::memchr(b'/', rest).unwrap_or(rest.len()));
+    (Some(token), path)
 }
 
 /// Returns whether `authority` is a host name or an IP address, with or without a port.

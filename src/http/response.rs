@@ -179,6 +179,10 @@ impl From<Refusal> for Response {
             closes: refusal.kind() == Kind::Busy,
             ..Self::text(refusal.into_body())
         };
+        // RFC 9110 §15.5.2: a 401 names the scheme that would be accepted.
+        if status == 401 {
+            return response.with_header("WWW-Authenticate", "Bearer");
+        }
         match retry_after {
             Some(seconds) => response.with_header("Retry-After", seconds),
             None => response,
@@ -211,6 +215,7 @@ fn reason(status: u16) -> &'static str {
         202 => "Accepted",
         204 => "No Content",
         400 => "Bad Request",
+        401 => "Unauthorized",
         403 => "Forbidden",
         404 => "Not Found",
         405 => "Method Not Allowed",

@@ -25,9 +25,8 @@ const CLIENTS_A_CORE_MAX: usize = CLIENTS_MAX / 4;
 pub struct Caller {
     pub core: &'static Core,
     pub control: Rc<Control>,
-    /// Most connections carry one client's requests, and need no lookup after the first.
-    last_client: Cell<Option<(ClientId, Arc<Client>)>>,
-    /// Stands for that client in tickets. It is the address of the client's record.
+    /// This stands for the current request's client in tickets. It is the address of the client's
+    /// record.
     client_key: Cell<u64>,
 }
 
@@ -36,12 +35,17 @@ impl Caller {
         Self {
             core,
             control,
-            last_client: Cell::new(None),
             client_key: Cell::new(0),
         }
     }
 
-    async fn look_up(&self, id: ClientId) -> Arc<Client> {
+    /// Makes the connection and its calls count towards `client` from now on.
+    pub fn act_for(&self, client: &Arc<Client>) {
+        self.control.count_towards(client);
+        self.client_key.set(Arc::as_ptr(client).addr() as u64);
+    }
+
+    pub async fn look_up(&self, id: ClientId) -> Arc<Client> {
         let core = self.core;
         if let Some(client) = core
             .clients
@@ -88,16 +92,6 @@ impl Backend for Caller {
             may_wait: true,
         };
         self.core.call(core, call, options, now)
-    }
-
-    async fn client(&self, id: ClientId) -> Arc<Client> {
-        let client = match self.last_client.take() {
-            Some((last, client)) if last == id && !client.is_forgotten() => client,
-            _ => Box::pin(self.look_up(id)).await,
-        };
-        self.last_client.set(Some((id, client.clone())));
-        self.client_key.set(Arc::as_ptr(&client).addr() as u64);
-        client
     }
 
     /// The connection watches its socket while the phase is `Holding`, and interrupts this at a hang-up.

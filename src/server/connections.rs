@@ -14,6 +14,7 @@ use crate::config::limits::{
     ABANDONED_REQUEST_AGE, CLIENT_CONNECTIONS_DIVISOR, EVICTION_CANDIDATES_MAX, NEWCOMER_GRACE,
     STALLED_REQUEST_AGE, STOP_GRACE_BUSY, STOP_GRACE_IDLE, TIMEOUT_SCAN_INTERVAL,
 };
+use crate::coordinator::Client;
 use crate::protocol::Now;
 
 /// At the connection cap, the lowest rank is closed first. The fields are compared in this order.
@@ -105,6 +106,17 @@ impl Connections {
         self.stopped_at.set(Some(Now::steady()));
         for (_, control) in self.open.borrow().iter() {
             if matches!(control.phase(), Phase::Holding | Phase::Paused) {
+                control.interrupt();
+            }
+        }
+    }
+
+    /// Ends the long polls and streams of tokens that have been removed.
+    pub fn end_revoked(&self) {
+        for (_, control) in self.open.borrow().iter() {
+            // An idle connection stays, since a proxy may be about to send another client's request.
+            let is_serving = matches!(control.phase(), Phase::Holding | Phase::Sending);
+            if is_serving && control.client_is(Client::is_revoked) {
                 control.interrupt();
             }
         }

@@ -167,6 +167,6 @@ impl Control {
 
     /// Returns whether the connection is ending, so that nothing more may be held on it.
     pub fn ends_holds(&self) -> bool {
-        self.hung_up.get() || self.evicted.get()
+        self.hung_up.get() || self.evicted.get() || self.client_is(Client::is_revoked)
     }
 }

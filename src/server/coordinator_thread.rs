@@ -81,6 +81,9 @@ pub fn run(hub: &'static Hub, coordinator_jobs: &Receiver<CoordinatorJob>, histo
         if Now::steady() >= next_ageing {
             next_ageing = Now::steady() + AGEING_INTERVAL;
             clients.age(Now::steady());
+            for (_, client) in hub.service.shared.rules.copy().tokens.clients() {
+                client.age();
+            }
             for core in 0..hub.mailboxes.len() {
                 hub.run_on(core, |core| {
                     core.clients

@@ -33,6 +33,12 @@ provocations! {
         call.headers.push(("Transfer-Encoding", "gzip, chunked".into()));
         call.body = Some(String::new());
     }),
+    wrong_token: Unauthorized => |kind| spoiled(kind, |call| call.prefix = "/t/wrong"),
+    too_many_wrong_tokens: TooManyGuesses => |kind| {
+        let server = Server::start(&[("CHAT_RATE_READ", "1")]);
+        server.get("/t/wrong/").refused("401 ");
+        survey(&server, kind, |call| call.prefix = "/t/wrong");
+    },
     unknown_path: NoRoute => unknown_path_is_described,
     no_origin_or_contact: NotConfigured => |kind| spoiled(kind, |call| call.headers.push(("Host", "a!b".into()))),
 

@@ -13,6 +13,8 @@ pub const SIGNER_SEED: u8 = 1;
 pub struct Call {
     pub method: String,
     pub signed: bool,
+    /// What stands before the path.
+    pub prefix: &'static str,
     pub room: String,
     pub text: String,
     pub ns: String,
@@ -43,6 +45,7 @@ impl Call {
         Self {
             method,
             signed,
+            prefix: "",
             room,
             text,
             ns: ns.into(),
@@ -89,7 +92,7 @@ impl Call {
                     path.replace(&format!("{{{name}}}"), &encode(value.as_str().unwrap()))
                 });
         target += &format!("?r={room}:0&{}", self.query);
-        let request = Request::new(&self.method, &target);
+        let request = Request::new(&self.method, &format!("{}{target}", self.prefix));
         let request = self.headers.iter().fold(request, |request, (name, value)| {
             request.header(name, value)
         });

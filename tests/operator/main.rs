@@ -8,7 +8,9 @@ mod commands;
 mod erasure;
 mod logs;
 mod monitoring;
+mod private;
 mod restart;
+mod tokens;
 
 use std::process::Output;
 

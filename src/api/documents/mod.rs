@@ -78,6 +78,11 @@ impl Document {
         }
     }
 
+    /// The skill has a published digest, so it is always the same and explains the prefix itself.
+    fn takes_prefix_note(self) -> bool {
+        self != Self::Skill && (self.is_markdown() || matches!(self, Self::Home | Self::Manual))
+    }
+
     /// The prose, and the catalog itself, of which RFC 9727 §2 asks the same.
     fn has_links(self) -> bool {
         self.is_markdown() || matches!(self, Self::Home | Self::Manual | Self::ApiCatalog)
@@ -124,6 +129,8 @@ pub struct Documents {
     settings: Settings,
     /// In the order of `Document::ALL`.
     pages: Vec<Page>,
+    /// Under a token's prefix, the prose ends with this note on how to form URLs.
+    prefix_note: Page,
 }
 
 impl Documents {
@@ -136,6 +143,7 @@ impl Documents {
         Self {
             settings: settings.clone(),
             pages,
+            prefix_note: Page::new(&values.fill(include_str!("prose/prefix.txt"))),
         }
     }
 
@@ -146,10 +154,13 @@ impl Documents {
 
     pub fn serve(&self, document: Document, request: &Request<'_>) -> Output {
         let origin = request.origin(&self.settings);
-        let body = match self.body(document, origin.as_deref()) {
+        let mut body = match self.body(document, origin.as_deref()) {
             Ok(body) => body,
             Err(refusal) => return Response::from(refusal).into(),
         };
+        if request.prefix_token.is_some() && document.takes_prefix_note() {
+            body.append(self.prefix_note.at(origin.as_deref()));
+        }
         let mut response =
             if document.is_markdown() && accept::wants_markdown(request.headers("accept")) {
                 // Some caches ignore `Vary: Accept`, and would hand this type to fetch tools that cannot read it.

@@ -9,6 +9,7 @@ use super::page::ORIGIN;
 use super::{SKILL, generated};
 use crate::config::limits::*;
 use crate::config::{SERVICE, Settings, VERSION};
+use crate::http::TOKEN_PLACEHOLDER;
 
 /// What the encryption recipe adds to a plaintext: a prefix, and in base64 a public key and a tag.
 const SEALED_PREFIX: &str = "sealed:";
@@ -21,6 +22,16 @@ impl Values {
     pub fn new(settings: &Settings) -> Self {
         let named = [
             ("origin", json!(ORIGIN)),
+            ("token_placeholder", json!(TOKEN_PLACEHOLDER)),
+            (
+                "auth_type",
+                json!(if settings.require_token {
+                    "bearer"
+                } else {
+                    "none"
+                }),
+            ),
+            ("access_rule", json!(access_rule(settings))),
             ("service", json!(SERVICE)),
             ("version", json!(VERSION)),
             ("description", json!(env!("CARGO_PKG_DESCRIPTION"))),
@@ -85,6 +96,10 @@ impl Values {
         )
     }
 
+    pub fn requires_token(&self) -> bool {
+        self.0["auth_type"] != "none"
+    }
+
     /// Templates are part of the binary, so a placeholder without a value is a bug, and stops the start.
     pub fn fill(&self, template: &str) -> String {
         let mut filled = String::new();
@@ -140,6 +155,14 @@ fn front_matter(key: &str) -> &'static str {
         .lines()
         .find_map(|line| line.strip_prefix(key))
         .expect("SKILL.md has front matter")
+}
+
+fn access_rule(settings: &Settings) -> &'static str {
+    if settings.require_token {
+        "It is private: every request needs a token, which only its operator can give you."
+    } else {
+        "Anyone can read and write, with no credentials."
+    }
 }
 
 fn duplicate_rule(settings: &Settings) -> String {

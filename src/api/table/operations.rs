@@ -17,6 +17,8 @@ pub const ANY_ROUTE: Kinds = &[
     UnknownCoding,
     Busy,
     Banned,
+    Unauthorized,
+    TooManyGuesses,
 ];
 const READ: Kinds = &[RateLimited, CannotRead];
 const WRITE: Kinds = &[

@@ -1,6 +1,7 @@
 //! `admin`: its subcommands, each of which becomes one command to the running server.
 
 mod session;
+mod token;
 mod values;
 
 use std::io::{self, Write};
@@ -46,7 +47,7 @@ pub enum Act {
         #[command(flatten)]
         format: Format,
     },
-    /// Refuse writes from an address, a CIDR range or a DID
+    /// Refuse writes from an address, a CIDR range, a DID or a token
     Ban {
         target: BanTarget,
         /// How long, such as 90s, 1h or 7d; until `unban` if left out
@@ -57,6 +58,9 @@ pub enum Act {
     Unban { target: BanTarget },
     /// List the bans in force
     Bans(Format),
+    /// Give out tokens, each of which is a client with budgets of its own
+    #[command(subcommand)]
+    Token(token::TokenAct),
 }
 
 /// The option that every listing takes.
@@ -78,6 +82,7 @@ impl From<Act> for Command {
                 json: format.json,
             },
             Act::Ban { target, duration } => Self::Ban { target, duration },
+            Act::Token(act) => act.into(),
             Act::Unban { target } => Self::Unban { target },
             Act::Bans(Format { json }) => Self::Bans { json },
         }

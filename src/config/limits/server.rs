@@ -149,6 +149,14 @@ pub const MCP_FREE_BODY_BYTES_MAX: usize = 8 * KIB;
 /// A larger one costs one read for each piece of this size.
 pub const MCP_BODY_BYTES_PER_READ: usize = 16 * KIB;
 
+// The operator's tokens.
+/// A token's secret has this many random bytes.
+pub const TOKEN_RANDOM_BYTES: usize = 20;
+/// This many tokens may exist at once.
+pub const TOKENS_MAX: usize = 10_000;
+/// Each of a token's budgets may be this large.
+pub const TOKEN_BUDGET_MAX: u64 = 1_000_000_000;
+
 // Settings.
 /// This is far above any real setting, and low enough that sums and small multiples fit 64 bits.
 pub const SETTING_INTEGER_MAX: i128 = 1_000_000_000_000_000;

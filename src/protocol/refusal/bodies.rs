@@ -379,6 +379,28 @@ impl Refusal {
         Self::new(Kind::NoteLimit, rest)
     }
 
+    pub fn no_token() -> Self {
+        let rest = " this server needs a token, which its operator gives out. Put /t/<token> \
+                    before the path, as in /t/<token>/llms.txt, or send the header \
+                    Authorization: Bearer <token>.";
+        Self::new(Kind::Unauthorized, rest)
+    }
+
+    pub fn wrong_token() -> Self {
+        let rest = " the token is unknown, or has been removed. Copy it again whole, or ask the \
+                    operator for a new one.";
+        Self::new(Kind::Unauthorized, rest)
+    }
+
+    pub fn too_many_guesses(wait: Duration) -> Self {
+        let seconds = retry_seconds(wait);
+        let rest = format_args!(
+            " from your IP, and this one is wrong too.\nretry after: {seconds}s — a right token \
+             works at once."
+        );
+        Self::new(Kind::TooManyGuesses, rest).retry_after(seconds)
+    }
+
     pub fn banned_from_buffers() -> Self {
         let rest = " the operator has banned this client, which may still make small reads but \
                     gets no large request or reply. Ask for less with limit=.";

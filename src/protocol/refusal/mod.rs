@@ -55,6 +55,8 @@ kinds! {
         "Rooms together fill their budget, so no new one is made.",
     NoteLimit = 400 "note limit reached":
         "The namespace or the server holds as many notes as it may.",
+    Unauthorized = 401 "unauthorized:":
+        "The token is unknown, or the server needs a token and the request has none.",
     BadSignature = 403 "signature does not verify for ":
         "The signature does not cover the string that the body shows.",
     SpentNonce = 403 "nonce ":
@@ -87,6 +89,8 @@ kinds! {
         "The room has just accepted several copies of this text.",
     RateLimited = 429 "rate limited:":
         "The client's read or write budget is spent.",
+    TooManyGuesses = 429 "rate limited: too many wrong tokens":
+        "The client's address has spent its read budget on wrong tokens.",
     CreationLimited = 429 "room-creation budget spent:":
         "The client has made as many rooms today as it may.",
     HeadersTooLarge = 431 "headers too large:":

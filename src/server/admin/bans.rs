@@ -33,6 +33,12 @@ impl Admin {
         target: BanTarget,
         duration: Option<Duration>,
     ) -> anyhow::Result<String> {
+        if let Some(name) = target.token_name() {
+            ensure!(
+                self.has_token(&name),
+                "there is no token named {name}; give an IP address, a CIDR range, a did:key or a token's name"
+            );
+        }
         self.clear_ended_bans()?;
         let until = duration.map(|duration| Timestamp::now().plus(duration));
         let ban = Ban { target, until };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::coordinator::BanTarget;
+use crate::coordinator::Budgets;
 use crate::protocol::{Name, NoteId, Seq};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +25,16 @@ pub enum Command {
     Ban {
         target: BanTarget,
         duration: Option<Duration>,
+    },
+    AddToken {
+        name: Name,
+        budgets: Budgets,
+    },
+    RemoveToken {
+        name: Name,
+    },
+    Tokens {
+        json: bool,
     },
     Unban {
         target: BanTarget,

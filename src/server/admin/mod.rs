@@ -7,9 +7,10 @@ mod command;
 mod erase;
 mod listing;
 mod socket;
+mod tokens;
 mod top;
 
-use std::sync::RwLock;
+use std::sync::{Mutex, RwLock};
 
 use anyhow::anyhow;
 
@@ -28,6 +29,8 @@ struct Admin {
     hub: &'static Hub,
     /// Backups share this lock. A scrub takes it whole, since it deletes files that they copy.
     files: RwLock<()>,
+    /// This is held from the check of a token's name until the change is made.
+    token_changes: Mutex<()>,
 }
 
 impl Admin {
@@ -39,6 +42,9 @@ impl Admin {
             Command::DeleteNote(id) => self.delete_note(id),
             Command::Top { count, json } => output.list(json, self.busiest_clients(count)),
             Command::Ban { target, duration } => self.ban(target, duration),
+            Command::AddToken { name, budgets } => self.add_token(name, budgets),
+            Command::RemoveToken { name } => self.remove_token(name),
+            Command::Tokens { json } => output.list(json, self.tokens()),
             Command::Unban { target } => self.unban(&target),
             Command::Bans { json } => output.list(json, self.bans_in_force()),
         }

@@ -27,6 +27,7 @@ pub(in crate::server) fn start(hub: &'static Hub) -> io::Result<()> {
     let admin = Arc::new(Admin {
         hub,
         files: RwLock::default(),
+        token_changes: Default::default(),
     });
     // The first try is made here, so that the socket is there once the server says that it serves.
     let first_try = at_socket(hub.directory.root(), bind);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Admin;
 use super::listing::Row;
-use crate::coordinator::ClientId;
+use crate::coordinator::{ClientId, TOKEN_MARK};
 use crate::server::coordinator_thread::CoordinatorJob;
 use crate::server::hub::send;
 
@@ -42,6 +42,16 @@ impl Admin {
             recent_requests,
             long_polls,
         };
-        busiest.into_iter().map(row).collect()
+        let mut rows: Vec<_> = busiest.into_iter().map(row).collect();
+        for (name, client) in self.hub.service.shared.rules.copy().tokens.clients() {
+            rows.push(ClientRow {
+                client: format!("{TOKEN_MARK}{name}"),
+                recent_requests: client.recent_requests(),
+                long_polls: client.waiters().used(),
+            });
+        }
+        rows.sort_by_key(|row| std::cmp::Reverse(row.recent_requests));
+        rows.truncate(count);
+        rows
     }
 }

@@ -4,13 +4,15 @@
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use super::Connection;
 use super::socket::Closed;
-use crate::api::{Backend, Visitor, forwarded_address};
+use crate::api::{Backend, Credential, Visitor, check_token, forwarded_address};
 use crate::config::limits::{UNPAID_HANDLER_TIME_MAX, UNPAID_KIB_TIME, UNPAID_REQUEST_TIME};
+use crate::coordinator::{Client, Rate};
 use crate::protocol::Now;
 use crate::server::connections::Phase;
 
@@ -19,13 +21,26 @@ impl Connection {
     /// client's requests, and need no lookup after the first.
     pub(super) async fn identify(&mut self) {
         let address = self.client_address();
-        let is_known = self
-            .visitor
-            .as_ref()
-            .is_some_and(|last| last.address == address && !last.client.is_forgotten());
-        if !is_known {
-            Box::pin(self.look_up(address)).await;
+        let (credential, token_client) = self.check_token();
+        let last = self.visitor.as_ref().filter(|last| last.address == address);
+        let last = last.map(|last| &last.client);
+        match token_client {
+            Some(client) if last.is_some_and(|last| Arc::ptr_eq(last, &client)) => {}
+            Some(client) => self.set_visitor(address, client),
+            None if last.is_some_and(|last| last.stands_for_an_address()) => {}
+            None => Box::pin(self.look_up(address)).await,
         }
+        let visitor = self.visitor.as_mut().expect("every arm leaves a visitor");
+        visitor.credential = credential;
+    }
+
+    fn check_token(&self) -> (Credential, Option<Arc<Client>>) {
+        if self.parser.may_carry_token(&self.input)
+            && let Some(head) = self.parser.head(&self.input)
+        {
+            return check_token(&head, self.caller.service(), self.caller.core.index);
+        }
+        (Credential::Absent, None)
     }
 
     /// Behind a proxy, nothing tells who the client is until a request's head has arrived.
@@ -46,14 +61,23 @@ impl Connection {
     async fn look_up(&mut self, address: IpAddr) {
         // Waiting for the coordinator is no part of the connection's turn.
         self.socket.turn.end();
-        let client = self.caller.client(address.into()).await;
-        self.caller.control.count_towards(&client);
+        let client = self.caller.look_up(address.into()).await;
+        self.set_visitor(address, client);
+    }
+
+    fn set_visitor(&mut self, address: IpAddr, client: Arc<Client>) {
+        self.caller.act_for(&client);
         self.visitor = Some(Visitor::new(address, client));
     }
 
     pub(super) fn visitor(&self) -> &Visitor {
         let visitor = self.visitor.as_ref();
         visitor.expect("a request's sender is identified before the request is answered")
+    }
+
+    fn read_rate(&self) -> Rate {
+        let usual = &self.caller.service().shared.rates;
+        self.visitor().client.rates(usual).read
     }
 
     /// Counts a request towards its client. `handler_time` and `bytes` are what it cost, which
@@ -67,13 +91,13 @@ impl Connection {
         let kib = (bytes / 1024) as u32;
         let work =
             UNPAID_REQUEST_TIME + handler_time.min(UNPAID_HANDLER_TIME_MAX) + UNPAID_KIB_TIME * kib;
-        let reads = self.caller.service().shared.rates.read;
+        let reads = self.read_rate();
         visitor.client.pace.charge(work, reads, self.now);
     }
 
     /// Waits while the client is too far ahead of its allowance. A stop ends the wait.
     pub(super) async fn keep_pace(&mut self) -> Result<(), Closed> {
-        let reads = self.caller.service().shared.rates.read;
+        let reads = self.read_rate();
         let now = Now::steady();
         let Some(pause) = self.visitor().client.pace.pause(reads, now) else {
             return Ok(());

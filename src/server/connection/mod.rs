@@ -139,7 +139,7 @@ impl Connection {
         if service.shared.settings.access_log {
             let route = answer.endpoint.template();
             let duration_ms = duration.as_micros() as f64 / 1000.0;
-            let client = self.visitor().address;
+            let client = self.visitor();
             tracing::info!(route, status, duration_ms, %client, "request");
         }
     }

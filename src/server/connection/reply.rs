@@ -97,6 +97,10 @@ impl Connection {
             let Ok(has_more) = self.next_piece(&mut stream, &mut piece).await else {
                 return Err(self.socket.abandon());
             };
+            // Whatever came after a token's removal must not reach its holder.
+            if self.visitor().client.is_revoked() {
+                return Err(self.socket.abandon());
+            }
             self.queue_piece(take(&mut piece), framing);
             if !has_more {
                 break;

@@ -187,7 +187,7 @@ impl Post {
 /// Takes a slot under the room cap and one of the client's room tokens, or neither.
 fn admit_new_room(view: &View<'_>, client: &Client) -> Result<(), Refusal> {
     let rooms = &view.shared().caps.rooms;
-    let rate = view.shared().rates.rooms;
+    let rate = client.rates(&view.shared().rates).rooms;
     let now = view.now.steady;
     if rooms.is_spent() {
         return Err(Refusal::room_limit(rooms.max));

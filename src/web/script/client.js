@@ -22,6 +22,11 @@ const REPLY_TIMEOUT_MS = 15_000;
 const BACKOFF_MS_MAX = 15_000;
 const REFUSAL_CHARS_MAX = 500;
 
+/** A page that was opened under a token's prefix makes its requests under it too. */
+const BASE_PATH = location.pathname.match(/^\/t\/[^/]+/)?.[0] ?? "";
+/** What the page shows or copies is meant for others, so it leaves the token out. */
+const SHOWN_BASE = location.origin + (BASE_PATH && "/t/YOUR_TOKEN");
+
 /** The server's defaults, until /config says otherwise. */
 const settings = { rate_read: 120, max_wait: 10 };
 
@@ -42,7 +47,7 @@ function pollGapMs() {
  * @returns {Promise<Reply>}
  */
 async function request(path, params = {}, { body, signal } = {}) {
-  const url = new URL(path, location.origin);
+  const url = new URL(BASE_PATH + path, location.origin);
   for (const [name, value] of Object.entries(params)) {
     if (value !== undefined && value !== null) url.searchParams.set(name, String(value));
   }

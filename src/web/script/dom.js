@@ -106,7 +106,7 @@ async function copyText(text, confirmation) {
 
 /** @param {string} hash */
 function copyPermalink(hash) {
-  return copyText(`${location.origin}${location.pathname}${hash}`, "Link copied");
+  return copyText(`${SHOWN_BASE}/humans${hash}`, "Link copied");
 }
 
 /**

@@ -72,7 +72,10 @@ function showRoute() {
 }
 
 function setUpGuide() {
-  for (const origin of document.querySelectorAll("[data-origin]")) origin.textContent = location.origin;
+  for (const origin of document.querySelectorAll("[data-origin]")) origin.textContent = SHOWN_BASE;
+  for (const link of document.querySelectorAll('a[href^="/"]')) {
+    link.setAttribute("href", BASE_PATH + link.getAttribute("href"));
+  }
   for (const snippet of document.querySelectorAll(".snippet")) {
     part("button", snippet).addEventListener("click", () => copyText(part("code", snippet).textContent, "Copied"));
   }

@@ -15,6 +15,10 @@ from harness import MIB
 EXT4_IOC_SHUTDOWN = 0x8004587D
 EXT4_GOING_FLAGS_NOLOGFLUSH = 2
 
+# _IOWR('X', 119, int) and _IOWR('X', 120, int), from linux/fs.h.
+FIFREEZE = 0xC0045877
+FITHAW = 0xC0045878
+
 
 class Unavailable(Exception):
     """This host lets nobody mount an image."""
@@ -33,21 +37,36 @@ class Volume:
     def unmount(self):
         subprocess.run(["umount", self.path], check=True)
 
-    def cut_power(self, process):
-        """Ends `process` and all I/O. Neither dirty pages nor ext4's open transaction reach the image."""
+    @contextmanager
+    def _opened(self):
         directory = os.open(self.path, os.O_RDONLY)
         try:
-            # On any other file system this call would be a disaster.
+            # On any other file system the calls that take this descriptor would be a disaster.
             device = os.fstat(directory).st_dev
             backing_file = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/loop/backing_file")
             if not self.image.samefile(backing_file.read_text().strip()):
                 raise RuntimeError(f"{self.path} is not a mount of {self.image}")
+            yield directory
+        finally:
+            os.close(directory)
+
+    @contextmanager
+    def frozen(self):
+        """Every write to the volume hangs for the length of a `with`, as after fsfreeze."""
+        with self._opened() as directory:
+            fcntl.ioctl(directory, FIFREEZE, 0)
+            try:
+                yield
+            finally:
+                fcntl.ioctl(directory, FITHAW, 0)
+
+    def cut_power(self, process):
+        """Ends `process` and all I/O. Neither dirty pages nor ext4's open transaction reach the image."""
+        with self._opened() as directory:
             # An fdatasync that overlaps the ioctl can return 0 for data that is then dropped, which no
             # real cut lets a process see. The signal leaves such a call running, and nobody to hear it.
             process.kill()
             fcntl.ioctl(directory, EXT4_IOC_SHUTDOWN, struct.pack("I", EXT4_GOING_FLAGS_NOLOGFLUSH))
-        finally:
-            os.close(directory)
         process.wait()
 
     def restore_power(self):

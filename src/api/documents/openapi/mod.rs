@@ -49,6 +49,14 @@ pub fn describe(values: &Values) -> Value {
         add_refusals(&mut entry, document.refusals(), &mut components);
         api["paths"][document.path()]["get"] = entry;
     }
+    if values.requires_token() {
+        api["security"] = json!([{"token": []}]);
+        components["securitySchemes"]["token"] = json!({
+            "type": "http",
+            "scheme": "bearer",
+            "description": "A token from the operator. It may stand before the path instead, as /t/<token>/.",
+        });
+    }
     api["components"] = components;
     values.fill_strings(&mut api);
     api
