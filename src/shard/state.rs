@@ -129,7 +129,6 @@ impl State {
                 subject: subject.to_string(),
                 terms: terms.map(str::to_owned),
             })),
-            Entry::LogIndex(_) => Ok(None),
         }
     }
 

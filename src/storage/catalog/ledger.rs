@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Remembered, RowTotals};
 use crate::protocol::{Name, Rev, RoomNote, Timestamp, rev_at};
-use crate::storage::journal::{Deletion, Entry, Removal, StreamId};
+use crate::storage::journal::{Deletion, Entry, LogPosition, Removal, StreamId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -23,6 +23,9 @@ pub struct Ledger {
     pub origin: Remembered,
     /// What an erasure has removed from the data, and may still have left in a file.
     pub scrub_owed: Scrub,
+    /// How much of a cluster's log is saved. This means nothing on a single node.
+    #[serde(default)]
+    pub log: LogPosition,
 }
 
 /// The highest values that any entry has held.
@@ -32,8 +35,6 @@ pub struct HighWater {
     pub last_rev: Rev,
     /// An absent key note refuses this nonce and all lower ones, even if the clock steps back.
     pub forgotten_nonce: u64,
-    /// The last record of a cluster's log that is applied. A single node has 0.
-    pub log_index: u64,
 }
 
 impl HighWater {
@@ -43,7 +44,6 @@ impl HighWater {
             Entry::ForgetNonce { nonce, .. } => {
                 self.forgotten_nonce = self.forgotten_nonce.max(*nonce)
             }
-            Entry::LogIndex(index) => self.log_index = self.log_index.max(*index),
             _ => {}
         }
     }
@@ -61,7 +61,6 @@ impl HighWater {
     pub fn raise_to(&mut self, other: &Self) {
         self.last_rev = self.last_rev.max(other.last_rev);
         self.forgotten_nonce = self.forgotten_nonce.max(other.forgotten_nonce);
-        self.log_index = self.log_index.max(other.log_index);
     }
 }
 

@@ -108,7 +108,6 @@ impl<'a> Changes<'a> {
             } => {
                 self.rules.insert((kind, subject), terms);
             }
-            Entry::LogIndex(_) => {}
         }
     }
 

@@ -66,8 +66,6 @@ pub enum Entry<'a> {
         /// A JSON object, whose fields depend on the kind.
         terms: Option<&'a str>,
     },
-    /// In a cluster, the journal now holds its whole share of the replicated log up to this index.
-    LogIndex(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,7 +135,7 @@ impl<'a> Entry<'a> {
             | Self::SpendNonce { id, .. }
             | Self::ForgetNonce { id, .. } => id.home(),
             // One core orders all that concerns the whole server.
-            Self::SetRule { .. } | Self::LogIndex(_) => Name::SERVER,
+            Self::SetRule { .. } => Name::SERVER,
         }
     }
 

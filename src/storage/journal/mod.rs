@@ -2,9 +2,11 @@
 
 mod entry;
 pub mod frame;
+mod position;
 mod segments;
 mod writer;
 
 pub use entry::{Deletion, Entry, Message, Removal, RuleKind, Signer};
+pub use position::LogPosition;
 pub use segments::{Segment, Stream, StreamId, list_streams};
 pub use writer::{Batch, BatchNumber, Grant, Journal, JournalStatus, Mark, REPLAYED_BATCH};
