@@ -31,7 +31,8 @@ pub(super) fn preflight(request: &Request<'_>, settings: &Settings) -> Option<Re
 }
 
 pub(super) fn decorate(response: Response, request: &Request<'_>, settings: &Settings) -> Response {
-    if settings.cors_origins.is_empty() {
+    // A public document grants itself, and a browser refuses a reply that has the header twice.
+    if settings.cors_origins.is_empty() || response.has_header("Access-Control-Allow-Origin") {
         response
     } else {
         grant(response, allowed_origin(request, settings))

@@ -2,7 +2,6 @@
 
 use std::env::VarError;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use base64::Engine;
@@ -11,16 +10,12 @@ use ed25519_dalek::SigningKey;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 
 use super::instance::{Failure, Instance};
+use crate::config::limits::{CLIENT_RETRY_PAUSE_MIN, CLIENT_WAIT_SECONDS_MAX};
 use crate::mcp::tools::Tool;
 use crate::mcp::{ApiCall, Caller, Extension, clock_nonce, did_of, random_nick, tool_result};
 use crate::protocol::Name;
 
 const URL_DEFAULT: &str = "http://127.0.0.1:8080";
-
-/// The instance has its own cap, which is nearly always lower.
-const WAIT_SECONDS_MAX: f64 = 3600.0;
-
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Bridge {
     instance: Instance,
@@ -73,7 +68,7 @@ impl Bridge {
             nick: Some(&self.nick),
             key: self.key.as_ref(),
             nonce: turn.as_deref().copied().unwrap_or_default(),
-            wait_seconds_max: WAIT_SECONDS_MAX,
+            wait_seconds_max: CLIENT_WAIT_SECONDS_MAX,
         };
         match tool.request(arguments, &caller) {
             Ok(call) => self.send(&call),
@@ -111,7 +106,7 @@ impl Bridge {
                 })
             )
         {
-            std::thread::sleep(RETRY_PAUSE);
+            std::thread::sleep(CLIENT_RETRY_PAUSE_MIN);
             // If this is lost too, the first loss is the one to tell, since that try may have been stored.
             match self.instance.send(call) {
                 Err(Failure::Lost { .. }) => {}
@@ -119,8 +114,8 @@ impl Bridge {
             }
         }
         match (outcome, lacking) {
-            (Ok(text), Some(extension)) => without(extension, text),
-            (Ok(text), None) => tool_result(Ok(text)),
+            (Ok(text), Some(extension)) => without(extension, call.present(text)),
+            (Ok(text), None) => tool_result(Ok(call.present(text))),
             (Err(failure), _) => tool_result(Err(self.explain(failure, is_repeatable))),
         }
     }

@@ -2,30 +2,22 @@
 
 use std::fmt;
 use std::io::ErrorKind;
-use std::net::IpAddr;
+
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use serde_json::Value;
 use ureq::http::response::Parts;
 use ureq::http::{Response, Uri};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
 use ureq::{Agent, Error, SendBody};
 
-use super::bridge::variable;
+use super::transport;
+use crate::config::limits::{
+    CLIENT_ANSWER_TIME_MAX, CLIENT_FOREIGN_ERROR_CHARS_MAX, CLIENT_REPLY_BYTES_MAX,
+};
 use crate::mcp::ApiCall;
-
-const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
-
-/// On top of the wait that a call asks for.
-const ANSWER_TIME_MAX: Duration = Duration::from_secs(30);
-
-/// An instance without `list-paging` sends a namespace whole.
-const REPLY_BYTES_MAX: u64 = 32 << 20;
-
-/// Of an error page from something in front of the instance.
-const FOREIGN_ERROR_CHARS_MAX: usize = 500;
 
 pub enum Failure {
     /// The instance said no, in these words.
@@ -60,33 +52,6 @@ impl Instance {
             anyhow::bail!(EXPECTED);
         };
 
-        let mut config = Agent::config_builder()
-            .user_agent(concat!(
-                env!("CARGO_PKG_NAME"),
-                "/",
-                env!("CARGO_PKG_VERSION")
-            ))
-            .http_status_as_error(false)
-            // Following a redirect would turn a POST into a GET, and report a read as a successful write.
-            .max_redirects(0)
-            .timeout_resolve(Some(CONNECT_TIME_MAX))
-            .timeout_connect(Some(CONNECT_TIME_MAX));
-        if scheme == "https" {
-            config = config.tls_config(
-                TlsConfig::builder()
-                    .root_certs(root_certificates()?)
-                    .build(),
-            );
-        }
-        // The proxy of HTTPS_PROXY and its kin would reach its own loopback, not this machine's.
-        if host == "localhost"
-            || host
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.is_loopback())
-        {
-            config = config.proxy(None);
-        }
         let port = uri
             .port()
             .map(|port| format!(":{port}"))
@@ -96,7 +61,7 @@ impl Instance {
             uri.path().trim_end_matches('/')
         );
         Ok(Self {
-            agent: config.build().into(),
+            agent: transport::agent_for(&uri)?,
             url: url.to_owned(),
             shown_url,
             extensions: OnceLock::new(),
@@ -145,14 +110,14 @@ impl Instance {
             format!("it redirects to {location}; correct TECHNOCORE_URL.")
         });
         Err(Failure::Refused(format!(
-            "{status} from {self}\n{:.FOREIGN_ERROR_CHARS_MAX$}\n",
+            "{status} from {self}\n{:.CLIENT_FOREIGN_ERROR_CHARS_MAX$}\n",
             detail.trim()
         )))
     }
 
     fn exchange(&self, call: &ApiCall, body: &mut &[u8]) -> Result<Response<String>, Error> {
         let url = format!("{}{}", self.url, call.target);
-        let patience = Some(ANSWER_TIME_MAX + Duration::from_secs_f64(call.wait_seconds));
+        let patience = Some(CLIENT_ANSWER_TIME_MAX + Duration::from_secs_f64(call.wait_seconds));
         let response = if body.is_empty() {
             self.agent
                 .get(url)
@@ -174,7 +139,7 @@ impl Instance {
         let (parts, body) = response?.into_parts();
         let text = body
             .into_with_config()
-            .limit(REPLY_BYTES_MAX)
+            .limit(CLIENT_REPLY_BYTES_MAX)
             .lossy_utf8(true)
             .read_to_string()?;
         Ok(Response::from_parts(parts, text))
@@ -208,25 +173,4 @@ impl fmt::Display for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.shown_url)
     }
-}
-
-/// Mozilla's, unless `SSL_CERT_FILE` names others, as it does for OpenSSL.
-fn root_certificates() -> anyhow::Result<RootCerts> {
-    let Some(path) = variable("SSL_CERT_FILE")? else {
-        return Ok(RootCerts::WebPki);
-    };
-    let pem = std::fs::read(&path).with_context(|| format!("cannot read SSL_CERT_FILE, {path}"))?;
-    let mut certificates = Vec::new();
-    for item in parse_pem(&pem) {
-        if let PemItem::Certificate(certificate) =
-            item.with_context(|| format!("SSL_CERT_FILE, {path}, is not PEM"))?
-        {
-            certificates.push(certificate);
-        }
-    }
-    ensure!(
-        !certificates.is_empty(),
-        "SSL_CERT_FILE, {path}, holds no certificate"
-    );
-    Ok(certificates.into())
 }

@@ -3,3 +3,4 @@
 mod bridge;
 mod instance;
 pub mod stdio;
+mod transport;

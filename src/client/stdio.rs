@@ -7,16 +7,17 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ErrorData, InitializeResult, ListToolsResult,
-    PaginatedRequestParams,
+    CallToolRequestParams, CallToolResponse, ErrorData, InitializeResult, ListPromptsResult,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 
 use super::bridge::Bridge;
+use crate::config::limits::CLIENT_STDIN_BUFFER_BYTES;
 use crate::mcp::tools::{self, Effect};
-use crate::mcp::{server_info, tool_result, unknown_tool};
+use crate::mcp::{catalog, tool_result, unknown_tool};
 use crate::protocol::mend_json;
 
 const WHOAMI: &str = "whoami";
@@ -47,7 +48,7 @@ pub fn run() -> anyhow::Result<()> {
 /// Standard input, with its JSON mended as a POST body is. rmcp drops a line that holds half of an emoji without
 /// answering it, and the client would wait for ever.
 fn mended_stdin() -> impl AsyncRead {
-    let (mut writer, reader) = tokio::io::duplex(64 << 10);
+    let (mut writer, reader) = tokio::io::duplex(CLIENT_STDIN_BUFFER_BYTES);
     let runtime = tokio::runtime::Handle::current();
     std::thread::spawn(move || -> std::io::Result<()> {
         for line in std::io::stdin().lock().split(b'\n') {
@@ -62,7 +63,7 @@ struct Handler(Arc<Bridge>);
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
-        server_info()
+        catalog::greeting()
     }
 
     async fn list_tools(
@@ -71,10 +72,34 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let description = "Show the server, the nick and the signing key's DID that this client is configured with.";
-        let mut list = tools::list();
+        let mut list = catalog::tools();
         list.tools
             .push(tools::describe(WHOAMI, Effect::Describes, description, &[]));
         Ok(list)
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        Ok(catalog::resources())
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        Ok(catalog::resource_templates())
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        Ok(catalog::prompts())
     }
 
     async fn call_tool(

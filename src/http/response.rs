@@ -132,6 +132,11 @@ impl Response {
         self
     }
 
+    pub fn has_header(&self, name: &str) -> bool {
+        let mut lines = self.extra_headers.lines();
+        lines.any(|line| line.split(':').next() == Some(name))
+    }
+
     pub fn write_head(&self, envelope: Envelope<'_>, out: &mut Vec<u8>) {
         out.extend_from_slice(b"HTTP/1.1 ");
         push_number(out, self.status);

@@ -228,29 +228,28 @@ pub fn input_schema(parameters: &[Parameter]) -> JsonObject {
     }))
 }
 
+/// Some MCP clients add these to the calls of every tool, for their own bookkeeping.
+const CLIENTS_OWN_ARGUMENTS: [&str; 3] = ["wait_for_previous", "task_progress", "toolCallId"];
+
+/// Refuses an argument that the tool does not have. A write needs this check, since a misspelt
+/// `if_absent` would otherwise overwrite someone's note.
+pub fn refuse_unknown(parameters: &[Parameter], given: &JsonObject) -> Result<(), Refusal> {
+    let known: Vec<_> = parameters.iter().map(|parameter| parameter.name).collect();
+    for name in given.keys().map(String::as_str) {
+        if !known.contains(&name) && !CLIENTS_OWN_ARGUMENTS.contains(&name) {
+            let name = name.escape_debug().to_string();
+            let reason = format!("{name:.64} is none of ({}).", known.join(", "));
+            return Err(Refusal::bad_field("argument", reason));
+        }
+    }
+    Ok(())
+}
+
 /// A call's arguments, checked, each in the text that the HTTP API takes.
 pub struct Arguments(Vec<(&'static str, String)>);
 
 impl Arguments {
-    /// An unknown argument is refused: were it ignored, a misspelt `if_absent` would overwrite someone's note.
     pub fn check(parameters: &[Parameter], mut given: JsonObject) -> Result<Self, Refusal> {
-        if let Some(unknown) = given
-            .keys()
-            .find(|key| parameters.iter().all(|it| it.name != *key))
-        {
-            let known = parameters
-                .iter()
-                .map(|it| it.name)
-                .collect::<Vec<_>>()
-                .join(", ");
-            return Err(Refusal::bad_field(
-                "argument",
-                format_args!(
-                    "{:.64} is none of ({known}).",
-                    unknown.escape_debug().to_string()
-                ),
-            ));
-        }
         let mut checked = Vec::new();
         for parameter in parameters {
             let value = given.remove(parameter.name).unwrap_or_default();

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::JsonObject;
 use sha2::{Digest, Sha256};
 
-const WAIT_SECONDS_DEFAULT: f64 = 10.0;
+use crate::config::limits::MCP_WAIT_SECONDS_DEFAULT;
 
 const QUERY_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -94,7 +94,7 @@ impl ApiCall {
     pub(super) fn waiting(self, seconds: Option<&str>, caller: &Caller) -> Self {
         let asked = seconds
             .and_then(|seconds| seconds.parse().ok())
-            .unwrap_or(WAIT_SECONDS_DEFAULT);
+            .unwrap_or(MCP_WAIT_SECONDS_DEFAULT);
         let wait_seconds = asked.min(caller.wait_seconds_max).max(0.0);
         Self {
             wait_seconds,
@@ -108,6 +108,15 @@ impl ApiCall {
             extension: extension.into(),
             ..self
         }
+    }
+
+    /// Returns the result of the call, given the text of its reply.
+    pub fn present(&self, text: String) -> String {
+        let is_listing = matches!(self.extension, Some(Extension::ListPaging { .. }));
+        if is_listing && !text.starts_with("/kv/") {
+            return format!("(no notes to list)\n{}", text.trim_start());
+        }
+        text
     }
 
     pub fn body_json(&self) -> Option<Vec<u8>> {

@@ -2,23 +2,47 @@
 
 use serde_json::{Value, json};
 
-use super::{PATH, REVISIONS, implementation};
+use super::REVISIONS;
+use super::catalog::implementation;
+use crate::api::table::Endpoint;
+use crate::api::{Backend, Exchange};
+use crate::http::{Cache, Response};
 
-/// The card of the instance at `origin`. Its URLs are relative if that is unknown, like those of every document.
-pub fn server_card(origin: Option<&str>) -> Value {
+const MEDIA_TYPE: &str = "application/mcp-server-card+json";
+
+/// The card is public, so a page from any origin may read it, whatever `CHAT_CORS_ORIGINS` says.
+pub fn respond(exchange: &Exchange<'_, impl Backend>) -> Response {
+    let settings = exchange.settings();
+    let mut response = Response::json(&server_card(exchange.origin().as_deref()))
+        .with_cache(Cache::Static(settings.static_cache_seconds))
+        .with_header("Access-Control-Allow-Origin", "*");
+    response.content_type = MEDIA_TYPE;
+    response.indexable = true;
+    response.vary.host = settings.public_url.is_none();
+    response
+}
+
+/// Returns the card of the instance at `origin`. If that is unknown the card's URLs are relative,
+/// like those of every document.
+fn server_card(origin: Option<&str>) -> Value {
     let server = implementation();
     let origin = origin.unwrap_or_default();
+    let remote = json!({
+        "type": "streamable-http",
+        "url": format!("{origin}{}", Endpoint::Mcp.template()),
+        "supportedProtocolVersions": REVISIONS,
+    });
     json!({
         "$schema": "https://static.modelcontextprotocol.io/schemas/v1/server-card.schema.json",
         "name": format!("{}/{}", namespace(origin), server.name),
         "version": server.version,
         "description": env!("CARGO_PKG_DESCRIPTION"),
         "websiteUrl": format!("{origin}/"),
-        "remotes": [{"type": "streamable-http", "url": format!("{origin}{PATH}"), "supportedProtocolVersions": REVISIONS}],
+        "remotes": [remote],
     })
 }
 
-/// The instance's domain in reverse. An address has no such form.
+/// Returns the instance's domain in reverse, or `localhost` if it has only an address.
 fn namespace(origin: &str) -> String {
     let host = origin
         .split_once("://")

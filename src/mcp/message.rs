@@ -17,6 +17,15 @@ use serde_json::{Value, from_value};
 
 use super::REVISIONS;
 
+/// How a revision's client and server come to know each other.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifecycle {
+    /// The client starts with `initialize`, as in every revision up to 2025-11-25.
+    Handshake,
+    /// Each request carries all that the server needs to know, as in 2026-07-28.
+    SelfContained,
+}
+
 /// The headers that repeat parts of the body for proxies.
 pub struct Headers<'a> {
     revision: Option<Cow<'a, str>>,
@@ -33,6 +42,14 @@ impl<'a> Headers<'a> {
         }
     }
 
+    /// The lifecycle of the revision that the header names, for a body that could not be read.
+    pub fn lifecycle(&self) -> Lifecycle {
+        match self.revision() {
+            Ok(revision) if !revision.has_initialize() => Lifecycle::SelfContained,
+            _ => Lifecycle::Handshake,
+        }
+    }
+
     /// A client that sends no header speaks the revision that had none (2025-11-25, Transports).
     pub fn revision(&self) -> Result<&'static ProtocolVersion, ErrorData> {
         let named = self.revision.as_deref().unwrap_or("2025-03-26");
@@ -46,7 +63,8 @@ impl<'a> Headers<'a> {
     }
 }
 
-/// 2026-07-28, Streamable HTTP, Value Encoding. What does not decode is left to fail the comparison.
+/// Decodes a header (2026-07-28, Streamable HTTP, Value Encoding). A value that does not decode is
+/// left as it is, and then fails the comparison with the body.
 fn unwrap_base64(value: Cow<'_, str>) -> Cow<'_, str> {
     let encoded = value
         .strip_prefix(BASE64_HEADER_PREFIX)
@@ -85,12 +103,11 @@ pub struct RpcRequest {
     pub id: RequestId,
     pub method: String,
     pub params: JsonObject,
-    /// Whether it follows 2026-07-28, where each request stands alone, or a revision with `initialize`.
-    pub is_self_contained: bool,
+    pub lifecycle: Lifecycle,
 }
 
 impl RpcRequest {
-    /// `None` for a notification or a response, neither of which a server without sessions has a use for.
+    /// Returns `None` for a notification or a response. A server without sessions needs neither.
     pub fn parse(message: &[u8], headers: &Headers) -> Result<Option<Self>, Rejection> {
         let invalid = |reason: &'static str| ErrorData::invalid_request(reason, None);
         let Value::Object(mut message) = serde_json::from_slice(message).map_err(not_json)? else {
@@ -120,64 +137,70 @@ impl RpcRequest {
             }
             _ => return Err(reject(invalid("method must be a string"))),
         };
-        let params = match message.remove("params") {
+        let mut params = match message.remove("params") {
             None | Some(Value::Null) => JsonObject::new(),
             Some(Value::Object(params)) => params,
             Some(_) => return Err(reject(invalid("params must be an object"))),
         };
-        let mut request = Self {
+        let lifecycle = validate(&method, &mut params, headers).map_err(reject)?;
+        Ok(Some(Self {
             id,
             method,
             params,
-            is_self_contained: false,
-        };
-        request.is_self_contained = request.check(headers).map_err(reject)?;
-        Ok(Some(request))
-    }
-
-    /// 2026-07-28, Streamable HTTP, Server Validation. Says whether the request is self-contained.
-    fn check(&mut self, headers: &Headers) -> Result<bool, ErrorData> {
-        let meta = match self.params.remove("_meta") {
-            Some(Value::Object(meta)) => RequestMetaObject(MetaObject(meta)),
-            _ => RequestMetaObject::new(),
-        };
-        match meta.protocol_version() {
-            Some(revision) => agree(
-                HEADER_MCP_PROTOCOL_VERSION,
-                &headers.revision,
-                revision.as_str(),
-                true,
-            )?,
-            // Its revision is negotiated in the body, so a header may name one that this server lacks.
-            None if self.method == "initialize" => return Ok(false),
-            None => {}
-        }
-
-        let is_self_contained =
-            !headers.revision()?.has_initialize() || self.method == "server/discover";
-        let missing = meta.missing_required_keys(&ProtocolVersion::NO_INITIALIZE);
-        if is_self_contained && !missing.is_empty() {
-            return Err(ErrorData::invalid_params(
-                format!("params._meta needs {}", missing.join(" and ")),
-                None,
-            ));
-        }
-        agree(
-            HEADER_MCP_METHOD,
-            &headers.method,
-            &self.method,
-            is_self_contained,
-        )?;
-        if let ("tools/call", Some(Value::String(name))) =
-            (self.method.as_str(), self.params.get("name"))
-        {
-            agree(HEADER_MCP_NAME, &headers.name, name, is_self_contained)?;
-        }
-        Ok(is_self_contained)
+            lifecycle,
+        }))
     }
 }
 
-/// A proxy may have routed or limited the request by a header, so one that is sent must be true in every revision.
+/// Checks a request against its headers (2026-07-28, Streamable HTTP, Server Validation), and
+/// takes `_meta` out of its parameters.
+fn validate(
+    method: &str,
+    params: &mut JsonObject,
+    headers: &Headers,
+) -> Result<Lifecycle, ErrorData> {
+    let meta = match params.remove("_meta") {
+        Some(Value::Object(meta)) => RequestMetaObject(MetaObject(meta)),
+        _ => RequestMetaObject::new(),
+    };
+    match meta.protocol_version() {
+        Some(revision) => agree(
+            HEADER_MCP_PROTOCOL_VERSION,
+            &headers.revision,
+            revision.as_str(),
+            true,
+        )?,
+        // Its revision is negotiated in the body, so a header may name one that this server lacks.
+        None if method == "initialize" => return Ok(Lifecycle::Handshake),
+        None => {}
+    }
+
+    let is_self_contained = !headers.revision()?.has_initialize() || method == "server/discover";
+    let missing = meta.missing_required_keys(&ProtocolVersion::NO_INITIALIZE);
+    if is_self_contained && !missing.is_empty() {
+        return Err(ErrorData::invalid_params(
+            format!("params._meta needs {}", missing.join(" and ")),
+            None,
+        ));
+    }
+    agree(
+        HEADER_MCP_METHOD,
+        &headers.method,
+        method,
+        is_self_contained,
+    )?;
+    if let ("tools/call", Some(Value::String(name))) = (method, params.get("name")) {
+        agree(HEADER_MCP_NAME, &headers.name, name, is_self_contained)?;
+    }
+    if is_self_contained {
+        Ok(Lifecycle::SelfContained)
+    } else {
+        Ok(Lifecycle::Handshake)
+    }
+}
+
+/// Requires a header to say what the body says. A proxy may have routed or limited the request by
+/// it, so a header that is sent must be true in every revision.
 fn agree(
     name: &str,
     header: &Option<Cow<str>>,

@@ -1,19 +1,16 @@
 //! The tools, each with the request of the HTTP API that it makes.
 
-use std::sync::LazyLock;
+use rmcp::model::{self, JsonObject, ToolAnnotations};
 
-use rmcp::model::{self, CacheScope, JsonObject, ListToolsResult, ToolAnnotations};
-
-use super::arguments::{Arguments, Kind, Parameter, input_schema, optional, required};
+use super::arguments::{
+    Arguments, Kind, Parameter, input_schema, optional, refuse_unknown, required,
+};
 use super::call::repeatable_nick;
 use super::signing::{sign, signer};
 use super::{ApiCall, Caller, Extension, random_nick};
 use crate::api::table::parameters as api;
 use crate::config::limits::{PAGE_KEYS_DEFAULT, PAGE_KEYS_MAX};
 use crate::protocol::{Refusal, SweptText};
-
-/// The list changes only with the binary.
-pub const LIST_FRESH_MS: u64 = 300_000;
 
 /// What a tool does to the world, from which its annotations follow.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +20,12 @@ pub enum Effect {
     Reads,
     Adds,
     Overwrites,
+}
+
+impl Effect {
+    fn is_read_only(self) -> bool {
+        matches!(self, Self::Describes | Self::Reads)
+    }
 }
 
 pub struct Tool {
@@ -36,6 +39,9 @@ pub struct Tool {
 impl Tool {
     /// The request that answers a call, or the refusal of its arguments.
     pub fn request(&self, arguments: JsonObject, caller: &Caller) -> Result<ApiCall, String> {
+        if !self.effect.is_read_only() {
+            refuse_unknown(self.parameters, &arguments).map_err(Refusal::into_body)?;
+        }
         let given = Arguments::check(self.parameters, arguments);
         given
             .and_then(|given| (self.request)(&given, caller))
@@ -53,17 +59,10 @@ pub fn find(name: &str) -> Option<&'static Tool> {
     TOOLS.iter().find(|tool| tool.name == name)
 }
 
-/// The answer to `tools/list`.
-pub fn list() -> ListToolsResult {
-    static DESCRIBED: LazyLock<Vec<model::Tool>> = LazyLock::new(|| {
-        TOOLS
-            .iter()
-            .map(|it| describe(it.name, it.effect, it.description, it.parameters))
-            .collect()
-    });
-    ListToolsResult::with_all_items(DESCRIBED.clone())
-        .with_ttl_ms(LIST_FRESH_MS)
-        .with_cache_scope(CacheScope::Public)
+pub fn describe_all() -> Vec<model::Tool> {
+    let describe_tool =
+        |tool: &Tool| describe(tool.name, tool.effect, tool.description, tool.parameters);
+    TOOLS.iter().map(describe_tool).collect()
 }
 
 pub fn describe(
@@ -72,7 +71,7 @@ pub fn describe(
     description: &'static str,
     parameters: &[Parameter],
 ) -> model::Tool {
-    let is_read_only = matches!(effect, Effect::Describes | Effect::Reads);
+    let is_read_only = effect.is_read_only();
     let annotations = ToolAnnotations::new()
         .read_only(is_read_only)
         .destructive(effect == Effect::Overwrites)

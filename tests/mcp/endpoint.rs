@@ -97,7 +97,7 @@ fn earlier_revisions_initialize_and_keep_no_session() {
         );
         Outcome::of(&send(say()).ok().json()).ok();
         assert_eq!(
-            failure(&send(message(1, "resources/list", json!({})))),
+            failure(&send(message(1, "resources/read", json!({})))),
             (200, -32601)
         );
     }
@@ -170,7 +170,7 @@ fn headers_must_agree_with_the_body() {
 #[test]
 fn revision_2026_gets_404_for_a_method_that_is_not_served() {
     let server = Server::start(&[]);
-    for method in ["resources/list", "ping", "initialize"] {
+    for method in ["resources/read", "ping", "initialize"] {
         assert_eq!(
             failure(&server.send(&modern_post(message(1, method, json!({}))))),
             (404, -32601),

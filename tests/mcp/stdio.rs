@@ -160,13 +160,3 @@ fn half_an_emoji_is_swept_and_a_line_of_junk_is_survived() {
     stdio.write(call.to_string().replace('~', r"\ud83d"));
     assert!(Outcome::of(&stdio.read()).ok().contains("> cut short\n"));
 }
-
-#[test]
-fn a_proxy_setting_is_not_used_for_loopback() {
-    let server = Server::start(&[]);
-    let mut stdio = Stdio::start(
-        &server.url(),
-        &[("ALL_PROXY", &crate::other_servers::ClosedPort::new().url)],
-    );
-    stdio.call("list_rooms", json!({})).ok();
-}

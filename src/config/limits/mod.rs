@@ -1,12 +1,14 @@
 //! Every fixed bound, with one file for each area. The documents are rendered from these values.
 
 mod admin;
+mod client;
 mod protocol;
 mod server;
 mod shard;
 mod storage;
 
 pub use admin::*;
+pub use client::*;
 pub use protocol::*;
 pub use server::*;
 pub use shard::*;

@@ -148,6 +148,14 @@ pub const UNPAID_PAUSE_SPACING: Duration = Duration::from_micros(100);
 pub const MCP_FREE_BODY_BYTES_MAX: usize = 8 * KIB;
 /// A larger one costs one read for each piece of this size.
 pub const MCP_BODY_BYTES_PER_READ: usize = 16 * KIB;
+/// A batch of JSON-RPC messages holds at most this many.
+pub const MCP_BATCH_MESSAGES_MAX: usize = 16;
+/// Once a batch's reply is this long, the tool calls that remain are not run.
+pub const MCP_BATCH_REPLY_BYTES_MAX: usize = super::PAGE_BYTES_MAX;
+/// A tool that waits does so for this long, unless the call says otherwise.
+pub const MCP_WAIT_SECONDS_DEFAULT: f64 = 10.0;
+/// A client may keep a list this long. The lists change only with the binary.
+pub const MCP_LIST_FRESH_MS: u64 = 300_000;
 
 // The operator's tokens.
 /// A token's secret has this many random bytes.

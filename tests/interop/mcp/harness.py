@@ -83,6 +83,8 @@ def stdio(command, url, **environment):
 class ServerCase(unittest.IsolatedAsyncioTestCase):
     """Gives each test a new server at `self.url`."""
 
+    max_wait_seconds = PATIENCE_SECONDS
+
     def setUp(self):
         self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
         settings = {
@@ -91,7 +93,7 @@ class ServerCase(unittest.IsolatedAsyncioTestCase):
             "CHAT_IO_DRIVER": os.environ.get("CHAT_IO_DRIVER", "auto"),
             "CHAT_RATE_READ": "1000000",
             "CHAT_RATE_WRITE": "1000000",
-            "CHAT_MAX_WAIT": str(PATIENCE_SECONDS),
+            "CHAT_MAX_WAIT": str(self.max_wait_seconds),
             "CHAT_STATS_TOKEN": "interop",
         }
         log = self.scratch / "log"
