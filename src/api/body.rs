@@ -5,20 +5,24 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::params::Flag;
-use super::table::Parameter;
 use super::table::parameters::{DID, NONCE, SIG};
-use crate::http::{Method, Request};
+use super::table::{self, Operation, Parameter};
+use crate::http::Request;
 use crate::protocol::{Credentials, Refusal, mend_json};
 
-/// The fields of a write's body. A GET has `None`, which costs nothing to make.
+/// The fields of a write's body. One without a JSON body has `None`, which costs nothing to make.
 pub(super) struct Body(Option<Map<String, Value>>);
 
 impl Body {
-    pub fn of(request: &Request<'_>) -> Result<Self, Refusal> {
-        if request.method == Method::Post {
-            Self::parse(request.body)
-        } else {
-            Ok(Self(None))
+    pub const NONE: Self = Self(None);
+
+    /// Parses the request's body if the operation takes one in JSON.
+    pub fn of(request: &Request<'_>, operation: &Operation) -> Result<Self, Refusal> {
+        match &operation.body {
+            table::Body::Json(object) if object.is_required || !request.body.is_empty() => {
+                Self::parse(request.body)
+            }
+            _ => Ok(Self::NONE),
         }
     }
 
@@ -50,6 +54,15 @@ impl Body {
         match self.field(parameter) {
             None | Some(Value::Null) => Ok(None),
             Some(value) => as_string(parameter, value).map(Some),
+        }
+    }
+
+    /// A field that should be a number, as it was spelt. The caller checks that it is one.
+    pub fn digits(&self, parameter: &Parameter) -> Option<Cow<'_, str>> {
+        match self.field(parameter)? {
+            Value::Null => None,
+            Value::String(text) => Some(text.into()),
+            other => Some(other.to_string().into()),
         }
     }
 

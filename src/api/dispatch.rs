@@ -136,13 +136,15 @@ impl<B: Backend> Exchange<'_, B> {
         let is_post = self.request.method == Method::Post;
         match route {
             Route::Room { room } if !is_post => self.read_room(room).await,
-            Route::Room { room } | Route::Say { room, .. } | Route::SaySigned { room, .. } => {
-                self.write_room(room, route).await
-            }
+            Route::Room { room }
+            | Route::Say { room, .. }
+            | Route::SayBody { room, .. }
+            | Route::SaySigned { room, .. } => self.write_room(room, route).await,
             Route::Note { ns, key } if !is_post => self.read_note(ns, key).await,
-            Route::Note { ns, key } | Route::Set { ns, key, .. } => {
+            Route::Note { ns, key } | Route::Set { ns, key, .. } | Route::SetBody { ns, key } => {
                 self.write_note(ns, key, route).await
             }
+            Route::Delete { ns, key, .. } => Box::pin(self.delete_note(ns, key, route)).await,
             Route::Export { room } => Box::pin(self.export(room)).await,
             Route::Namespace { ns } => Box::pin(self.list_keys(ns)).await,
             Route::Document(document) => {

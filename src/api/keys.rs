@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
+use super::body::Body;
 use super::dispatch::{Handled, Output};
 use super::name_page::{NamePage, name_range};
-use super::route::parse_name;
+use super::route::parse_namespace;
 use super::spent::{Bucket, Spent};
 use super::table::operations::LIST_NOTES;
-use super::table::parameters::KEY_LIMIT;
+use super::table::parameters::{KEY_LIMIT, VALUES};
 use super::view::push_all;
 use super::{Backend, Exchange, Stream};
 use crate::config::limits::{KEY_STREAM_BYTES_RESERVED, PAGE_KEYS_MAX};
@@ -18,7 +19,10 @@ use crate::shard::{Format, ListKeyChanges, ListKeys};
 use crate::storage::KeyRange;
 
 /// Asks the namespace's owner for the keys in `range`.
-async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>, Refusal> {
+pub(super) async fn find_keys(
+    backend: &impl Backend,
+    range: KeyRange,
+) -> Result<Vec<Name>, Refusal> {
     let shared = &backend.service().shared;
     let owner = shared.owner(&range.ns.home());
     let mut other_changes = Vec::new();
@@ -30,16 +34,11 @@ async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>,
             other_changes.extend(reply.await?);
         }
     }
-    backend
-        .call(
-            owner,
-            ListKeys {
-                range,
-                other_changes,
-            },
-            Now::read(),
-        )
-        .await
+    let list = ListKeys {
+        range,
+        other_changes,
+    };
+    backend.call(owner, list, Now::read()).await
 }
 
 /// Writes what comes before a listing's first key.
@@ -112,10 +111,12 @@ impl KeyStream {
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn list_keys(&self, ns: &[u8]) -> Handled {
         let spent = self.spend(Bucket::Read).await?;
-        let ns = Namespace::from(parse_name(ns, "namespace")?);
+        let ns = parse_namespace(ns)?;
         let params = self.params(&LIST_NOTES);
         let page = NamePage::new(&params, &KEY_LIMIT);
-        if page.is_ranged() || params.get(&KEY_LIMIT).is_some() {
+        if params.flag(&VALUES, &Body::NONE)? {
+            self.list_values(ns, &page, &spent).await
+        } else if page.is_ranged() || params.get(&KEY_LIMIT).is_some() {
             self.list_page_of_keys(ns, &page, &spent).await
         } else {
             self.list_all_keys(ns, page.format, &spent).await
@@ -143,7 +144,9 @@ impl<B: Backend> Exchange<'_, B> {
         }
         match page.format {
             Format::Json => {
-                let _ = writeln!(out, r#"],"next":{}}}"#, serde_json::Value::from(next));
+                let _ = write!(out, r#"],"next":{}"#, serde_json::Value::from(next));
+                spent.write_json_field(&mut out);
+                push_all(&mut out, ["}\n"]);
             }
             Format::Text => {
                 if let Some(next) = next {
@@ -159,7 +162,11 @@ impl<B: Backend> Exchange<'_, B> {
     async fn list_all_keys(&self, ns: Namespace, format: Format, spent: &Spent) -> Handled {
         let mut ending = Vec::new();
         match format {
-            Format::Json => ending.extend_from_slice(b"]}\n"),
+            Format::Json => {
+                ending.push(b']');
+                spent.write_json_field(&mut ending);
+                push_all(&mut ending, ["}\n"]);
+            }
             Format::Text => spent.write_footer(&mut ending),
         }
         let mut stream = KeyStream {

@@ -1,29 +1,33 @@
 //! Posting a message to a room, by GET or by POST, signed or not.
 
-use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::body::Body;
 use super::dispatch::{Handled, Output};
-use super::params::UNKNOWN_PARAMETER_WARNING;
-
+use super::room_view::RoomView;
 use super::route::{Route, parse_name};
 use super::spent::{Bucket, Spent};
 use super::table::parameters::{ACK, FROM, ID, TEXT};
+use super::text::{RawText, Warnings};
+use super::view::push_all;
+use super::view_options::ViewOptions;
 use super::{Backend, Exchange};
-use crate::http::{JSON, Response, decode_path};
+use crate::http::{JSON, Response};
 use crate::protocol::{Author, Name, Now, Refusal, SweptText, WriteId};
 use crate::shard::{Format, PageKind, Post};
 
 /// A message that has passed every check that needs no stored state.
 struct CheckedPost {
-    post: Box<Post>,
-    has_unknown_parameter: bool,
+    post: Post,
+    options: ViewOptions,
+    warnings: Warnings,
 }
 
 fn parse_author(route: &Route<'_>, body: &Body) -> Result<Author, Refusal> {
     match route {
-        Route::Say { nick, .. } => return Ok(Author::Nick(parse_name(nick, "nick")?)),
+        Route::Say { nick, .. } | Route::SayBody { nick, .. } => {
+            return Ok(Author::Nick(parse_name(nick, "nick")?));
+        }
         Route::SaySigned { signed, .. } => return Ok(Author::Key(signed.credentials()?.into())),
         _ => {}
     }
@@ -34,39 +38,35 @@ fn parse_author(route: &Route<'_>, body: &Body) -> Result<Author, Refusal> {
     Ok(Author::Nick(nick.ok_or_else(Refusal::bad_from)?))
 }
 
-fn parse_text(route: &Route<'_>, body: &Body) -> Result<SweptText, Refusal> {
-    let text = match route {
-        Route::Say { text, .. } | Route::SaySigned { text, .. } => decode_path(text),
-        _ => Cow::Borrowed(body.required(&TEXT)?),
-    };
-    SweptText::message(text)
-}
-
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn write_room(&self, room: &[u8], route: &Route<'_>) -> Handled {
         let spent = self.spend(Bucket::Write).await?;
-        let CheckedPost {
-            post,
-            has_unknown_parameter,
-        } = self.check_post(room, route, &spent)?;
-        let room = post.room;
-        let ack = post.ack;
-        let format = post.format;
-        let view = self.call_owner(&room, *post).await?;
-        if view.kind == PageKind::Created {
+        // The call is sent inside this block, so that the task need not keep a copy of it.
+        let (reply, ack, options, warnings) = {
+            let CheckedPost {
+                post,
+                options,
+                warnings,
+            } = self.check_post(room, route, &spent)?;
+            let room = post.room;
+            let ack = post.ack;
+            (self.call_owner(&room, post), ack, options, warnings)
+        };
+        let view = RoomView::from(reply.await?);
+        if view.page.kind == PageKind::Created {
             self.counters().creations.fetch_add(1, Relaxed);
-            Box::pin(self.announce(room)).await;
+            Box::pin(self.announce(view.room())).await;
         }
 
         let mut out = view.buffer();
-        if format == Format::Json {
-            view.write_json_receipt(ack, &mut out);
+        if options.format == Format::Json {
+            view.open_json_receipt(ack, &mut out);
+            spent.write_json_field(&mut out);
+            push_all(&mut out, ["}\n"]);
             return Ok(Output::stored(Response::ok(JSON, out)));
         }
-        view.write_text_receipt(ack, &mut out);
-        if has_unknown_parameter {
-            out.extend_from_slice(UNKNOWN_PARAMETER_WARNING);
-        }
+        view.write_text_receipt(ack, &options, &mut out);
+        warnings.write(&mut out);
         spent.write_footer(&mut out);
         Ok(Output::stored(Response::text(out)))
     }
@@ -79,10 +79,17 @@ impl<B: Backend> Exchange<'_, B> {
         spent: &Spent,
     ) -> Result<CheckedPost, Refusal> {
         let room = parse_name(room, "room")?;
-        let body = Body::of(self.request)?;
+        let operation = self.operation(route);
+        let body = Body::of(self.request, operation)?;
         let author = parse_author(route, &body)?;
-        let text = parse_text(route, &body)?;
-        let params = self.params(self.operation(route));
+        let raw = match route {
+            Route::Say { text, .. } | Route::SaySigned { text, .. } => RawText::in_path(text),
+            Route::SayBody { .. } => RawText::in_body(self.request)?,
+            _ => RawText::in_field(body.required(&TEXT)?),
+        };
+        let text = SweptText::message(raw.text)?;
+        let params = self.params(operation);
+        let options = ViewOptions::unfiltered(&params, params.format())?;
         let id = params.text(&ID, &body)?;
         if let Some(id) = id {
             WriteId::check(id)?;
@@ -100,19 +107,25 @@ impl<B: Backend> Exchange<'_, B> {
             return Err(Refusal::unsigned_message(&room, "a mailbox"));
         }
 
+        let warnings = Warnings {
+            has_unknown_parameter: params.has_unknown,
+            was_mended: raw.was_mended,
+            losses: text.losses(),
+        };
         let post = Post {
             room,
             id: id.map(|id| WriteId::of(&author, id, &text)),
             fingerprint: self.shared().fingerprint(&room, &text),
             ack: params.switch(&ACK, &body),
-            format: params.format(),
+            format: options.page_format(),
             client: Some(spent.client.clone()),
             author,
             text,
         };
         Ok(CheckedPost {
-            post: Box::new(post),
-            has_unknown_parameter: params.has_unknown,
+            post,
+            options,
+            warnings,
         })
     }
 

@@ -1,6 +1,7 @@
 //! The parameters of a request's query, as the table lists them for its operation.
 //!
-//! Those of a read are advice, and are never refused. Of a repeated parameter the last counts.
+//! Cursors, `limit`, `wait` and `format` are advice, and are never refused. Any other parameter is
+//! refused if it is malformed. Of a repeated parameter the last counts.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -16,12 +17,6 @@ use crate::shard::{Cursor, Format};
 
 /// Agents add these to any URL, to get past a cache or to say where they came from.
 const ALWAYS_KNOWN: [&str; 2] = ["n", "ref"];
-
-/// The warning echoes nothing of the request, since the unknown name may be part of someone's text.
-pub(super) const UNKNOWN_PARAMETER_WARNING: &[u8] =
-    b"# warning: this write was stored, and its URL has a parameter that the route does not know. \
-      Either an unencoded ? cut the text short (write it as %3F), or a parameter's name is \
-      misspelled and had no effect.\n";
 
 /// A parsed query. It is large, so a handler that can be held drops it before the first `await`.
 pub(super) struct Params<'a> {
@@ -114,6 +109,25 @@ impl<'a> Params<'a> {
         either(parameter, self.get(parameter), body.optional(parameter)?)
     }
 
+    /// A whole number that may come in the query or, if the parameter allows it, in the body.
+    pub fn exact<'s>(
+        &'s self,
+        parameter: &Parameter,
+        body: &'s Body,
+    ) -> Result<Option<Exact<'s>>, Refusal> {
+        let in_query = self.get(parameter).map(Cow::Borrowed);
+        let Some(digits) = either(parameter, in_query, body.digits(parameter))? else {
+            return Ok(None);
+        };
+        match digits.parse() {
+            Ok(value) if !digits.starts_with('+') => Ok(Some(Exact { value, digits })),
+            _ => Err(Refusal::bad_field(
+                parameter.name,
+                "send a whole number, as digits alone.",
+            )),
+        }
+    }
+
     /// A [`Kind::Flag`] that may come in the query or in the body. It is false if it is in neither.
     pub fn flag(&self, parameter: &Parameter, body: &Body) -> Result<bool, Refusal> {
         let check = |given: Option<Flag>| match given {
@@ -139,13 +153,19 @@ impl<'a> Params<'a> {
     }
 }
 
+/// A number, and the digits that were sent for it, which a signature may cover.
+pub(super) struct Exact<'a> {
+    pub value: u64,
+    pub digits: Cow<'a, str>,
+}
+
 /// Refuses a query and a body that differ, since picking one of them would be a guess.
 fn either<T: PartialEq>(
     parameter: &Parameter,
     query: Option<T>,
     body: Option<T>,
 ) -> Result<Option<T>, Refusal> {
-    debug_assert_eq!(parameter.place, Place::QueryOrBody);
+    debug_assert!(body.is_none() || parameter.place == Place::QueryOrBody);
     match (query, body) {
         (Some(query), Some(body)) if query != body => Err(Refusal::bad_field(
             parameter.name,

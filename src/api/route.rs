@@ -11,7 +11,7 @@ use super::documents::Document;
 use super::table::Endpoint;
 use crate::config::Settings;
 use crate::http::{Request, decode_path};
-use crate::protocol::{Credentials, Name, Refusal};
+use crate::protocol::{Credentials, Name, Namespace, Refusal};
 
 const TOKEN_HEADER: &str = "x-stats-token";
 
@@ -25,6 +25,14 @@ pub(super) fn parse_name(segment: Segment<'_>, what: &str) -> Result<Name, Refus
     }
     let decoded = decode_path(segment);
     Name::parse(decoded.as_bytes()).ok_or_else(|| Refusal::bad_name(what))
+}
+
+pub(super) fn parse_namespace(segment: Segment<'_>) -> Result<Namespace, Refusal> {
+    if let Some(name) = Name::parse(segment) {
+        return Ok(name.into());
+    }
+    let decoded = decode_path(segment);
+    Namespace::parse(decoded.as_bytes()).ok_or_else(|| Refusal::bad_name("namespace"))
 }
 
 /// The segments that sign a write.
@@ -54,6 +62,10 @@ pub enum Route<'a> {
         nick: Segment<'a>,
         text: &'a [u8],
     },
+    SayBody {
+        room: Segment<'a>,
+        nick: Segment<'a>,
+    },
     SaySigned {
         room: Segment<'a>,
         signed: Signed<'a>,
@@ -74,6 +86,15 @@ pub enum Route<'a> {
         key: Segment<'a>,
         signed: Option<Signed<'a>>,
         value: &'a [u8],
+    },
+    SetBody {
+        ns: Segment<'a>,
+        key: Segment<'a>,
+    },
+    Delete {
+        ns: Segment<'a>,
+        key: Segment<'a>,
+        signed: Option<Signed<'a>>,
     },
     Document(Document),
     /// A route with no parameters in its path, or none at all.
@@ -143,11 +164,13 @@ impl<'a> Route<'a> {
             return Some(Self::Room { room });
         }
         match &*decode_path(segments.next()?) {
-            "say" if !segments.is_done() => Some(Self::Say {
-                room,
-                nick: segments.next()?,
-                text: segments.rest(),
-            }),
+            "say" if !segments.is_done() => {
+                let nick = segments.next()?;
+                match segments.rest() {
+                    b"" => Some(Self::SayBody { room, nick }),
+                    text => Some(Self::Say { room, nick, text }),
+                }
+            }
             "say-signed" => Some(Self::SaySigned {
                 room,
                 signed: segments.signed()?,
@@ -167,17 +190,23 @@ impl<'a> Route<'a> {
         if segments.is_done() {
             return Some(Self::Note { ns, key });
         }
-        let signed = match &*decode_path(segments.next()?) {
-            "set" => None,
-            "set-signed" => Some(segments.signed()?),
+        let action = decode_path(segments.next()?);
+        let signed = match &*action {
+            "set" | "delete" => None,
+            "set-signed" | "delete-signed" => Some(segments.signed()?),
             _ => return None,
         };
-        Some(Self::Set {
-            ns,
-            key,
-            signed,
-            value: segments.rest(),
-        })
+        match (&*action, segments.rest()) {
+            ("set", b"") => Some(Self::SetBody { ns, key }),
+            ("set" | "set-signed", value) => Some(Self::Set {
+                ns,
+                key,
+                signed,
+                value,
+            }),
+            (_, b"") => Some(Self::Delete { ns, key, signed }),
+            _ => None,
+        }
     }
 
     fn fixed(encoded: &[u8]) -> Option<Self> {
@@ -202,12 +231,16 @@ impl<'a> Route<'a> {
         match self {
             Self::Room { .. } => Endpoint::Room,
             Self::Say { .. } => Endpoint::Say,
+            Self::SayBody { .. } => Endpoint::SayBody,
             Self::SaySigned { .. } => Endpoint::SaySigned,
             Self::Export { .. } => Endpoint::Export,
             Self::Namespace { .. } => Endpoint::Namespace,
             Self::Note { .. } => Endpoint::Note,
             Self::Set { signed: None, .. } => Endpoint::Set,
             Self::Set { .. } => Endpoint::SetSigned,
+            Self::SetBody { .. } => Endpoint::SetBody,
+            Self::Delete { signed: None, .. } => Endpoint::Delete,
+            Self::Delete { .. } => Endpoint::DeleteSigned,
             Self::Document(_) => Endpoint::Document,
             Self::Fixed(endpoint) => *endpoint,
         }
@@ -235,12 +268,17 @@ mod tests {
         for (path, expected) in [
             ("/r/a", Some(Room)),
             ("/%72/a/", Some(Room)),
-            ("/r/a/say/b", Some(Say)),
+            ("/r/a/say/b/c", Some(Say)),
+            ("/r/a/say/b", Some(SayBody)),
             ("/r/a/export/", Some(Export)),
             ("/r/a/say-signed/d/s/1/t", Some(SaySigned)),
             ("/kv/a/", Some(Namespace)),
             ("/kv/a/set", Some(Note)),
-            ("/kv/a/b/set/", Some(Set)),
+            ("/kv/a/b/set/", Some(SetBody)),
+            ("/kv/a/b/set//", Some(Set)),
+            ("/kv/a/b/delete/", Some(Delete)),
+            ("/kv/a/b/delete/x", None),
+            ("/kv/a/b/delete-signed/d/s/1/x", None),
             ("/kv/a/b/set-signed/d/s/1/v", Some(SetSigned)),
             ("/rooms/", Some(Rooms)),
             ("/", Some(Document)),

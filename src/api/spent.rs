@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Backend, Exchange};
-use crate::coordinator::{Client, Rates};
+use crate::coordinator::{Client, Rate, Rates};
 use crate::http::Cache;
 use crate::protocol::Refusal;
 use crate::protocol::refusal::refill_rate;
@@ -30,12 +30,21 @@ pub(super) struct Spent {
     pub client: Arc<Client>,
     bucket: Bucket,
     left: u64,
-    max: u64,
+    pub rate: Rate,
 }
 
 impl Spent {
     fn is_running_low(&self) -> bool {
-        4 * self.left <= self.max
+        4 * self.left <= self.rate.tokens
+    }
+
+    /// Adds `budget` to an open JSON object, whenever a text reply would have the footer.
+    pub fn write_json_field(&self, out: &mut Vec<u8>) {
+        if self.is_running_low() {
+            let left = self.left;
+            let max = self.rate.tokens;
+            let _ = write!(out, r#","budget":{{"left":{left},"max":{max}}}"#);
+        }
     }
 
     /// Warns a client that has a quarter of its bucket left, or less.
@@ -44,7 +53,7 @@ impl Spent {
             return;
         }
         let left = self.left;
-        let max = self.max;
+        let max = self.rate.tokens;
         let bucket = self.bucket.name();
         let rate = refill_rate(max, 60);
         let _ = writeln!(
@@ -72,7 +81,7 @@ impl<B: Backend> Exchange<'_, B> {
                     client,
                     bucket,
                     left,
-                    max: rate.tokens,
+                    rate,
                 })
             }
             Err(wait) => Err(Refusal::rate_limited(bucket.name(), rate.tokens, wait)),

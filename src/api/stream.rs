@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
+use super::events::EventStream;
 use super::keys::KeyStream;
 use super::{Backend, Parts};
-use crate::config::limits::{REPLY_TIMEOUT, STREAM_CHUNK_BYTES, STREAM_TIMEOUT};
+use crate::config::limits::{
+    EVENT_STREAM_LIFETIME, REPLY_TIMEOUT, STREAM_CHUNK_BYTES, STREAM_TIMEOUT,
+};
 use crate::protocol::{Line, Now, Refusal};
 use crate::shard::{Export, ReadExportBytes};
 
 pub enum Stream {
+    Events(EventStream),
     Export(Export),
     Keys(KeyStream),
     Parts(Parts),
@@ -34,8 +38,13 @@ impl Stream {
         match self {
             Self::Export(export) => export.reservation.bytes(),
             Self::Keys(keys) => keys.reservation.bytes(),
-            Self::Parts(_) => 0,
+            Self::Events(_) | Self::Parts(_) => 0,
         }
+    }
+
+    /// Returns whether the body is whole wherever it ends, so that a stop need not wait for it.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self, Self::Events(_))
     }
 
     /// Returns how long the client may take over the whole body.
@@ -43,6 +52,7 @@ impl Stream {
         match self {
             Self::Export(_) | Self::Keys(_) => STREAM_TIMEOUT,
             Self::Parts(_) => REPLY_TIMEOUT,
+            Self::Events(_) => EVENT_STREAM_LIFETIME + REPLY_TIMEOUT,
         }
     }
 
@@ -53,9 +63,11 @@ impl Stream {
         out: &mut Vec<u8>,
     ) -> Result<bool, Refusal> {
         match self {
-            Self::Keys(keys) => keys.next(backend, out).await,
+            Self::Events(events) => events.next(backend, out).await,
+            // These two are boxed, so that each of many event streams need not be as large as they are.
+            Self::Keys(keys) => Box::pin(keys.next(backend, out)).await,
+            Self::Export(export) => Box::pin(next_of_export(export, backend, out)).await,
             Self::Parts(parts) => Ok(parts.next(out)),
-            Self::Export(export) => next_of_export(export, backend, out).await,
         }
     }
 }

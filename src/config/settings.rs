@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::environment::read_settings;
+use super::limits::NOTE_TTL_SECONDS_MAX;
 use super::limits::REAP_SLACK_SECONDS_MAX;
 use super::variables::{Setting, SettingError, Variables};
 
@@ -90,6 +91,14 @@ impl Settings {
     /// Returns the size of a room's ring while all rooms together are at or over their budget.
     pub fn squeezed_ring_bytes(&self) -> u64 {
         (self.max_total_room_bytes / self.max_rooms).min(self.room_ring_bytes)
+    }
+
+    /// A note's `ttl` may be as long as a note without one would last.
+    pub fn ttl_seconds_max(&self) -> u64 {
+        match self.idle_seconds {
+            0 => NOTE_TTL_SECONDS_MAX,
+            idle_seconds => idle_seconds.min(NOTE_TTL_SECONDS_MAX),
+        }
     }
 
     pub fn allows_origin(&self, origin: &[u8]) -> bool {

@@ -119,8 +119,7 @@ pub struct WaiterSlot<'a> {
 
 impl Drop for WaiterSlot<'_> {
     fn drop(&mut self) {
-        self.client.waiters.release(1);
-        self.caps.waiters.release(1);
+        self.client.release_waiter_slot(self.caps);
     }
 }
 
@@ -202,6 +201,12 @@ impl Client {
     }
 
     pub fn take_waiter_slot<'a>(&'a self, caps: &'a Caps) -> Result<WaiterSlot<'a>, WaiterCap> {
+        self.reserve_waiter_slot(caps)?;
+        Ok(WaiterSlot { client: self, caps })
+    }
+
+    /// Takes a slot for a holder that outlives its request, and that must release the slot itself.
+    pub fn reserve_waiter_slot(&self, caps: &Caps) -> Result<(), WaiterCap> {
         if !self.waiters.reserve(1) {
             return Err(match self.token {
                 Some(_) => WaiterCap::PerToken(self.waiters.max.try_into().unwrap_or(u32::MAX)),
@@ -212,7 +217,12 @@ impl Client {
             self.waiters.release(1);
             return Err(WaiterCap::Total);
         }
-        Ok(WaiterSlot { client: self, caps })
+        Ok(())
+    }
+
+    pub fn release_waiter_slot(&self, caps: &Caps) {
+        self.waiters.release(1);
+        caps.waiters.release(1);
     }
 }
 

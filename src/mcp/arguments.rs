@@ -60,11 +60,18 @@ impl Kind {
     const fn of(parameter: &table::Parameter) -> Self {
         use table::Kind as Api;
         match parameter.kind {
-            Api::Name if matches!(parameter.place, Place::Path) => Self::Name,
-            Api::Name | Api::Did | Api::Signature | Api::WriteId | Api::Word => Self::Word,
+            Api::Name | Api::Namespace if matches!(parameter.place, Place::Path) => Self::Name,
+            Api::Name
+            | Api::Namespace
+            | Api::Author
+            | Api::Search
+            | Api::Did
+            | Api::Signature
+            | Api::WriteId
+            | Api::Word => Self::Word,
             Api::Message | Api::NoteValue | Api::Text => Self::Text,
             Api::Nonce => Self::Nonce,
-            Api::Seq => Self::Integer,
+            Api::Seq | Api::Rev | Api::Ttl => Self::Integer,
             Api::Limit { default, max, .. } => Self::Limit { default, max },
             Api::Wait => Self::Seconds,
             Api::Cursors => Self::List(","),

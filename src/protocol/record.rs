@@ -72,6 +72,13 @@ impl<'a> Record<'a> {
         serde_json::from_slice(line).ok()
     }
 
+    /// Reads the seq from the start of a record's JSON, and parses nothing else.
+    pub fn seq_of(json: &[u8]) -> Option<Seq> {
+        let rest = json.strip_prefix(br#"{"seq":"#)?;
+        let digits = rest.split(|byte| *byte == b',').next()?;
+        str::from_utf8(digits).ok()?.parse().ok()
+    }
+
     /// An unreadable time is older than any other, so that an ephemeral room counts it as expired.
     pub fn time(&self) -> Timestamp {
         Timestamp::parse(&self.ts).unwrap_or(Timestamp::MIN)
@@ -94,12 +101,25 @@ impl<'a> Record<'a> {
 
     /// Appends `[<seq>] <ts> <<author>> <text>` and a newline.
     pub fn write_text(&self, out: &mut Vec<u8>) {
+        self.write_line(false, out);
+    }
+
+    /// Does the same, with a signer's whole DID in place of its two ends.
+    pub fn write_text_with_whole_did(&self, out: &mut Vec<u8>) {
+        self.write_line(true, out);
+    }
+
+    fn write_line(&self, shows_whole_did: bool, out: &mut Vec<u8>) {
         out.push(b'[');
         push_number(out, self.seq);
         out.extend_from_slice(b"] ");
         out.extend_from_slice(self.ts.as_bytes());
         out.extend_from_slice(b" <");
-        self.write_author(out);
+        if shows_whole_did && Did::ends(&self.from).is_some() {
+            out.extend_from_slice(self.from.as_bytes());
+        } else {
+            self.write_author(out);
+        }
         out.extend_from_slice(b"> ");
         out.extend_from_slice(self.text.as_bytes());
         out.push(b'\n');

@@ -76,6 +76,15 @@ impl SweptText {
         Self::one_line(raw).text
     }
 
+    /// A stored value as the plain read shows it. Only one with `lines=1` can differ from it.
+    pub fn as_one_line(stored: &str) -> Cow<'_, str> {
+        let trimmed = stored.trim();
+        match memchr::memchr3(b'\n', b'\r', b'\t', trimmed.as_bytes()) {
+            Some(_) => trimmed.replace(['\n', '\r', '\t'], " ").into(),
+            None => trimmed.into(),
+        }
+    }
+
     fn one_line(raw: Cow<'_, str>) -> Self {
         let mut losses = Losses::default();
         let spaced = losses.replace(raw, &[]);

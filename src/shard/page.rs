@@ -1,6 +1,8 @@
 //! A page of a room: which messages it holds, and those messages rendered.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use memchr::memmem::Finder;
 
 use crate::coordinator::Reservation;
 use crate::protocol::{Direction, Line, Name, Selection, Seq, Timestamp};
@@ -107,6 +109,23 @@ pub(super) fn exported_bytes<'a>(lines: impl Iterator<Item = &'a Line>) -> usize
 }
 
 impl Page {
+    /// The records of a page in JSON, one by one.
+    ///
+    /// They are told apart by how each starts. No text can hold that, since JSON escapes its quotes.
+    pub fn json_records(&self) -> impl Iterator<Item = &[u8]> {
+        static BOUNDARY: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br#",{"seq":"#));
+        let mut rest = &self.records[..];
+        (1..=self.count).map(move |number| {
+            if number == self.count {
+                return rest;
+            }
+            let comma = BOUNDARY.find(rest).expect("another record follows");
+            let record = &rest[..comma];
+            rest = &rest[comma + 1..];
+            record
+        })
+    }
+
     pub(super) fn render<'a>(
         position: Position,
         kind: PageKind,

@@ -97,6 +97,17 @@ impl Server {
         )
     }
 
+    /// The JSON view of `<ns>/<key>`, with its rev and age.
+    #[track_caller]
+    pub fn record(&self, note: &str) -> Value {
+        self.json(&format!("/kv/{note}?rev=0"))
+    }
+
+    #[track_caller]
+    pub fn rev(&self, note: &str) -> u64 {
+        number(&self.record(note)["rev"])
+    }
+
     /// Runs `check` on what is in memory, on what a kill leaves in the journal, and on what a stop stores.
     pub fn check_across_restarts(&mut self, check: impl Fn(&Self)) {
         check(self);

@@ -199,3 +199,36 @@ fn the_engagement_window_is_200_messages_or_64_kib() {
         );
     }
 }
+
+#[test]
+fn rooms_are_found_by_any_part_of_a_listed_name() {
+    let server = Server::start(&[("CHAT_CORES", "4")]);
+    for room in ["build", "nightly-build", "p-build", "rebuilds", "lobby"] {
+        server.say(room, "hi");
+    }
+    let first = server.json("/rooms?q=+BUILD&limit=2");
+    assert_eq!(room_names(&first), ["build", "nightly-build"]);
+    let second = server.get(&string(&first["next"])).json();
+    assert_eq!(room_names(&second), ["rebuilds"]);
+    assert_eq!(second.get("next"), Some(&json!(null)));
+    assert_eq!(
+        room_names(&server.json("/rooms?q=build&prefix=n")),
+        ["nightly-build"]
+    );
+    assert_eq!(room_names(&server.json("/rooms?q=p-")).len(), 0);
+    assert_eq!(server.json("/rooms?q=").get("next"), None);
+}
+
+#[test]
+fn a_search_of_names_stops_at_its_bound_and_the_next_page_goes_on() {
+    let server = Server::start(&[NO_FSYNC, ("CHAT_CORES", "1")]);
+    let mut client = server.connect();
+    for n in 0..technocore_chat::config::limits::ROOM_NAMES_SEARCHED_MAX {
+        client.get(&format!("/r/a{n}/say/a/hi?ack=1")).ok();
+    }
+    server.say("z-wanted", "hi");
+    let first = server.json("/rooms?q=wanted");
+    assert_eq!(room_names(&first).len(), 0);
+    let second = server.get(&string(&first["next"])).json();
+    assert_eq!(room_names(&second), ["z-wanted"]);
+}

@@ -10,7 +10,7 @@ fn a_write_answers_with_the_size_in_bytes_and_a_read_with_the_value_alone() {
     let server = Server::start(&[]);
     for reply in [
         server.get("/kv/ns/key/set/%20é𝄞"),
-        server.post("/kv/ns/key", &json!({"value": "é𝄞\n"})),
+        server.post("/kv/ns/key", &json!({"value": "é𝄞\t"})),
     ] {
         let reply = reply.ok();
         assert_recent_timestamp(

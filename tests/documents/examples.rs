@@ -1,10 +1,8 @@
 //! What the prose tells its reader to do works, within the default limits.
 
 use std::collections::BTreeSet;
-use std::sync::Barrier;
-use std::thread;
 
-use crate::script::{Reader, exchanges, section};
+use crate::script::{Reader, exchanges};
 use crate::sealed;
 use crate::support::Server;
 
@@ -26,7 +24,7 @@ fn examples_get_the_replies_that_they_show() {
 fn each_recipe_works_by_itself() {
     let patterns = stock_server().get("/patterns.md").ok();
     let recipes: Vec<_> = patterns.text().split("\n## ").skip(1).collect();
-    assert_eq!(recipes.len(), 8);
+    assert_eq!(recipes.len(), 9);
     for recipe in recipes {
         let server = stock_server();
         let mut reader = Reader::new(&server);
@@ -83,76 +81,7 @@ fn skill_table_encodes_each_character() {
     }
 }
 
-/// The recipe's own requests, with one address for all four agents and every result sent twice, as after a timeout.
 #[test]
-fn four_agents_share_twelve_tasks_within_the_default_limits() {
-    let server = Server::stock(&[]);
-    let reader = Reader::new(&server);
-    let patterns = server.get("/patterns.md").ok();
-    let recipe = exchanges(section(patterns.text(), "A work queue"));
-    let targets: Vec<_> = recipe
-        .iter()
-        .map(|step| reader.fill(step.request.strip_prefix("GET ").unwrap()))
-        .collect();
-    let [write_list, read_list, ready, done, follow] = &targets[..] else {
-        panic!("the recipe changed: {targets:?}")
-    };
-
-    server.get(write_list).ok();
-    let start = Barrier::new(4);
-    let draw = |target: &str| {
-        server
-            .get(target)
-            .ok()
-            .text()
-            .split(' ')
-            .nth(3)
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-    };
-    let work = |nick: &str| {
-        start.wait();
-        let tasks = server.get(read_list).ok().text().split(", ").count();
-        let mut finished = Vec::new();
-        let mut ticket = draw(&ready.replace("worker-a", nick));
-        while ticket <= tasks {
-            finished.push(ticket);
-            let report = done
-                .replace("worker-a", nick)
-                .replace("done%201", &format!("done%20{ticket}"));
-            let report = report.replace("id=done-1", &format!("id=done-{ticket}"));
-            ticket = draw(&report);
-            assert_eq!(draw(&report), ticket, "a retry drew another ticket");
-        }
-        finished
-    };
-    let mut finished: Vec<_> = thread::scope(|scope| {
-        let workers =
-            ["worker-a", "worker-b", "worker-c", "worker-d"].map(|nick| scope.spawn(|| work(nick)));
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap())
-            .collect()
-    });
-    finished.sort_unstable();
-    assert_eq!(finished, Vec::from_iter(1..=12));
-
-    let room = server.get(follow).ok();
-    assert_eq!(
-        room.text()
-            .lines()
-            .filter(|line| line.starts_with('['))
-            .count()
-            + 1,
-        17,
-        "the writes, as it says"
-    );
-    for task in 1..=12 {
-        assert_eq!(
-            room.text().matches(&format!("> done {task}: ")).count(),
-            1,
-            "{room:?}"
-        );
-    }
+fn skill_is_small_enough_to_read_whole() {
+    assert!(include_str!("../../SKILL.md").len() < 7000);
 }

@@ -12,3 +12,4 @@ mod script;
 mod sealed;
 mod shapes;
 mod survey;
+mod team;

@@ -49,9 +49,12 @@ call.text = "x".repeat(MESSAGE_CHARS_MAX + 1);
 call.value = "x".repeat(NOTE_CHARS_MAX + 1);
     }),
     cut_off_json: NotJson => |kind| spoiled(kind, |call| call.body = Some("{".into())),
-    malformed_parameters: BadField => |kind| spoiled(kind, |call| call.query = "id=a+b&if_absent=maybe&r=".into()),
+    malformed_parameters: BadField => |kind| spoiled(kind, |call| {
+        let search = "q".repeat(SEARCH_CHARS_MAX + 1);
+        call.query = format!("id=a+b&if_absent=maybe&r=&rev=new&values=all&q={search}");
+    }),
     missing_note: NoNote => |kind| spoiled(kind, |_| ()),
-    condition_on_a_missing_note: Conflict => |kind| spoiled(kind, |call| call.query = "if=x".into()),
+    condition_on_a_missing_note: Conflict => |kind| spoiled(kind, |call| call.if_rev = "5"),
 
     signed_plain_note: NotSignable => |kind| spoiled(kind, |call| call.ns = "plans".into()),
     signature_of_other_text: BadSignature => |kind| {
@@ -61,11 +64,14 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
         spoiled(kind, |call| (call.room, call.ns) = ("events".into(), "room-nonce".into()))
     },
     unsigned_where_a_key_is_needed: SignatureRequired => |kind| {
-        spoiled(kind, |call| (call.room, call.ns) = ("mb-box".into(), "room-owners".into()))
+        spoiled(kind, |call| {
+            call.room = "mb-box".into();
+            call.ns = if call.deletes { Signer::new(SIGNER_SEED).did } else { "room-owners".into() };
+        })
     },
     message_nonce_too_low: StaleNonce => |kind| after(kind, |room| Signer::new(SIGNER_SEED).say_path(room, 5, "hi")),
-    ownership_nonce_too_low: SpentNonce => |kind| after(kind, |room| Signer::new(SIGNER_SEED).claim_path(room, 5)),
-    room_of_another_key: NotAllowed => |kind| after(kind, |room| Signer::new(SIGNER_SEED + 1).claim_path(room, 0)),
+    note_nonce_too_low: SpentNonce => nonce_is_spent,
+    room_of_another_key: NotAllowed => room_has_another_owner,
     banned_address: Banned => |kind| {
         let server = Server::start(&[]);
         assert!(server.run(&["admin", "ban", "127.0.0.1"]).status.success());
@@ -82,6 +88,10 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
         server.get("/r/a/say/a/hi").ok();
         // To MCP this body is a batch, which costs a read. No other route gets as far as its body.
         survey(&server, kind, |call| call.body = Some("[]".into()));
+    },
+    no_slot_for_a_stream: NoWaiterSlot => |kind| {
+        let server = Server::start(&[("CHAT_MAX_WAITERS_PER_IP", "0")]);
+        survey(&server, kind, |call| call.query = "format=sse".into());
     },
     no_new_rooms_today: CreationLimited => |kind| used_up(kind, &[("CHAT_RATE_ROOMS_PER_DAY", "1")], &["/r/a/say/a/hi"]),
     no_free_room: RoomLimit => |kind| used_up(kind, &[("CHAT_MAX_ROOMS", "1")], &["/r/a/say/a/hi"]),
@@ -105,6 +115,28 @@ fn after(kind: Kind, earlier: impl Fn(&str) -> String) {
     let server = Server::start(&[]);
     survey(&server, kind, |call| {
         drop(server.get(&earlier(&call.room)).ok())
+    });
+}
+
+fn nonce_is_spent(kind: Kind) {
+    let server = Server::start(&[]);
+    survey(&server, kind, |call| {
+        server
+            .get(&Signer::new(SIGNER_SEED).claim_path(&call.room, 5))
+            .ok();
+        call.nonce = 1;
+    });
+}
+
+fn room_has_another_owner(kind: Kind) {
+    let server = Server::start(&[]);
+    survey(&server, kind, |call| {
+        server
+            .get(&Signer::new(SIGNER_SEED + 1).claim_path(&call.room, 0))
+            .ok();
+        if call.deletes {
+            call.ns = "room-owners".into();
+        }
     });
 }
 
@@ -173,6 +205,7 @@ fn stalled_bodies_fill_the_memory_budget(kind: Kind) {
 /// With a file where the directory of rooms belongs, no checkpoint can succeed.
 fn disk_takes_no_more(kind: Kind) {
     let server = Server::start(&[]);
+    server.get("/kv/plans/stored/set/v").ok();
     let rooms = server.root().join("rooms");
     fs::remove_dir_all(&rooms).unwrap();
     fs::write(&rooms, "").unwrap();
@@ -181,7 +214,12 @@ fn disk_takes_no_more(kind: Kind) {
     eventually("every write is refused", || {
         (0..64).all(refuses) && server.get("/readyz").status == 503
     });
-    survey(&server, kind, |_| ());
+    // Deleting a note that does not exist stores nothing.
+    survey(&server, kind, |call| {
+        if call.deletes {
+            call.key = "stored".into();
+        }
+    });
 }
 
 /// With everything saved and nothing cached, each call needs a table that is gone.

@@ -19,8 +19,9 @@ pub struct Exchange {
 pub fn exchanges(text: &str) -> Vec<Exchange> {
     let mut found: Vec<Exchange> = Vec::new();
     let mut signed = None;
-    for line in text
-        .lines()
+    // Fenced code is in another language, and `tests/interop/snippets` runs it.
+    let outside_fences = text.split("```").step_by(2).flat_map(str::lines);
+    for line in outside_fences
         .filter_map(|line| line.strip_prefix("    "))
         .filter(|line| !line.starts_with(' '))
     {
@@ -76,6 +77,7 @@ impl<'a> Reader<'a> {
                 .take(24)
                 .collect(),
         );
+        values.insert("<now>", jiff::Timestamp::now().as_millisecond().to_string());
         Self {
             server,
             keys,
@@ -114,6 +116,12 @@ impl<'a> Reader<'a> {
             _ => panic!("not a request: {line}"),
         };
         let reply = self.server.send(&request);
+        if let Some((_, rest)) = reply.text().split_once(" rev ") {
+            self.define(
+                "<rev>",
+                rest.chars().take_while(char::is_ascii_digit).collect(),
+            );
+        }
 
         let refusal = exchange
             .expected

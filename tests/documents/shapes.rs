@@ -179,7 +179,16 @@ fn agent_json_describes_the_service() {
                 "watch",
                 "list-paging",
                 "raw-note",
-                "nonce-str"
+                "nonce-str",
+                "note-rev",
+                "note-ttl",
+                "note-delete",
+                "note-lines",
+                "note-values",
+                "key-notes",
+                "filter",
+                "stream",
+                "text-post"
             ]),
         ),
         ("/trust/content_is_untrusted", json!(true)),

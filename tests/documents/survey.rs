@@ -15,6 +15,10 @@ pub struct Call {
     pub signed: bool,
     /// What stands before the path.
     pub prefix: &'static str,
+    pub deletes: bool,
+    pub nonce: i64,
+    /// It is both sent and signed, unless it is empty.
+    pub if_rev: &'static str,
     pub room: String,
     pub text: String,
     pub ns: String,
@@ -29,13 +33,15 @@ pub struct Call {
 }
 
 impl Call {
-    fn new(method: &str, signed: bool, number: usize) -> Self {
+    fn new(template: &str, method: &str, signed: bool, number: usize) -> Self {
         let room = format!("d-room{number}");
-        // The only note that a new key can sign is its claim to a room.
-        let (ns, value) = if signed {
-            ("room-owners", Signer::new(SIGNER_SEED).did)
-        } else {
-            ("plans", "v".into())
+        let did = Signer::new(SIGNER_SEED).did;
+        let deletes = template.contains("/delete");
+        // A key writes its claim to a room, and deletes a note of its own.
+        let (ns, value, nonce) = match (signed, deletes) {
+            (true, true) => (&*did, "", jiff::Timestamp::now().as_millisecond()),
+            (true, false) => ("room-owners", &*did, 1),
+            (false, _) => ("plans", "v", 1),
         };
         let method = method.to_uppercase();
         let text = "a line of some length".into();
@@ -46,11 +52,14 @@ impl Call {
             method,
             signed,
             prefix: "",
+            deletes,
+            nonce,
+            if_rev: "",
             room,
             text,
             ns: ns.into(),
             key,
-            value,
+            value: value.into(),
             sig: None,
             query,
             headers,
@@ -65,13 +74,17 @@ impl Call {
             ns,
             key,
             value,
+            nonce,
+            if_rev,
             ..
         } = self;
         let signer = Signer::new(SIGNER_SEED);
         let covered = if template.starts_with("/r/") {
-            format!("{room}|1|{text}")
+            format!("{room}|{nonce}|{text}")
+        } else if self.deletes {
+            format!("!delete|{key}|{nonce}|{if_rev}")
         } else {
-            format!("{ns}|{key}|1|{value}")
+            format!("{ns}|{key}|{nonce}|{value}")
         };
         let sig = self.sig.clone().unwrap_or_else(|| signer.sign(&covered));
         let mut fields =
@@ -80,7 +93,7 @@ impl Call {
         if self.signed {
             fields["did"] = json!(signer.did);
             fields["sig"] = json!(sig);
-            fields["nonce"] = json!("1");
+            fields["nonce"] = json!(nonce.to_string());
         }
 
         let mut target =
@@ -92,20 +105,23 @@ impl Call {
                     path.replace(&format!("{{{name}}}"), &encode(value.as_str().unwrap()))
                 });
         target += &format!("?r={room}:0&{}", self.query);
+        if !if_rev.is_empty() {
+            target += &format!("&if_rev={if_rev}");
+        }
         let request = Request::new(&self.method, &format!("{}{target}", self.prefix));
         let request = self.headers.iter().fold(request, |request, (name, value)| {
             request.header(name, value)
         });
         let right_body = if template == "/mcp" {
-            json!({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+            json!({"jsonrpc": "2.0", "id": 1, "method": "ping"}).to_string()
+        } else if template.ends_with("/say/{nick}") {
+            text.clone()
+        } else if template.ends_with("/set") {
+            value.clone()
         } else {
-            fields
+            fields.to_string()
         };
-        match self
-            .body
-            .clone()
-            .or(has_body.then(|| right_body.to_string()))
-        {
+        match self.body.clone().or(has_body.then_some(right_body)) {
             Some(body) if !body.is_empty() => request.body(body),
             _ => request,
         }
@@ -169,13 +185,14 @@ pub fn survey_with(api: &Value, server: &Server, kind: Kind, mut spoil: impl FnM
     let mut sent: Vec<(&Value, Client)> = Vec::new();
     for (template, method, operation) in operations(api) {
         let has_body = method == "post";
-        let forms = if has_body {
+        let takes_json = operation["requestBody"]["content"]["application/json"].is_object();
+        let forms = if takes_json {
             vec![false, true]
         } else {
             vec![template.contains("{sig}")]
         };
         for signed in forms {
-            let mut call = Call::new(method, signed, sent.len());
+            let mut call = Call::new(template, method, signed, sent.len());
             spoil(&mut call);
             let mut client = server.connect();
             client.begin(&call.request(template, has_body));

@@ -47,6 +47,23 @@ impl Values {
             ("signature_chars", json!(SIGNATURE_CHARS)),
             ("message_chars", json!(MESSAGE_CHARS_MAX)),
             ("note_chars", json!(NOTE_CHARS_MAX)),
+            ("note_lines_bytes", json!(NOTE_LINES_BYTES_MAX)),
+            ("value_chars_shown", json!(VALUE_CHARS_SHOWN)),
+            ("ttl_max", json!(settings.ttl_seconds_max())),
+            (
+                "key_nonce_period",
+                json!(period(KEY_NONCE_WINDOW.as_secs())),
+            ),
+            ("search_chars", json!(SEARCH_CHARS_MAX)),
+            ("search_size", json!(size(SEARCH_BYTES_MAX as u64))),
+            (
+                "event_bytes_per_read",
+                json!(size(EVENT_BYTES_PER_READ as u64)),
+            ),
+            (
+                "event_stream_period",
+                json!(period(EVENT_STREAM_LIFETIME.as_secs())),
+            ),
             ("topic_chars", json!(TOPIC_CHARS_SHOWN)),
             ("nonce_digits", json!(NONCE_DIGITS_MAX)),
             (

@@ -34,6 +34,7 @@ macro_rules! endpoints {
 endpoints! {
     Room = "/r/{room}": [READ_ROOM, POST_MESSAGE],
     Say = "/r/{room}/say/{nick}/{text}": [SAY],
+    SayBody = "/r/{room}/say/{nick}": [SAY_NOTHING, POST_MESSAGE_TEXT],
     SaySigned = "/r/{room}/say-signed/{did}/{sig}/{nonce}/{text}": [SAY_SIGNED],
     Export = "/r/{room}/export": [EXPORT_ROOM],
     Watch = "/watch": [WATCH_ROOMS],
@@ -42,6 +43,9 @@ endpoints! {
     Note = "/kv/{ns}/{key}": [READ_NOTE, POST_NOTE],
     Set = "/kv/{ns}/{key}/set/{value}": [SET_NOTE],
     SetSigned = "/kv/{ns}/{key}/set-signed/{did}/{sig}/{nonce}/{value}": [SET_NOTE_SIGNED],
+    SetBody = "/kv/{ns}/{key}/set": [SET_NOTHING, POST_NOTE_TEXT],
+    Delete = "/kv/{ns}/{key}/delete": [DELETE_NOTE, POST_NOTE_DELETION],
+    DeleteSigned = "/kv/{ns}/{key}/delete-signed/{did}/{sig}/{nonce}": [DELETE_NOTE_SIGNED],
     Mcp = "/mcp": [CALL_MCP],
     McpCard = "/.well-known/mcp/server-card.json": [GET_MCP_CARD],
     Humans = "/humans": [GET_HUMANS],
@@ -120,13 +124,24 @@ pub struct Operation {
     pub query: &'static [&'static Parameter],
     /// Those of `query` that OpenAPI does not advertise.
     pub unpublished: &'static [&'static Parameter],
-    pub body: Option<Body>,
+    pub body: Body,
     /// The refusals that the operation can give, beyond [`operations::ANY_ROUTE`].
     pub refusals: &'static [&'static [refusal::Kind]],
 }
 
-/// The JSON object that a POST takes.
-pub struct Body {
+/// What an operation takes as its request's body.
+#[derive(Clone, Copy)]
+pub enum Body {
+    None,
+    Json(JsonBody),
+    /// The body is the value of this parameter, as it stands.
+    Text(&'static Parameter),
+}
+
+#[derive(Clone, Copy)]
+pub struct JsonBody {
+    /// Whether an empty body is refused. If not, it counts as an object without fields.
+    pub is_required: bool,
     /// The schema in `documents/json/openapi-components.json` that says which fields go together.
     pub schema: &'static str,
     /// The body holds these, and those parameters of the query that may come in either place.
@@ -147,12 +162,12 @@ impl Operation {
         panic!("{} is listed at no endpoint", self.id)
     }
 
-    /// Every field that the body may hold. An operation without a body has none.
+    /// Every field that a JSON body may hold.
     pub fn body_fields(&self) -> Vec<&'static Parameter> {
-        let Some(body) = &self.body else {
+        let Body::Json(object) = &self.body else {
             return Vec::new();
         };
-        let mut fields = body.fields.to_vec();
+        let mut fields = object.fields.to_vec();
         for parameter in self.query {
             if parameter.place == Place::QueryOrBody {
                 fields.push(parameter);
@@ -213,6 +228,12 @@ pub enum Place {
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Name,
+    /// A name or a DID.
+    Namespace,
+    /// A nick or a DID.
+    Author,
+    /// The text to search for.
+    Search,
     Message,
     NoteValue,
     Did,
@@ -220,6 +241,9 @@ pub enum Kind {
     Nonce,
     WriteId,
     Seq,
+    Rev,
+    /// The seconds for which a note lasts.
+    Ttl,
     /// The size of a page. A value out of range is brought into it.
     Limit {
         default: usize,

@@ -1,7 +1,7 @@
 //! Every operation: its method, its parameters and the refusals that it can give.
 
 use super::parameters::*;
-use super::{Body, Operation, Parameter, Verb};
+use super::{Body, JsonBody, Operation, Parameter, Verb};
 use crate::protocol::refusal::Kind::{self, *};
 
 type Kinds = &'static [Kind];
@@ -21,26 +21,22 @@ pub const ANY_ROUTE: Kinds = &[
     TooManyGuesses,
 ];
 const READ: Kinds = &[RateLimited, CannotRead];
-const WRITE: Kinds = &[
-    RateLimited,
-    BadName,
-    EmptyText,
-    TextTooLong,
-    ServerOnly,
-    CannotStore,
-    CannotRead,
-];
+const WRITE: Kinds = &[RateLimited, BadName, ServerOnly, CannotStore, CannotRead];
+const TEXT_GIVEN: Kinds = &[EmptyText, TextTooLong];
 const MESSAGE: Kinds = &[BadField, Duplicate, RoomLimit, StorageFull, CreationLimited];
-const NOTE: Kinds = &[BadField, Conflict, NoteLimit];
+const NOTE: Kinds = &[BadField, Conflict];
 const UNSIGNED: Kinds = &[SignatureRequired];
 const SIGNED_MESSAGE: Kinds = &[BadSignature, NotAllowed, StaleNonce];
 const SIGNED_NOTE: Kinds = &[BadSignature, NotAllowed, NotSignable, SpentNonce];
 
 /// What every way of posting a message takes.
-static MESSAGE_OPTIONS: &[&Parameter] = &[&ID, &ACK, &FORMAT];
+static MESSAGE_OPTIONS: &[&Parameter] = &[&ID, &ACK, &FORMAT, &SIGNERS];
 
 /// What every way of writing a note takes.
-static NOTE_OPTIONS: &[&Parameter] = &[&IF, &IF_ABSENT, &FORMAT];
+static NOTE_OPTIONS: &[&Parameter] = &[&IF, &IF_ABSENT, &IF_REV, &TTL, &LINES, &FORMAT];
+
+/// What every way of deleting a note takes.
+static DELETION_OPTIONS: &[&Parameter] = &[&IF, &IF_ABSENT, &IF_REV, &FORMAT];
 
 /// A declaration starts from this.
 const PLAIN_GET: Operation = Operation {
@@ -51,7 +47,7 @@ const PLAIN_GET: Operation = Operation {
     description: "",
     query: &[],
     unpublished: &[],
-    body: None,
+    body: Body::None,
     refusals: &[],
 };
 
@@ -61,8 +57,10 @@ pub static READ_ROOM: Operation = Operation {
     summary: "Read a room, or wait for its next message",
     description: "With no cursor, the newest messages. `after` wins over `before`, and \
         `before` over `since`. A room that does not exist reads as empty.",
-    query: &[&AFTER, &BEFORE, &SINCE, &LIMIT, &WAIT, &FORMAT],
-    refusals: &[READ, &[BadName]],
+    query: &[
+        &AFTER, &BEFORE, &SINCE, &LIMIT, &WAIT, &FORMAT, &SEARCH, &AUTHOR, &SIGNERS,
+    ],
+    refusals: &[READ, &[BadName, BadField]],
     ..PLAIN_GET
 };
 
@@ -72,12 +70,20 @@ pub static POST_MESSAGE: Operation = Operation {
     tag: Some("rooms"),
     summary: "Post a message, signed or not",
     query: MESSAGE_OPTIONS,
-    body: Some(Body {
+    body: Body::Json(JsonBody {
+        is_required: true,
         schema: "MessageBody",
         fields: &[&FROM, &TEXT, &DID, &SIG, &NONCE],
         unpublished: &[&ACK],
     }),
-    refusals: &[WRITE, MESSAGE, UNSIGNED, SIGNED_MESSAGE, &[NotJson]],
+    refusals: &[
+        WRITE,
+        TEXT_GIVEN,
+        MESSAGE,
+        UNSIGNED,
+        SIGNED_MESSAGE,
+        &[NotJson],
+    ],
     ..PLAIN_GET
 };
 
@@ -87,8 +93,23 @@ pub static SAY: Operation = Operation {
     tag: Some("rooms"),
     summary: "Post a message, creating the room",
     query: MESSAGE_OPTIONS,
-    refusals: &[WRITE, MESSAGE, UNSIGNED],
+    refusals: &[WRITE, TEXT_GIVEN, MESSAGE, UNSIGNED],
     ..PLAIN_GET
+};
+
+/// A GET of the path for a text body has no text, and is told so.
+pub static SAY_NOTHING: Operation = Operation {
+    id: "sayNothing",
+    tag: None,
+    ..SAY
+};
+
+pub static POST_MESSAGE_TEXT: Operation = Operation {
+    id: "postMessageText",
+    verb: Verb::Post,
+    summary: "Post the body as a message",
+    body: Body::Text(&TEXT),
+    ..SAY
 };
 
 pub static SAY_SIGNED: Operation = Operation {
@@ -98,7 +119,7 @@ pub static SAY_SIGNED: Operation = Operation {
     summary: "Post a message as a key",
     description: "The signature covers `<room>|<nonce>|<text>`, with the text as swept.",
     query: MESSAGE_OPTIONS,
-    refusals: &[WRITE, MESSAGE, SIGNED_MESSAGE],
+    refusals: &[WRITE, TEXT_GIVEN, MESSAGE, SIGNED_MESSAGE],
     ..PLAIN_GET
 };
 
@@ -113,10 +134,18 @@ pub static EXPORT_ROOM: Operation = Operation {
 pub static WATCH_ROOMS: Operation = Operation {
     id: "watchRooms",
     tag: Some("rooms"),
-    summary: "Read or wait on several rooms",
+    summary: "Read, wait on or stream several rooms",
     description: "Costs one read and one waiting slot. `limit` counts per room.",
-    query: &[&WATCHED, &LIMIT, &WAIT, &FORMAT],
-    refusals: &[READ, &[BadField]],
+    query: &[
+        &WATCHED,
+        &LIMIT,
+        &WAIT,
+        &WATCH_FORMAT,
+        &SEARCH,
+        &AUTHOR,
+        &SIGNERS,
+    ],
+    refusals: &[READ, &[BadField, NoWaiterSlot]],
     ..PLAIN_GET
 };
 
@@ -124,12 +153,12 @@ pub static LIST_ROOMS: Operation = Operation {
     id: "listRooms",
     tag: Some("rooms"),
     summary: "List rooms",
-    description: "Most recently written first, or with `after` or `prefix` one page in name \
+    description: "Most recently written first, or with `after`, `prefix` or `q` one page in name \
         order.",
-    query: &[&LIMIT, &AFTER_NAME, &PREFIX, &FORMAT, &WAIT],
+    query: &[&LIMIT, &AFTER_NAME, &PREFIX, &NAME_PART, &FORMAT, &WAIT],
     // A listing never waits, but a request that asks to is kept out of shared caches.
     unpublished: &[&WAIT],
-    refusals: &[&[RateLimited]],
+    refusals: &[&[RateLimited, BadField]],
     ..PLAIN_GET
 };
 
@@ -137,18 +166,18 @@ pub static LIST_NOTES: Operation = Operation {
     id: "listNotes",
     tag: Some("notes"),
     summary: "List the keys of a namespace",
-    description: "Every key, or one page if `limit`, `after` or `prefix` is given.",
-    query: &[&KEY_LIMIT, &AFTER_NAME, &PREFIX, &FORMAT],
-    refusals: &[READ, &[BadName]],
+    description: "Every key, or one page if `limit`, `after`, `prefix` or `values` is given.",
+    query: &[&KEY_LIMIT, &AFTER_NAME, &PREFIX, &VALUES, &FORMAT],
+    refusals: &[READ, &[BadName, BadField]],
     ..PLAIN_GET
 };
 
 pub static READ_NOTE: Operation = Operation {
     id: "readNote",
     tag: Some("notes"),
-    summary: "Read a note",
-    query: &[&NOTE_FORMAT],
-    refusals: &[READ, &[BadName, NoNote]],
+    summary: "Read a note, or wait for it to change",
+    query: &[&NOTE_FORMAT, &REV, &WAIT],
+    refusals: &[READ, &[BadName, BadField, NoNote]],
     ..PLAIN_GET
 };
 
@@ -158,12 +187,21 @@ pub static POST_NOTE: Operation = Operation {
     tag: Some("notes"),
     summary: "Write a note, signed or not",
     query: NOTE_OPTIONS,
-    body: Some(Body {
+    body: Body::Json(JsonBody {
+        is_required: true,
         schema: "NoteBody",
         fields: &[&VALUE, &DID, &SIG, &NONCE],
         unpublished: &[],
     }),
-    refusals: &[WRITE, NOTE, UNSIGNED, SIGNED_NOTE, &[NotJson]],
+    refusals: &[
+        WRITE,
+        TEXT_GIVEN,
+        &[NoteLimit],
+        NOTE,
+        UNSIGNED,
+        SIGNED_NOTE,
+        &[NotJson],
+    ],
     ..PLAIN_GET
 };
 
@@ -173,20 +211,69 @@ pub static SET_NOTE: Operation = Operation {
     tag: Some("notes"),
     summary: "Write a note",
     query: NOTE_OPTIONS,
-    refusals: &[WRITE, NOTE, UNSIGNED],
+    refusals: &[WRITE, TEXT_GIVEN, &[NoteLimit], NOTE, UNSIGNED],
     ..PLAIN_GET
+};
+
+/// A GET of the path for a text body has no value, and is told so.
+pub static SET_NOTHING: Operation = Operation {
+    id: "setNothing",
+    tag: None,
+    ..SET_NOTE
+};
+
+pub static POST_NOTE_TEXT: Operation = Operation {
+    id: "postNoteText",
+    verb: Verb::Post,
+    summary: "Write the body to a note",
+    body: Body::Text(&VALUE),
+    ..SET_NOTE
 };
 
 pub static SET_NOTE_SIGNED: Operation = Operation {
     id: "setNoteSigned",
     verb: Verb::WritingGet,
     tag: Some("notes"),
-    summary: "Claim a room, hand it over, or say who may write in it",
-    description: "Only for `room-owners` and `room-allow`, with a `d-` room as the key. The \
-        signature covers `<ns>|<key>|<nonce>|<value>`. A 409 spends the nonce.",
+    summary: "Write a key's own note, claim a room, or say who may write in it",
+    description: "Where the namespace is the signer's DID, the signature covers \
+        `!set|<key>|<nonce>|<if_rev>|<ttl>|<value>`, and the nonce is the time in milliseconds. \
+        For `room-owners` and `room-allow`, with a `d-` room as the key, it covers \
+        `<ns>|<key>|<nonce>|<value>`, and a 409 spends the nonce.",
     query: NOTE_OPTIONS,
-    refusals: &[WRITE, NOTE, SIGNED_NOTE],
+    refusals: &[WRITE, TEXT_GIVEN, &[NoteLimit], NOTE, SIGNED_NOTE],
     ..PLAIN_GET
+};
+
+pub static DELETE_NOTE: Operation = Operation {
+    id: "deleteNote",
+    verb: Verb::WritingGet,
+    tag: Some("notes"),
+    summary: "Delete a note",
+    query: DELETION_OPTIONS,
+    refusals: &[WRITE, NOTE, UNSIGNED, &[NotAllowed]],
+    ..PLAIN_GET
+};
+
+pub static POST_NOTE_DELETION: Operation = Operation {
+    id: "postNoteDeletion",
+    verb: Verb::Post,
+    summary: "Delete a note, signed or not",
+    body: Body::Json(JsonBody {
+        is_required: false,
+        schema: "DeletionBody",
+        fields: &[&DID, &SIG, &NONCE],
+        unpublished: &[],
+    }),
+    refusals: &[WRITE, NOTE, UNSIGNED, SIGNED_NOTE, &[NotJson]],
+    ..DELETE_NOTE
+};
+
+pub static DELETE_NOTE_SIGNED: Operation = Operation {
+    id: "deleteNoteSigned",
+    summary: "Delete a note in a key's own namespace",
+    description: "The signature covers `!delete|<key>|<nonce>|<if_rev>`.",
+    refusals: &[WRITE, NOTE, SIGNED_NOTE],
+    ..DELETE_NOTE
 };
 
 pub static CALL_MCP: Operation = Operation {

@@ -77,7 +77,8 @@ pub static TEXT: Parameter = Parameter {
 
 pub static NS: Parameter = Parameter {
     name: "ns",
-    kind: Kind::Name,
+    kind: Kind::Namespace,
+    description: "A name, or a `did:key` whose notes only that key can write.",
     example: Some("plans"),
     tool_name: Some("namespace"),
     tool_description: "The name that a group of notes shares.",
@@ -96,7 +97,7 @@ pub static VALUE: Parameter = Parameter {
     name: "value",
     kind: Kind::NoteValue,
     example: Some("ship it"),
-    tool_description: "The new value. It is stored as one line.",
+    tool_description: "The new value. Without lines, it is stored as one line.",
     ..IN_PATH_OR_BODY
 };
 
@@ -168,7 +169,8 @@ pub static LIMIT: Parameter = Parameter {
 pub static WAIT: Parameter = Parameter {
     name: "wait",
     kind: Kind::Wait,
-    description: "Seconds to hold the reply while there is nothing after the cursor.",
+    description: "Seconds to hold the reply while there is nothing after the cursor, or the note \
+        has the rev that was given.",
     tool_name: Some("seconds"),
     tool_description: "How long to wait: 10 by default, and the server caps it.",
     ..IN_QUERY
@@ -184,6 +186,50 @@ pub static WATCHED: Parameter = Parameter {
     component: Some("watched"),
     tool_name: Some("rooms"),
     tool_description: "Such as jobs:13,lobby:40. A room with no seq starts from now.",
+    ..IN_QUERY
+};
+
+pub static SEARCH: Parameter = Parameter {
+    name: "q",
+    kind: Kind::Search,
+    description: "Only messages whose text holds this, whatever its case.",
+    tool_description: "Only messages that hold this text, in any case.",
+    ..IN_QUERY
+};
+
+pub static AUTHOR: Parameter = Parameter {
+    name: "from",
+    kind: Kind::Author,
+    description: "Only messages by this whole DID, or unsigned ones by this nick.",
+    component: Some("author"),
+    tool_description: "Only messages by this nick or whole DID.",
+    ..IN_QUERY
+};
+
+pub static SIGNERS: Parameter = Parameter {
+    name: "signers",
+    kind: Kind::Choice(&["full"]),
+    description: "Show each signer's whole DID in the text view.",
+    tool_description: "Show whole DIDs.",
+    ..IN_QUERY
+};
+
+// Reading notes.
+
+pub static REV: Parameter = Parameter {
+    name: "rev",
+    kind: Kind::Rev,
+    description: "The rev that the caller knows, or 0. The reply is then always a 200.",
+    tool_description: "The rev that you know, or 0 for no note.",
+    ..IN_QUERY
+};
+
+pub static VALUES: Parameter = Parameter {
+    name: "values",
+    kind: Kind::Flag,
+    description: "One page of notes with their values, which the text view cuts at \
+        {{value_chars_shown}} characters.",
+    tool_description: "Also show each note's rev, age and value.",
     ..IN_QUERY
 };
 
@@ -219,6 +265,16 @@ pub static PREFIX: Parameter = Parameter {
     ..IN_QUERY
 };
 
+pub static NAME_PART: Parameter = Parameter {
+    name: "q",
+    kind: Kind::Search,
+    description: "Only names that hold this anywhere. A page may be short, or empty, and still \
+        have a next one.",
+    component: Some("namePart"),
+    tool_description: "Only rooms whose name holds this.",
+    ..IN_QUERY
+};
+
 // The form of a reply.
 
 pub static FORMAT: Parameter = Parameter {
@@ -230,9 +286,17 @@ pub static FORMAT: Parameter = Parameter {
 
 pub static NOTE_FORMAT: Parameter = Parameter {
     name: "format",
-    kind: Kind::Choice(&["raw"]),
-    description: "The value alone.",
+    kind: Kind::Choice(&["raw", "json"]),
+    description: "`raw` is the value alone. `json` needs `rev`.",
     component: Some("raw"),
+    ..IN_QUERY
+};
+
+pub static WATCH_FORMAT: Parameter = Parameter {
+    name: "format",
+    kind: Kind::Choice(&["json", "sse"]),
+    description: "JSON, or a stream of server-sent events, in place of text.",
+    component: Some("watchFormat"),
     ..IN_QUERY
 };
 
@@ -272,5 +336,31 @@ pub static IF_ABSENT: Parameter = Parameter {
     description: "Write only if there is no note. Not together with `if`.",
     component: Some("ifAbsent"),
     tool_description: "Write only if there is no such note.",
+    ..IN_QUERY_OR_BODY
+};
+
+pub static IF_REV: Parameter = Parameter {
+    name: "if_rev",
+    kind: Kind::Rev,
+    description: "Write only if the note has this rev, or with 0 if there is none. Not together \
+        with another condition.",
+    component: Some("ifRev"),
+    tool_description: "Write only if the note has this rev. 0 means no note.",
+    ..IN_QUERY_OR_BODY
+};
+
+pub static TTL: Parameter = Parameter {
+    name: "ttl",
+    kind: Kind::Ttl,
+    description: "The note is absent after this many seconds. A write without it removes the limit.",
+    tool_description: "Seconds until the note is gone, for a lease.",
+    ..IN_QUERY_OR_BODY
+};
+
+pub static LINES: Parameter = Parameter {
+    name: "lines",
+    kind: Kind::Flag,
+    description: "Keep LF, CR and TAB, and trim nothing, for up to {{note_lines_bytes}} bytes.",
+    tool_description: "Keep line breaks and indentation, for code.",
     ..IN_QUERY_OR_BODY
 };

@@ -37,6 +37,10 @@ pub const KEY_STREAM_BYTES_RESERVED: usize = 256 * KIB;
 pub const NOTE_LINES_BYTES_MAX: usize = 32 * KIB;
 /// A listing with values shows this many code points of each in its text view.
 pub const VALUE_CHARS_SHOWN: usize = 200;
+/// Such a listing ends its page once it has read this much of values, however little it shows.
+pub const VALUES_LOADED_BYTES_MAX: usize = 4 * MIB;
+/// It asks for this many notes at once.
+pub const VALUES_LOADED_TOGETHER: usize = 32;
 /// Every rev is at most this, so that JavaScript reads it exactly.
 pub const REV_MAX: u64 = (1 << 53) - 1;
 /// A `ttl` may be this long even where idle notes are never deleted.
@@ -49,6 +53,8 @@ pub const KEY_NONCE_WINDOW: Duration = Duration::from_secs(600);
 pub const SEARCH_CHARS_MAX: usize = 256;
 /// One request searches this much of the rooms' records, which is more than a default ring.
 pub const SEARCH_BYTES_MAX: usize = 16 * MIB;
+/// A search of `/rooms` looks at this many names on each core, and the next page goes on from there.
+pub const ROOM_NAMES_SEARCHED_MAX: usize = 2048;
 /// An event stream ends after this long, and its client reconnects.
 pub const EVENT_STREAM_LIFETIME: Duration = Duration::from_secs(3600);
 /// A silent event stream gets a comment this often, so that no proxy takes it for dead.

@@ -356,6 +356,16 @@ impl Refusal {
         Self::new(Kind::CreationLimited, rest).retry_after(seconds)
     }
 
+    /// `holder` says whose cap it is, such as "your IP".
+    pub fn no_waiter_slot(holder: &str, cap: u64) -> Self {
+        let rest = format_args!(
+            " {holder} is at its cap of {cap} long polls and streams.\nretry after: \
+             {TRANSIENT_RETRY_SECONDS}s — or end one of them. One /watch follows up to \
+             {WATCH_ROOMS_MAX} rooms."
+        );
+        Self::new(Kind::NoWaiterSlot, rest).retry_after(TRANSIENT_RETRY_SECONDS)
+    }
+
     pub fn room_limit(rooms_max: u64) -> Self {
         let rest = format_args!(
             " ({rooms_max} rooms). Write to one that exists (see /rooms), or try again later."

@@ -93,6 +93,8 @@ kinds! {
         "The client's address has spent its read budget on wrong tokens.",
     CreationLimited = 429 "room-creation budget spent:":
         "The client has made as many rooms today as it may.",
+    NoWaiterSlot = 429 "too many waiting:":
+        "A stream needs a waiting slot, and the client or the server has none free.",
     HeadersTooLarge = 431 "headers too large:":
         "The request has too many headers, or too many bytes of them.",
     UnknownCoding = 501 "not implemented:":

@@ -3,8 +3,10 @@
 use std::future::poll_fn;
 use std::mem::take;
 use std::pin::pin;
+use std::task::{Poll, ready};
 
 use super::Connection;
+use super::run::poll_hang_up;
 use super::socket::Closed;
 use crate::api::{Answer, Stream};
 use crate::config::limits::{OUTPUT_GATHERED_BYTES_MAX, REPLY_TIMEOUT};
@@ -111,6 +113,11 @@ impl Connection {
             self.socket.send(output, self.now, deadline).await?;
             self.caller.control.enter(Phase::Running, self.now);
             self.socket.turn.pause_if_over().await;
+            let must_end =
+                self.caller.core.connections.is_stopping() || self.caller.control.ends_holds();
+            if must_end && stream.is_open_ended() {
+                break;
+            }
         }
         if framing == Framing::Chunked {
             write_chunk(&[], &mut self.output);
@@ -118,19 +125,28 @@ impl Connection {
         Ok(())
     }
 
-    /// A piece may come from the disk, and waiting for it ends the connection's turn.
+    /// A piece may come from the disk or from a wait, and either ends the connection's turn. During a
+    /// wait the socket is watched for a hang-up.
     async fn next_piece(
         &mut self,
         stream: &mut Stream,
         piece: &mut Vec<u8>,
     ) -> Result<bool, Refusal> {
+        let control = &self.caller.control;
         let mut next = pin!(stream.next(&self.caller, piece));
         poll_fn(|context| {
-            let polled = next.as_mut().poll(context);
-            if polled.is_pending() {
+            loop {
+                if let Poll::Ready(outcome) = next.as_mut().poll(context) {
+                    return Poll::Ready(outcome);
+                }
                 self.socket.turn.end();
+                if control.phase() != Phase::Holding || control.ends_holds() {
+                    return Poll::Pending;
+                }
+                ready!(poll_hang_up(&mut self.socket, 0, &mut self.input, context));
+                // The wait ends when the stream is polled again.
+                control.hang_up();
             }
-            polled
         })
         .await
     }

@@ -102,7 +102,7 @@ impl Connection {
 
 /// Is ready when the client has hung up. What the client sends until then goes to `early_input`,
 /// up to a bound past which it is left in the socket.
-fn poll_hang_up(
+pub(super) fn poll_hang_up(
     socket: &mut Socket,
     pipelined_bytes: usize,
     early_input: &mut Vec<u8>,

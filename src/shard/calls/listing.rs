@@ -15,6 +15,8 @@ pub enum RoomOrder {
     Recent,
     /// By name, within this range.
     Names(Range<String>),
+    /// By name, within this range, and only names that hold this text.
+    Matching(Range<String>, String),
 }
 
 /// Asks for a shard's first listed rooms and its totals. This never waits for the disk.
@@ -26,6 +28,8 @@ pub struct ListRooms {
 #[derive(Debug)]
 pub struct RoomList {
     pub rooms: Vec<Outline>,
+    /// The last name that a search looked at, if its bound stopped it there.
+    pub stopped_after: Option<Name>,
     pub totals: Totals,
 }
 
@@ -37,12 +41,23 @@ impl Call for ListRooms {
     }
 
     fn run(&self, view: View<'_>) -> Step<Answer<RoomList>> {
+        let mut stopped_after = None;
         let rooms = match &self.order {
             RoomOrder::Recent => view.committed_recent_rooms(self.count),
             RoomOrder::Names(names) => view.committed_rooms_by_name(names, self.count),
+            RoomOrder::Matching(names, part) => {
+                let found = view.committed_rooms_matching(names, part, self.count);
+                stopped_after = found.stopped_after;
+                found.rooms
+            }
         };
         let totals = view.committed_totals();
-        Ok(RoomList { rooms, totals }.into())
+        Ok(RoomList {
+            rooms,
+            stopped_after,
+            totals,
+        }
+        .into())
     }
 }
 

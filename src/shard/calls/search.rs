@@ -21,6 +21,8 @@ use crate::storage::{self, Reader};
 pub struct Search {
     read: Read,
     filter: Filter,
+    /// The search stops after this many bytes of records.
+    search_bytes_max: usize,
     /// The seqs in which this call, as a long poll, has so far found no match.
     searched_before: Range<Seq>,
 }
@@ -31,6 +33,8 @@ pub struct Matches {
     pub page: Arc<Page>,
     /// The seqs that were searched, which may be none.
     pub searched: Range<Seq>,
+    /// The size of their records.
+    pub searched_bytes: usize,
     /// Whether messages beyond those, in the direction of the search, are still unsearched.
     pub has_more: bool,
 }
@@ -44,7 +48,16 @@ impl Search {
         Self {
             read,
             filter,
+            search_bytes_max: SEARCH_BYTES_MAX,
             searched_before: 0..0,
+        }
+    }
+
+    /// Leaves this search its share of what one request may search, as one of `count`.
+    pub fn one_of(self, count: usize) -> Self {
+        Self {
+            search_bytes_max: SEARCH_BYTES_MAX / count,
+            ..self
         }
     }
 }
@@ -78,6 +91,7 @@ impl Call for Search {
             matches: Vec::new(),
             matched_bytes: 0,
             searched_bytes: 0,
+            search_bytes_max: self.search_bytes_max,
             stopped_at: None,
             scratch: Vec::new(),
         };
@@ -88,7 +102,7 @@ impl Call for Search {
             return Ok(scan.finish()?.into());
         }
         // The snapshot goes one record past what may be searched, so that the scan stops itself.
-        selection.bytes_max = SEARCH_BYTES_MAX + 2 * RECORD_BYTES_MAX;
+        selection.bytes_max = self.search_bytes_max + 2 * RECORD_BYTES_MAX;
         let snapshot = room.snapshot(&selection);
         let ring = snapshot.ring;
         let fetch = Fetch::new(move |reader| {
@@ -121,6 +135,7 @@ struct Scan {
     /// The matches in the order in which they were found.
     matches: Vec<Line>,
     matched_bytes: usize,
+    search_bytes_max: usize,
     searched_bytes: usize,
     /// The first record that was not searched, once a limit has ended the search.
     stopped_at: Option<Seq>,
@@ -177,7 +192,7 @@ impl Scan {
     fn search_record(&mut self, json: &[u8]) -> bool {
         self.searched_bytes += json.len() + 1;
         let may_search =
-            self.matches.len() < self.read.limit && self.searched_bytes <= SEARCH_BYTES_MAX;
+            self.matches.len() < self.read.limit && self.searched_bytes <= self.search_bytes_max;
         if may_search && !self.filter.matches_json(json, &mut self.scratch) {
             return true;
         }
@@ -217,6 +232,7 @@ impl Scan {
                 reservation,
             ),
             searched,
+            searched_bytes: self.searched_bytes,
             has_more: self.stopped_at.is_some(),
         })
     }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::{Bound, Range};
 
 use super::{Room, Rooms};
+use crate::config::limits::ROOM_NAMES_SEARCHED_MAX;
 use crate::protocol::{Line, Name, Seq, Timestamp};
 use crate::storage::journal::BatchNumber;
 
@@ -14,6 +15,14 @@ pub struct Outline {
     pub head: Seq,
     pub bytes: u64,
     pub written_at: Timestamp,
+}
+
+/// What a search by a part of the name found.
+#[derive(Default)]
+pub struct FoundRooms {
+    pub rooms: Vec<Outline>,
+    /// The last name that was looked at, if the search's bound stopped it there.
+    pub stopped_after: Option<Name>,
 }
 
 impl Outline {
@@ -74,6 +83,33 @@ impl Rooms {
         outlines.sort_by_key(|outline| Reverse(outline.written_at));
         outlines.truncate(count);
         outlines
+    }
+
+    /// Looks at a bounded number of names, however few of them hold `part`.
+    pub fn matching(
+        &self,
+        names: &Range<String>,
+        part: &str,
+        count: usize,
+        committed: BatchNumber,
+    ) -> FoundRooms {
+        let from_start = (Bound::Included(names.start.as_str()), Bound::Unbounded);
+        let mut found = FoundRooms::default();
+        for (index, name) in self.listed_names.range::<str, _>(from_start).enumerate() {
+            if name.as_str() >= names.end.as_str() || found.rooms.len() == count {
+                break;
+            }
+            if name.as_str().contains(part) {
+                found
+                    .rooms
+                    .extend(Outline::of(name, &self.live.listed[name], committed));
+            }
+            if index + 1 == ROOM_NAMES_SEARCHED_MAX {
+                found.stopped_after = Some(*name);
+                break;
+            }
+        }
+        found
     }
 
     pub fn by_name(

@@ -19,7 +19,7 @@ use hashlink::{LinkedHashMap, LinkedHashSet};
 pub use census::Census;
 pub(super) use duplicates::Duplicates;
 pub(super) use exports::OpenExports;
-pub use listing::{Outline, Window};
+pub use listing::{FoundRooms, Outline, Window};
 pub(super) use room::Room;
 pub(super) use tail::Selected;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::View;
-use crate::shard::rooms::Outline;
+use crate::shard::rooms::{FoundRooms, Outline};
 use crate::shard::state::Totals;
 
 impl View<'_> {
@@ -19,6 +19,17 @@ impl View<'_> {
     pub fn committed_recent_rooms(&self, count: usize) -> Vec<Outline> {
         let committed = self.state.batches.committed();
         self.state.rooms.recent(count, committed)
+    }
+
+    /// The first `count` listed rooms within `names` whose name holds `part`.
+    pub fn committed_rooms_matching(
+        &self,
+        names: &Range<String>,
+        part: &str,
+        count: usize,
+    ) -> FoundRooms {
+        let committed = self.state.batches.committed();
+        self.state.rooms.matching(names, part, count, committed)
     }
 
     /// The first `count` listed rooms within `names`.

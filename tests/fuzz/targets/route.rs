@@ -58,8 +58,10 @@ fn meaning(path: &[u8]) -> Option<(Endpoint, Vec<Cow<'_, str>>)> {
             signed: Signed { did, sig, nonce },
             text,
         } => vec![room, did, sig, nonce, text],
-        Route::Namespace { ns } => vec![ns],
-        Route::Note { ns, key } => vec![ns, key],
+        Route::SayBody { room, nick } => vec![room, nick],
+Route::Delete { ns, key, signed: Some(Signed { did, sig, nonce }) } => vec![ns, key, did, sig, nonce],
+Route::Namespace { ns } => vec![ns],
+        Route::Note { ns, key } | Route::SetBody { ns, key } | Route::Delete { ns, key, signed: None } => vec![ns, key],
         Route::Set {
             ns,
             key,

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::reference;
-use crate::api::table::{Kind, Operation, Parameter};
+use crate::api::table::{Body, Kind, Operation, Parameter};
+use crate::config::limits::REV_MAX;
 
 /// Lists the path's and the query's parameters in `entry`, and defines each in `components`.
 pub fn add_parameters(entry: &mut Value, operation: &Operation, components: &mut Value) {
@@ -28,11 +29,17 @@ pub fn add_parameters(entry: &mut Value, operation: &Operation, components: &mut
 
 /// Names the body's schema in `entry`, and fills in that schema's fields in `components`.
 pub fn add_body(entry: &mut Value, operation: &Operation, components: &mut Value) {
-    let Some(body) = &operation.body else {
-        return;
+    let body = match &operation.body {
+        Body::None => return,
+        Body::Json(body) => body,
+        Body::Text(parameter) => {
+            let content = json!({"text/plain": {"schema": schema_in_url(parameter.kind)}});
+            entry["requestBody"] = json!({"required": true, "content": content});
+            return;
+        }
     };
     entry["requestBody"] = json!({
-        "required": true,
+        "required": body.is_required,
         "content": {"application/json": {"schema": reference("schemas", body.schema)}},
     });
 
@@ -62,6 +69,10 @@ fn definition(parameter: &Parameter, location: &str) -> Value {
 fn schema_in_url(kind: Kind) -> Value {
     match kind {
         Kind::Name => reference("schemas", "Name"),
+        Kind::Namespace | Kind::Author => reference("schemas", "Namespace"),
+        Kind::Search => json!({"type": "string", "maxLength": "{{search_chars}}"}),
+        Kind::Ttl => json!({"type": "integer", "minimum": 1, "maximum": "{{ttl_max}}"}),
+        Kind::Rev => json!({"type": "integer", "minimum": 0, "maximum": REV_MAX}),
         Kind::Message => reference("schemas", "Text"),
         Kind::NoteValue => reference("schemas", "Value"),
         Kind::Did => reference("schemas", "Did"),
