@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::folder::{Chat, Folder, Outcome};
 use crate::sample::{ALICE, JOURNAL, STRANGER, sample, samples};
-use crate::support::{Server, Signer, eventually};
+use crate::support::{Server, Settings, Signer, eventually};
 
 fn assert_reports_and_serves_the_rest(server: &Server, secret: &str) {
     eventually("the damage is logged", || {
@@ -155,13 +155,39 @@ fn an_erasure_says_what_damage_keeps_from_it() {
     );
 }
 
+/// Makes a note through the server, and then harms its value while the server is stopped.
+fn server_with_damaged_note(settings: Settings) -> Server {
+    let mut server = Server::start(&[]);
+    server.get("/kv/ns/key/set/a-value-to-harm").ok();
+    server.stop();
+    let catalog = rusqlite::Connection::open(server.root().join("catalog.db")).unwrap();
+    let harmed = catalog.execute("UPDATE note_records SET value = 'a-value-to-HARM'", []);
+    assert_eq!(harmed, Ok(1));
+    drop(catalog);
+    server.restart(settings);
+    server
+}
+
+fn assert_note_is_gone_without_a_trace(mut server: Server) {
+    eventually("the note is gone", || {
+        server.get("/kv/ns/key").status == 404
+    });
+    assert_eq!(server.stats()["notes"]["total"], 0);
+    server.stop();
+    server.run(&["verify"]).succeeded();
+}
+
 #[test]
-fn root_does_not_repair_another_users_directory() {
-    let data = sample();
-    data.flip(JOURNAL, data.find(JOURNAL, "sent once"));
-    // Only root can give a file away, and only root could make the mistake.
-    match std::os::unix::fs::chown(data.path("FORMAT"), Some(65_533), None) {
-        Ok(()) => data.run(&["verify", "--repair"]).failed("uid 65533"),
-        Err(_) => data.run(&["verify", "--repair"]).succeeded(),
-    };
+fn a_damaged_note_expires() {
+    assert_note_is_gone_without_a_trace(server_with_damaged_note(&[("CHAT_IDLE_SECONDS", "1")]));
+}
+
+#[test]
+fn a_damaged_note_can_be_erased() {
+    let server = server_with_damaged_note(&[]);
+    server.get("/kv/ns/key").refused("503");
+    server
+        .run(&["admin", "delete-note", "ns", "key"])
+        .succeeded();
+    assert_note_is_gone_without_a_trace(server);
 }

@@ -76,7 +76,7 @@ pub(super) struct NoteDeletion {
 
 /// Loads what a deletion of the note needs. Returns `None` if no note is stored.
 pub(super) fn plan_deletion(view: &mut View<'_>, id: &NoteId) -> Step<Option<NoteDeletion>> {
-    let StoredNote::Present(note) = view.latest_note(id)? else {
+    let StoredNote::Present(note) = view.latest_note_to_delete(id)? else {
         return Ok(None);
     };
     view.latest_namespace_size(id)?;

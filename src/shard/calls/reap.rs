@@ -66,7 +66,7 @@ impl Call for ReapNote {
             reap_ownership(view, id.key)?
         } else if let StoredNote::Absent {
             spent_nonce: Some(nonce),
-        } = view.latest_note(&id)?
+        } = view.latest_note_to_delete(&id)?
         {
             forget_nonce(view, id, nonce)?
         } else {
@@ -90,7 +90,7 @@ fn reap_together(mut view: View<'_>, ids: &[NoteId]) -> Step<bool> {
     let idle_cutoff = view.shared().idle_cutoff(now);
     let mut deletions = Vec::new();
     for id in ids {
-        if let StoredNote::Present(note) = view.latest_note(id)? {
+        if let StoredNote::Present(note) = view.latest_note_to_delete(id)? {
             let is_idle = idle_cutoff.is_some_and(|cutoff| note.written_at <= cutoff);
             if !is_idle && !note.has_expired(now) {
                 return Ok(false);

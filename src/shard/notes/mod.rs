@@ -13,10 +13,10 @@ use self::keys::UnsavedKeys;
 use super::cache::{Cache, CacheSlot, Key};
 use super::loads::Fill;
 use crate::config::limits::PINNED_NOTE_BYTES;
-use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
-use crate::storage::KeyRange;
-use crate::storage::catalog::StoredNote;
+use crate::protocol::{Name, Namespace, Note, NoteId, RoomNote, Timestamp};
+use crate::storage::catalog::{Catalog, StoredNote};
 use crate::storage::journal::BatchNumber;
+use crate::storage::{self, KeyRange};
 
 /// What a note was before a batch that is in flight changed it.
 struct Earlier {
@@ -30,6 +30,8 @@ pub(super) struct CachedNote {
     pub latest: StoredNote,
     /// One for each batch in flight that changes the note, oldest first.
     earlier: Vec<Earlier>,
+    /// The stored note fails its checksum. It can be deleted, and nothing else.
+    pub is_damaged: bool,
     pub slot: CacheSlot,
 }
 
@@ -77,6 +79,24 @@ fn memory_bytes(note: &StoredNote) -> usize {
     }
 }
 
+enum Found {
+    Whole(StoredNote),
+    Damaged(Note),
+}
+
+fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<Found> {
+    let error = match catalog.note(id) {
+        Ok(note) => return Ok(Found::Whole(note)),
+        Err(error @ storage::Error::Damage(_)) => error,
+        Err(error) => return Err(error),
+    };
+    let Some(note) = catalog.damaged_note(id)? else {
+        return Err(error);
+    };
+    tracing::error!(%error, "cannot read stored data");
+    Ok(Found::Damaged(note))
+}
+
 /// Loads a note, and the size of its namespace too if `must_count`.
 pub(super) fn note_fill(id: NoteId, must_count: bool, cache: &Cache) -> Fill {
     let saved_before = cache.saved;
@@ -84,10 +104,13 @@ pub(super) fn note_fill(id: NoteId, must_count: bool, cache: &Cache) -> Fill {
         move |reader| {
             let catalog = reader.catalog();
             let size = must_count.then(|| catalog.namespace_size(&id.ns));
-            Ok((catalog.note(&id)?, size.transpose()?))
+            Ok((read_note(catalog, &id)?, size.transpose()?))
         },
-        move |state, (note, size)| {
-            state.notes.install(&id, note, &mut state.cache);
+        move |state, (found, size)| {
+            match found {
+                Found::Whole(note) => state.notes.install(&id, note, &mut state.cache),
+                Found::Damaged(note) => state.notes.install_damaged(&id, note, &mut state.cache),
+            }
             // Other notes of the namespace can change during this load. Their count stays cached,
             // and so wins over this one, unless a checkpoint has let it be evicted.
             if let Some(size) = size
@@ -125,8 +148,19 @@ impl Notes {
                 slot: cache.admit(Key::Note(*id), memory_bytes(&note)),
                 latest: note,
                 earlier: Vec::new(),
+                is_damaged: false,
             }
         });
+    }
+
+    fn install_damaged(&mut self, id: &NoteId, note: Note, cache: &mut Cache) {
+        if !self.cached.contains_key(id) {
+            self.install(id, StoredNote::Present(note), cache);
+            self.cached
+                .get_mut(id)
+                .expect("it was just installed")
+                .is_damaged = true;
+        }
     }
 
     /// A size that is cached already is at least as new, and stays.
@@ -190,6 +224,7 @@ impl Notes {
     pub fn commit_change(&mut self, id: &NoteId) -> u64 {
         let cached = self.cached.get_mut(id).expect("a changed note is pinned");
         let earlier = cached.earlier.remove(0);
+        cached.is_damaged = false;
         if cached.earlier.is_empty() {
             cached.earlier.shrink_to_fit();
         }

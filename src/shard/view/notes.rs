@@ -1,7 +1,7 @@
 //! Notes, as a call sees them.
 
 use super::View;
-use crate::protocol::NoteId;
+use crate::protocol::{NoteId, Refusal};
 use crate::shard::call::Step;
 use crate::shard::notes::{KeyChange, note_fill};
 use crate::storage::KeyRange;
@@ -14,6 +14,9 @@ impl View<'_> {
         let Some(cached) = self.state.notes.get(id) else {
             return Err(note_fill(*id, false, &self.state.cache).into());
         };
+        if cached.is_damaged {
+            return Err(Refusal::cannot_read().into());
+        }
         let committed = cached.committed();
         // A renewal in flight was accepted in time. Showing the note as expired would let a reader
         // see a lease lapse that its holder is then told never lapsed.
@@ -25,6 +28,19 @@ impl View<'_> {
 
     /// What is stored under `id`, with any write in flight. The note may be past its ttl.
     pub fn latest_note(&mut self, id: &NoteId) -> Step<StoredNote> {
+        if self
+            .state
+            .notes
+            .get(id)
+            .is_some_and(|cached| cached.is_damaged)
+        {
+            return Err(Refusal::cannot_read().into());
+        }
+        self.latest_note_to_delete(id)
+    }
+
+    /// As `latest_note`, but a damaged note is present too. Its value must not be used.
+    pub fn latest_note_to_delete(&mut self, id: &NoteId) -> Step<StoredNote> {
         let Some(cached) = self.state.notes.get(id) else {
             // The call may be about to create or delete the note, so one load brings both.
             let must_count = self.state.notes.must_count(&id.ns);
@@ -50,7 +66,7 @@ impl View<'_> {
 
     /// Whether the note has changed in a batch after `through`.
     pub fn note_changed_after(&mut self, id: &NoteId, through: BatchNumber) -> Step<bool> {
-        self.latest_note(id)?;
+        self.latest_note_to_delete(id)?;
         let cached = self.state.notes.get(id).expect("it was just read");
         Ok(cached.slot.batch > through)
     }

@@ -4,8 +4,8 @@ use rusqlite::{Row, named_params};
 
 use super::{Catalog, DamagedNote};
 use crate::config::limits::KEY_NONCE_WINDOW;
-use crate::protocol::{Name, Namespace, Note, NoteId, Policy, RoomNote, Timestamp};
-use crate::storage::stand_in::bare_note;
+use crate::protocol::{Name, Namespace, Note, NoteId, Policy, RoomNote, Timestamp, rev_at};
+use crate::storage::stand_in::{HIGHEST_NONCE, bare_note};
 use crate::storage::{Error, KeyRange, Result};
 
 /// All that the catalog knows of one `NoteId`.
@@ -119,6 +119,35 @@ impl Catalog {
             ))),
             None => self.absent_note(id),
         }
+    }
+
+    /// Describes a note that fails its checksum well enough for it to be reaped or erased. Returns
+    /// `None` if the note has no row. The value has the right length, and must never be served.
+    pub fn damaged_note(&self, id: &NoteId) -> Result<Option<Note>> {
+        let sql = "SELECT written_at, expires_at, octet_length(value) AS bytes \
+                   FROM note_keys LEFT JOIN note_records ON id = record \
+                   WHERE ns = ? AND unlisted = ? AND key = ?";
+        self.row(sql, primary_key(id), |row| {
+            let written_at: Timestamp = row.get("written_at").unwrap_or_default();
+            let expires_at = row.get("expires_at").unwrap_or_default();
+            // The stored nonce may be the damaged part, so the highest that it can have been stays spent.
+            let nonce = match id.policy() {
+                Policy::Room(RoomNote::Nonce) => Some(HIGHEST_NONCE),
+                Policy::Key => Some(rev_at(written_at.plus(KEY_NONCE_WINDOW))),
+                _ => None,
+            };
+            Ok(Note {
+                value: "?".repeat(row.get("bytes").unwrap_or(0)).into(),
+                rev: 0,
+                written_at,
+                expires_at: if id.policy().is_ownership() {
+                    None
+                } else {
+                    expires_at
+                },
+                nonce,
+            })
+        })
     }
 
     fn absent_note(&self, id: &NoteId) -> Result<StoredNote> {
