@@ -25,9 +25,10 @@ use crate::storage::ring::Ring;
 /// Twice the longest note, so that a file which is cut here is still too long to be one.
 const NOTE_FILE_BYTES_MAX: u64 = 2 * 4 * NOTE_CHARS_MAX as u64;
 
-pub fn import(settings: &Settings, source: &Path, report: Report) -> Result<()> {
-    let target = destination::create(&settings.root, source)?;
-    let source = Source::open(source)?;
+pub fn import(settings: &Settings, source_root: &Path, report: Report) -> Result<()> {
+    // A wrong source must be refused before the target is touched.
+    let source = Source::open(source_root)?;
+    let target = destination::create(&settings.root, source_root)?;
     let catalog = Catalog::open_for_writing(&target)?;
     let mut import = Import {
         catalog: &catalog,
