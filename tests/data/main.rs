@@ -4,11 +4,15 @@
 mod support;
 
 mod backup;
+mod bad_files;
+mod bounds;
 mod columns;
 mod damage;
 mod folder;
 mod formats;
 mod import;
+mod migration;
+mod quota;
 mod repair;
 mod restore;
 mod sample;

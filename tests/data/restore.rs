@@ -2,7 +2,7 @@
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
 use crate::sample::{ALICE, JOURNAL, sample, samples};
-use crate::support::{Server, Signer};
+use crate::support::{Server, Signer, eventually};
 
 #[test]
 fn every_room_goes_on_far_ahead_in_a_new_generation() {
@@ -52,6 +52,48 @@ fn a_follower_from_after_the_backup_gets_the_next_message() {
     server.kill();
     server.restart(&[]);
     assert_eq!(server.messages("lobby"), ["1 next", "102 next"]);
+}
+
+fn next_rev(server: &Server, note: &str) -> u64 {
+    let path = format!("/kv/{note}/set/value?lines=1&format=json");
+    server.get(&path).ok().json()["rev"].as_u64().unwrap()
+}
+
+#[test]
+fn no_rev_from_after_the_backup_is_given_out_again() {
+    // The sample's revs are ahead of the clock, so only the skip can keep later ones apart.
+    let lost = sample();
+    let backup = sample();
+    let original = lost.serve();
+    let lost_revs = ["cfg/colour", "cfg/colour", "cfg/later"].map(|id| next_rev(&original, id));
+
+    let data = Folder::new();
+    data.run(&["restore", backup.text(), "--skip", "3"])
+        .succeeded();
+    let server = data.serve();
+    for note in ["cfg/later", "cfg/colour"] {
+        assert!(next_rev(&server, note) > lost_revs[2], "{note}");
+    }
+}
+
+#[test]
+fn a_room_that_starts_far_ahead_is_still_reaped_as_stillborn() {
+    let original = Server::start(&[]);
+    let backup = Folder::new();
+    for room in ["lobby", "lobby"] {
+        original.next(room);
+    }
+    original.run(&["backup", backup.text()]).succeeded();
+    let data = Folder::new();
+    data.run(&["restore", backup.text()]).succeeded();
+
+    let server = Server::start(&[("CHAT_ROOT", data.text()), ("CHAT_STILLBORN_SECONDS", "1")]);
+    assert_eq!(server.next("later").0, 1_000_000_001);
+    eventually("the room of one message is reaped", || {
+        server.messages("later").is_empty()
+    });
+    assert_eq!(server.messages("lobby"), ["1 next", "2 next"]);
+    assert_eq!(server.next("later"), (1_000_000_002, 3));
 }
 
 #[test]
