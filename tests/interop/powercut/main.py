@@ -5,6 +5,7 @@ import random
 import sys
 import time
 
+from file_systems import FILE_SYSTEM_CHECKS
 from harness import MIB, Client, Server, drivers, eventually, finish, skip
 from ledger import Ledger
 from volume import Unavailable, mounted_volume
@@ -104,15 +105,21 @@ def full_volume(volume, available):
 
 def main(names):
     checks = {check.__name__: check for check in (power_cuts, power_cuts_without_fsync, full_volume)}
-    if unknown := set(names) - set(checks):
-        sys.exit(f"no check named {', '.join(unknown)}; the checks are: {', '.join(checks)}")
+    on_own_volumes = {check.__name__: check for check in FILE_SYSTEM_CHECKS}
+    known = [*checks, *on_own_volumes]
+    if unknown := set(names) - set(known):
+        sys.exit(f"no check named {', '.join(unknown)}; the checks are: {', '.join(known)}")
     available = drivers()
-    try:
-        for name in names or checks:
-            with mounted_volume(1024 * MIB) as volume:
-                print(f"ok      {name}: {checks[name](volume, available)}")
-    except Unavailable as reason:
-        skip(f"the rest: no image can be mounted on a loop device here ({reason})")
+    for name in names or known:
+        try:
+            if name in on_own_volumes:
+                on_own_volumes[name]()
+                print(f"ok      {name}")
+            else:
+                with mounted_volume(1024 * MIB) as volume:
+                    print(f"ok      {name}: {checks[name](volume, available)}")
+        except Unavailable as reason:
+            skip(f"{name}: its volume cannot be mounted here ({reason})")
     finish()
 
 

@@ -1,4 +1,4 @@
-"""An ext4 image on a loop device, whose power can be cut and whose space can be taken."""
+"""An image on a loop device, whose space can be taken and, with ext4, whose power can be cut."""
 
 import errno
 import fcntl
@@ -19,19 +19,22 @@ EXT4_GOING_FLAGS_NOLOGFLUSH = 2
 FIFREEZE = 0xC0045877
 FITHAW = 0xC0045878
 
+EXT4 = ("mkfs.ext4", "-q", "-b", "4096", "-m", "0")
+
 
 class Unavailable(Exception):
     """This host lets nobody mount an image."""
 
 
 class Volume:
-    def __init__(self, image, path):
-        self.image, self.path = image, path
+    def __init__(self, image, path, mkfs):
+        self.image, self.path, self.mkfs = image, path, mkfs
         self.filler = path / "filler"
 
     def mount(self):
         # The long commit interval keeps ext4's own timer from saving what the server did not sync.
-        command = ["mount", "-o", "loop,commit=600", self.image, self.path]
+        options = "loop,commit=600" if self.mkfs == EXT4 else "loop"
+        command = ["mount", "-o", options, self.image, self.path]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
     def unmount(self):
@@ -77,7 +80,7 @@ class Volume:
     def fill(self):
         """Takes every free block."""
         with self.filler.open("ab") as filler:
-            for step in (16 * MIB, MIB, 64 * 1024, 4096):
+            for step in (16 * MIB, MIB, 64 * 1024, 4096, 1024):
                 try:
                     while True:
                         os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, step)
@@ -90,13 +93,13 @@ class Volume:
 
 
 @contextmanager
-def mounted_volume(size_bytes):
+def mounted_volume(size_bytes, mkfs=EXT4):
     with tempfile.TemporaryDirectory(prefix="technocore-chat-") as scratch:
-        volume = Volume(Path(scratch, "image"), Path(scratch, "mount"))
+        volume = Volume(Path(scratch, "image"), Path(scratch, "mount"), mkfs)
         volume.path.mkdir()
         with volume.image.open("wb") as image:
             image.truncate(size_bytes)
-        subprocess.run(["mkfs.ext4", "-q", "-b", "4096", "-m", "0", volume.image], check=True)
+        subprocess.run([*mkfs, volume.image], stdout=subprocess.DEVNULL, check=True)
         if (mounted := volume.mount()).returncode != 0:
             raise Unavailable(mounted.stderr.strip())
         try:
