@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from backups import BACKUP_CHECKS
 from front import DEPLOY, Front, localized
 from restarts import RESTART_CHECKS
 from through_nginx import CHECKS
@@ -63,6 +64,7 @@ def main():
         systemd_accepts_the_units,
         the_seccomp_filter_allows_io_uring_and_nothing_else,
         *RESTART_CHECKS,
+        *BACKUP_CHECKS,
     ]:
         check()
         print("ok", check.__name__)
