@@ -47,7 +47,11 @@ impl Connection {
             }
             match self.socket.receive(&mut self.input).await {
                 Received::Bytes => {}
-                Received::Interrupted if is_mid_request => return Ok(Err(Refusal::timeout())),
+                Received::Interrupted if is_mid_request => {
+                    // The interrupted read took the buffer, into which the parser's offsets point.
+                    self.parser = Parser::default();
+                    return Ok(Err(Refusal::timeout()));
+                }
                 Received::Interrupted | Received::End => return Err(Closed),
             }
         }
