@@ -224,6 +224,23 @@ fn a_head_and_a_body_each_get_ten_seconds_in_total_however_they_trickle() {
 }
 
 #[test]
+fn a_body_that_stops_gets_408_behind_a_proxy_and_under_a_token() {
+    let server = Server::start(&[("CHAT_CLIENT_IP_HEADER", "X-Real-IP")]);
+    let stalled = ["/r/a", "/t/some-token/r/a"].map(|path| {
+        let request = Request::new("POST", path)
+            .header("X-Real-IP", "192.0.2.1")
+            .header("Content-Length", "9999");
+        let mut client = server.connect();
+        client.begin(&request);
+        client
+    });
+    for mut client in stalled {
+        client.reply().refused("408 ");
+    }
+    server.get("/healthz").ok();
+}
+
+#[test]
 fn a_refused_head_request_gets_no_body() {
     let server = Server::start(&[]);
     let mut client = server.connect();
