@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::limits::{SETTING_CORES_MAX, SETTING_WAIT_SECONDS_MAX};
+use super::limits::{SETTING_CORES_MAX, SETTING_INTEGER_MAX, SETTING_WAIT_SECONDS_MAX};
 use super::settings::{IoDriver, Settings, seconds_value};
 use super::variables::{SettingError, Variables, Visibility};
 
@@ -53,14 +53,14 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
     let idle_seconds = v.integer(
         "CHAT_IDLE_SECONDS",
         7 * DAY_SECONDS,
-        1,
-        "seconds that an unwritten room or note lasts",
+        0,
+        "seconds that an unwritten room or note lasts; 0 is for ever",
     )?;
     let stillborn_seconds = v.integer(
         "CHAT_STILLBORN_SECONDS",
         DAY_SECONDS,
-        1,
-        "seconds that a one-message room lasts",
+        0,
+        "seconds that a one-message room lasts; 0 sets no such limit",
     )?;
     let ephemeral_ttl_seconds = v.integer(
         "CHAT_EPHEMERAL_TTL_SECONDS",
@@ -81,12 +81,7 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         0,
         "long polls held at once for one client",
     )?;
-    let dupe_filter_seconds = v.integer(
-        "CHAT_DUPE_FILTER_SECONDS",
-        60,
-        0,
-        "seconds that a copy counts; 0 is off",
-    )?;
+    let dupe_window = dupe_window(v)?;
     let dupe_min_length = v.integer(
         "CHAT_DUPE_MIN_LENGTH",
         16,
@@ -193,7 +188,7 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         max_wait,
         max_waiters_total,
         max_waiters_per_ip,
-        dupe_filter_seconds,
+        dupe_window,
         dupe_min_length,
         dupe_max_copies,
         fsync,
@@ -226,6 +221,17 @@ fn max_wait(v: &mut Variables) -> Result<Duration, SettingError> {
         "seconds that a long poll is held at most",
     );
     Ok(wait)
+}
+
+fn dupe_window(v: &mut Variables) -> Result<Duration, SettingError> {
+    let seconds = v.seconds("CHAT_DUPE_FILTER_SECONDS", 60.0)?;
+    let window = Duration::from_secs_f64(seconds.min(SETTING_INTEGER_MAX as f64));
+    v.describe(
+        "CHAT_DUPE_FILTER_SECONDS",
+        seconds_value(window),
+        "seconds that a copy counts; 0 is off",
+    );
+    Ok(window)
 }
 
 /// Checks and lists a number of seconds that deployments may set, and that nothing uses.

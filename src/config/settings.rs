@@ -39,13 +39,15 @@ pub struct Settings {
     pub max_notes_total: u64,
     pub room_ring_bytes: u64,
     pub max_total_room_bytes: u64,
+    /// For this period and the next, 0 means never.
     pub idle_seconds: u64,
     pub stillborn_seconds: u64,
     pub ephemeral_ttl_seconds: u64,
     pub max_wait: Duration,
     pub max_waiters_total: u64,
     pub max_waiters_per_ip: u64,
-    pub dupe_filter_seconds: u64,
+    /// A window of zero turns the duplicate filter off.
+    pub dupe_window: Duration,
     pub dupe_min_length: u64,
     pub dupe_max_copies: u64,
     pub fsync: bool,

@@ -49,7 +49,7 @@ impl Shared {
 
     /// What the duplicate filter knows this text by, unless the text is exempt.
     pub fn fingerprint(&self, room: &Name, text: &SweptText) -> Option<u64> {
-        if self.settings.dupe_filter_seconds == 0 {
+        if self.settings.dupe_window.is_zero() {
             return None;
         }
         let folded = fold_for_comparison(text);

@@ -3,7 +3,7 @@
 //! What must still be there is checked under a long period, and what must go after a restart with a
 //! short one, so a stalled machine cannot fail a test.
 
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use serde_json::json;
 
@@ -78,6 +78,33 @@ fn a_ring_smaller_than_one_message_keeps_the_newest() {
         server.export("a").len() < head
     });
     assert_eq!(record_seqs(&server.export("a")).pop(), Some(head as u64));
+}
+
+#[test]
+fn a_period_of_zero_means_never() {
+    let mut server = Server::start(&[("CHAT_IDLE_SECONDS", "0"), ("CHAT_STILLBORN_SECONDS", "0")]);
+    server.fill("lone", 1, 0);
+    server.fill("pair", 2, 0);
+    server.set("ns/key", "v");
+    // Reaping follows checkpoints, so by this one a period of a second would have taken all three.
+    let due = UNIX_EPOCH.elapsed().unwrap().as_secs_f64() + 2.0;
+    eventually("a later checkpoint is made", || {
+        server.metric("chat_checkpoint_timestamp_seconds") > due
+    });
+    assert_eq!(server.export("lone").len(), 1);
+    let manual = server.get("/llms.txt");
+    assert!(
+        manual
+            .text()
+            .contains("no room or note is deleted for being idle")
+    );
+
+    server.restart(&[("CHAT_STILLBORN_SECONDS", "1")]);
+    eventually("the lone room is reaped", || {
+        server.export("lone").is_empty()
+    });
+    assert_eq!(server.export("pair").len(), 2);
+    assert_eq!(server.note("ns/key").as_deref(), Some("v"));
 }
 
 #[test]

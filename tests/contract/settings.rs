@@ -70,8 +70,8 @@ fn a_value_under_its_floor_is_raised_with_a_warning() {
         ("CHAT_MAX_NOTES_TOTAL", "39", 40.0),
         ("CHAT_ROOM_RING_BYTES", "65535", 65536.0),
         ("CHAT_MAX_TOTAL_ROOM_BYTES", "1", 65536.0),
-        ("CHAT_IDLE_SECONDS", "0", 1.0),
-        ("CHAT_STILLBORN_SECONDS", "0", 1.0),
+        ("CHAT_IDLE_SECONDS", "-1", 0.0),
+        ("CHAT_STILLBORN_SECONDS", "-1", 0.0),
         ("CHAT_EPHEMERAL_TTL_SECONDS", "0", 1.0),
         ("CHAT_MAX_WAIT", "-0.5", 0.0),
         ("CHAT_MAX_WAITERS_TOTAL", "-1", 0.0),
@@ -93,6 +93,18 @@ fn a_value_under_its_floor_is_raised_with_a_warning() {
             "{name}"
         );
         assert!(warns_of(&server, name), "{name} in {}", server.log());
+    }
+}
+
+#[test]
+fn the_duplicate_window_may_have_decimals() {
+    for (given, seconds, phrase) in [
+        ("0.5", 0.5, "in 0.5 seconds,"),
+        ("60.0", 60.0, "in 1 minute,"),
+    ] {
+        let server = Server::stock(&[("CHAT_DUPE_FILTER_SECONDS", given)]);
+        assert_eq!(published(&server)["dupe_filter_seconds"], seconds);
+        assert!(server.get("/llms.txt").text().contains(phrase));
     }
 }
 

@@ -82,11 +82,8 @@ impl Values {
                 "write_id_period",
                 json!(period(WRITE_ID_LIFETIME.as_secs())),
             ),
-            ("idle_period", json!(period(settings.idle_seconds))),
-            (
-                "stillborn_period",
-                json!(period(settings.stillborn_seconds)),
-            ),
+            ("idle_rule", json!(idle_rule(settings))),
+            ("stillborn_rule", json!(stillborn_rule(settings))),
             (
                 "ephemeral_ttl_period",
                 json!(period(settings.ephemeral_ttl_seconds)),
@@ -182,14 +179,35 @@ fn access_rule(settings: &Settings) -> &'static str {
     }
 }
 
+fn idle_rule(settings: &Settings) -> String {
+    if settings.idle_seconds == 0 {
+        return "no room or note is deleted for being idle".to_owned();
+    }
+    let period = period(settings.idle_seconds);
+    format!("a room or note is deleted after {period} without a write")
+}
+
+fn stillborn_rule(settings: &Settings) -> String {
+    if settings.stillborn_seconds == 0 {
+        return "a room with just one message is kept like any other".to_owned();
+    }
+    let period = period(settings.stillborn_seconds);
+    format!("a room with just one message is deleted after {period}")
+}
+
 fn duplicate_rule(settings: &Settings) -> String {
-    if settings.dupe_filter_seconds == 0 {
+    let window = settings.dupe_window;
+    if window.is_zero() {
         return "not limited".to_owned();
     }
+    let window = match window.subsec_nanos() {
+        0 => period(window.as_secs()),
+        _ => format!("{} seconds", window.as_secs_f64()),
+    };
     format!(
         "a room takes one text at most {} in {}, whatever its case and spacing, unless it is under {}",
         count(settings.dupe_max_copies, "time"),
-        period(settings.dupe_filter_seconds),
+        window,
         count(settings.dupe_min_length, "character"),
     )
 }

@@ -25,7 +25,7 @@ impl Duplicates {
             copies: AHashMap::new(),
             accepted: VecDeque::new(),
             accepted_max: (DUPLICATE_TEXTS_MAX / settings.cores).max(DUPLICATE_TEXTS_A_CORE_MIN),
-            window_millis: settings.dupe_filter_seconds * 1000,
+            window_millis: settings.dupe_window.as_millis() as u64,
         }
     }
 
@@ -79,6 +79,28 @@ impl Duplicates {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_window_may_be_a_fraction_of_a_second() {
+        let settings = Settings::from_variables([("CHAT_DUPE_FILTER_SECONDS", "0.5")]).unwrap();
+        let mut filter = Duplicates::new(&settings);
+        filter.accept(7, Duration::ZERO);
+        let copies = [499, 500].map(|now| filter.copies(7, Duration::from_millis(now)));
+        assert_eq!(copies, [1, 0]);
+    }
+
+    #[test]
+    fn a_flood_expires_in_steps() {
+        let mut filter = Duplicates::new(&Settings::from_variables([("CHAT_CORES", "1")]).unwrap());
+        for text in 0..=MAINTENANCE_STEP_LINES as u64 {
+            filter.accept(text, Duration::ZERO);
+        }
+        let later = Duration::from_secs(60);
+        assert!(filter.expire(later));
+        assert_eq!(filter.accepted.len(), 1);
+        assert!(!filter.expire(later));
+        assert!(filter.copies.is_empty());
+    }
 
     #[test]
     fn each_copy_counts_for_the_window_and_memory_is_bounded() {
