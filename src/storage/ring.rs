@@ -50,6 +50,10 @@ impl Ring {
         Some(file)
     }
 
+    fn mean_record_bytes(&self) -> u64 {
+        self.bytes / (self.last_seq.saturating_sub(self.first_seq) + 1)
+    }
+
     fn damage(&self, what: impl std::fmt::Display) -> Error {
         Error::Damage(format!("ring file {}: {what}", self.file))
     }
@@ -114,7 +118,10 @@ impl RingReader {
         } else {
             seqs.end
         })?;
-        let mut window_bytes = (*count as u64 + 1) * TYPICAL_RECORD_BYTES;
+        // A window that is too small is read again, so the first is sized by this ring's records.
+        let window_bytes_max = (bytes_max + 2 * RECORD_BYTES_MAX) as u64;
+        let record_bytes = (self.ring.mean_record_bytes() * 5 / 4).max(TYPICAL_RECORD_BYTES);
+        let mut window_bytes = ((*count as u64 + 1) * record_bytes).min(window_bytes_max);
         loop {
             let (offsets, exhausted) = match direction {
                 Direction::Oldest => (
@@ -138,10 +145,10 @@ impl RingReader {
                 lines.retain(|line| seqs.contains(&line.seq));
                 return Ok(lines);
             }
-            if window_bytes > (bytes_max + 2 * RECORD_BYTES_MAX) as u64 {
+            if window_bytes == window_bytes_max {
                 return Err(self.bad_record(offsets.start));
             }
-            window_bytes *= 2;
+            window_bytes = (window_bytes * 2).min(window_bytes_max);
         }
     }
 

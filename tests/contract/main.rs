@@ -18,6 +18,7 @@ mod input;
 mod key_notes;
 mod leases;
 mod listings;
+mod loads;
 mod note_lines;
 mod note_revs;
 mod notes;
