@@ -86,18 +86,12 @@ impl Parser {
 
     /// Returns the request without its body, as soon as its head has arrived.
     pub fn head<'a>(&self, buffer: &'a [u8]) -> Option<Request<'a>> {
-        Some(Self::assemble(self.head_in(buffer)?, buffer, &[]))
-    }
-
-    /// A read that times out takes the buffer with it, and the head's positions then mean nothing.
-    fn head_in(&self, buffer: &[u8]) -> Option<&Head> {
-        let head = self.head.as_ref()?;
-        (head.header_lines.end <= buffer.len()).then_some(head)
+        Some(Self::assemble(self.head.as_ref()?, buffer, &[]))
     }
 
     /// Returns false if the request carries no token, and costs less than looking for one.
     pub fn may_carry_token(&self, buffer: &[u8]) -> bool {
-        self.head_in(buffer).is_some_and(|head| {
+        self.head.as_ref().is_some_and(|head| {
             head.has_authorization || buffer[head.target.clone()].starts_with(TOKEN_PREFIX)
         })
     }
