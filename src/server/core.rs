@@ -3,14 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::os::unix::net::UnixStream;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use ahash::AHashMap;
-use monoio::io::AsyncReadRent;
 
 use super::calls::Slots;
 use super::connections::Connections;
@@ -139,11 +137,12 @@ impl Core {
     }
 
     async fn receive(&'static self, mut doorbell: monoio::net::UnixStream) {
+        let mailbox = &self.hub.mailboxes[self.index];
         let mut buffer = Vec::with_capacity(64);
         let mut messages = Vec::new();
         loop {
-            buffer = self.await_doorbell(&mut doorbell, buffer).await;
-            self.hub.mailboxes[self.index].drain_into(&mut messages);
+            buffer = mailbox.await_doorbell(&mut doorbell, buffer).await;
+            mailbox.drain_into(&mut messages);
             let now = Now::read();
             for message in messages.drain(..) {
                 match message {
@@ -157,35 +156,6 @@ impl Core {
             self.requests
                 .borrow_mut()
                 .observe_turn(&self.hub.service.metrics, turn);
-        }
-    }
-
-    /// Waits for the doorbell, and always lets the core's other tasks run first.
-    ///
-    /// Under epoll, reading a socket that has bytes does not suspend the task, so a mailbox that is
-    /// fed without a pause would starve every connection and timer. If the bell has rung already,
-    /// this empties it and rings it anew, which takes the wake-up through the driver.
-    async fn await_doorbell(
-        &self,
-        doorbell: &mut monoio::net::UnixStream,
-        mut buffer: Vec<u8>,
-    ) -> Vec<u8> {
-        let mut has_rung = false;
-        loop {
-            let mut read = pin!(doorbell.read(buffer));
-            let first_poll = poll_fn(|context| Poll::Ready(read.as_mut().poll(context))).await;
-            if let Poll::Ready((outcome, emptied)) = first_poll {
-                outcome.expect("the doorbell stays open");
-                has_rung = true;
-                buffer = emptied;
-                continue;
-            }
-            if has_rung {
-                self.hub.mailboxes[self.index].ring();
-            }
-            let (outcome, buffer) = read.await;
-            outcome.expect("the doorbell stays open");
-            return buffer;
         }
     }
 

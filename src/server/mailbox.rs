@@ -4,9 +4,14 @@
 //! The queue needs no bound of its own: a connection has one request under way, and connections are bounded.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
+use std::pin::pin;
 use std::sync::Mutex;
+use std::task::Poll;
+
+use monoio::io::AsyncReadRent;
 
 pub const BATCH_MESSAGES_MAX: usize = 256;
 
@@ -53,8 +58,68 @@ impl<T> Mailbox<T> {
         }
     }
 
+    /// Waits for the doorbell, and always lets the core's other tasks run first.
+    ///
+    /// Under epoll, reading a socket that has bytes does not suspend the task, so a mailbox that is
+    /// fed without a pause would starve every connection and timer. If the bell has rung already,
+    /// this empties it and rings it anew, which takes the wake-up through the driver.
+    pub async fn await_doorbell(
+        &self,
+        doorbell: &mut monoio::net::UnixStream,
+        mut buffer: Vec<u8>,
+    ) -> Vec<u8> {
+        let mut has_rung = false;
+        loop {
+            let mut read = pin!(doorbell.read(buffer));
+            let first_poll = poll_fn(|context| Poll::Ready(read.as_mut().poll(context))).await;
+            if let Poll::Ready((outcome, emptied)) = first_poll {
+                outcome.expect("the doorbell stays open");
+                has_rung = true;
+                buffer = emptied;
+                continue;
+            }
+            if has_rung {
+                self.ring();
+            }
+            let (outcome, buffer) = read.await;
+            outcome.expect("the doorbell stays open");
+            return buffer;
+        }
+    }
+
     pub fn ring(&self) {
         // A full socket is readable already.
         let _ = (&self.bell).write(&[0]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::rc::Rc;
+
+    use monoio::{LegacyDriver, RuntimeBuilder};
+
+    use super::*;
+
+    #[test]
+    fn a_mailbox_that_is_always_fed_lets_other_tasks_run_under_epoll() {
+        let mut runtime = RuntimeBuilder::<LegacyDriver>::new().build().unwrap();
+        runtime.block_on(async {
+            let (mailbox, doorbell) = Mailbox::new().unwrap();
+            doorbell.set_nonblocking(true).unwrap();
+            let mut doorbell = monoio::net::UnixStream::from_std(doorbell).unwrap();
+            let other_turns = Rc::new(Cell::new(0));
+            let mut messages = Vec::new();
+            for round in 1..=10 {
+                mailbox.post([round]);
+                let turns = other_turns.clone();
+                monoio::spawn(async move { turns.set(turns.get() + 1) });
+                let buffer = Vec::with_capacity(64);
+                mailbox.await_doorbell(&mut doorbell, buffer).await;
+                mailbox.drain_into(&mut messages);
+                assert_eq!((messages.len(), other_turns.get()), (round, round));
+            }
+        });
     }
 }

@@ -128,3 +128,39 @@ impl Shard {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::config::Settings;
+    use crate::protocol::Name;
+    use crate::shard::{Event, Shared};
+    use crate::storage::catalog::{Ledger, StoredRoom};
+
+    #[test]
+    fn a_large_checkpoint_is_taken_in_by_steps() {
+        let settings = Settings::from_variables([("CHAT_CORES", "1")]).unwrap();
+        let shared = Shared::new(Arc::new(settings), [0; 4]);
+        let mut shard = Shard::new(Arc::new(shared), &Ledger::default());
+        let now = Now::read();
+        let update = RingUpdate {
+            room: StoredRoom {
+                name: Name::EVENTS,
+                generation: 1,
+                born_seq: 1,
+                written_at: now.wall,
+                ring: Default::default(),
+            },
+            trimmed: false,
+            redacted: false,
+            damaged: false,
+        };
+        let rooms = vec![update; 2 * MAINTENANCE_STEP_ITEMS + 1];
+        shard.handle(Event::Saved { rooms, through: 0 }, now);
+        let has_more = [(); 3].map(|()| shard.maintain(now));
+        assert_eq!(has_more, [true, true, false]);
+        assert!(shard.is_up_to_date());
+    }
+}

@@ -88,13 +88,31 @@ fn metrics_count_what_happened_and_name_nothing() {
         ("chat_commit_duration_seconds_count", 4.0),
         ("chat_commit_batch_entries_sum", 4.0),
         ("chat_connections", 2.0),
-        ("chat_cache_hits_total", 1.0),
         ("chat_disk_free_bytes", 1.0),
         (r#"chat_cap_used{cap="room_bytes"}"#, 3.0),
     ] {
         assert!(sample(&metrics, series) >= least, "{series}");
     }
     assert!(!metrics.text().to_lowercase().contains("secret"));
+}
+
+#[test]
+fn a_read_counts_as_a_cache_hit_or_as_a_miss_and_never_as_both() {
+    let server = Server::start(&[]);
+    let counts =
+        || ["chat_cache_hits_total", "chat_cache_misses_total"].map(|name| server.metric(name));
+    // The server makes a few calls of its own, so the counts are compared in hundreds.
+    let read_a_hundred_notes = || {
+        let before = counts();
+        let mut client = server.connect();
+        for number in 0..100 {
+            client.get(&format!("/kv/ns/k{number}")).refused("404 ");
+        }
+        let after = counts();
+        [0, 1].map(|index| ((after[index] - before[index]) / 100.0).round())
+    };
+    assert_eq!(read_a_hundred_notes(), [0.0, 1.0]);
+    assert_eq!(read_a_hundred_notes(), [1.0, 0.0]);
 }
 
 #[test]

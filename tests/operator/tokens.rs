@@ -204,14 +204,22 @@ fn removal_ends_a_tokens_polls_and_streams_and_nobody_elses() {
         client
     };
     let mut poll = begin(&leaver, "/r/a?since=0&wait=600");
+    let stream = begin(&leaver, "/watch?r=a:0&format=sse");
     let mut other_poll = begin(&stayer, "/r/a?since=0&wait=600");
-    eventually("all are held", || server.metric("chat_waiters") == 2.0);
+    eventually("all are held", || server.metric("chat_waiters") == 3.0);
 
     printed(server.run(&["admin", "token", "remove", "leaver"]));
     under(&server, &stayer, "/r/a/say/n/after-the-removal").ok();
     poll.reply().refused("401 ");
     poll.send(&bearing(&leaver, "/r/a")).refused("401 ");
     assert!(other_poll.reply().ok().text().contains("after-the-removal"));
+    let mut streamed = Vec::new();
+    let ending = std::io::Read::read_to_end(&mut stream.stream(), &mut streamed);
+    assert_eq!(
+        ending.map_err(|error| error.kind()),
+        Err(std::io::ErrorKind::ConnectionReset)
+    );
+    assert!(!String::from_utf8_lossy(&streamed).contains("after-the-removal"));
     eventually("no slot is held", || server.metric("chat_waiters") == 0.0);
 }
 

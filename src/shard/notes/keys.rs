@@ -98,3 +98,21 @@ impl UnsavedKeys {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn saved_keys_are_dropped_in_steps() {
+        let mut keys = UnsavedKeys::default();
+        for number in 0..=MAINTENANCE_STEP_ITEMS {
+            keys.by_batch.push_back((1, format!("ns/k{number}")));
+        }
+        keys.by_batch.push_back((2, "ns/unsaved".into()));
+        assert!(keys.drop_saved(1));
+        assert_eq!(keys.by_batch.len(), 2);
+        assert!(!keys.drop_saved(1));
+        assert_eq!(keys.by_batch.len(), 1);
+    }
+}

@@ -143,3 +143,23 @@ impl WriteIds {
         self.is_complete = false;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nonces_of_dropped_messages_go_in_steps() {
+        let mut nonces = Nonces::of_new_room();
+        for number in 1..=10 {
+            let last = LastNonce {
+                nonce: 1,
+                seq: number.into(),
+                text_checksum: 0,
+            };
+            nonces.insert([number; 32], last);
+        }
+        assert_eq!([(); 3].map(|()| nonces.trim(8, 4)), [4, 3, 0]);
+        assert_eq!(nonces.known.len(), 3);
+    }
+}
