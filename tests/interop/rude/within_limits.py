@@ -79,6 +79,17 @@ def the_costliest_reads(scene):
 
 
 @scenario(**DEFAULT_LIMITS)
+def searches_and_streams(scene):
+    """The search matches nothing, so it reads all that it may. Two streams are read, and two are not."""
+    rooms = ",".join(f"heavy{n}:0" for n in range(HEAVY_ROOMS))
+    stream = get(f"/watch?format=sse&r={rooms}")
+    unread = [scene.connect(stream, narrow=True) for _ in range(2)]
+    tally_first_replies(unread, {"200"})
+    targets = [f"/watch?q=absent&r={rooms}", "/r/large?q=absent", "/kv/heavy?values=1&limit=1000"]
+    return hammer(scene, [stream, *map(get, targets)], connections=120)
+
+
+@scenario(**DEFAULT_LIMITS)
 def everything_held_and_nothing_read(scene):
     pages = [get(f"/r/heavy{n % HEAVY_ROOMS}?limit={64 - n // HEAVY_ROOMS}") for n in range(120)]
     documents = [get("/openapi.json") * 4, get("/humans") * 4, mcp(json.dumps(rpc("tools/list"))) * 20] * 120
