@@ -26,8 +26,8 @@ pub enum Notice {
 }
 
 /// What the next step does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
     /// Makes a checkpoint, if one is due.
     Checkpoint,
     /// Deletes the files that the checkpoint has replaced. The shards have been told of it by then,
@@ -86,6 +86,10 @@ impl CheckpointWorker {
                 self.scan(now, notify)
             }
         }
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage
     }
 
     /// How long to wait before the next step.

@@ -9,7 +9,7 @@ mod loads;
 mod scans;
 mod start;
 
-pub use checkpoint::{CheckpointWorker, Notice};
+pub use checkpoint::{CheckpointWorker, Notice, Stage};
 pub use journal::{JournalJob, JournalOutput, JournalWorker};
 pub use loads::LoadQueue;
 pub use start::{Started, start};

@@ -8,7 +8,7 @@ use technocore_chat::storage::Error;
 use technocore_chat::storage::disk::Disk;
 
 use crate::operation::{Answer, DIDS, Operation, Post, Signed};
-use crate::world::{CheckpointerStep, DEFAULTS, World};
+use crate::world::{DEFAULTS, World};
 
 const HURT: Name = Name::constant("hurt");
 const WHOLE: Name = Name::constant("whole");
@@ -33,7 +33,7 @@ fn two_rooms() -> World {
 
 /// Leaves nothing in memory or in a journal.
 fn save_and_restart(world: &mut World) {
-    world.keep(CheckpointerStep::Checkpoint);
+    world.checkpoint();
     world.restart(false, 1, None).unwrap();
 }
 
@@ -83,10 +83,8 @@ fn a_damaged_ring_file_is_never_an_empty_room() {
             for operation in [first, Operation::newest(HURT), Operation::say(HURT, "more")] {
                 assert_eq!(world.ask(operation), REFUSED);
             }
-            assert!(matches!(
-                world.ask(Operation::ListRooms(HURT)),
-                Answer::Listed(Some(_))
-            ));
+            let listing = world.ask(Operation::ListRooms(HURT));
+            assert!(matches!(listing, Answer::Names(names) if names.contains(&HURT)));
             expect_whole_room_served(&mut world);
 
             // An operator can clear the damage away, and the seqs go on.
@@ -130,7 +128,7 @@ fn a_compaction_neither_hides_damage_nor_stops_at_it() {
     for _ in 0..7 {
         world.ask(Operation::say(HURT, "hello"));
     }
-    world.keep(CheckpointerStep::Checkpoint);
+    world.checkpoint();
     let path = path_of(&world, "rooms/hurt.");
     // A letter of the last text, which leaves the record well-formed.
     world
@@ -171,7 +169,8 @@ fn a_damaged_note_is_never_a_missing_one() {
     assert!(matches!(world.ask(claim(0)), Answer::Written(_)));
     world.ask(Operation::set(plain, "value", None));
     save_and_restart(&mut world);
-    let sql = "UPDATE notes SET value = ? WHERE ns IN ('room-owners', 'ns')";
+    let sql = "UPDATE note_records SET value = ? WHERE id IN \
+               (SELECT record FROM note_keys WHERE ns IN ('room-owners', 'ns'))";
     assert_eq!(
         world
             .disk
@@ -191,7 +190,7 @@ fn a_damaged_note_is_never_a_missing_one() {
         Operation::say(club, "unsigned"),
         by_stranger,
         claim(1),
-        Operation::ReadNote(plain),
+        Operation::get(plain),
     ] {
         assert_eq!(world.ask(operation), REFUSED);
     }

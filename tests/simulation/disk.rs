@@ -128,6 +128,8 @@ pub struct Volume {
     /// Strikes after this many more calls.
     pub armed: Option<(Fault, u32)>,
     pub struck: Vec<(Fault, Phase)>,
+    /// How often a file was opened that was not there.
+    pub missed_opens: u64,
     pub crashed: bool,
     /// Whether anything unsynced may have been lost.
     pub lossy: bool,
@@ -315,6 +317,7 @@ impl FakeDisk {
             syncs_seen: BTreeSet::new(),
             armed: None,
             struck: Vec::new(),
+            missed_opens: 0,
             crashed: false,
             lossy: false,
         };
@@ -375,6 +378,7 @@ impl Disk for FakeDisk {
         }
         if !volume.names.contains_key(path) {
             if mode == Mode::Read {
+                volume.missed_opens += 1;
                 return Err(io::ErrorKind::NotFound.into());
             }
             volume.take_space(1)?;

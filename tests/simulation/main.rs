@@ -1,4 +1,4 @@
-//! The real shards and storage on a fake clock and a faulty disk, checked against a plain model.
+//! The real shards, workers and storage on a fake clock and a faulty disk, checked against a plain model.
 //!
 //! | Variable | Effect |
 //! |---|---|
@@ -7,8 +7,10 @@
 //! | `SIMULATION_SEED=7` | Runs that seed alone, and prints each step. |
 //! | `SIMULATION_SEEDS_A_SYNC=1000` | Counts how many of that many seeds notice each missing sync. |
 
+mod calls;
 mod damage;
 mod disk;
+mod host;
 mod model;
 mod operation;
 mod retention;

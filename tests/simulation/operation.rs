@@ -1,22 +1,22 @@
 //! What clients ask and are told, in a form that can be copied and compared.
 
-use std::sync::{Arc, LazyLock};
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use technocore_chat::config::limits::PAGE_BYTES_MAX;
-use technocore_chat::coordinator::Client;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{
-    Author, Credentials, Did, Name, Namespace, NoteId, Refusal, Seq, SweptText, Timestamp, WriteId,
+    Author, Credentials, Did, Name, NoteId, Refusal, Rev, Seq, SweptText, WriteId,
 };
 use technocore_chat::shard::{
-    self, Condition, Cursor, Format, Outcome, PageKind, Read, Reply, Request, RoomOrder,
+    Condition, Cursor, Format, Outline, PageKind, Read, Subject, Written,
 };
-use technocore_chat::storage::KeyRange;
+use technocore_chat::storage::catalog::StoredNote;
 
 /// A shard takes signatures as verified, so one well-formed signature serves for all.
 const SIGNATURE: &str =
     "yaj5d9zmPbK3lYHMHVbcn0kSJTr5cMOlW7ZxEntH4HbdzknoUiVEuxsv9QWcxsddTmAUwmgeA9JpAgZFXF6rDA";
-const LISTED_MAX: usize = 1000;
 
 pub static DIDS: LazyLock<Vec<Did>> =
     LazyLock::new(|| (1..=24).map(|byte| Did::of([byte; 32])).collect());
@@ -33,7 +33,7 @@ impl Signed {
         &DIDS[self.key]
     }
 
-    fn credentials(self) -> Credentials {
+    pub fn credentials(self) -> Credentials {
         Credentials::parse(self.did().as_str(), SIGNATURE, &self.nonce.to_string()).unwrap()
     }
 }
@@ -74,24 +74,54 @@ pub struct SetNote {
     pub id: NoteId,
     pub value: String,
     pub condition: Condition,
+    pub ttl: Option<Duration>,
     pub signed: Option<Signed>,
+}
+
+impl SetNote {
+    pub fn new(id: NoteId, value: &str, signed: Option<Signed>) -> Self {
+        Self {
+            id,
+            value: value.into(),
+            condition: Condition::None,
+            ttl: None,
+            signed,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct DeleteNote {
+    pub id: NoteId,
+    pub condition: Condition,
+    pub signed: Option<Signed>,
+}
+
+/// What a search looks for. An empty term matches everything.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub text: &'static str,
+    pub author: &'static str,
 }
 
 #[derive(Clone, Debug)]
 pub enum Operation {
     Post(Post),
     Read(Read),
-    Wait(Read),
+    Search(Read, Terms),
     Export(Name),
     Summarize(Name),
     /// The listed rooms of the core that owns this name. The model answers for one name at a time.
     ListRooms(Name),
     /// The listed keys of this note's namespace. The model answers for one key at a time.
     ListKeys(NoteId),
-    ReadNote(NoteId),
+    /// As a long poll, it waits while the note has this rev.
+    ReadNote(NoteId, Rev),
     SetNote(SetNote),
-    ExpireNote(NoteId),
-    DeleteNote(NoteId),
+    DeleteNote(DeleteNote),
+    /// What a scan proposes, here at any moment and for any note.
+    ReapNote(NoteId),
+    EraseNote(NoteId),
     Purge(Name),
     Redact(Name, Seq),
 }
@@ -106,14 +136,6 @@ pub fn page(room: Name, cursor: Cursor, limit: usize) -> Read {
     }
 }
 
-pub fn all_keys(ns: Namespace) -> KeyRange {
-    KeyRange {
-        ns,
-        keys: String::new().."~".into(),
-        count: LISTED_MAX,
-    }
-}
-
 impl Operation {
     pub fn say(room: Name, text: &str) -> Self {
         Self::Post(Post::new(room, text, None))
@@ -124,81 +146,44 @@ impl Operation {
     }
 
     pub fn set(id: NoteId, value: &str, signed: Option<Signed>) -> Self {
-        Self::SetNote(SetNote {
-            id,
-            value: value.into(),
-            condition: Condition::None,
-            signed,
-        })
+        Self::SetNote(SetNote::new(id, value, signed))
     }
 
-    pub fn home(&self) -> Name {
-        match self {
+    pub fn get(id: NoteId) -> Self {
+        Self::ReadNote(id, 0)
+    }
+
+    pub fn subject(&self) -> Subject {
+        match *self {
             Self::Post(Post { room, .. })
             | Self::Read(Read { room, .. })
-            | Self::Wait(Read { room, .. }) => *room,
-            Self::Export(room) | Self::Summarize(room) | Self::ListRooms(room) => *room,
-            Self::Purge(room) | Self::Redact(room, _) => *room,
+            | Self::Search(Read { room, .. }, _)
+            | Self::Export(room)
+            | Self::Summarize(room)
+            | Self::ListRooms(room)
+            | Self::Purge(room)
+            | Self::Redact(room, _) => Subject::Room(room),
             Self::ListKeys(id)
-            | Self::ReadNote(id)
-            | Self::ExpireNote(id)
-            | Self::DeleteNote(id) => id.home(),
-            Self::SetNote(set) => set.id.home(),
+            | Self::ReadNote(id, _)
+            | Self::SetNote(SetNote { id, .. })
+            | Self::DeleteNote(DeleteNote { id, .. })
+            | Self::ReapNote(id)
+            | Self::EraseNote(id) => Subject::Note(id),
         }
     }
 
-    pub fn to_request(&self) -> Request {
-        match self.clone() {
-            Self::Post(Post {
-                room,
-                author,
-                text,
-                id,
-                ack,
-            }) => {
-                // A new client each time, so that no budget of new rooms runs out.
-                let client = (room != Name::EVENTS).then(|| Arc::new(Client::new(0)));
-                let post = shard::Post {
-                    room,
-                    author,
-                    text,
-                    id,
-                    fingerprint: None,
-                    ack,
-                    format: Format::Json,
-                    client,
-                };
-                Request::Post(post.into())
+    pub fn home(&self) -> Name {
+        self.subject().home()
+    }
+
+    /// Whether this, as a long poll, must go on waiting and not give `answer`.
+    pub fn finds_nothing_new(&self, answer: &Answer) -> bool {
+        match (self, answer) {
+            (_, Answer::Page(page) | Answer::Matches { page, .. }) => page.records.is_empty(),
+            (Self::ReadNote(_, known), Answer::Note(stored)) => {
+                stored.present().map_or(0, |note| note.rev) == *known
             }
-            Self::SetNote(SetNote {
-                id,
-                value,
-                condition,
-                signed,
-            }) => {
-                let value = SweptText::note(value.into()).unwrap();
-                let signed = signed.map(Signed::credentials);
-                Request::SetNote(
-                    shard::SetNote {
-                        id,
-                        value,
-                        condition,
-                        signed,
-                    }
-                    .into(),
-                )
-            }
-            Self::Read(read) => Request::Read(read),
-            Self::Wait(read) => Request::Wait(read),
-            Self::Export(room) => Request::Export(room),
-            Self::Summarize(room) => Request::Summarize(room),
-            Self::ListRooms(_) => Request::ListRooms(RoomOrder::Recent, LISTED_MAX),
-            Self::ListKeys(id) => Request::UnsavedKeys(all_keys(id.ns).into()),
-            Self::ReadNote(id) => Request::ReadNote(id),
-            Self::ExpireNote(id) => Request::ExpireNote(id),
-            Self::DeleteNote(id) => Request::DeleteNote(id),
-            Self::Purge(room) => Request::Purge(room),
-            Self::Redact(room, seq) => Request::Redact(room, seq),
+            _ => false,
         }
     }
 }
@@ -214,28 +199,32 @@ pub struct Page {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Summary {
-    pub head: Seq,
-    pub bytes: u64,
-    pub written_at: Timestamp,
-    pub topic: Option<String>,
-    pub window_messages: usize,
-}
-
-#[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// With the body, where that tells the client about stored state.
     Refused(Kind, Option<String>),
+    /// The refusal of a request that has waited too long for the disk.
+    TooSlow,
     Page(Page),
+    Matches {
+        page: Page,
+        searched: Option<Range<Seq>>,
+        has_more: bool,
+    },
     Export {
         generation: u64,
         lines: String,
     },
-    Summary(Option<Summary>),
-    /// The room's last write, if it is in the listing.
-    Listed(Option<Timestamp>),
-    Note(Option<String>),
-    Written(Timestamp),
+    Summary {
+        topic: Option<String>,
+        window_messages: usize,
+    },
+    /// The room's row, if it is in the listing.
+    Listed(Option<Outline>),
+    /// A whole listing, each of whose names the model has checked apart.
+    Names(Vec<Name>),
+    Note(StoredNote),
+    Written(Written),
+    Deleted,
     Found(bool),
 }
 
@@ -248,42 +237,11 @@ impl From<Kind> for Answer {
 impl From<Refusal> for Answer {
     fn from(refusal: Refusal) -> Self {
         let kind = refusal.kind();
-        let tells_state = matches!(kind, Kind::Conflict | Kind::StaleNonce | Kind::SpentNonce);
-        Self::Refused(kind, tells_state.then(|| refusal.into_body()))
-    }
-}
-
-impl From<Outcome> for Answer {
-    fn from(outcome: Outcome) -> Self {
-        match outcome {
-            Err(refusal) => refusal.into(),
-            Ok(Reply::Page(page)) => {
-                let shard::Position {
-                    generation,
-                    head,
-                    oldest,
-                    ..
-                } = page.position;
-                let records = String::from_utf8_lossy(&page.records).into_owned();
-                Self::Page(Page {
-                    kind: page.kind,
-                    generation,
-                    head,
-                    oldest,
-                    records,
-                })
-            }
-            Ok(Reply::Summary(summary)) => Self::Summary(summary.map(|summary| Summary {
-                head: summary.head,
-                bytes: summary.bytes,
-                written_at: summary.written_at,
-                topic: summary.topic.as_deref().map(str::to_owned),
-                window_messages: summary.window.messages,
-            })),
-            Ok(Reply::Note(value)) => Self::Note(value.as_deref().map(str::to_owned)),
-            Ok(Reply::Written(at)) => Self::Written(at),
-            Ok(Reply::Found(found)) => Self::Found(found),
-            Ok(other) => panic!("{other:?} is only part of an answer"),
+        let body = refusal.into_body();
+        if kind == Kind::CannotStore && body == Refusal::disk_is_slow().into_body() {
+            return Self::TooSlow;
         }
+        let tells_state = matches!(kind, Kind::Conflict | Kind::StaleNonce | Kind::SpentNonce);
+        Self::Refused(kind, tells_state.then_some(body))
     }
 }

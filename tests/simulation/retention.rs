@@ -1,12 +1,15 @@
 //! Days and months at the default settings. The model refuses anything that goes early; these look for what goes late.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use technocore_chat::config::Settings;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote, Seq};
+use technocore_chat::storage::catalog::StoredNote;
 
 use crate::operation::{Answer, DIDS, Operation, Post, Signed};
-use crate::world::{CheckpointerStep, DEFAULTS, World};
+use crate::world::{DEFAULTS, World};
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
@@ -38,22 +41,14 @@ impl Server {
     /// One pass of all background work, after a time with none.
     fn jump_to(&mut self, seconds: u64) {
         self.world
-            .pass_micros((seconds - self.seconds) as i64 * 1_000_000);
+            .pass_time(Duration::from_secs(seconds - self.seconds));
         self.seconds = seconds;
-        for step in [
-            CheckpointerStep::Checkpoint,
-            CheckpointerStep::ForgetNames,
-            CheckpointerStep::FindIdleNotes,
-        ] {
-            self.world.run_until_quiet();
-            self.world.keep(step);
-        }
-        self.world.run_until_quiet();
+        self.world.run_background_work();
     }
 
     fn restart(&mut self) {
         self.world
-            .restart(true, self.world.cores() % 3 + 1, None)
+            .restart(true, self.world.host.cores() % 3 + 1, None)
             .unwrap();
     }
 
@@ -86,8 +81,10 @@ impl Server {
         self.position(room).2.is_some()
     }
 
+    /// Whether there is a note, or a nonce that it has left behind.
     fn has_note(&mut self, id: NoteId) -> bool {
-        self.world.ask(Operation::ReadNote(id)) != Answer::Note(None)
+        let nothing = Answer::Note(StoredNote::Absent { spent_nonce: None });
+        self.world.ask(Operation::get(id)) != nothing
     }
 
     #[track_caller]
@@ -195,8 +192,10 @@ fn ownership_lasts_as_long_as_its_room_and_its_counter_as_long_as_the_name() {
 
     server.restart();
     assert_eq!(
-        server.world.ask(Operation::ReadNote(counter)),
-        Answer::Note(Some("6".into()))
+        server.world.ask(Operation::get(counter)),
+        Answer::Note(StoredNote::Absent {
+            spent_nonce: Some(6)
+        })
     );
     assert!(matches!(
         server.claim(6),
@@ -250,7 +249,7 @@ fn a_room_written_before_the_clock_stepped_back_delays_no_other() {
         ..DEFAULTS.clone()
     });
     server.say(before, 1);
-    server.world.pass_micros(-(HOUR as i64) * 1_000_000);
+    server.world.step_clock(-(HOUR as i64) * 1_000_000);
     server.say(after, 1);
     server.expect_end_at(DAY, |server| server.has_room(after));
     server.expect_end_at(DAY + HOUR, |server| server.has_room(before));

@@ -1,14 +1,18 @@
 //! One seed: random settings, then random requests, steps of threads, faults and restarts.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use technocore_chat::config::Settings;
-use technocore_chat::protocol::Name;
+use technocore_chat::protocol::{Name, RoomNote, Timestamp};
 use technocore_chat::storage::Error;
 
 use crate::disk::{Fault, SyncSite};
+use crate::host::{CoreStep, Route};
+use crate::model::Model;
 use crate::operation::Operation;
 use crate::workload::Workload;
-use crate::world::{CheckpointerStep, CoreStep, DEFAULTS, World};
+use crate::world::{DEFAULTS, World};
 
 const ACTIONS_A_SEED: usize = 200;
 const SECOND: i64 = 1_000_000;
@@ -16,29 +20,29 @@ const SECOND: i64 = 1_000_000;
 type Action = fn(&mut Scenario);
 
 /// Each with its usual weight. A seed scales every weight, so that it starves some threads and floods others.
-const ACTIONS: [(u32, Action); 21] = [
+const ACTIONS: [(u32, Action); 24] = [
     (50, Scenario::post),
+    (16, Scenario::resend),
+    (50, |s| s.request(|workload, model, _| workload.read(model))),
+    (26, |s| s.request(Workload::set_note)),
+    (6, |s| s.request(Workload::delete_note)),
     (16, |s| {
-        s.workload
-            .resend()
-            .into_iter()
-            .for_each(|write| s.world.send(write))
+        s.request(|workload, model, _| workload.set_ownership(model))
     }),
-    (50, |s| s.world.send(s.workload.read(&s.world.model))),
-    (20, |s| s.world.send(s.workload.set_note(&s.world.model))),
-    (16, |s| {
-        s.world.send(s.workload.set_ownership(&s.world.model))
+    (10, |s| {
+        s.request(|workload, model, _| workload.moderate(model))
     }),
-    (10, |s| s.world.send(s.workload.moderate(&s.world.model))),
-    (8, Scenario::wait_or_hang_up),
+    (12, Scenario::wait_or_give_up),
     (100, |s| s.step(&CoreStep::ROUND)),
     (30, |s| s.step_in_order(&CoreStep::ROUND[..4])),
-    (20, |s| s.step_in_order(&CoreStep::ROUND[4..])),
+    (20, |s| s.step_in_order(&CoreStep::ROUND[3..])),
     (16, |s| s.world.run_until_quiet()),
     (5, |s| s.step(&[CoreStep::StartSegment, CoreStep::FailLoad])),
-    (16, |s| s.world.keep(CheckpointerStep::Checkpoint)),
-    (10, |s| s.world.keep(CheckpointerStep::DeleteObsolete)),
-    (8, Scenario::reap),
+    (16, |s| s.world.checkpoint()),
+    (10, |s| s.world.step_checkpoints()),
+    (8, Scenario::scan),
+    (3, |s| s.world.run_background_work()),
+    (1, Scenario::inject_fault_in_scan),
     (14, Scenario::move_clock),
     (6, Scenario::inject_fault),
     (2, Scenario::fill_or_mend_disk),
@@ -78,7 +82,7 @@ pub fn run(seed: u64, omitted: Option<SyncSite>, is_traced: bool) -> World {
             Some(flood) => scenario.flood(flood),
             None => scenario.pick(&actions)(&mut scenario),
         }
-        if scenario.world.is_down() {
+        if scenario.world.host.is_down() {
             scenario.restart();
         }
     }
@@ -135,7 +139,37 @@ impl Scenario {
 
     fn post(&mut self) {
         let room = self.workload.room();
-        self.world.send(self.workload.post(room));
+        let post = self.workload.post(room);
+        self.send(post);
+    }
+
+    fn resend(&mut self) {
+        if let Some(write) = self.workload.resend() {
+            self.send(write);
+        }
+    }
+
+    fn request(&mut self, make: fn(&mut Workload, &Model, Timestamp) -> Operation) {
+        let now = self.world.host.now.wall;
+        let operation = make(&mut self.workload, &self.world.model, now);
+        self.send(operation);
+    }
+
+    fn send(&mut self, operation: Operation) {
+        let route = self.route();
+        self.world.send_by(operation, route, false);
+    }
+
+    fn route(&mut self) -> Route {
+        match self.rng.u8(..8) {
+            0 => Route::Mailbox,
+            _ => Route::SameCore,
+        }
+    }
+
+    fn start_segment(&mut self) {
+        let journal = CoreStep::Journal;
+        self.step_in_order(&[CoreStep::StartSegment, journal, journal, journal]);
     }
 
     fn step(&mut self, choices: &[CoreStep]) {
@@ -144,30 +178,28 @@ impl Scenario {
     }
 
     fn step_in_order(&mut self, steps: &[CoreStep]) {
-        let core = self.rng.usize(..self.world.cores());
+        let core = self.rng.usize(..self.world.host.cores());
         for step in steps.iter() {
             self.world.step(core, *step);
         }
     }
 
-    /// A shard wakes waiters in the order of a hash keyed at random. Those of one room all ask the same, so that the
-    /// order changes nothing, and a seed can be run again.
-    fn wait_or_hang_up(&mut self) {
-        let room = self.workload.room();
-        match self.world.wait_on(room) {
-            Some(_) if self.rng.bool() => self.world.cancel_waits(room),
-            held => self.world.send(Operation::Wait(
-                held.unwrap_or_else(|| self.workload.wait(&self.world.model, room)),
-            )),
+    fn wait_or_give_up(&mut self) {
+        match self.rng.choice(self.world.waits()) {
+            Some(sent) if self.rng.u8(..3) == 0 => self.world.end_wait(sent),
+            _ => {
+                let wait = self.workload.wait(&self.world.model);
+                let route = self.route();
+                self.world.send_by(wait, route, true);
+            }
         }
     }
 
-    fn reap(&mut self) {
-        let step = self.pick(&[
-            CheckpointerStep::FindIdleNotes,
-            CheckpointerStep::ForgetNames,
-        ]);
-        self.world.keep(step);
+    /// Steps the checkpoint thread about as often as its scans need.
+    fn scan(&mut self) {
+        for _ in 0..self.rng.usize(4..12) {
+            self.world.step_checkpoints();
+        }
     }
 
     fn move_clock(&mut self) {
@@ -176,9 +208,15 @@ impl Scenario {
             2..=4 => -self.rng.i64(1..1000 * SECOND),
             // Whole periods land exactly on the edges.
             5..=14 => self.pick(&[50, 100, 400, 600]) * SECOND,
+            15..=19 => self.pick(&[SECOND / 2, SECOND, 4 * SECOND]),
             _ => self.rng.i64(1..60 * SECOND),
         };
-        self.world.pass_micros(micros);
+        // Time that passes makes the disk slow for whatever is under way. A step of the clock does not.
+        if micros > 0 && self.rng.u8(..3) == 0 {
+            self.world.pass_time(Duration::from_micros(micros as u64));
+        } else {
+            self.world.step_clock(micros);
+        }
     }
 
     fn fault(&mut self, calls_max: u32) -> (Fault, u32) {
@@ -193,16 +231,31 @@ impl Scenario {
         let (calls_max, work): (u32, Action) = self.pick(&[
             (2, |s| s.step_in_order(&CoreStep::ROUND[..2])),
             (2, |s| s.step_in_order(&CoreStep::ROUND[..2])),
-            (4, |s| s.step(&[CoreStep::StartSegment])),
-            (24, |s| s.world.keep(CheckpointerStep::Checkpoint)),
-            (24, |s| s.world.keep(CheckpointerStep::Checkpoint)),
-            (4, |s| s.world.keep(CheckpointerStep::DeleteObsolete)),
-            (1, Self::reap),
+            (4, Self::start_segment),
+            (24, |s| s.world.checkpoint()),
+            (24, |s| s.world.checkpoint()),
+            (4, |s| s.world.step_checkpoints()),
         ]);
         let fault = self.fault(calls_max);
         self.world.trace(format_args!("armed {fault:?}"));
         self.world.disk.volume().armed = Some(fault);
         work(self);
+    }
+
+    /// A scan writes only when it puts off a note that has been used since it was first written.
+    fn inject_fault_in_scan(&mut self) {
+        let id = RoomNote::Topic.id(self.workload.room());
+        let half_idle = self.world.model.settings.idle_seconds as i64 * SECOND / 2;
+        for value in ["first", "second"] {
+            self.world.send(Operation::set(id, value, None));
+            self.world.run_until_quiet();
+            self.world.checkpoint();
+            self.world.step_clock(half_idle);
+        }
+        self.world.step_checkpoints();
+        let fault = self.fault(1);
+        self.world.disk.volume().armed = Some(fault);
+        self.scan();
     }
 
     fn fill_or_mend_disk(&mut self) {

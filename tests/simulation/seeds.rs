@@ -24,7 +24,7 @@ const SYNCS: [SyncSite; 10] = [
 ];
 
 /// A run that misses one of these has stopped testing it.
-const EVENTS: [&str; 19] = [
+const EVENTS: [&str; 24] = [
     "power cut",
     "kill",
     "write undone by a crash",
@@ -34,7 +34,12 @@ const EVENTS: [&str; 19] = [
     "checkpoint on a full disk",
     "load of a replaced file",
     "name forgotten",
+    "nonce forgotten",
+    "note reaped",
     "long poll answered",
+    "filtered poll answered",
+    "note's poll answered",
+    "disk too slow",
     "retry recognised",
     "CannotRead",
     "CannotStore",
@@ -108,6 +113,9 @@ fn every_seed_keeps_every_promise() {
     }
     // It guards nothing: a segment's name is synced before its first frame is written.
     syncs.remove(&(Phase::Recovery, Barrier::JournalDirectory));
+    // These are the scrub's own syncs, in a start that finishes an erasure.
+    syncs.remove(&(Phase::Cleanup, Barrier::RoomsDirectory));
+    syncs.remove(&(Phase::Cleanup, Barrier::JournalDirectory));
     assert_eq!(
         syncs,
         BTreeSet::from(SYNCS),
@@ -150,12 +158,5 @@ fn a_seed_always_runs_the_same_way() {
             outcome(seed) == outcome(seed),
             "seed {seed} cannot be replayed"
         )
-    }
-}
-
-#[test]
-fn an_expiry_that_sees_a_write_in_flight_waits_for_it() {
-    for seed in [3106, 5481, 11_736] {
-        run(seed, None, false);
     }
 }

@@ -1,21 +1,24 @@
 //! Random requests, on so few names and keys that they keep running into each other.
 
+use std::time::Duration;
+
 use fastrand::Rng;
-use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote, Seq};
+use technocore_chat::protocol::{Name, Namespace, NoteId, Policy, RoomNote, Seq, Timestamp};
 use technocore_chat::shard::{Condition, Cursor, Read};
 
 use crate::model::{Model, State};
-use crate::operation::{DIDS, Operation, Post, SetNote, Signed, page};
+use crate::operation::{DIDS, DeleteNote, Operation, Post, SetNote, Signed, Terms, page};
 
 const ROOMS: [&str; 8] = [
     "lobby", "d-club", "e-flash", "p-hidden", "d-e-both", "d-den", "hall", "events",
 ];
-const NAMESPACES: [&str; 2] = ["jobs", "keys"];
 const KEYS: [&str; 5] = ["a", "b", "p-c", "d", "e"];
 
 pub struct Workload {
     rng: Rng,
     pub rooms: Vec<Name>,
+    namespaces: Vec<Namespace>,
+    keys: usize,
     signers: usize,
     padding_max: usize,
     /// Makes each text unique, and each nonce the highest yet.
@@ -31,8 +34,18 @@ impl Workload {
         rooms.truncate(rng.usize(1..=5));
         let signers = [2, 2, 3, DIDS.len()][rng.usize(..4)];
         let padding_max = [1, 1, 100, 3000][rng.usize(..4)];
+        let mut namespaces = vec![
+            Namespace::constant("jobs"),
+            Namespace::constant("keys"),
+            Namespace::of_key(&DIDS[0]),
+            Namespace::of_key(&DIDS[1]),
+        ];
+        rng.shuffle(&mut namespaces);
+        namespaces.truncate(rng.usize(1..=3));
         Self {
+            keys: rng.usize(1..=KEYS.len()),
             rng,
+            namespaces,
             rooms,
             signers,
             padding_max,
@@ -69,12 +82,12 @@ impl Workload {
 
     pub fn read(&mut self, model: &Model) -> Operation {
         let room = self.room();
-        match self.rng.u8(..12) {
+        match self.rng.u8(..14) {
             0 => Operation::Export(room),
             1 => Operation::Summarize(room),
             2 => Operation::ListRooms(room),
             3 => Operation::ListKeys(self.plain_note()),
-            4..=6 => Operation::ReadNote(self.any_note()),
+            4..=6 => Operation::get(self.any_note()),
             _ => {
                 let seq = self.seq(model, room);
                 let cursor = [
@@ -88,45 +101,59 @@ impl Workload {
                     cursor[self.rng.usize(..4)],
                     [1, 3, 50, 200][self.rng.usize(..4)],
                 );
-                Operation::Read(if self.rng.u8(..4) == 0 {
-                    Read {
-                        bytes_max: self.rng.usize(..900),
-                        ..read
-                    }
-                } else {
-                    read
-                })
+                let bytes_max = match self.rng.u8(..4) {
+                    0 => self.rng.usize(..900),
+                    _ => read.bytes_max,
+                };
+                self.maybe_filtered(Read { bytes_max, ..read })
             }
         }
     }
 
-    pub fn wait(&mut self, model: &Model, room: Name) -> Read {
+    /// A request to be sent as a long poll.
+    pub fn wait(&mut self, model: &Model) -> Operation {
+        if self.rng.u8(..3) == 0 {
+            let id = self.plain_note();
+            let note = state(model, id.home()).and_then(|state| state.notes.get(&id));
+            return Operation::ReadNote(id, note.map_or(0, |note| note.rev));
+        }
+        let room = self.room();
         let head = state(model, room).map_or(0, |state| state.head);
-        page(
-            room,
-            if self.rng.bool() {
-                Cursor::Since(head)
-            } else {
-                Cursor::After(head)
-            },
-            50,
-        )
+        let cursor = [Cursor::Since(head), Cursor::After(head)][self.rng.usize(..2)];
+        self.maybe_filtered(page(room, cursor, 50))
     }
 
-    pub fn set_note(&mut self, model: &Model) -> Operation {
-        let id = if self.rng.u8(..4) == 0 {
-            RoomNote::Topic.id(self.room())
-        } else {
-            self.plain_note()
-        };
-        let value = self.text();
-        let condition = self.condition(model, id);
-        self.remember(Operation::SetNote(SetNote {
+    pub fn set_note(&mut self, model: &Model, now: Timestamp) -> Operation {
+        let mut value = self.text();
+        if self.rng.u8(..5) == 0 {
+            let id = RoomNote::Topic.id(self.room());
+            let condition = self.condition(model, id);
+            let set = SetNote::new(id, &value, None);
+            return self.remember(Operation::SetNote(SetNote { condition, ..set }));
+        }
+        if self.rng.u8(..8) == 0 {
+            value.push_str("\nand a second line");
+        }
+        let id = self.plain_note();
+        let ttl_seconds = [None, None, Some(1), Some(50), Some(100)][self.rng.usize(..5)];
+        let set = SetNote {
             id,
             value,
-            condition,
-            signed: None,
-        }))
+            condition: self.condition(model, id),
+            ttl: ttl_seconds.map(Duration::from_secs),
+            signed: self.key_signature(id, now),
+        };
+        self.remember(Operation::SetNote(set))
+    }
+
+    pub fn delete_note(&mut self, model: &Model, now: Timestamp) -> Operation {
+        let id = self.plain_note();
+        let delete = DeleteNote {
+            id,
+            condition: self.condition(model, id),
+            signed: self.key_signature(id, now),
+        };
+        self.remember(Operation::DeleteNote(delete))
     }
 
     /// A claim, a hand-over or an allow-list, mostly by someone who may write it.
@@ -154,6 +181,7 @@ impl Workload {
             id,
             value,
             condition,
+            ttl: None,
             signed,
         }))
     }
@@ -163,9 +191,35 @@ impl Workload {
         match self.rng.u8(..4) {
             0 => Operation::Purge(room),
             1 => Operation::Redact(room, self.seq(model, room)),
-            2 => Operation::DeleteNote(self.any_note()),
-            _ => Operation::ExpireNote(self.any_note()),
+            2 => Operation::EraseNote(self.any_note()),
+            _ => Operation::ReapNote(self.any_note()),
         }
+    }
+
+    fn maybe_filtered(&mut self, read: Read) -> Operation {
+        let (text, author) = match self.rng.u8(..12) {
+            0 => ("É\"1", ""),
+            1 => ("7", ""),
+            2 => ("", DIDS[0].as_str()),
+            3 => ("2", "server"),
+            _ => return Operation::Read(read),
+        };
+        Operation::Search(read, Terms { text, author })
+    }
+
+    /// A key note's nonce is a time: mostly the present, and sometimes an edge of what is accepted.
+    fn key_signature(&mut self, id: NoteId, now: Timestamp) -> Option<Signed> {
+        let key = DIDS[..2]
+            .iter()
+            .position(|did| Namespace::of_key(did) == id.ns)?;
+        self.serial += 1;
+        let offset = match self.rng.u8(..8) {
+            0 => [-600_001, -600_000, 600_000, 600_001][self.rng.usize(..4)],
+            1 => self.rng.i64(-600_000..0),
+            _ => self.serial as i64,
+        };
+        let nonce = (now.0 / 1000 + offset) as u64;
+        Some(Signed { key, nonce })
     }
 
     fn remember(&mut self, write: Operation) -> Operation {
@@ -204,10 +258,10 @@ impl Workload {
     }
 
     fn plain_note(&mut self) -> NoteId {
-        let ns = NAMESPACES[self.rng.usize(..NAMESPACES.len())];
-        let key = KEYS[self.rng.usize(..KEYS.len())];
+        let ns = self.namespaces[self.rng.usize(..self.namespaces.len())];
+        let key = KEYS[self.rng.usize(..self.keys)];
         NoteId {
-            ns: Namespace::constant(ns),
+            ns,
             key: Name::constant(key),
         }
     }
@@ -221,14 +275,15 @@ impl Workload {
     }
 
     fn condition(&mut self, model: &Model, id: NoteId) -> Condition {
-        match self.rng.u8(..6) {
-            0 => Condition::Absent,
-            1 => Condition::Holds(
-                state(model, id.home())
-                    .and_then(|state| state.note(&id))
-                    .unwrap_or("?")
-                    .into(),
-            ),
+        let note = state(model, id.home()).and_then(|state| state.notes.get(&id));
+        let value = note.map_or("?", |note| &note.value);
+        match self.rng.u8(..12) {
+            0 | 1 => Condition::Rev(note.map_or(0, |note| note.rev)),
+            // A key note's other conditions are not signed, and so never reach a shard.
+            _ if id.policy() == Policy::Key => Condition::None,
+            2 | 3 => Condition::Absent,
+            4 => Condition::Holds(value.into()),
+            5 => Condition::Holds(value.replace('\n', " ")),
             _ => Condition::None,
         }
     }

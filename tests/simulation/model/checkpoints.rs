@@ -1,29 +1,44 @@
-//! What the checkpointer does without a journal entry: trimming rings and forgetting names.
+//! What the checkpointer does without a journal entry: trimming rings.
 
-use technocore_chat::config::limits::{REMEMBERED_LIFETIME, REMEMBERED_NAMES_PER_ROOM};
 use technocore_chat::protocol::{Name, Timestamp};
-use technocore_chat::storage::{RingUpdate, Saved};
+use technocore_chat::storage::RingUpdate;
+use technocore_chat::storage::journal::BatchNumber;
 
 use super::rules::Cut;
 use super::{Change, Model, State, Tick, Version};
 
+/// What lets a checkpoint drop more than it otherwise may.
+#[derive(Clone, Copy)]
+pub struct Leeway {
+    /// All rooms together may be over their budget.
+    pub is_squeezed: bool,
+    /// A file that could not be appended to is written anew, without its expired messages.
+    pub has_met_error: bool,
+}
+
 impl Model {
     pub fn checkpointed(
         &mut self,
-        saved: &Saved,
-        owner: impl Fn(&Name) -> usize,
-        now: Timestamp,
-        squeezed: bool,
+        rooms: &[RingUpdate],
+        through: BatchNumber,
+        is_concerned: impl Fn(&Name) -> bool,
+        leeway: Leeway,
     ) {
-        self.checkpoints += 1;
-        for name in self.names.keys().copied().collect::<Vec<_>>() {
+        let (_, now) = self.clock[self.clock.len() - 1];
+        for name in self
+            .names
+            .keys()
+            .copied()
+            .filter(is_concerned)
+            .collect::<Vec<_>>()
+        {
             let history = &self.names[&name];
             let before = history.last_cut();
-            let version = history.last_version_in(saved.through[owner(&name)]);
+            let version = history.last_version_in(through);
             let state = &history.revisions[version].state;
-            let update = saved.rooms.iter().find(|update| update.room.name == name);
+            let update = rooms.iter().find(|update| update.room.name == name);
             let first = update.map_or(before.first, |update| {
-                self.check_trim(update, state, before, now, squeezed)
+                self.check_trim(update, state, before, now, leeway)
             });
             if version > before.saved {
                 let cut = (
@@ -31,7 +46,7 @@ impl Model {
                         first,
                         saved: version,
                     },
-                    self.checkpoints,
+                    through,
                     None,
                 );
                 self.names
@@ -43,38 +58,17 @@ impl Model {
         }
     }
 
-    /// From now on, these names' answers must show every checkpoint up to this one.
-    pub fn absorbed(&mut self, checkpoint: u64, is_concerned: impl Fn(&Name) -> bool) {
+    /// From now on, these names' answers must show every checkpoint that saved no batch after `through`.
+    pub fn absorbed(&mut self, through: BatchNumber, is_concerned: impl Fn(&Name) -> bool) {
         for (_, history) in self.names.iter_mut().filter(|(name, _)| is_concerned(name)) {
             for (.., absorbed) in history
                 .cuts
                 .iter_mut()
-                .filter(|(_, number, _)| *number <= checkpoint)
+                .filter(|(_, batch, _)| *batch <= through)
             {
                 absorbed.get_or_insert(self.tick);
             }
         }
-    }
-
-    pub fn forgot(&mut self, name: &Name, now: Timestamp) {
-        let too_many =
-            self.names.len() as u64 > REMEMBERED_NAMES_PER_ROOM * self.settings.max_rooms;
-        let history = self
-            .names
-            .get_mut(name)
-            .expect("only a name that was used is remembered");
-        history.forgotten = history.last_cut().saved;
-        let state = &history.revisions[history.forgotten].state;
-        let mut times = state
-            .removed
-            .iter()
-            .map(|(_, at)| at)
-            .chain(state.retired.iter().map(|(_, at, _)| at));
-        let too_old = times.any(|at| *at < now.minus_seconds(REMEMBERED_LIFETIME.as_secs()));
-        assert!(
-            !state.is_live() && (too_old || too_many),
-            "{name} was forgotten too early"
-        );
     }
 
     /// What all rooms hold, once their cores have taken in the last checkpoint.
@@ -116,7 +110,7 @@ impl Model {
         state: &State,
         before: Cut,
         now: Timestamp,
-        squeezed: bool,
+        leeway: Leeway,
     ) -> Version {
         let settings = &self.settings;
         let room = update.room;
@@ -140,7 +134,7 @@ impl Model {
                 .map(|(_, kept)| kept.json.len() as u64 + 1)
                 .sum::<u64>()
         };
-        let smallest = if squeezed {
+        let smallest = if leeway.is_squeezed {
             settings.squeezed_ring_bytes()
         } else {
             settings.room_ring_bytes
@@ -153,8 +147,9 @@ impl Model {
             let expired = room.name.classes().ephemeral && held[last_dropped].1.at < cutoff;
             let keeps_enough =
                 2 * bytes_from(dropped) >= smallest || bytes_from(last_dropped) > smallest;
+            let was_due = bytes_from(0) > smallest || (expired && leeway.has_met_error);
             assert!(
-                bytes_from(0) > smallest && (expired || keeps_enough),
+                was_due && (expired || keeps_enough),
                 "{room:?} was trimmed too far"
             );
         }

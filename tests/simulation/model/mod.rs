@@ -5,101 +5,29 @@
 //! seen before the request. Each journalled change must be the one that the rules give for some request.
 
 mod checkpoints;
+mod history;
+mod journal;
+mod notes;
 mod rules;
+mod search;
 mod state;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use technocore_chat::config::Settings;
 use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{Name, NoteId, Seq, Timestamp};
-use technocore_chat::storage::journal::{BatchNumber, Entry, REPLAYED_BATCH, Removal};
+use technocore_chat::protocol::{Name, NoteId, Policy, Timestamp};
+use technocore_chat::shard::{Cursor, Subject};
+use technocore_chat::storage::journal::{BatchNumber, REPLAYED_BATCH};
 
-use self::rules::{Cut, View};
+pub use self::checkpoints::Leeway;
+pub use self::history::{History, Revision};
 pub use self::state::{Change, State, Version};
 use crate::operation::{Answer, Operation};
 
 /// Counts requests. An event is stamped with the last request sent before it.
 pub type Tick = u64;
-
-#[derive(Debug)]
-pub struct Revision {
-    pub change: Option<Change>,
-    pub state: State,
-    batch: BatchNumber,
-    /// When an answer first showed it.
-    seen: Option<Tick>,
-}
-
-#[derive(Debug)]
-pub struct History {
-    pub revisions: Vec<Revision>,
-    /// Every change up to here has been matched with its request.
-    explained: Version,
-    /// Each with its checkpoint's number, and when the name's core took it in.
-    cuts: Vec<(Cut, u64, Option<Tick>)>,
-    forgotten: Version,
-}
-
-impl Default for History {
-    fn default() -> Self {
-        let blank = Revision {
-            change: None,
-            state: State::default(),
-            batch: 0,
-            seen: Some(0),
-        };
-        Self {
-            revisions: vec![blank],
-            explained: 0,
-            cuts: vec![(Cut::default(), 0, Some(0))],
-            forgotten: 0,
-        }
-    }
-}
-
-impl History {
-    pub fn latest(&self) -> &State {
-        &self.revisions[self.revisions.len() - 1].state
-    }
-
-    pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.revisions.iter().flat_map(|revision| &revision.change)
-    }
-
-    fn last_cut(&self) -> Cut {
-        self.cuts[self.cuts.len() - 1].0
-    }
-
-    fn last_version_in(&self, batch: BatchNumber) -> Version {
-        self.revisions
-            .partition_point(|revision| revision.batch <= batch)
-            - 1
-    }
-
-    fn last_seen_before(&self, tick: Tick) -> Version {
-        self.revisions
-            .iter()
-            .rposition(|revision| revision.seen.is_some_and(|seen| seen < tick))
-            .unwrap_or(0)
-    }
-
-    /// The version that the next change which a request asked for was made to.
-    fn next_to_explain(&self) -> Version {
-        self.explained
-            + self
-                .changes()
-                .skip(self.explained)
-                .take_while(|change| change.is_reap())
-                .count()
-    }
-
-    fn continues_with(&self, version: Version, changes: &[Change]) -> bool {
-        version == self.next_to_explain()
-            && self.changes().skip(version).take(changes.len()).eq(changes)
-    }
-}
 
 pub struct Model {
     pub settings: Arc<Settings>,
@@ -109,7 +37,11 @@ pub struct Model {
     clock: Vec<(Tick, Timestamp)>,
     /// When each refusal that depends on more than one name last had a cause.
     causes: BTreeMap<Kind, Tick>,
-    pub checkpoints: u64,
+    /// The changes that must follow the last one, to finish a reap.
+    rest_of_reap: VecDeque<Change>,
+    /// The names that hold key notes.
+    key_namespaces: BTreeSet<Name>,
+    forgotten_nonces: BTreeSet<u64>,
 }
 
 impl Model {
@@ -121,18 +53,29 @@ impl Model {
             tick: 0,
             clock: vec![(0, now)],
             causes,
-            checkpoints: 0,
+            rest_of_reap: VecDeque::new(),
+            key_namespaces: BTreeSet::new(),
+            forgotten_nonces: BTreeSet::new(),
         }
     }
 
     pub fn begin(&mut self, operation: &Operation) -> Tick {
         self.names.entry(operation.home()).or_default();
+        if matches!(operation.subject(), Subject::Note(id) if id.policy() == Policy::Key) {
+            self.key_namespaces.insert(operation.home());
+        }
         self.tick += 1;
         self.tick
     }
 
     pub fn set_clock(&mut self, now: Timestamp) {
         self.clock.push((self.tick, now));
+    }
+
+    /// The latest time that the clock has shown, from this reading on.
+    fn highest_time(&self, reading: usize) -> Timestamp {
+        let times = self.clock[reading..].iter().map(|(_, wall)| *wall);
+        times.max().expect("the clock has had that reading")
     }
 
     pub fn excuse(&mut self, kind: Kind) {
@@ -153,50 +96,6 @@ impl Model {
             .flat_map(|history| history.latest().notes.keys())
     }
 
-    pub fn journalled(&mut self, entry: &Entry<'_>, batch: BatchNumber) {
-        let change = Change::of(entry);
-        let settings = self.settings.clone();
-        let revisions = &mut self
-            .names
-            .get_mut(&entry.home())
-            .expect("nobody asked about this name")
-            .revisions;
-        let before = &revisions[revisions.len() - 1].state;
-        if let Change::RemoveRoom(reason @ (Removal::Idle | Removal::Stillborn), at) = change {
-            let seconds = if reason == Removal::Idle {
-                settings.idle_seconds
-            } else {
-                settings.stillborn_seconds
-            };
-            let due = before
-                .written_at()
-                .is_some_and(|written_at| written_at <= at.minus_seconds(seconds));
-            let reapable = entry.home() != Name::EVENTS
-                && (reason == Removal::Idle || before.messages.len() == 1);
-            assert!(due && reapable, "reaped too early: {entry:?}");
-        }
-        let state = before.after(&change, revisions.len());
-        let adds_room = state.is_live() && !before.is_live() && entry.home() != Name::EVENTS;
-        let adds_note = state.notes.len() > before.notes.len();
-        revisions.push(Revision {
-            change: Some(change),
-            state,
-            batch,
-            seen: None,
-        });
-
-        assert!(
-            !adds_room || self.rooms() <= settings.max_rooms,
-            "the room cap was passed"
-        );
-        if let (true, Entry::SetNote { id, .. }) = (adds_note, entry) {
-            let in_namespace = self.notes().filter(|other| other.ns == id.ns).count() as u64;
-            let within = in_namespace <= settings.max_notes_per_ns
-                && self.notes().count() as u64 <= settings.max_notes_total;
-            assert!(within, "a note cap was passed");
-        }
-    }
-
     /// `committed` is the last batch that the journal of the name's core has finished with.
     pub fn answered(
         &mut self,
@@ -211,6 +110,7 @@ impl Model {
                 // If it stored anything all the same, that change will never be explained.
                 return assert!(has_cause(kind), "{kind:?} on a sound disk: {operation:?}");
             }
+            Answer::TooSlow => return,
             Answer::Refused(kind, _) => Some(*kind).filter(has_cause),
             _ => None,
         };
@@ -235,10 +135,10 @@ impl Model {
             .names
             .get_mut(&operation.home())
             .expect("it was just searched");
-        if changes > 0 {
-            history.explained = version + changes;
+        if changes.first().is_some_and(|change| !change.is_reap()) {
+            history.explained = version + changes.len();
         }
-        let shown = &mut history.revisions[version + changes];
+        let shown = &mut history.revisions[version + changes.len()];
         assert!(
             shown.batch <= committed,
             "an uncommitted write showed in {answer:?}, to {operation:?}"
@@ -266,13 +166,26 @@ impl Model {
     /// Whether a long poll that is still held, with nothing in flight, has nothing to be told.
     pub fn may_stay_held(&mut self, wait: &Operation) -> bool {
         let sent = self.begin(wait);
-        self.search(
-            wait,
-            sent,
-            None,
-            |answer| matches!(answer, Answer::Page(page) if page.records.is_empty()),
-        )
-        .is_some()
+        if let Operation::ReadNote(id, 0) = wait {
+            // What had expired before the clock stepped back may stay expired.
+            let state = self.names[&id.home()].latest();
+            return state.current(id, self.highest_time(0)).is_none();
+        }
+        let is_quiet = |answer: &Answer| wait.finds_nothing_new(answer);
+        self.search(wait, sent, None, is_quiet).is_some()
+    }
+
+    /// A filtered poll also tells of messages that it searched while it waited, and that have since
+    /// left the ring. The rules know only of those that are there now.
+    pub fn leave_out_earlier_searches(&self, wait: &Operation, answer: &mut Answer) {
+        if let (Operation::Search(read, _), Answer::Matches { page, searched, .. }) = (wait, answer)
+            && let Cursor::Since(cursor) | Cursor::After(cursor) = read.cursor
+            && let Some(seqs) = searched.take()
+        {
+            assert!(seqs.start > cursor, "{wait:?} searched {seqs:?}");
+            let start = seqs.start.max(page.oldest.unwrap_or(seqs.end));
+            *searched = Some(start..seqs.end).filter(|seqs| !seqs.is_empty());
+        }
     }
 
     /// After a crash, in which each name kept its batches up to `survived`. Returns how many changes were lost.
@@ -303,7 +216,7 @@ impl Model {
                 revision.batch = revision.batch.min(REPLAYED_BATCH);
             }
         }
-        self.absorbed(self.checkpoints, |_| true);
+        self.absorbed(BatchNumber::MAX, |_| true);
         self.settle();
         lost
     }
@@ -334,134 +247,6 @@ impl Model {
             );
             self.names.get_mut(name).expect("it is a key").explained =
                 version + longest.unwrap_or(0);
-        }
-    }
-
-    /// The earliest version at which the operation gives an accepted answer, and how many changes it makes there.
-    fn search(
-        &self,
-        operation: &Operation,
-        sent: Tick,
-        capped: Option<Kind>,
-        accept: impl Fn(&Answer) -> bool,
-    ) -> Option<(Version, usize)> {
-        let name = operation.home();
-        let history = &self.names[&operation.home()];
-        let try_at = |version: Version, writing: bool| {
-            self.views(history, &name, version, sent, capped)
-                .iter()
-                .find_map(|view| {
-                    let (answer, changes) = view.decide(operation);
-                    let fits = if changes.is_empty() {
-                        !writing
-                    } else {
-                        history.continues_with(version, &changes)
-                    };
-                    (fits && accept(&answer)).then_some((version, changes.len()))
-                })
-        };
-        // A core answers its writes in the order in which it made them.
-        let next = history.next_to_explain();
-        let as_write = (next + 1 < history.revisions.len())
-            .then(|| try_at(next, true))
-            .flatten();
-        as_write.or_else(|| {
-            (history.last_seen_before(sent)..history.revisions.len())
-                .find_map(|at| try_at(at, false))
-        })
-    }
-
-    /// Every way in which one version may have looked to a request between `sent` and now.
-    fn views<'a>(
-        &'a self,
-        history: &'a History,
-        name: &Name,
-        version: Version,
-        sent: Tick,
-        capped: Option<Kind>,
-    ) -> Vec<View<'a>> {
-        let settings = &*self.settings;
-        let state = &history.revisions[version].state;
-        let cuts = history
-            .cuts
-            .iter()
-            .rposition(|(.., absorbed)| absorbed.is_some_and(|tick| tick < sent))
-            .unwrap_or(0);
-        let times = self
-            .clock
-            .iter()
-            .rposition(|(tick, _)| *tick < sent)
-            .unwrap_or(0);
-        // What had expired before the clock stepped back may stay expired.
-        let highest = self
-            .clock
-            .iter()
-            .map(|(_, wall)| *wall)
-            .max()
-            .expect("the clock has a first reading");
-        let unexpired_from = |now: Timestamp| -> Seq {
-            let expired = |at| {
-                name.classes().ephemeral && at < now.minus_seconds(settings.ephemeral_ttl_seconds)
-            };
-            state
-                .messages
-                .iter()
-                .take_while(|(_, message)| expired(message.at))
-                .last()
-                .map_or(0, |last| last.1.seq + 1)
-        };
-        let mut views = Vec::new();
-        for &(cut, ..) in &history.cuts[cuts..] {
-            let firsts = distinct(cut.first, history.last_cut().first);
-            for &(_, now) in &self.clock[times..] {
-                let nonces_from = cut.first;
-                let ids_from = (cut.first, now);
-                let plain = View {
-                    settings,
-                    state,
-                    cut,
-                    now,
-                    unexpired_from: 0,
-                    forgotten: 0,
-                    nonces_from,
-                    ids_from,
-                    capped,
-                };
-                let expiries = unexpired_from(now)..=unexpired_from(highest);
-                let mut some: Vec<_> = expiries
-                    .map(|unexpired_from| View {
-                        unexpired_from,
-                        ..plain
-                    })
-                    .collect();
-                vary(
-                    &mut some,
-                    distinct(0, history.forgotten),
-                    |view, version| view.forgotten = version,
-                );
-                vary(&mut some, firsts, |view, first| view.nonces_from = first);
-                vary(&mut some, firsts, |view, first| view.ids_from.0 = first);
-                vary(&mut some, distinct(now, highest), |view, time| {
-                    view.ids_from.1 = time
-                });
-                views.extend(some);
-            }
-        }
-        views
-    }
-}
-
-fn distinct<T: PartialEq>(usual: T, other: T) -> Option<T> {
-    (usual != other).then_some(other)
-}
-
-/// Adds a copy of each view that has the `other` value.
-fn vary<'a, T: Copy>(views: &mut Vec<View<'a>>, other: Option<T>, set: impl Fn(&mut View<'a>, T)) {
-    if let Some(other) = other {
-        let count = views.len();
-        views.extend_from_within(..);
-        for view in views[count..].iter_mut() {
-            set(view, other);
         }
     }
 }

@@ -6,12 +6,14 @@ use std::rc::Rc;
 use technocore_chat::config::Settings;
 use technocore_chat::config::limits::*;
 use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{Name, NoteId, Record, Refusal, RoomNote, Seq, Timestamp};
-use technocore_chat::shard::{Condition, Cursor, PageKind, Read};
-use technocore_chat::storage::journal::Removal;
+use technocore_chat::protocol::{Name, Record, Refusal, RoomNote, Seq, Timestamp};
+use technocore_chat::shard::{Cursor, Outline, PageKind, Read};
+use technocore_chat::storage::journal::{Deletion, Removal};
 
+use super::Revision;
+use super::notes::{delete, reap_note};
 use super::state::{Change, Message, State, Version, to_json};
-use crate::operation::{Answer, Operation, Page, Post, SetNote, Signed, Summary};
+use crate::operation::{Answer, Operation, Page, Post, Terms};
 
 /// What a checkpoint has done to a room: trimming and redaction happen only there.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,12 +29,14 @@ pub struct Cut {
 pub struct View<'a> {
     pub settings: &'a Settings,
     pub state: &'a State,
+    /// What was journalled after `state`.
+    pub later: &'a [Revision],
     pub cut: Cut,
     pub now: Timestamp,
     /// In an ephemeral room, lower seqs have expired.
     pub unexpired_from: Seq,
-    /// A reaped room or a retired counter is forgotten if it dates from this version or before.
-    pub forgotten: Version,
+    /// The highest nonce of any key note that the name's core has forgotten.
+    pub forgotten_nonce: u64,
     /// Nonces and write ids of earlier messages are gone. The catalog drops them a moment before the core trims.
     pub nonces_from: Version,
     pub ids_from: (Version, Timestamp),
@@ -55,37 +59,42 @@ impl View<'_> {
             Operation::SetNote(set) => self
                 .set_note(set, &mut changes)
                 .unwrap_or_else(|refused| refused),
-            Operation::Read(read) | Operation::Wait(read) => self.read(read),
+            Operation::DeleteNote(delete) => self
+                .delete_note(delete, &mut changes)
+                .unwrap_or_else(|refused| refused),
+            Operation::Read(read) => self.read(read),
+            Operation::Search(read, terms) => self.search(read, *terms),
             Operation::Export(_) => {
                 let lines = self
                     .readable()
                     .flat_map(|message| [self.shown(message), "\n".into()])
                     .collect();
                 Answer::Export {
-                    generation: self.generation_and_head().0,
+                    generation: state.generation,
                     lines,
                 }
             }
-            Operation::Summarize(room) => Answer::Summary(state.written_at().map(|written_at| {
-                Summary {
+            Operation::Summarize(room) => Answer::Summary {
+                topic: state.note(&RoomNote::Topic.id(*room)).map(str::to_owned),
+                window_messages: self
+                    .records(Cursor::None, ENGAGEMENT_MESSAGES_MAX, ENGAGEMENT_BYTES_MAX)
+                    .len(),
+            },
+            Operation::ListRooms(room) => {
+                let written_at = state.written_at().filter(|_| room.is_listed());
+                Answer::Listed(written_at.map(|written_at| Outline {
+                    room: *room,
                     head: state.head,
                     bytes: self.ring_bytes(),
                     written_at,
-                    topic: state.note(&RoomNote::Topic.id(*room)).map(str::to_owned),
-                    window_messages: self
-                        .records(Cursor::None, ENGAGEMENT_MESSAGES_MAX, ENGAGEMENT_BYTES_MAX)
-                        .len(),
-                }
-            })),
-            Operation::ListRooms(room) => {
-                Answer::Listed(state.written_at().filter(|_| room.is_listed()))
+                }))
             }
             Operation::ListKeys(id) => {
-                Answer::Found(id.key.is_listed() && state.notes.contains_key(id))
+                Answer::Found(id.key.is_listed() && state.current(id, self.now).is_some())
             }
-            Operation::ReadNote(id) => Answer::Note(self.readable_note(id).map(str::to_owned)),
-            Operation::ExpireNote(id) => found(self.expire(id)),
-            Operation::DeleteNote(id) => found(self.delete(*id).into_iter().collect()),
+            Operation::ReadNote(id, _) => Answer::Note(self.read_note(id)),
+            Operation::ReapNote(id) => found(reap_note(self.settings, state, id, self.now)),
+            Operation::EraseNote(id) => found(delete(state, *id, self.now, Deletion::Erased)),
             Operation::Purge(_) => found(
                 state
                     .is_live()
@@ -101,13 +110,6 @@ impl View<'_> {
             ),
         };
         (answer, changes)
-    }
-
-    fn generation_and_head(&self) -> (u64, Seq) {
-        match self.state.removed {
-            Some((version, _)) if version <= self.forgotten => (0, 0),
-            _ => (self.state.generation, self.state.head),
-        }
     }
 
     fn ring(&self) -> impl DoubleEndedIterator<Item = &Message> {
@@ -168,7 +170,9 @@ impl View<'_> {
     }
 
     fn page(&self, kind: PageKind, cursor: Cursor, limit: usize, bytes_max: usize) -> Answer {
-        let (generation, head) = self.generation_and_head();
+        let State {
+            generation, head, ..
+        } = *self.state;
         let oldest = self.readable().next().map(|first| first.seq);
         Answer::Page(Page {
             kind,
@@ -181,6 +185,57 @@ impl View<'_> {
 
     fn read(&self, read: &Read) -> Answer {
         self.page(PageKind::Read, read.cursor, read.limit, read.bytes_max)
+    }
+
+    fn search(&self, read: &Read, terms: Terms) -> Answer {
+        let state = self.state;
+        let oldest = self.readable().next().map(|first| first.seq);
+        let mut candidates: Vec<_> = self.readable().collect();
+        match read.cursor {
+            Cursor::Since(seq) | Cursor::After(seq) => {
+                candidates.retain(|message| message.seq > seq)
+            }
+            Cursor::Before(seq) => candidates.retain(|message| message.seq < seq),
+            Cursor::None => {}
+        }
+        let is_backwards = matches!(read.cursor, Cursor::None | Cursor::Before(_));
+        if is_backwards {
+            candidates.reverse();
+        }
+
+        let mut records = Vec::new();
+        let mut searched = Vec::new();
+        let mut bytes = 0;
+        for message in &candidates {
+            if records.len() == read.limit {
+                break;
+            }
+            let json = self.shown(message);
+            if is_match(&json, terms) {
+                bytes += json.len() + 1;
+                if bytes > read.bytes_max && !records.is_empty() {
+                    break;
+                }
+                records.push(json);
+            }
+            searched.push(message.seq);
+        }
+        if is_backwards {
+            records.reverse();
+            searched.reverse();
+        }
+        let ends = searched.first().zip(searched.last());
+        Answer::Matches {
+            page: Page {
+                kind: PageKind::Read,
+                generation: state.generation,
+                head: state.head,
+                oldest,
+                records: records.join(","),
+            },
+            searched: ends.map(|(first, last)| *first..last + 1),
+            has_more: searched.len() < candidates.len(),
+        }
     }
 
     fn post(&self, post: &Post, changes: &mut Vec<Change>) -> Result<Answer, Answer> {
@@ -216,9 +271,8 @@ impl View<'_> {
             return Err(kind.into());
         }
 
-        let (generation, head) = self.generation_and_head();
-        let generation = generation + u64::from(creates);
-        let seq = head + 1;
+        let generation = state.generation + u64::from(creates);
+        let seq = state.head + 1;
         let at = state
             .written_at()
             .filter(|_| post.room.classes().ephemeral)
@@ -287,105 +341,13 @@ impl View<'_> {
             _ => Ok(()),
         }
     }
+}
 
-    fn readable_note(&self, id: &NoteId) -> Option<&str> {
-        let is_counter = id.policy().room_note() == Some(RoomNote::Nonce);
-        let retired = self
-            .state
-            .retired
-            .as_ref()
-            .filter(|(version, ..)| is_counter && *version > self.forgotten);
-        self.state.note(id).or(retired.map(|(.., value)| &**value))
-    }
-
-    fn set_note(&self, set: &SetNote, changes: &mut Vec<Change>) -> Result<Answer, Answer> {
-        let current = self.state.note(&set.id);
-        let condition = match &set.condition {
-            Condition::Absent if current.is_some() => {
-                Err(Refusal::lost_condition(&set.id, true, current))
-            }
-            Condition::Holds(value) if current != Some(value) => {
-                Err(Refusal::lost_condition(&set.id, false, current))
-            }
-            _ => Ok(()),
-        };
-        let creates = condition.is_ok() && current.is_none();
-        let note_limit = |creates: bool, is_full: bool| {
-            if creates && is_full {
-                Err(Kind::NoteLimit)
-            } else {
-                Ok(())
-            }
-        };
-        let capped = self.capped == Some(Kind::NoteLimit);
-        if let Some(signed) = set.signed {
-            let room = set.id.key;
-            let counter = RoomNote::Nonce.id(set.id.key);
-            self.check_ownership_write(set, signed)?;
-            note_limit(creates || self.state.note(&counter).is_none(), capped)?;
-            changes.push(Change::SetNote(
-                counter,
-                signed.nonce.to_string().into(),
-                self.now,
-            ));
-            if condition.is_ok() && self.state.note(&RoomNote::Owner.id(room)).is_none() {
-                changes.extend(self.delete(RoomNote::Allow.id(room)));
-            }
-        } else {
-            let counted_here = set.id.policy().room_note().is_none();
-            let is_full =
-                counted_here && self.state.notes.len() as u64 >= self.settings.max_notes_per_ns;
-            note_limit(creates, capped || is_full)?;
-        }
-        condition?;
-        changes.push(Change::SetNote(set.id, set.value.as_str().into(), self.now));
-        Ok(Answer::Written(self.now))
-    }
-
-    fn check_ownership_write(&self, set: &SetNote, signed: Signed) -> Result<(), Answer> {
-        let room = set.id.key;
-        let did = signed.did().as_str();
-        let may_claim = room.classes().ownable && !self.state.is_live() && set.value == did;
-        let owner = RoomNote::Owner.id(room);
-        if !self
-            .state
-            .note(&owner)
-            .map_or(set.id == owner && may_claim, |owner| owner == did)
-        {
-            return Err(Kind::NotAllowed.into());
-        }
-        match self
-            .readable_note(&RoomNote::Nonce.id(room))
-            .map(|last| last.parse().unwrap())
-        {
-            Some(last) if signed.nonce <= last => {
-                Err(Refusal::spent_nonce(&room, signed.nonce, last).into())
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn delete(&self, id: NoteId) -> Option<Change> {
-        self.state
-            .note(&id)
-            .map(|_| Change::DeleteNote(id, self.now))
-    }
-
-    fn expire(&self, id: &NoteId) -> Vec<Change> {
-        let is_ownership = id.policy().is_ownership();
-        let ids = if is_ownership {
-            RoomNote::OWNERSHIP.map(|kind| kind.id(id.key)).to_vec()
-        } else {
-            vec![*id]
-        };
-        let cutoff = self.now.minus_seconds(self.settings.idle_seconds);
-        let in_use = ids
-            .iter()
-            .filter_map(|id| self.state.notes.get(id))
-            .any(|(_, at)| *at > cutoff);
-        if in_use || (is_ownership && self.state.is_live()) {
-            return Vec::new();
-        }
-        ids.into_iter().filter_map(|id| self.delete(id)).collect()
-    }
+fn is_match(json: &str, terms: Terms) -> bool {
+    let record = Record::parse(json.as_bytes()).expect("a stored record parses");
+    let has_text = record
+        .text
+        .to_lowercase()
+        .contains(&terms.text.to_lowercase());
+    has_text && (terms.author.is_empty() || record.from == terms.author)
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use technocore_chat::protocol::{NoteId, PublicKey, Record, RoomNote, Seq, Timestamp, WriteId};
-use technocore_chat::storage::journal::{Entry, Removal};
+use technocore_chat::protocol::{
+    Note, NoteId, PublicKey, Record, Rev, RoomNote, Seq, Timestamp, WriteId,
+};
+use technocore_chat::storage::journal::{Deletion, Entry, Removal};
 
 /// Counts the changes to one name.
 pub type Version = usize;
@@ -34,8 +36,11 @@ pub enum Change {
     Message(Rc<Message>),
     RemoveRoom(Removal, Timestamp),
     Redact(Seq),
-    SetNote(NoteId, Rc<str>, Timestamp),
-    DeleteNote(NoteId, Timestamp),
+    ForgetName,
+    SetNote(NoteId, Note),
+    DeleteNote(NoteId, Timestamp, Deletion),
+    SpendNonce(NoteId, u64, Timestamp),
+    ForgetNonce(NoteId, u64),
 }
 
 impl Change {
@@ -51,18 +56,32 @@ impl Change {
             })),
             Entry::RemoveRoom { reason, at, .. } => Self::RemoveRoom(reason, at),
             Entry::Redact { seq, .. } => Self::Redact(seq),
-            Entry::SetNote { id, at, value, .. } => Self::SetNote(id, value.into(), at),
-            Entry::DeleteNote { id, at, .. } => Self::DeleteNote(id, at),
+            Entry::ForgetName { .. } => Self::ForgetName,
+            Entry::SetNote { id, note, .. } => Self::SetNote(id, note.shared()),
+            Entry::DeleteNote { id, at, reason, .. } => Self::DeleteNote(id, at, reason),
+            Entry::SpendNonce { id, nonce, at } => Self::SpendNonce(id, nonce, at),
+            Entry::ForgetNonce { id, nonce } => Self::ForgetNonce(id, nonce),
+            _ => panic!("no request of the simulation makes {entry:?}"),
         }
     }
 
-    /// The only change that no request asks for.
+    /// Whether this starts a change that the server may make with no request.
     pub fn is_reap(&self) -> bool {
         matches!(
             self,
             Self::RemoveRoom(Removal::Idle | Removal::Stillborn, _)
+                | Self::DeleteNote(.., Deletion::Reaped)
+                | Self::ForgetName
+                | Self::ForgetNonce(..)
         )
     }
+}
+
+/// The highest values that any note under one id has had.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Highest {
+    pub rev: Rev,
+    pub nonce: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,9 +92,13 @@ pub struct State {
     pub messages: Vec<(Version, Rc<Message>)>,
     pub redactions: Vec<(Version, Seq)>,
     pub removed: Option<(Version, Timestamp)>,
-    pub notes: BTreeMap<NoteId, (Rc<str>, Timestamp)>,
-    /// The ownership counter's value when its note was deleted.
-    pub retired: Option<(Version, Timestamp, Rc<str>)>,
+    /// Those that are stored, be they past their ttl or not.
+    pub notes: BTreeMap<NoteId, Note>,
+    /// The nonces that absent notes still refuse.
+    pub spent_nonces: BTreeMap<NoteId, u64>,
+    pub highest: BTreeMap<NoteId, Highest>,
+    /// When the ownership counter's note was last deleted.
+    pub retired: Option<(Version, Timestamp)>,
 }
 
 impl State {
@@ -94,16 +117,31 @@ impl State {
                 next.removed = Some((version, at));
             }
             Change::Redact(seq) => next.redactions.push((version, seq)),
-            Change::SetNote(id, value, at) => _ = next.notes.insert(id, (value, at)),
-            Change::DeleteNote(id, at) => {
-                let (value, _) = next
-                    .notes
-                    .remove(&id)
-                    .expect("a note that does not exist was deleted");
+            Change::ForgetName => {
+                next.generation = 0;
+                next.head = 0;
+                next.spent_nonces
+                    .retain(|id, _| id.policy().room_note() != Some(RoomNote::Nonce));
+            }
+            Change::SetNote(id, note) => {
+                let highest = next.highest.entry(id).or_default();
+                highest.rev = note.rev;
+                highest.nonce = note.nonce.unwrap_or(0);
+                next.spent_nonces.remove(&id);
+                next.notes.insert(id, note);
+            }
+            Change::DeleteNote(id, ..) => {
+                let deleted = next.notes.remove(&id);
+                assert!(deleted.is_some(), "{id} was deleted, and did not exist");
+            }
+            Change::SpendNonce(id, nonce, at) => {
+                next.highest.entry(id).or_default().nonce = nonce;
+                next.spent_nonces.insert(id, nonce);
                 if id.policy().room_note() == Some(RoomNote::Nonce) {
-                    next.retired = Some((version, at, value));
+                    next.retired = Some((version, at));
                 }
             }
+            Change::ForgetNonce(id, _) => _ = next.spent_nonces.remove(&id),
         }
         next
     }
@@ -122,7 +160,21 @@ impl State {
             .partition_point(|(version, _)| *version < first)..]
     }
 
+    /// The value that is stored.
     pub fn note(&self, id: &NoteId) -> Option<&str> {
-        self.notes.get(id).map(|(value, _)| &**value)
+        self.notes.get(id).map(|note| &*note.value)
+    }
+
+    /// The note, unless it is past its ttl.
+    pub fn current(&self, id: &NoteId, now: Timestamp) -> Option<&Note> {
+        let note = self.notes.get(id)?;
+        note.expires_at.is_none_or(|end| now < end).then_some(note)
+    }
+
+    pub fn last_nonce(&self, id: &NoteId) -> Option<u64> {
+        match self.notes.get(id) {
+            Some(note) => note.nonce,
+            None => self.spent_nonces.get(id).copied(),
+        }
     }
 }

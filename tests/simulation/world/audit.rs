@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use technocore_chat::protocol::{Name, RoomNote};
-use technocore_chat::shard::{Census, Reply, Request, RoomOrder, Ticket};
+use technocore_chat::shard::{ListRooms, RoomOrder, Totals};
 use technocore_chat::storage::catalog::Tally;
 use technocore_chat::storage::journal::{Removal, list_streams};
 
-use super::{CheckpointerStep, CoreStep, World};
-use crate::disk::Phase;
+use super::World;
+use super::clients::Patience;
+use crate::host::{CoreStep, Hung};
 use crate::model::Change;
 use crate::operation::Operation;
 
@@ -16,15 +17,15 @@ impl World {
     /// Mends the disk, waits for every answer, and then reads everything back.
     pub fn audit(&mut self) {
         self.trace(format_args!("audit"));
-        self.disk.volume().heal();
-        self.run_until_quiet();
+        self.mend();
         self.model.settle();
         for pending in self.pending.values() {
-            let is_held = matches!(pending.operation, Operation::Wait(_))
+            let is_held = pending.patience == Patience::Waiting
                 && self.model.may_stay_held(&pending.operation);
             assert!(is_held, "never answered: {:?}", pending.operation);
         }
         let waiters: usize = self
+            .host
             .process
             .cores
             .iter()
@@ -37,14 +38,10 @@ impl World {
         let mut reads = Vec::new();
         for (name, history) in &self.model.names {
             let set = history.changes().filter_map(|change| match change {
-                Change::SetNote(id, ..) => Some(*id),
+                Change::SetNote(id, _) | Change::SpendNonce(id, ..) => Some(*id),
                 _ => None,
             });
-            reads.extend(
-                set.collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .map(Operation::ReadNote),
-            );
+            reads.extend(set.collect::<BTreeSet<_>>().into_iter().map(Operation::get));
             reads.push(Operation::Export(*name));
         }
         for read in reads {
@@ -55,14 +52,15 @@ impl World {
 
     /// After a checkpoint on a sound disk, writes are taken again, and no file is left that nothing needs.
     pub fn check_recovery_of_space(&mut self) {
-        self.keep(CheckpointerStep::Checkpoint);
-        self.keep(CheckpointerStep::DeleteObsolete);
+        self.run_until_quiet();
+        self.checkpoint();
+        self.step_checkpoints();
         self.run_until_quiet();
         assert!(
-            self.process.cores.iter().all(|core| !core.is_full),
+            self.host.process.cores.iter().all(|core| !core.is_full),
             "writes are still refused"
         );
-        let rooms = self.process.checkpointer.catalog().rooms().unwrap();
+        let rooms = self.host.catalog().rooms().unwrap();
         let needed: BTreeSet<_> = rooms
             .iter()
             .map(|room| room.ring.path(&room.name))
@@ -79,20 +77,24 @@ impl World {
             list_streams(&*self.disk)
                 .unwrap()
                 .keys()
-                .all(|id| id.run == self.process.journal_status.run)
+                .all(|id| id.run == self.host.process.journal_status.run)
         );
     }
 
     /// What an operator's purge ends with. Afterwards not even a power cut brings an erased record back.
     pub fn scrub(&mut self) {
-        self.disk.volume().heal();
-        self.run_until_quiet();
-        for index in 0..self.cores() {
-            self.step(index, CoreStep::StartSegment);
+        self.mend();
+        for core in 0..self.host.cores() {
+            self.step(core, CoreStep::StartSegment);
         }
-        self.keep(CheckpointerStep::Checkpoint);
-        self.disk.volume().phase = Phase::Scrub;
-        self.process.checkpointer.scrub(false).unwrap();
+        self.run_until_quiet();
+        self.checkpoint();
+        self.host.scrub().unwrap();
+        self.check_erased();
+    }
+
+    /// No file holds a record that was erased or reaped, or would after a power cut.
+    pub fn check_erased(&self) {
         let left = self
             .disk
             .volume()
@@ -108,8 +110,14 @@ impl World {
         }
     }
 
+    fn mend(&mut self) {
+        self.disk.volume().heal();
+        self.host.hung = Hung::default();
+        self.run_until_quiet();
+    }
+
     pub(super) fn check_caps(&self) {
-        let caps = &self.process.shared.caps;
+        let caps = &self.host.process.shared.caps;
         let shared = RoomNote::ALL.map(|kind| {
             (
                 caps.room_notes(kind),
@@ -134,20 +142,15 @@ impl World {
 
     /// What `/stats` and the head of `/rooms` are made from.
     fn check_totals(&mut self) {
-        let mut census = Census::default();
-        let mut tally = Tally::default();
-        for core in &mut self.process.cores {
-            let outcome = core.shard.handle(
-                Ticket::NOBODY,
-                Request::ListRooms(RoomOrder::Recent, 0),
-                self.now,
-            );
-            let Some(Ok(Reply::Rooms(list))) = outcome else {
-                panic!("a core at rest answered {outcome:?}")
-            };
-            census.add(&list.census);
-            tally.add(&list.tally);
+        let mut totals = Totals::default();
+        for core in &mut self.host.process.cores {
+            let order = RoomOrder::Recent;
+            let list = ListRooms { order, count: 0 };
+            let responder = || panic!("a listing had to wait");
+            let outcome = core.shard.call(list, 0, false, self.host.now, responder);
+            totals.add(&outcome.unwrap().unwrap().totals);
         }
+        let Totals { census, tally } = totals;
         let live = self
             .model
             .names
@@ -163,6 +166,7 @@ impl World {
             self.model.room_bytes()
         );
         let published = self
+            .host
             .process
             .shared
             .caps
@@ -180,7 +184,7 @@ impl World {
             tally.notes += notes.len() as i64;
             tally.note_bytes += notes
                 .values()
-                .map(|(value, _)| value.len() as i64)
+                .map(|note| note.value.len() as i64)
                 .sum::<i64>();
             for (before, change) in history.revisions.iter().zip(history.changes()) {
                 match change {

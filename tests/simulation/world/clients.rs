@@ -1,276 +1,239 @@
 //! Requests on their way in, and replies on their way out to the model.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote};
-use technocore_chat::shard::{Export, Outcome, PageKind, Read, Reply, Request, Ticket};
-use technocore_chat::storage::{Load, Loaded};
+use technocore_chat::config::limits::DISK_WAIT_MAX;
+use technocore_chat::protocol::{Name, Namespace, NoteId};
+use technocore_chat::shard::{Cursor, Outline, PageKind, Ticket};
 
-use super::threads::Reading;
-use super::{DEFAULTS, World};
+use super::World;
+use crate::calls::{Caller, Expected, Reply, exported};
+use crate::host::Route;
 use crate::model::Tick;
-use crate::operation::{Answer, Operation, all_keys};
+use crate::operation::{Answer, Operation};
 
 pub struct Pending {
     pub operation: Operation,
-    /// The reply to the first of two requests, for an export or a listing of keys.
-    first_part: Option<Reply>,
+    pub patience: Patience,
+    /// When it was sent, on the steady clock.
+    sent_at: Duration,
+    expected: Box<dyn Expected>,
 }
 
-fn ticket(serial: Tick) -> Ticket {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Patience {
+    None,
+    /// It is a long poll.
+    Waiting,
+    /// It is a long poll whose time is up.
+    Ended,
+}
+
+fn ticket(sent: Tick) -> Ticket {
     Ticket {
         core: 0,
         slot: 0,
-        serial,
+        serial: sent,
+        client: sent,
     }
 }
 
 impl World {
-    pub fn send(&mut self, operation: Operation) {
-        if self.is_down() {
-            return;
-        }
+    /// Returns what the answer will be kept under, in `answers`.
+    pub fn send(&mut self, operation: Operation) -> Tick {
+        self.send_by(operation, Route::SameCore, false)
+    }
+
+    /// Sends a long poll.
+    pub fn wait(&mut self, operation: Operation) -> Tick {
+        self.send_by(operation, Route::SameCore, true)
+    }
+
+    pub fn send_by(&mut self, operation: Operation, route: Route, may_wait: bool) -> Tick {
         let sent = self.model.begin(&operation);
-        let owner = self.owner(&operation.home());
+        if self.host.is_down() {
+            return sent;
+        }
+        let core = self.host.owner(&operation.home());
         self.trace(format_args!(
-            "request {sent} to core {owner}: {operation:?}"
+            "request {sent} to core {core}, waiting: {may_wait}: {operation:?}"
         ));
-        self.process.cores[owner]
-            .shard
-            .submit(ticket(sent), operation.to_request(), self.now);
-        self.pending.insert(
-            sent,
-            Pending {
-                operation,
-                first_part: None,
+        let caller = Caller {
+            host: &mut self.host,
+            core,
+            ticket: ticket(sent),
+            may_wait,
+            route,
+        };
+        let pending = Pending {
+            expected: caller.send(&operation),
+            operation,
+            patience: if may_wait {
+                Patience::Waiting
+            } else {
+                Patience::None
             },
-        );
-        self.empty_outbox(owner);
+            sent_at: self.host.now.steady,
+        };
+        self.pending.insert(sent, pending);
+        self.take_reports(core);
+        sent
     }
 
     /// Sends one request and waits for its answer, which the model has checked too.
+    #[track_caller]
     pub fn ask(&mut self, operation: Operation) -> Answer {
         self.run_until_quiet();
-        self.last_answer = None;
-        self.send(operation);
+        let sent = self.send(operation);
         self.run_until_quiet();
-        self.last_answer
-            .take()
-            .expect("a request was never answered")
+        let answer = self.answers.remove(&sent);
+        answer.expect("a request was never answered")
     }
 
-    /// What the long polls held on this room are waiting for.
-    pub fn wait_on(&self, room: Name) -> Option<Read> {
-        self.pending
-            .values()
-            .find_map(|pending| match pending.operation {
-                Operation::Wait(read) if read.room == room => Some(read),
-                _ => None,
-            })
+    /// The long polls that still have time.
+    pub fn waits(&self) -> Vec<Tick> {
+        let pending = self.pending.iter();
+        let waiting = pending.filter(|(_, pending)| pending.patience == Patience::Waiting);
+        waiting.map(|(sent, _)| *sent).collect()
     }
 
-    pub fn cancel_waits(&mut self, room: Name) {
-        let owner = self.owner(&room);
-        self.pending.retain(|sent, pending| {
-            let waits_here =
-                matches!(pending.operation, Operation::Wait(read) if read.room == room);
-            if waits_here {
-                self.process.cores[owner]
-                    .shard
-                    .cancel_wait(&room, ticket(*sent));
-            }
-            !waits_here
-        });
+    /// The long poll's time is up.
+    pub fn end_wait(&mut self, sent: Tick) {
+        self.trace(format_args!("request {sent} waits no longer"));
+        let pending = self.pending.get_mut(&sent).expect("it is unanswered");
+        pending.patience = Patience::Ended;
+        pending.expected.forbid_waiting();
+        self.host
+            .end_wait(pending.operation.subject(), ticket(sent));
     }
 
-    pub(super) fn may_squeeze(&self) -> bool {
-        self.model.settings.max_total_room_bytes < DEFAULTS.max_total_room_bytes
-    }
-
-    /// Returns whether it held anything.
-    pub(super) fn empty_outbox(&mut self, index: usize) -> bool {
-        let core = &mut self.process.cores[index];
-        if let Some(checkpoint) = core.absorbing.take_if(|_| core.shard.is_up_to_date()) {
-            self.model
-                .absorbed(checkpoint, |name| self.process.shared.owner(name) == index);
-        }
-        let outbox = std::mem::take(&mut core.shard.outbox);
-        let had_any = !outbox.loads.is_empty() || !outbox.replies.is_empty();
-        core.readings
-            .extend(outbox.loads.into_iter().map(|(id, load)| Reading {
-                id,
-                load,
-                result: None,
-            }));
-        if !outbox.replies.is_empty() {
-            self.note_causes(index);
-        }
-        for (ticket, outcome) in outbox.replies {
-            self.receive(index, ticket.serial, outcome);
-        }
-        self.note_causes(index);
-        had_any
-    }
-
-    fn note_causes(&mut self, index: usize) {
-        let caps = &self.process.shared.caps;
-        // A claim needs two notes at once.
-        let notes_are_full = caps.notes.used() + 2 > caps.notes.max
-            || RoomNote::ALL
-                .iter()
-                .any(|kind| caps.room_notes(*kind).is_spent());
-        let causes = [
-            (Kind::RoomLimit, caps.rooms.is_spent()),
-            (Kind::NoteLimit, notes_are_full),
-            (Kind::StorageFull, self.may_squeeze()),
-            (Kind::CannotRead, self.is_damaged),
-            (Kind::CannotStore, self.process.cores[index].is_full),
-        ];
-        for (kind, _) in causes.into_iter().filter(|(_, holds)| *holds) {
-            self.model.excuse(kind);
-        }
-    }
-
-    fn receive(&mut self, index: usize, sent: Tick, outcome: Outcome) {
-        // A long poll may be answered just as it is cancelled.
-        let Some(Pending {
+    pub(super) fn receive(&mut self, core: usize, sent: Tick) {
+        let pending = self.pending.remove(&sent);
+        let Pending {
             mut operation,
-            first_part,
-        }) = self.pending.remove(&sent)
-        else {
-            return;
-        };
-        let answers = match (first_part, outcome) {
-            (None, Ok(reply)) if let Some(load) = second_part(&operation, &reply) => {
-                self.pending.insert(
-                    sent,
-                    Pending {
-                        operation,
-                        first_part: Some(reply),
-                    },
-                );
-                return self.process.cores[index].shard.submit(
-                    ticket(sent),
-                    Request::Fetch(load.into()),
-                    self.now,
-                );
+            patience,
+            sent_at,
+            expected,
+        } = pending.expect("a request is answered once");
+        let mut answer = match expected.take() {
+            Err(refusal) => refusal.into(),
+            Ok(Reply::Answer(answer)) => answer,
+            Ok(Reply::Page(answer, cursor)) => {
+                if patience != Patience::None {
+                    lower_cursor(&mut operation, cursor);
+                }
+                answer
             }
-            (None, Ok(Reply::Export(export))) => vec![(operation, exported(Vec::new(), &export))],
-            (Some(Reply::Export(export)), Ok(Reply::Fetched(ref loaded)))
-                if let Loaded::Bytes(saved) = &**loaded =>
-            {
-                vec![(operation, exported(saved.clone(), &export))]
-            }
-            (Some(Reply::UnsavedKeys(unsaved)), Ok(Reply::Fetched(ref loaded)))
-                if let Loaded::Keys(saved) = &**loaded =>
-            {
-                self.answer_for_each_key(operation.home().into(), saved, &unsaved)
-            }
-            (_, Ok(Reply::Rooms(list))) => {
-                assert!(
-                    list.rooms
-                        .iter()
-                        .all(|(name, _)| self.model.names.contains_key(name))
-                );
-                let listed = |name| {
-                    list.rooms
-                        .iter()
-                        .find(|(listed, _)| listed == name)
-                        .map(|(_, at)| *at)
+            Ok(Reply::Rooms(rooms)) => return self.check_rooms(core, sent, &rooms),
+            Ok(Reply::Keys(keys)) => {
+                let Operation::ListKeys(id) = operation else {
+                    panic!("{operation:?} got keys")
                 };
-                let names = self
-                    .model
-                    .names
-                    .keys()
-                    .filter(|name| self.owner(name) == index);
-                names
-                    .map(|name| (Operation::ListRooms(*name), Answer::Listed(listed(name))))
-                    .collect()
+                return self.check_keys(core, sent, id.ns, &keys);
             }
-            (_, outcome) => {
-                if let (Operation::Wait(read), Ok(Reply::Page(page))) = (&mut operation, &outcome) {
-                    assert!(page.count > 0, "a long poll was woken for nothing");
-                    // A cursor above the head was lowered when the request arrived.
-                    read.cursor = page.position.cursor;
-                    self.count("long poll answered");
-                }
-                vec![(operation, outcome.into())]
+            Ok(Reply::Export(export, None)) if export.saved.is_some() => {
+                let caller = Caller {
+                    host: &mut self.host,
+                    core,
+                    ticket: ticket(sent),
+                    may_wait: false,
+                    route: Route::Mailbox,
+                };
+                let pending = Pending {
+                    expected: caller.read_file(export),
+                    operation,
+                    patience,
+                    sent_at,
+                };
+                self.pending.insert(sent, pending);
+                return;
             }
+            Ok(Reply::Export(export, bytes)) => exported(&export, bytes.unwrap_or_default()),
         };
-        for (operation, answer) in answers {
-            self.trace(format_args!("answer {sent}: {answer:?}"));
-            self.model.answered(
-                &operation,
-                sent,
-                &answer,
-                self.process.cores[index].committed,
-            );
-            match &answer {
-                Answer::Refused(kind, _) => self.count(&format!("{kind:?}")),
-                Answer::Page(page) if page.kind == PageKind::AlreadyStored => {
-                    self.count("retry recognised")
-                }
-                _ => self.count("answer"),
-            }
-            self.last_answer = Some(answer);
+
+        if patience == Patience::Waiting {
+            let is_quiet = operation.finds_nothing_new(&answer);
+            assert!(!is_quiet, "woken for nothing: {operation:?}");
+            self.count(match answer {
+                Answer::Page(_) => "long poll answered",
+                Answer::Matches { .. } => "filtered poll answered",
+                Answer::Note(_) => "note's poll answered",
+                _ => "long poll refused",
+            });
         }
+        if patience != Patience::None {
+            self.model
+                .leave_out_earlier_searches(&operation, &mut answer);
+        }
+        if answer == Answer::TooSlow {
+            let now = self.host.now;
+            let commit_wait = self.host.process.cores[core].commit_wait(now);
+            let waited = commit_wait.max(now.steady - sent_at);
+            assert!(
+                waited >= DISK_WAIT_MAX,
+                "given up after {waited:?}: {operation:?}"
+            );
+        }
+        self.check(core, sent, &operation, answer);
     }
 
-    fn answer_for_each_key(
-        &self,
-        ns: Namespace,
-        saved: &[Name],
-        unsaved: &[(Name, bool)],
-    ) -> Vec<(Operation, Answer)> {
-        let mut shown: BTreeSet<_> = saved.iter().copied().collect();
-        for (key, exists) in unsaved {
-            _ = if *exists {
-                shown.insert(*key)
-            } else {
-                shown.remove(key)
-            };
+    fn check(&mut self, core: usize, sent: Tick, operation: &Operation, answer: Answer) {
+        self.trace(format_args!("answer {sent}: {answer:?}"));
+        let committed = self.host.process.cores[core].committed;
+        self.model.answered(operation, sent, &answer, committed);
+        match &answer {
+            Answer::Refused(kind, _) => self.count(&format!("{kind:?}")),
+            Answer::TooSlow => self.count("disk too slow"),
+            Answer::Page(page) if page.kind == PageKind::AlreadyStored => {
+                self.count("retry recognised")
+            }
+            _ => self.count("answer"),
         }
-        let ever_held = self.model.names[&ns.home()]
-            .revisions
+        self.answers.insert(sent, answer);
+    }
+
+    /// The model answers for one name at a time.
+    fn check_rooms(&mut self, core: usize, sent: Tick, rooms: &[Outline]) {
+        let mut names: BTreeSet<_> = self.model.names.keys().copied().collect();
+        names.retain(|name| self.host.owner(name) == core);
+        assert!(rooms.iter().all(|outline| names.contains(&outline.room)));
+        for name in names {
+            let outline = rooms.iter().find(|outline| outline.room == name);
+            let answer = Answer::Listed(outline.copied());
+            self.check(core, sent, &Operation::ListRooms(name), answer);
+        }
+        self.answers.insert(
+            sent,
+            Answer::Names(rooms.iter().map(|outline| outline.room).collect()),
+        );
+    }
+
+    /// The model answers for one key at a time.
+    fn check_keys(&mut self, core: usize, sent: Tick, ns: Namespace, shown: &[Name]) {
+        let revisions = &self.model.names[&ns.home()].revisions;
+        let ever_held = revisions
             .iter()
             .flat_map(|revision| revision.state.notes.keys());
-        let keys: BTreeSet<_> = ever_held
-            .map(|id| id.key)
-            .chain(shown.iter().copied())
-            .collect();
-        keys.into_iter()
-            .map(|key| {
-                (
-                    Operation::ListKeys(NoteId { ns, key }),
-                    Answer::Found(shown.contains(&key)),
-                )
-            })
-            .collect()
+        let mut keys: BTreeSet<_> = ever_held.map(|id| id.key).collect();
+        keys.extend(shown);
+        for key in keys {
+            let operation = Operation::ListKeys(NoteId { ns, key });
+            self.check(core, sent, &operation, Answer::Found(shown.contains(&key)));
+        }
+        self.answers.insert(sent, Answer::Names(shown.to_vec()));
     }
 }
 
-fn second_part(operation: &Operation, first: &Reply) -> Option<Load> {
-    match first {
-        Reply::Export(export) => export
-            .saved
-            .clone()
-            .map(|(file, offsets)| Load::Bytes { file, offsets }),
-        Reply::UnsavedKeys(_) => Some(Load::Keys(all_keys(operation.home().into()))),
-        _ => None,
-    }
-}
-
-fn exported(mut bytes: Vec<u8>, export: &Export) -> Answer {
-    bytes.extend(
-        export
-            .unsaved
-            .iter()
-            .flat_map(|line| [line.json(), b"\n"])
-            .flatten(),
-    );
-    Answer::Export {
-        generation: export.generation,
-        lines: String::from_utf8_lossy(&bytes).into_owned(),
+/// A long poll's cursor is lowered to the head whenever it is above it.
+fn lower_cursor(operation: &mut Operation, lowered: Cursor) {
+    let (Operation::Read(read) | Operation::Search(read, _)) = operation else {
+        panic!("{operation:?} got a page")
+    };
+    let (Cursor::Since(asked) | Cursor::After(asked)) = &mut read.cursor else {
+        return;
+    };
+    if let Cursor::Since(seq) | Cursor::After(seq) = lowered {
+        *asked = seq.min(*asked);
     }
 }

@@ -1,163 +1,131 @@
-//! One server on a fake disk and a fake clock. The real shards, journals, checkpointer and reader do the work; this plays the
-//! threads and queues between them, and shows the model all that goes in and out.
+//! One host, its clients and the model. The model is shown all that goes in and out of the host.
 
 mod audit;
 mod clients;
-mod threads;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use fastrand::Rng;
 use technocore_chat::config::Settings;
-use technocore_chat::protocol::{Name, Now, Timestamp};
-use technocore_chat::shard::{self, Shard, Shared, Started};
-use technocore_chat::storage::journal::{
-    Batch, BatchNumber, Grant, Journal, JournalStatus, REPLAYED_BATCH, Stream, StreamId,
-    list_streams,
-};
-use technocore_chat::storage::{self, Checkpointer, Error, Reader};
+use technocore_chat::protocol::refusal::Kind;
+use technocore_chat::protocol::{RoomNote, Timestamp};
+use technocore_chat::storage::journal::{BatchNumber, Entry};
+use technocore_chat::storage::{self, RingUpdate};
 
 use self::clients::Pending;
-pub use self::threads::{CheckpointerStep, CoreStep};
-use self::threads::{News, Reading};
 use crate::disk::{FakeDisk, Fault, Phase};
-use crate::model::{Model, Tick};
+use crate::host::{CoreStep, Host, Report};
+use crate::model::{Change, Leeway, Model, Tick};
 use crate::operation::Answer;
 
 const START: Timestamp = Timestamp(1_800_000_000_000_000);
+const ROUNDS_MAX: usize = 10_000;
 
 pub static DEFAULTS: LazyLock<Settings> =
     LazyLock::new(|| Settings::from_variables([("CHAT_CORES", "2")]).unwrap());
 
-struct Core {
-    shard: Shard,
-    journal: Journal,
-    batches: Vec<Batch>,
-    grants: VecDeque<Grant>,
-    last_grant: Option<Grant>,
-    news: VecDeque<News>,
-    readings: Vec<Reading>,
-    /// Where each frame ends in the stream, and its last batch.
-    frames: Vec<(u64, BatchNumber)>,
-    committed: BatchNumber,
-    is_full: bool,
-    /// A checkpoint that the shard has heard of, and may not have taken in yet.
-    absorbing: Option<u64>,
-}
-
-struct Process {
-    shared: Arc<Shared>,
-    cores: Vec<Core>,
-    checkpointer: Checkpointer,
-    journal_status: Arc<JournalStatus>,
-    /// A journal has failed.
-    exited: bool,
-}
-
-impl Process {
-    fn start(
-        disk: &Arc<FakeDisk>,
-        settings: Arc<Settings>,
-        rng: &mut Rng,
-    ) -> storage::Result<Self> {
-        disk.volume().phase = Phase::Recovery;
-        let shared = Arc::new(Shared::new(settings, [(); 4].map(|()| rng.u64(..))));
-        let Started {
-            shards,
-            checkpointer,
-            journal_status,
-        } = shard::start(disk.clone(), &shared)?;
-        let cores = shards.into_iter().enumerate().map(|(index, shard)| {
-            let journal = Journal::new(
-                disk.clone(),
-                journal_status.clone(),
-                index,
-                shared.settings.fsync,
-            );
-            let (batches, grants, last_grant, news, readings, frames, is_full, absorbing) =
-                Default::default();
-            Core {
-                shard,
-                journal,
-                batches,
-                grants,
-                last_grant,
-                news,
-                readings,
-                frames,
-                committed: REPLAYED_BATCH,
-                is_full,
-                absorbing,
-            }
-        });
-        Ok(Self {
-            cores: cores.collect(),
-            shared,
-            checkpointer,
-            journal_status,
-            exited: false,
-        })
-    }
-}
-
 pub struct World {
+    pub host: Host,
+    /// The host's disk.
     pub disk: Arc<FakeDisk>,
     pub model: Model,
-    pub rng: Rng,
-    pub now: Now,
     /// How often each notable thing has happened, to show that a run reached it.
     pub events: BTreeMap<String, u64>,
+    /// The answer to each request that has had one. The model has checked them all.
+    pub answers: BTreeMap<Tick, Answer>,
     pub is_traced: bool,
     /// A test has changed stored bytes, so reads may be refused.
     pub is_damaged: bool,
-    reader: Reader,
-    process: Process,
     pending: BTreeMap<Tick, Pending>,
-    last_answer: Option<Answer>,
     /// Whether a crash may have lost answered writes, which only `CHAT_FSYNC=0` allows.
     has_lost: bool,
 }
 
 impl World {
-    pub fn new(settings: Settings, mut rng: Rng) -> Self {
-        let disk = Arc::new(FakeDisk::new(rng.fork()));
-        let settings = Arc::new(settings);
+    pub fn new(settings: Settings, rng: Rng) -> Self {
+        let host = Host::new(settings.clone(), START, rng);
         Self {
-            process: Process::start(&disk, settings.clone(), &mut rng)
-                .expect("an empty disk starts"),
-            reader: Reader::open(disk.clone()).expect("the catalog opens"),
-            model: Model::new(settings, START),
-            now: Now {
-                wall: START,
-                steady: Duration::ZERO,
-            },
+            disk: host.disk.clone(),
+            host,
+            model: Model::new(settings.into(), START),
             events: BTreeMap::new(),
+            answers: BTreeMap::new(),
             is_traced: false,
             is_damaged: false,
             pending: BTreeMap::new(),
-            last_answer: None,
             has_lost: false,
-            disk,
-            rng,
         }
     }
 
-    pub fn cores(&self) -> usize {
-        self.process.cores.len()
+    pub fn pass_time(&mut self, time: Duration) {
+        self.host.now.steady += time;
+        self.step_clock(time.as_micros() as i64);
     }
 
-    pub fn is_down(&self) -> bool {
-        self.process.exited || self.disk.volume().crashed
+    /// Steps the wall clock forward or back, while no time passes.
+    pub fn step_clock(&mut self, micros: i64) {
+        self.host.now.wall.0 += micros;
+        self.model.set_clock(self.host.now.wall);
+        self.trace(format_args!("the time is {:?}", self.host.now));
     }
 
-    /// A negative amount steps the wall clock back.
-    pub fn pass_micros(&mut self, micros: i64) {
-        self.now.wall.0 += micros;
-        self.now.steady += Duration::from_micros(micros.max(0) as u64);
-        self.model.set_clock(self.now.wall);
-        self.trace(format_args!("the time is {:?}", self.now.wall));
+    /// Returns whether there was anything to do.
+    pub fn step(&mut self, core: usize, step: CoreStep) -> bool {
+        let has_worked = self.host.step(core, step);
+        if has_worked {
+            self.trace(format_args!("core {core}: {step:?}"));
+        }
+        if has_worked || step == CoreStep::Maintain {
+            self.take_reports(core);
+        }
+        has_worked
+    }
+
+    /// Runs every thread but the checkpoint thread until none has anything left to do.
+    pub fn run_until_quiet(&mut self) {
+        for _ in 0..ROUNDS_MAX {
+            let mut has_worked = false;
+            for core in 0..self.host.cores() {
+                for step in CoreStep::ROUND {
+                    has_worked |= self.step(core, step);
+                }
+                has_worked |= self.host.process.cores[core].shard.has_output();
+            }
+            if !has_worked || self.host.is_down() {
+                return;
+            }
+        }
+        panic!("the server never comes to rest");
+    }
+
+    pub fn step_checkpoints(&mut self) {
+        self.trace(format_args!("the checkpoint thread steps"));
+        self.host.step_checkpoints();
+        self.take_reports(0);
+    }
+
+    /// Makes a checkpoint now. The cleaning up and the scans are later steps.
+    pub fn checkpoint(&mut self) {
+        self.host.hurry_checkpoint();
+        self.step_checkpoints();
+    }
+
+    /// Makes a checkpoint, and runs every thread until all that follows from it is done.
+    pub fn run_background_work(&mut self) {
+        self.run_until_quiet();
+        self.checkpoint();
+        for _ in 0..ROUNDS_MAX {
+            if self.host.checkpoints_rest() {
+                return self.run_until_quiet();
+            }
+            self.step_checkpoints();
+            if self.host.has_mail() {
+                self.run_until_quiet();
+            }
+        }
+        panic!("the scans never end");
     }
 
     /// Ends the process, wherever it is, and starts another. It may be called again after an error.
@@ -171,41 +139,15 @@ impl World {
             "restart on {cores} cores; power cut: {power_cut}; fault: {fault:?}"
         ));
         self.count(if power_cut { "power cut" } else { "kill" });
-        self.process.exited = true;
-        let mut volume = self.disk.volume();
-        if power_cut {
-            volume.cut_power();
-        }
-        volume.crashed = false;
-        volume.armed = fault;
-        drop(volume);
-        let settings = Arc::new(Settings {
-            cores,
-            ..Settings::clone(&self.model.settings)
-        });
-        let process = Process::start(&self.disk, settings, &mut self.rng)?;
-        if self.disk.volume().crashed {
-            return Err(Error::Io(std::io::Error::other(
-                "crashed as the start ended",
-            )));
-        }
-        self.disk.volume().armed = None;
+        let survivors = self.host.restart(power_cut, cores, fault)?;
 
-        let old = std::mem::replace(&mut self.process, process);
-        let survived: Vec<_> = (0..old.cores.len())
-            .map(|core| self.last_surviving_batch(&old, core))
-            .collect();
         let may_lose = std::mem::take(&mut self.disk.volume().lossy) && !self.model.settings.fsync;
-        let pending = std::mem::take(&mut self.pending);
-        let unanswered: Vec<_> = pending
+        let unanswered: Vec<_> = std::mem::take(&mut self.pending)
             .into_iter()
             .map(|(sent, pending)| (pending.operation, sent))
             .collect();
-        for change in self.model.restarted(
-            &unanswered,
-            |name| survived[old.shared.owner(name)],
-            may_lose,
-        ) {
+        let survived = |name: &_| survivors.last_batch(name);
+        for change in self.model.restarted(&unanswered, survived, may_lose) {
             self.count(if change.is_reap() {
                 "reap undone by a crash"
             } else {
@@ -217,48 +159,100 @@ impl World {
         Ok(())
     }
 
-    /// A crash may keep or lose a write that was not answered, so the model has to be told which. A wrong report
-    /// hides nothing: it either drops an answered write, or makes later answers differ from the model's.
-    fn last_surviving_batch(&self, old: &Process, core: usize) -> BatchNumber {
-        let id = StreamId {
-            run: old.journal_status.run,
-            core,
-        };
-        let applied = self
-            .process
-            .checkpointer
-            .catalog()
-            .ledger()
-            .unwrap()
-            .applied_position(id)
-            .unwrap();
-        let segments = list_streams(&*self.disk)
-            .unwrap()
-            .remove(&id)
-            .unwrap_or_default();
-        let mut stream = Stream::read(&*self.disk, id, &segments, applied..u64::MAX).unwrap();
-        stream.cut_torn_end().unwrap();
-        let whole = old.cores[core]
-            .frames
-            .iter()
-            .take_while(|(end, _)| *end <= stream.end());
-        whole.last().map_or(REPLAYED_BATCH, |(_, batch)| *batch)
+    pub fn trace(&self, event: std::fmt::Arguments<'_>) {
+        if self.is_traced {
+            eprintln!("{event}");
+        }
     }
 
-    fn owner(&self, name: &Name) -> usize {
-        self.process.shared.owner(name)
+    /// Shows the model what has happened in the last step, which was one of `core`'s.
+    fn take_reports(&mut self, core: usize) {
+        self.note_causes(core);
+        for report in std::mem::take(&mut self.host.reports) {
+            match report {
+                Report::Journalled { batch, entries } => self.journalled(batch, &entries),
+                Report::Answered { core, ticket } => self.receive(core, ticket.serial),
+                Report::Saved {
+                    core,
+                    rooms,
+                    through,
+                } => self.saved(core, &rooms, through),
+                Report::Absorbed { core, through } => {
+                    let is_concerned = |name: &_| self.host.owner(name) == core;
+                    self.model.absorbed(through, is_concerned);
+                }
+                Report::LoadFailed => self.model.excuse(Kind::CannotRead),
+                Report::Reached(event) => self.count(event),
+            }
+        }
+    }
+
+    fn journalled(&mut self, batch: BatchNumber, mut entries: &[u8]) {
+        while !entries.is_empty() {
+            let entry;
+            (entry, entries) = Entry::decode(entries).expect("a batch holds whole entries");
+            let change = Change::of(&entry);
+            self.trace(format_args!("  batch {batch}: {change:?}"));
+            match change {
+                Change::ForgetName => self.count("name forgotten"),
+                Change::ForgetNonce(..) => self.count("nonce forgotten"),
+                Change::DeleteNote(..) if change.is_reap() => self.count("note reaped"),
+                _ => {}
+            }
+            self.model.journalled(entry.home(), change, batch);
+        }
+        self.model.batch_closed();
+    }
+
+    fn saved(&mut self, core: usize, rooms: &[RingUpdate], through: BatchNumber) {
+        self.trace(format_args!("  saved core {core} through {through}"));
+        let last_fault = self.disk.volume().struck.last().copied();
+        let leeway = Leeway {
+            is_squeezed: self.may_squeeze(),
+            has_met_error: last_fault == Some((Fault::Error, Phase::Checkpoint)),
+        };
+        let is_concerned = |name: &_| self.host.owner(name) == core;
+        self.model
+            .checkpointed(rooms, through, is_concerned, leeway);
+        for update in rooms {
+            if update.redacted {
+                self.count("redaction");
+            } else if update.trimmed {
+                self.count("compaction");
+            }
+        }
+    }
+
+    fn may_squeeze(&self) -> bool {
+        self.model.settings.max_total_room_bytes < DEFAULTS.max_total_room_bytes
+    }
+
+    /// Tells the model which of the refusals that depend on more than one name have a cause now.
+    fn note_causes(&mut self, core: usize) {
+        let caps = &self.host.process.shared.caps;
+        // A claim needs two notes at once.
+        let notes_are_full = caps.notes.used() + 2 > caps.notes.max
+            || RoomNote::ALL
+                .iter()
+                .any(|kind| caps.room_notes(*kind).is_spent());
+        let causes = [
+            (Kind::RoomLimit, caps.rooms.is_spent()),
+            (Kind::NoteLimit, notes_are_full),
+            (Kind::StorageFull, self.may_squeeze()),
+            (Kind::CannotRead, self.is_damaged),
+            (Kind::CannotStore, self.host.process.cores[core].is_full),
+        ];
+        for (kind, holds) in causes {
+            if holds {
+                self.model.excuse(kind);
+            }
+        }
     }
 
     fn count(&mut self, event: &str) {
         match self.events.get_mut(event) {
             Some(count) => *count += 1,
             None => _ = self.events.insert(event.to_owned(), 1),
-        }
-    }
-
-    pub fn trace(&self, event: std::fmt::Arguments<'_>) {
-        if self.is_traced {
-            eprintln!("{event}");
         }
     }
 }
