@@ -39,7 +39,7 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     let ledger = catalog.ledger()?;
     let rooms = catalog.rooms()?;
     let Unapplied { streams, last_run } = read_unapplied(&*disk, &ledger)?;
-    remove_orphans(&*disk, &rooms)?;
+    let undeleted = remove_orphans(&*disk, &rooms)?;
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
     let journal_status = Arc::new(JournalStatus::new(last_run + 1, settings.cores, lag_bytes));
@@ -47,7 +47,7 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         .iter()
         .map(|stream| (stream.id, stream.end()))
         .collect();
-    let checkpointer = Checkpointer::new(
+    let mut checkpointer = Checkpointer::new(
         disk,
         settings,
         journal_status.clone(),
@@ -55,6 +55,7 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         ledger,
         inherited,
     );
+    checkpointer.delete_later(undeleted);
     Ok(Recovered {
         checkpointer,
         journal_status,
@@ -135,14 +136,16 @@ pub(super) fn read_unapplied(disk: &dyn Disk, ledger: &Ledger) -> Result<Unappli
 }
 
 /// Deletes the ring files that `rooms` does not name, which an interrupted checkpoint leaves behind.
-/// One that cannot be deleted is only logged.
-pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<()> {
+/// Returns those that cannot be deleted.
+pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<Vec<(Name, Ring)>> {
+    let mut undeleted = Vec::new();
     for (name, ring) in orphans(disk, rooms)? {
         if let Err(error) = disk.remove(&ring.path(&name)) {
             tracing::warn!(%error, "cannot delete an obsolete file");
+            undeleted.push((name, ring));
         }
     }
-    Ok(())
+    Ok(undeleted)
 }
 
 /// Lists the ring files that `rooms` does not name. Only the `file` of each `Ring` is known.

@@ -3,6 +3,7 @@
 use std::io;
 
 use super::Checkpointer;
+use crate::protocol::Name;
 use crate::storage::Result;
 use crate::storage::catalog::{Ledger, Scrub};
 use crate::storage::disk::{JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
@@ -59,6 +60,15 @@ impl Checkpointer {
             self.ledger = ledger;
         }
         Ok(())
+    }
+
+    /// Takes over the ring files that a start could not delete.
+    pub(in crate::storage) fn delete_later(&mut self, orphans: Vec<(Name, Ring)>) {
+        for (name, ring) in orphans {
+            // A new file must not get the name of one that is to be deleted.
+            self.last_file = self.last_file.max(ring.file);
+            self.obsolete.push(ring.path(&name));
+        }
     }
 
     /// Returns whether the file is gone.
