@@ -127,6 +127,7 @@ pub fn all() -> Vec<Scenario> {
         writes(),
         wake(),
         teamwork(),
+        flood(),
         against_baseline(),
         against_itself(),
         size(),
@@ -261,6 +262,23 @@ fn teamwork() -> Vec<Scenario> {
         )
         .against("leases that stay", Trial::Leases { expiring: false })
         .target(Target::AtLeast(0.9)),
+    ]
+}
+
+fn flood() -> Vec<Scenario> {
+    let row = |name, title, metric| Scenario::new("flood", name, title, Trial::Flood, metric);
+    vec![
+        row(
+            "flood-time",
+            "Remove 10,000 messages from 1,000 rooms",
+            Metric::RemovalTime,
+        )
+        .target(Target::AtMost(10_000.0)),
+        row(
+            "flood-wait",
+            "A bystander's longest wait meanwhile",
+            Metric::LongestWait,
+        ),
     ]
 }
 

@@ -15,7 +15,7 @@ use crate::config::Settings;
 
 use crate::http::Request;
 use crate::protocol::{Did, Name, Now, Refusal};
-use crate::shard::{Call, Shared};
+use crate::shard::{Call, Sender, Shared, Traced};
 
 /// What every handler works with. Each handler is a method of this type, in the file of its route.
 pub struct Exchange<'a, B> {
@@ -93,6 +93,12 @@ impl<'a, B: Backend> Exchange<'a, B> {
     pub(super) fn call_owner<C: Call>(&self, name: &Name, call: C) -> B::Reply<C::Reply> {
         self.backend
             .call(self.shared().owner(name), call, self.now())
+    }
+
+    /// Sends a call that stores a message or a note, so that the operator can find out who sent it.
+    pub(super) fn call_traced<C: Call>(&self, name: &Name, write: C) -> B::Reply<C::Reply> {
+        let sender = Sender::new(self.visitor.address, self.visitor.client.token_name());
+        self.call_owner(name, Traced { write, sender })
     }
 
     pub(super) fn check_ban(&self, did: Option<&Did>) -> Result<(), Refusal> {

@@ -50,7 +50,7 @@ impl<B: Backend> Exchange<'_, B> {
             } = self.check_post(room, route, &spent)?;
             let room = post.room;
             let ack = post.ack;
-            (self.call_owner(&room, post), ack, options, warnings)
+            (self.call_traced(&room, post), ack, options, warnings)
         };
         let view = RoomView::from(reply.await?);
         if view.page.kind == PageKind::Created {

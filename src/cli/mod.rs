@@ -32,7 +32,7 @@ struct Arguments {
 enum Command {
     /// Speak MCP over stdio, for the instance at TECHNOCORE_URL
     Mcp,
-    /// Remove content, see clients and ban them, on the running server
+    /// Find, remove, pin and freeze content, and see and ban clients, on the running server
     #[command(subcommand)]
     Admin(admin::Act),
     /// Read the Python server's data directory into a new one at CHAT_ROOT

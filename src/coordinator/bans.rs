@@ -12,7 +12,7 @@ use super::TOKEN_MARK;
 use crate::protocol::{Did, Name, Timestamp};
 
 /// A network, a DID or a token, in its one normal spelling.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BanTarget(String);
 
 impl FromStr for BanTarget {
@@ -48,6 +48,12 @@ fn unmapped(network: IpNet) -> IpNet {
         .zip(length)
         .and_then(|(address, length)| IpNet::new(address, length).ok())
         .unwrap_or(network)
+}
+
+impl BanTarget {
+    pub fn network(&self) -> Option<IpNet> {
+        self.0.parse().ok()
+    }
 }
 
 impl std::fmt::Display for BanTarget {
@@ -102,7 +108,7 @@ impl Bans {
     /// Makes, replaces or lifts a ban. Returns `None` if the rule cannot be parsed.
     pub(super) fn set(&mut self, subject: &str, terms: Option<&str>) -> Option<()> {
         let target: BanTarget = subject.parse().ok()?;
-        let network = target.0.parse::<IpNet>().ok();
+        let network = target.network();
         let Some(terms) = terms else {
             match network {
                 Some(network) => self.networks.remove(&network),

@@ -12,6 +12,7 @@ mod clients;
 mod pace;
 mod rules;
 mod table;
+mod targets;
 mod tokens;
 
 pub use bans::{Ban, BanTarget, Bans};
@@ -22,4 +23,5 @@ pub use caps::{Caps, Quota};
 pub use clients::{Client, ClientId, ConnectionSlot, Rates, WaiterCap, WaiterSlot};
 pub use rules::{RuleBook, Rules};
 pub use table::ClientTable;
+pub use targets::{Target, Targets};
 pub use tokens::{Budgets, TOKEN_MARK, Token, Tokens};

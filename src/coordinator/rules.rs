@@ -4,12 +4,14 @@
 
 use std::sync::{Arc, RwLock};
 
-use super::{Bans, Tokens};
+use super::{Bans, Targets, Tokens};
 use crate::storage::journal::RuleKind;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub bans: Bans,
+    pub pins: Targets,
+    pub freezes: Targets,
     pub tokens: Tokens,
 }
 
@@ -19,7 +21,8 @@ impl Rules {
         let understood = match kind {
             RuleKind::Ban => self.bans.set(subject, terms),
             RuleKind::Token => self.tokens.set(subject, terms),
-            RuleKind::Pin | RuleKind::Freeze => None,
+            RuleKind::Pin => self.pins.set(subject, terms),
+            RuleKind::Freeze => self.freezes.set(subject, terms),
         };
         if understood.is_none() {
             // The subject may be an unlisted name, which is never logged.
@@ -43,6 +46,11 @@ impl RuleBook {
 
     pub fn read<T>(&self, core: usize, look: impl FnOnce(&Rules) -> T) -> T {
         look(&self.0[core].0.read().expect("no holder panics"))
+    }
+
+    /// The rules as they are now, for work that is too long to hold a lock for.
+    pub fn current(&self) -> Arc<Rules> {
+        self.0[0].0.read().expect("no holder panics").clone()
     }
 
     pub fn copy(&self) -> Rules {

@@ -90,9 +90,14 @@ impl Filter {
         if self.author().is_some_and(|author| author != record.from) {
             return false;
         }
+        self.matches_text(&record.text, scratch)
+    }
+
+    /// Whether `text` passes, whoever wrote it. `scratch` is overwritten.
+    pub fn matches_text(&self, text: &str, scratch: &mut Vec<u8>) -> bool {
+        let terms = &*self.0;
         terms.text.is_none()
-            || memchr::memmem::find(fold(record.text.as_bytes(), scratch), &terms.folded_text)
-                .is_some()
+            || memchr::memmem::find(fold(text.as_bytes(), scratch), &terms.folded_text).is_some()
     }
 }
 

@@ -22,7 +22,7 @@ pub use note::{Note, NoteId, Rev, rev_at};
 pub use record::{Author, REDACTED_TEXT, Record, Seq, push_number};
 pub use refusal::Refusal;
 pub use signing::{Credentials, Did, Nonce, PublicKey};
-pub use sweep::{Losses, SweptText, fold_for_comparison};
+pub use sweep::{Losses, SweptText, fold_for_comparison, is_swept};
 pub use time::{Now, Timestamp};
 pub use write_id::WriteId;
 

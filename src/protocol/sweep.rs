@@ -128,7 +128,7 @@ fn is_printable_ascii(text: &str) -> bool {
 
 /// The sweep replaces the categories Cc, Cf, Co, Zl and Zp of Unicode 15.0 (a `char` is never Cs).
 /// Signatures cover swept text, so this table must never follow a later version of Unicode.
-fn is_swept(c: char) -> bool {
+pub fn is_swept(c: char) -> bool {
     matches!(u32::from(c),
         0..=0x1F | 0x7F..=0x9F | 0xAD | 0x600..=0x605 | 0x61C | 0x6DD | 0x70F | 0x890..=0x891
         | 0x8E2 | 0x180E | 0x200B..=0x200F | 0x2028..=0x202E | 0x2060..=0x2064 | 0x2066..=0x206F

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded};
 use slab::Slab;
 
 use super::checkpoint_thread::CheckpointJob;
@@ -13,7 +13,7 @@ use super::mailbox::Mailbox;
 use super::reader_threads::Readers;
 use crate::api::Service;
 use crate::protocol::Name;
-use crate::shard::{Call, Event, Job, Outcome, Responder, Ticket, reply_channel};
+use crate::shard::{Call, Event, Job, Outcome, Promise, Responder, Ticket, reply_channel};
 use crate::storage::disk::DataDirectory;
 use crate::storage::journal::JournalStatus;
 use crate::workers::JournalJob;
@@ -48,6 +48,20 @@ pub struct Hub {
     pub dropped_log_lines: tracing_appender::non_blocking::ErrorCounter,
 }
 
+/// A plain thread's question. The thread must wait for it, since the answer has nowhere else to go.
+#[must_use]
+pub struct Question<T> {
+    woken: Receiver<()>,
+    promise: Promise<T>,
+}
+
+impl<T> Question<T> {
+    pub fn wait(self) -> T {
+        self.woken.recv().expect("every question is answered");
+        self.promise.take()
+    }
+}
+
 pub fn send<T>(channel: &Sender<T>, job: T) {
     let is_sent = channel.send(job).is_ok();
     assert!(is_sent, "no thread ends before the process does");
@@ -64,6 +78,10 @@ impl Hub {
 
     /// Asks a question from a plain thread, and blocks until it is answered. A core uses `Core::ask`.
     pub fn ask<T>(&self, send_question: impl FnOnce(Responder<T>)) -> T {
+        self.begin_asking(send_question).wait()
+    }
+
+    fn begin_asking<T>(&self, send_question: impl FnOnce(Responder<T>)) -> Question<T> {
         let (wake, woken) = bounded(1);
         let slot = self
             .asking_threads
@@ -76,14 +94,21 @@ impl Hub {
             ..Ticket::NOBODY
         });
         send_question(responder);
-        woken.recv().expect("every question is answered");
-        promise.take()
+        Question { woken, promise }
     }
 
     /// Runs a call on the core that owns `home`, from a plain thread.
     pub fn call<C: Call>(&self, home: &Name, call: C) -> Outcome<C::Reply> {
-        let owner = &self.mailboxes[self.service.shared.owner(home)];
-        self.ask(|responder| owner.post([Message::Shard(Event::Call(Job::new(call, responder)))]))
+        self.begin_call(self.service.shared.owner(home), call)
+            .wait()
+    }
+
+    /// Sends a call to a core from a plain thread, which may send others before it waits.
+    pub fn begin_call<C: Call>(&self, core: usize, call: C) -> Question<Outcome<C::Reply>> {
+        self.begin_asking(|responder| {
+            let job = Job::new(call, responder);
+            self.mailboxes[core].post([Message::Shard(Event::Call(job))]);
+        })
     }
 
     /// Runs `work` on a core and returns its result, from a plain thread.

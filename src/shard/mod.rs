@@ -24,6 +24,7 @@ mod page;
 mod replay;
 mod reply;
 mod rooms;
+mod senders;
 mod shared;
 mod state;
 mod view;
@@ -41,6 +42,7 @@ pub use notes::KeyChange;
 pub use page::{Cursor, Format, Page, PageKind, Position};
 pub use reply::{Promise, Responder, Ticket, reply_channel};
 pub use rooms::{Census, Outline, Window};
+pub use senders::{Sender, SenderLog, Senders, Stored};
 pub use shared::Shared;
 pub use state::Totals;
 
@@ -107,9 +109,9 @@ pub struct Shard {
 
 impl Shard {
     /// Makes an empty shard, which a start then fills with `restore` and `replay`.
-    pub fn new(shared: Arc<Shared>, ledger: &Ledger) -> Self {
+    pub fn new(shared: Arc<Shared>, core: usize, ledger: &Ledger) -> Self {
         Self {
-            state: State::new(shared, ledger),
+            state: State::new(shared, core, ledger),
             queues: LoadQueues::default(),
             stalled: VecDeque::new(),
             waiters: Waiters::default(),

@@ -12,7 +12,7 @@ pub struct Shared {
     pub caps: Caps,
     pub budget: Budget,
     pub rules: RuleBook,
-    hasher: ahash::RandomState,
+    pub(super) hasher: ahash::RandomState,
 }
 
 impl Shared {

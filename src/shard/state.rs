@@ -9,7 +9,7 @@ use super::batches::Batches;
 use super::cache::Cache;
 use super::notes::Notes;
 use super::rooms::{Census, Discontinuity, Duplicates, OpenExports, Rooms};
-use super::{Page, Read, Shared, Subject};
+use super::{Page, Read, SenderLog, Shared, Subject};
 use crate::protocol::{Line, Name, NoteId, RoomNote};
 use crate::storage::catalog::{HighWater, Ledger, StoredNote, Tally};
 use crate::storage::journal::{Batch, BatchNumber, Entry, Removal, RuleKind};
@@ -43,10 +43,13 @@ pub(super) enum Effect {
 
 pub struct State {
     pub(super) shared: Arc<Shared>,
+    /// The index of the core that runs this shard.
+    pub(super) core: usize,
     pub(super) rooms: Rooms,
     pub(super) notes: Notes,
     pub(super) duplicates: Duplicates,
     pub(super) exports: OpenExports,
+    pub(super) senders: SenderLog,
     pub(super) batches: Batches,
     pub(super) cache: Cache,
     /// What this shard's entries have added to the totals that were saved at the start.
@@ -59,12 +62,14 @@ pub struct State {
 }
 
 impl State {
-    pub(super) fn new(shared: Arc<Shared>, ledger: &Ledger) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, core: usize, ledger: &Ledger) -> Self {
         Self {
+            core,
             rooms: Rooms::new(ledger.origin),
             notes: Notes::default(),
             duplicates: Duplicates::new(&shared.settings),
             exports: OpenExports::default(),
+            senders: SenderLog::default(),
             batches: Batches::new(),
             cache: Cache::new(&shared.settings),
             tally: Tally::default(),

@@ -121,7 +121,10 @@ impl Scans {
                 catalog.expired_notes(cutoff, after)
             }
             NoteScan::Idle => match shared.idle_cutoff(now) {
-                Some(cutoff) => catalog.idle_notes(cutoff, after),
+                Some(cutoff) => {
+                    let pins = &shared.rules.current().pins;
+                    catalog.idle_notes(cutoff, now, |id| pins.keep(id), after)
+                }
                 None => Ok(ScanPage::default()),
             },
             NoteScan::StaleNonces => catalog.stale_nonces(now, after),

@@ -75,8 +75,8 @@ fn restore_shards(
     // Only the sum of the shards' tallies is ever shown, so the first takes all that was saved.
     let mut tally = checkpointer.ledger().tally;
     let mut shards = Vec::new();
-    for share in shares {
-        let mut shard = Shard::new(shared.clone(), checkpointer.ledger());
+    for (core, share) in shares.into_iter().enumerate() {
+        let mut shard = Shard::new(shared.clone(), core, checkpointer.ledger());
         shard.restore(share, std::mem::take(&mut tally));
         shards.push(shard);
     }

@@ -78,6 +78,15 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
         survey(&server, kind, |call| call.body = Some(" ".repeat(BODY_BYTES_MAX)));
     },
 
+    frozen_room_and_namespace: Frozen => |kind| {
+        let server = Server::start(&[]);
+        survey(&server, kind, |call| {
+            for target in [format!("r/{}", call.room), format!("kv/{}", call.ns)] {
+                assert!(server.run(&["admin", "freeze", &target, "--force"]).status.success());
+            }
+        });
+    },
+
     second_copy: Duplicate => |kind| {
         let server = Server::start(&[("CHAT_DUPE_MAX_COPIES", "1"), ("CHAT_DUPE_FILTER_SECONDS", "3600")]);
         survey(&server, kind, |call| drop(server.get(&format!("/r/{}/say/a/a%20line%20of%20some%20length", call.room))));

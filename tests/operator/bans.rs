@@ -7,11 +7,11 @@ use crate::{assert_fails, printed};
 
 const WRITE: &str = "/r/lobby/say/alice/hello";
 
-fn behind_a_proxy() -> Server {
+pub fn behind_a_proxy() -> Server {
     Server::start(&[("CHAT_CLIENT_IP_HEADER", "X-Real-IP")])
 }
 
-fn get_as(server: &Server, client: &str, target: &str) -> Reply {
+pub fn get_as(server: &Server, client: &str, target: &str) -> Reply {
     server.send(&Request::get(target).header("X-Real-IP", client))
 }
 

@@ -50,7 +50,7 @@ fn help_and_version_work_whatever_the_settings() {
         (&["--help"][..], "mcp admin check-config health"),
         (
             &["admin", "--help"],
-            "redact purge delete-note top ban unban bans",
+            "redact purge delete-note top ban unban bans purge-ns find rooms namespaces pin unpin pins freeze thaw freezes",
         ),
     ] {
         let help = printed(run_alone(arguments, broken));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::{Server, Signer};
 use crate::{assert_fails, printed};
 
-const SECRET: &str = "hunter2-must-leave-the-disk";
+pub const SECRET: &str = "hunter2-must-leave-the-disk";
 
 fn files_holding(directory: &Path, text: &str) -> Vec<PathBuf> {
     let holds = |path: &Path| {
@@ -26,12 +26,12 @@ fn files_holding(directory: &Path, text: &str) -> Vec<PathBuf> {
 }
 
 #[track_caller]
-fn assert_on_no_disk(server: &Server, text: &str) {
+pub fn assert_on_no_disk(server: &Server, text: &str) {
     assert_eq!(files_holding(&server.root(), text), [] as [PathBuf; 0]);
 }
 
 /// Erases what `write` stored from each place where it can lie, and checks the result before and after a kill.
-fn check_erasure(write: impl Fn(&Server), command: &[&str], check: impl Fn(&Server)) {
+pub fn check_erasure(write: impl Fn(&Server), command: &[&str], check: impl Fn(&Server)) {
     let in_the_journal: fn(&mut Server) = |_| {};
     let checkpointed: fn(&mut Server) = |server| server.restart(&[]);
     let left_by_a_crash: fn(&mut Server) = |server| {
@@ -59,7 +59,7 @@ fn check_erasure(write: impl Fn(&Server), command: &[&str], check: impl Fn(&Serv
     }
 }
 
-fn messages(server: &Server, room: &str) -> Vec<Value> {
+pub fn messages(server: &Server, room: &str) -> Vec<Value> {
     server
         .get(&format!("/r/{room}/export"))
         .ok()

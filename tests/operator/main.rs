@@ -6,10 +6,15 @@ mod support;
 mod bans;
 mod commands;
 mod erasure;
+mod find;
+mod floods;
+mod inventory;
+mod keeping;
 mod logs;
 mod monitoring;
 mod private;
 mod restart;
+mod runbook;
 mod tokens;
 
 use std::process::Output;
@@ -21,6 +26,19 @@ use serde_json::Value;
 fn printed(output: Output) -> String {
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Runs `admin` with arguments that have one space between them.
+#[track_caller]
+fn admin(server: &support::Server, arguments: &str) -> Output {
+    let words = ["admin"].into_iter().chain(arguments.split(' '));
+    server.run(&words.collect::<Vec<_>>())
+}
+
+/// Returns the rows that a listing prints under `--json`.
+#[track_caller]
+fn rows(server: &support::Server, listing: &str) -> Vec<Value> {
+    serde_json::from_str(&printed(admin(server, &format!("{listing} --json")))).unwrap()
 }
 
 /// Asserts a failure that is told in one line which holds `cause`.

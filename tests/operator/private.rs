@@ -17,7 +17,7 @@ fn lines_of(language: &str) -> Vec<&'static str> {
 }
 
 /// An ellipsis in `shown` stands for any text.
-fn is_shown_as(line: &str, shown: &str) -> bool {
+pub fn is_shown_as(line: &str, shown: &str) -> bool {
     match shown.split_once('…') {
         Some((start, end)) => line.starts_with(start) && line.ends_with(end),
         None => line == shown,

@@ -1,5 +1,6 @@
 //! A trial is one run of one server: start it, load it, measure it, stop it.
 
+mod flood;
 mod leases;
 mod rate;
 mod search;
@@ -47,6 +48,7 @@ pub enum Trial {
     Streams,
     NchanStreams,
     Leases { expiring: bool },
+    Flood,
 }
 
 impl Trial {
@@ -64,6 +66,13 @@ impl Trial {
             Self::Nginx { work, sendfile } => rate::nginx(rig, work, sendfile).map(rate),
             Self::Redis(operation) => redis::measure(rig, operation).map(rate),
             Self::Verify => signed::bare_verification(rig).map(rate),
+            Self::Flood => {
+                let removal = flood::remove(rig, &name)?;
+                Ok(vec![
+                    (Metric::RemovalTime, removal.milliseconds),
+                    (Metric::LongestWait, removal.longest_wait_milliseconds),
+                ])
+            }
             Self::Nchan => wake::nchan(rig),
             Self::Search => Ok(vec![(Metric::SearchTime, search::chat(rig, &name)?)]),
             Self::Grep => Ok(vec![(Metric::SearchTime, search::grep(rig)?)]),
@@ -80,7 +89,7 @@ impl Trial {
             Self::Redis(_) => &[Tool::REDIS, Tool::REDIS_BENCHMARK, Tool::REDIS_CLI],
             Self::Nchan | Self::NchanStreams => &[Tool::NGINX, Tool::NCHAN],
             Self::Grep => &[Tool::GREP],
-            Self::Search | Self::Streams => &[],
+            Self::Search | Self::Streams | Self::Flood => &[],
             Self::Signed | Self::Wake | Self::BaselineWake | Self::Tail { .. } | Self::Verify => {
                 &[]
             }
@@ -148,6 +157,7 @@ impl fmt::Display for Trial {
             Self::Verify => write!(out, "verify_strict"),
             Self::Nchan => write!(out, "Nchan"),
             Self::Search => write!(out, "Search"),
+            Self::Flood => write!(out, "Flood"),
             Self::Grep => write!(out, "grep"),
             Self::Streams => write!(out, "Streams"),
             Self::NchanStreams => write!(out, "Nchan-Streams"),
@@ -163,6 +173,8 @@ pub enum Metric {
     CpuPerRequest,
     WakeTime,
     SearchTime,
+    RemovalTime,
+    LongestWait,
     MemoryPerWaiter,
     P99,
     /// The rate of one step, in a trial that has several.
@@ -177,7 +189,11 @@ impl Metric {
         match self {
             Self::Rate | Self::RateOf(_) | Self::MixRate => Unit::PerSecond,
             Self::CpuPerRequest | Self::P99 => Unit::Microseconds,
-            Self::WakeTime | Self::SearchTime | Self::RestartTime => Unit::Milliseconds,
+            Self::WakeTime
+            | Self::SearchTime
+            | Self::RemovalTime
+            | Self::LongestWait
+            | Self::RestartTime => Unit::Milliseconds,
             Self::MemoryPerWaiter => Unit::Kib,
             Self::PeakMemory => Unit::Mib,
         }

@@ -118,7 +118,7 @@ impl<B: Backend> Exchange<'_, B> {
         // The call is sent inside this block, so that the task need not keep a copy of it.
         let (reply, receipt) = {
             let (set, receipt) = self.check_set(ns, key, route)?;
-            (self.call_owner(&receipt.id.home(), set), receipt)
+            (self.call_traced(&receipt.id.home(), set), receipt)
         };
         Ok(Output::stored(receipt.of_write(reply.await?, &spent)))
     }

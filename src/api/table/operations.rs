@@ -21,7 +21,14 @@ pub const ANY_ROUTE: Kinds = &[
     TooManyGuesses,
 ];
 const READ: Kinds = &[RateLimited, CannotRead];
-const WRITE: Kinds = &[RateLimited, BadName, ServerOnly, CannotStore, CannotRead];
+const WRITE: Kinds = &[
+    RateLimited,
+    BadName,
+    ServerOnly,
+    Frozen,
+    CannotStore,
+    CannotRead,
+];
 const TEXT_GIVEN: Kinds = &[EmptyText, TextTooLong];
 const MESSAGE: Kinds = &[BadField, Duplicate, RoomLimit, StorageFull, CreationLimited];
 const NOTE: Kinds = &[BadField, Conflict];

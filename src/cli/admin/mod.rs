@@ -1,5 +1,6 @@
 //! `admin`: its subcommands, each of which becomes one command to the running server.
 
+mod find;
 mod session;
 mod token;
 mod values;
@@ -15,9 +16,9 @@ pub use session::{Hold, hold};
 
 use self::session::Session;
 use self::values::{duration, name, namespace};
-use crate::coordinator::BanTarget;
+use crate::coordinator::{BanTarget, Target};
 use crate::protocol::{Name, Namespace, NoteId, Seq};
-use crate::server::admin::Command;
+use crate::server::admin::{Command, Mark};
 
 #[derive(Subcommand)]
 pub enum Act {
@@ -39,6 +40,29 @@ pub enum Act {
         #[arg(value_parser = name)]
         key: Name,
     },
+    /// Erase every note of a namespace
+    PurgeNs {
+        #[arg(value_parser = namespace)]
+        ns: Namespace,
+    },
+    /// List the messages and notes that meet all conditions, and remove them or ban their writers
+    Find(find::FindArguments),
+    /// List every room with its size, unlisted ones too
+    Rooms(Format),
+    /// List every namespace with its size
+    Namespaces(Format),
+    /// Exempt r/<room>, kv/<ns> or kv/<ns>/<key> from reaping
+    Pin(NewMark),
+    /// Lift a pin
+    Unpin { target: Target },
+    /// List the pins
+    Pins(Format),
+    /// Refuse writes to r/<room>, kv/<ns> or kv/<ns>/<key>, or refuse new-rooms
+    Freeze(NewMark),
+    /// Lift a freeze
+    Thaw { target: Target },
+    /// List the freezes
+    Freezes(Format),
     /// Show the busiest clients
     Top {
         /// How many to show
@@ -63,6 +87,15 @@ pub enum Act {
     Token(token::TokenAct),
 }
 
+/// What `pin` and `freeze` take.
+#[derive(Args)]
+pub struct NewMark {
+    target: Target,
+    /// Take a name under which nothing is stored yet
+    #[arg(long)]
+    force: bool,
+}
+
 /// The option that every listing takes.
 #[derive(Args)]
 pub struct Format {
@@ -77,6 +110,30 @@ impl From<Act> for Command {
             Act::Redact { room, seq } => Self::Redact { room, seq },
             Act::Purge { room } => Self::Purge { room },
             Act::DeleteNote { ns, key } => Self::DeleteNote(NoteId { ns, key }),
+            Act::PurgeNs { ns } => Self::PurgeNamespace { ns },
+            Act::Find(arguments) => Self::Find(arguments.into()),
+            Act::Rooms(Format { json }) => Self::Rooms { json },
+            Act::Namespaces(Format { json }) => Self::Namespaces { json },
+            Act::Pin(NewMark { target, force }) => Self::Mark {
+                mark: Mark::Pin,
+                target,
+                force,
+            },
+            Act::Unpin { target } => Self::Unmark {
+                mark: Mark::Pin,
+                target,
+            },
+            Act::Pins(Format { json }) => Self::Pins { json },
+            Act::Freeze(NewMark { target, force }) => Self::Mark {
+                mark: Mark::Freeze,
+                target,
+                force,
+            },
+            Act::Thaw { target } => Self::Unmark {
+                mark: Mark::Freeze,
+                target,
+            },
+            Act::Freezes(Format { json }) => Self::Freezes { json },
             Act::Top { count, format } => Self::Top {
                 count,
                 json: format.json,

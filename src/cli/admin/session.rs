@@ -35,6 +35,7 @@ impl Session {
         loop {
             match self.receive()? {
                 Reply::Print(text) => io::stdout().write_all(text.as_bytes())?,
+                Reply::Remark(line) => eprintln!("{line}"),
                 Reply::Ok(last_line) => return Ok(last_line),
                 Reply::Err(cause) => bail!(cause),
             }

@@ -59,3 +59,9 @@ pub const READERS_MIN: usize = 4;
 /// loads, or when its first has waited this long.
 pub const READER_BATCH_LOADS_MAX: usize = 16;
 pub const READER_BATCH_TIME_MAX: Duration = Duration::from_micros(500);
+
+/// A core remembers who sent its latest writes, in this many full blocks of this many writes each.
+pub const SENDER_BLOCKS_MAX: usize = 128;
+pub const SENDER_BLOCK_WRITES: usize = 1024;
+/// One entry removes at most this many messages. A seq takes up to ten bytes of `REMOVAL_BYTES_MAX`.
+pub const REMOVED_SEQS_MAX: usize = 256;

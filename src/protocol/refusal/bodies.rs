@@ -265,6 +265,20 @@ impl Refusal {
         Self::new(Kind::NotAllowed, format_args!(" {cause}"))
     }
 
+    /// `path` has no slash in front.
+    pub fn frozen(path: impl Display) -> Self {
+        let rest = format_args!(
+            " the operator has stopped writes to /{path}. Reads still work; write elsewhere."
+        );
+        Self::new(Kind::Frozen, rest)
+    }
+
+    pub fn new_rooms_are_frozen() -> Self {
+        let rest = " the operator has stopped the making of new rooms. Write to one that exists; \
+                    /rooms lists them.";
+        Self::new(Kind::Frozen, rest)
+    }
+
     pub fn banned() -> Self {
         Self::new(
             Kind::Banned,

@@ -69,6 +69,8 @@ kinds! {
         "The signer may not write here, or the room cannot be claimed or the note deleted.",
     Banned = 403 "banned:":
         "The operator has banned this client or key from writes, and from large requests and replies.",
+    Frozen = 403 "frozen:":
+        "The operator has stopped writes to this room, namespace or note, or the making of new rooms.",
     NoNote = 404 "no note ":
         "The note does not exist.",
     NoRoute = 404 "no route matched":

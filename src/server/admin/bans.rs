@@ -1,5 +1,6 @@
 //! `ban`, `unban` and `bans`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -7,8 +8,9 @@ use serde::Serialize;
 
 use super::Admin;
 use super::listing::Row;
-use crate::coordinator::{Ban, BanTarget};
+use crate::coordinator::{Ban, BanTarget, TOKEN_MARK};
 use crate::protocol::Timestamp;
+use crate::shard::{Sender, SetRule};
 use crate::storage::journal::RuleKind;
 
 #[derive(Serialize)]
@@ -48,6 +50,59 @@ impl Admin {
         Ok(format!("banned {ban}"))
     }
 
+    /// Bans each sender's token, or its address if it had none. Returns the lines that say so.
+    pub(super) fn ban_senders(
+        &self,
+        senders: &BTreeSet<&Sender>,
+        untraced: u64,
+        duration: Option<Duration>,
+    ) -> anyhow::Result<String> {
+        self.clear_ended_bans()?;
+        let until = duration.map(|duration| Timestamp::now().plus(duration));
+        let end = until.unwrap_or(Timestamp::MAX);
+        let bans = &self.hub.service.shared.rules.current().bans;
+        let mut targets = BTreeSet::new();
+        for sender in senders {
+            // A new ban replaces an old one, and must not shorten it.
+            let (target, is_covered) = match sender.token() {
+                Some(name) => (
+                    format!("{TOKEN_MARK}{name}"),
+                    bans.cover_token(name, None, end),
+                ),
+                None => (
+                    sender.address().to_string(),
+                    bans.cover(sender.address(), None, end),
+                ),
+            };
+            if !is_covered {
+                targets.insert(target.parse::<BanTarget>().map_err(anyhow::Error::msg)?);
+            }
+        }
+        let new_bans: Vec<_> = targets
+            .into_iter()
+            .map(|target| Ban { target, until })
+            .collect();
+        self.call_all(&Vec::from_iter(
+            new_bans.iter().map(|ban| ban_rule(ban, Some(ban.terms()))),
+        ))?;
+
+        let mut lines = Vec::new();
+        for ban in &new_bans {
+            let until = until.map(Timestamp::to_text);
+            tracing::info!(act = "ban", target = %ban.target, until, "admin");
+            lines.push(format!("banned {ban}"));
+        }
+        if new_bans.is_empty() {
+            lines.push("banned nobody new".into());
+        }
+        if untraced > 0 {
+            lines.push(format!(
+                "the address is not known for {untraced} of the matches"
+            ));
+        }
+        Ok(lines.join("\n"))
+    }
+
     pub(super) fn unban(&self, target: &BanTarget) -> anyhow::Result<String> {
         self.clear_ended_bans()?;
         let is_banned = self.bans_in_force().iter().any(|ban| ban.target == *target);
@@ -75,11 +130,21 @@ impl Admin {
     /// Bans that have ended are lifted at each change, so that they do not pile up.
     fn clear_ended_bans(&self) -> anyhow::Result<()> {
         let now = Timestamp::now();
-        for ban in self.hub.service.shared.rules.copy().bans.list() {
-            if !ban.holds_at(now) {
-                self.set_rule(RuleKind::Ban, &ban.target.to_string(), None)?;
-            }
-        }
-        Ok(())
+        let rules = self.hub.service.shared.rules.current();
+        let ended = rules
+            .bans
+            .list()
+            .into_iter()
+            .filter(|ban| !ban.holds_at(now));
+        let lifts: Vec<_> = ended.map(|ban| ban_rule(ban, None)).collect();
+        self.call_all(&lifts).map(drop)
+    }
+}
+
+fn ban_rule(ban: &Ban, terms: Option<String>) -> SetRule {
+    SetRule {
+        kind: RuleKind::Ban,
+        subject: ban.target.to_string(),
+        terms,
     }
 }

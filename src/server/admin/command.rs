@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::coordinator::BanTarget;
-use crate::coordinator::Budgets;
-use crate::protocol::{Name, NoteId, Seq};
+use super::{Find, Mark};
+use crate::coordinator::{BanTarget, Budgets, Target};
+use crate::protocol::{Name, Namespace, NoteId, Seq};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
@@ -36,6 +36,32 @@ pub enum Command {
     Tokens {
         json: bool,
     },
+    /// Pins or freezes a target. Without `force`, the target must exist.
+    Mark {
+        mark: Mark,
+        target: Target,
+        force: bool,
+    },
+    Unmark {
+        mark: Mark,
+        target: Target,
+    },
+    Pins {
+        json: bool,
+    },
+    Freezes {
+        json: bool,
+    },
+    Find(Find),
+    Rooms {
+        json: bool,
+    },
+    Namespaces {
+        json: bool,
+    },
+    PurgeNamespace {
+        ns: Namespace,
+    },
     Unban {
         target: BanTarget,
     },
@@ -56,6 +82,8 @@ pub enum BackupRequest {
 pub enum Reply {
     /// This goes to standard output as it is.
     Print(String),
+    /// This line goes to standard error, so that it does not spoil a listing.
+    Remark(String),
     /// The command has succeeded. This is its last line of output, unless it is empty.
     Ok(String),
     /// The command has failed for this reason.

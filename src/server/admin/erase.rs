@@ -14,7 +14,7 @@ use crate::shard::{Cursor, EraseNote, Format, PurgeRoom, Read, Redact};
 use crate::storage::catalog::Scrub;
 use crate::storage::disk::ASIDE_DIRECTORY;
 
-const INCOMPLETE: &str =
+pub(super) const INCOMPLETE: &str =
     "its bytes may still be on disk; run the command again once the cause is mended";
 
 impl Admin {
@@ -42,7 +42,7 @@ impl Admin {
     }
 
     pub(super) fn delete_note(&self, id: NoteId) -> anyhow::Result<String> {
-        let is_found = self.call(&id.home(), EraseNote(id))?;
+        let is_found = self.call(&id.home(), EraseNote { id, rev: None })?;
         if is_found {
             tracing::info!(act = "delete-note", "admin");
         }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 
+use super::terminal::{escape_json, escape_line};
 use super::{Output, Reply};
 use crate::config::limits::STREAM_CHUNK_BYTES;
 
@@ -55,7 +56,7 @@ impl<'a, R: Row> Listing<'a, R> {
     pub fn add(&mut self, row: &R) -> io::Result<()> {
         if self.is_json {
             self.unsent.push(if self.has_rows { ',' } else { '[' });
-            self.unsent += &serde_json::to_string(row)?;
+            escape_json(&serde_json::to_string(row)?, &mut self.unsent);
         } else {
             if !self.has_rows {
                 self.add_line(R::heading());
@@ -81,7 +82,7 @@ impl<'a, R: Row> Listing<'a, R> {
 
     fn add_line(&mut self, line: Option<String>) {
         if let Some(line) = line {
-            self.unsent += &line;
+            escape_line(&line, &mut self.unsent);
             self.unsent.push('\n');
         }
     }

@@ -3,26 +3,34 @@
 
 mod backup;
 mod bans;
+mod calls;
 mod command;
+mod conditions;
 mod erase;
+mod find;
+mod inventory;
+mod keeping;
 mod listing;
+mod removal;
+mod saved;
 mod socket;
+mod terminal;
 mod tokens;
 mod top;
 
 use std::sync::{Mutex, RwLock};
 
-use anyhow::anyhow;
-
 pub use command::{BackupRequest, Command, Reply};
+pub use conditions::Conditions;
+pub use find::Find;
+pub use keeping::Mark;
 pub use socket::at_socket;
 pub(super) use socket::start;
 
 use self::socket::Output;
 use super::hub::Hub;
 use crate::protocol::Name;
-use crate::protocol::refusal::Kind;
-use crate::shard::{Call, SetRule};
+use crate::shard::SetRule;
 use crate::storage::journal::RuleKind;
 
 struct Admin {
@@ -45,21 +53,21 @@ impl Admin {
             Command::AddToken { name, budgets } => self.add_token(name, budgets),
             Command::RemoveToken { name } => self.remove_token(name),
             Command::Tokens { json } => output.list(json, self.tokens()),
+            Command::Mark {
+                mark,
+                target,
+                force,
+            } => self.mark(mark, target, force),
+            Command::Unmark { mark, target } => self.unmark(mark, target),
+            Command::Pins { json } => output.list(json, self.pins()),
+            Command::Freezes { json } => output.list(json, self.freezes()),
+            Command::Find(find) => self.find(&find, output),
+            Command::Rooms { json } => self.list_rooms(json, output),
+            Command::Namespaces { json } => self.list_namespaces(json, output),
+            Command::PurgeNamespace { ns } => self.purge_namespace(ns, output),
             Command::Unban { target } => self.unban(&target),
             Command::Bans { json } => output.list(json, self.bans_in_force()),
         }
-    }
-
-    /// Runs a call on the core that owns `home`.
-    fn call<C: Call>(&self, home: &Name, call: C) -> anyhow::Result<C::Reply> {
-        let outcome = self.hub.call(home, call);
-        outcome.map_err(|refusal| match refusal.kind() {
-            Kind::CannotRead => anyhow!(
-                "its stored bytes cannot be read, so nothing was removed; stop the server, run \
-                 `technocore-chat verify --repair`, and then run this again"
-            ),
-            _ => anyhow!("{}", refusal.body().trim_end()),
-        })
     }
 
     /// Makes a rule, or lifts it if there are no `terms`. Every core follows it once this returns.
@@ -80,4 +88,10 @@ fn loggable(room: &Name) -> &str {
     } else {
         "(unlisted)"
     }
+}
+
+/// Returns, for example, "1 room" or "2 rooms".
+fn counted(count: u64, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
 }

@@ -3,7 +3,8 @@
 //! These calls only journal the decision. The bytes leave the disk at the next checkpoint and scrub.
 
 use super::note_writes::plan_deletion;
-use crate::protocol::{Name, NoteId, Seq};
+use crate::config::limits::REMOVED_SEQS_MAX;
+use crate::protocol::{Name, NoteId, Rev, Seq};
 use crate::shard::call::{Answer, Step};
 use crate::shard::view::View;
 use crate::shard::{Call, Subject};
@@ -31,6 +32,71 @@ impl Call for Redact {
         let space = view.space_for_removal()?;
         view.commit(space).write(&Entry::Redact { room, seq });
         Ok(true.into())
+    }
+}
+
+/// Removes messages and leaves holes. Readers see that once a checkpoint has rewritten the ring file.
+#[derive(Clone)]
+pub struct RemoveMessages {
+    pub room: Name,
+    /// A name that was forgotten gives out its seqs again, so they mean nothing without this.
+    pub generation: u64,
+    /// At most `REMOVED_SEQS_MAX`, in rising order.
+    pub seqs: Vec<Seq>,
+}
+
+impl Call for RemoveMessages {
+    type Reply = bool;
+
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Room(self.room))
+    }
+
+    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+        assert!(
+            self.seqs.len() <= REMOVED_SEQS_MAX,
+            "one removal has a bounded size"
+        );
+        let room = self.room;
+        let extent = view.latest_extent(&room)?;
+        let Some(extent) = extent.filter(|extent| extent.generation == self.generation) else {
+            return Ok(false.into());
+        };
+        let mut seqs = self.seqs.clone();
+        seqs.retain(|seq| extent.seqs.contains(seq));
+        if seqs.is_empty() {
+            return Ok(false.into());
+        }
+        let space = view.space_for_removal()?;
+        view.commit(space)
+            .write(&Entry::RemoveMessages { room, seqs });
+        Ok(true.into())
+    }
+}
+
+/// Purges a room, unless it has taken a message since the operator's command read it.
+#[derive(Clone)]
+pub struct PurgeIfUnchanged {
+    pub room: Name,
+    pub generation: u64,
+    pub head: Seq,
+}
+
+impl Call for PurgeIfUnchanged {
+    type Reply = bool;
+
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Room(self.room))
+    }
+
+    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+        let is_unchanged = view.latest_extent(&self.room)?.is_some_and(|extent| {
+            extent.generation == self.generation && *extent.seqs.end() == self.head
+        });
+        if !is_unchanged {
+            return Ok(false.into());
+        }
+        PurgeRoom(self.room).run(view)
     }
 }
 
@@ -65,17 +131,29 @@ pub(super) fn remove_room(mut view: View<'_>, room: &Name, reason: Removal) -> S
     Ok(true)
 }
 
-pub struct EraseNote(pub NoteId);
+#[derive(Clone)]
+pub struct EraseNote {
+    pub id: NoteId,
+    /// If this is given, a note with another rev stays, since someone has written it anew.
+    pub rev: Option<Rev>,
+}
 
 impl Call for EraseNote {
     type Reply = bool;
 
     fn subject(&self) -> Option<Subject> {
-        Some(Subject::Note(self.0))
+        Some(Subject::Note(self.id))
     }
 
     fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
-        let Some(deletion) = plan_deletion(&mut view, &self.0)? else {
+        let stored_rev = view
+            .latest_note_to_delete(&self.id)?
+            .present()
+            .map(|note| note.rev);
+        if self.rev.is_some() && self.rev != stored_rev {
+            return Ok(false.into());
+        }
+        let Some(deletion) = plan_deletion(&mut view, &self.id)? else {
             return Ok(false.into());
         };
         let space = view.space_for_removal()?;

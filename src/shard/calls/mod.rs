@@ -12,8 +12,9 @@ mod read;
 mod reap;
 mod rules;
 mod search;
+mod senders;
 
-pub use erase::{EraseNote, PurgeRoom, Redact};
+pub use erase::{EraseNote, PurgeIfUnchanged, PurgeRoom, Redact, RemoveMessages};
 pub use export::{Export, OpenExport, ReadExportBytes};
 pub use keys::{ListKeyChanges, ListKeys};
 pub use listing::{Details, ListRooms, RoomList, RoomOrder, Summarize};
@@ -21,5 +22,6 @@ pub use notes::{Condition, DeleteNote, ReadNote, SetNote, Written};
 pub use post::Post;
 pub use read::Read;
 pub use reap::{ForgetName, ReapNote, ReapRoom, Receipt};
-pub use rules::SetRule;
+pub use rules::{SetRule, TargetExists};
 pub use search::{Matches, Search};
+pub use senders::{CopySenders, Traced};

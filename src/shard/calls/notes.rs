@@ -102,6 +102,7 @@ impl Call for SetNote {
     }
 
     fn run(&self, mut view: View<'_>) -> Step<Answer<Written>> {
+        view.check_note_is_thawed(&self.id)?;
         if self.id.policy().writer() == Writer::RoomOwner {
             return set_ownership_note(self, view).map(Answer::Ready);
         }
@@ -144,6 +145,7 @@ impl Call for DeleteNote {
             !self.id.policy().is_ownership(),
             "no client deletes an ownership note"
         );
+        view.check_note_is_thawed(&self.id)?;
         let now = view.now.wall;
         let stored = view.latest_note(&self.id)?;
         let nonce = check_key_nonce(&view, &self.id, &stored, self.signed.as_ref())?;

@@ -50,6 +50,7 @@ impl Call for Post {
         check_may_post(&mut view, &self.room, &self.author)?;
         let ids_since = view.now.wall.minus_seconds(WRITE_ID_LIFETIME.as_secs());
         let duplicate = self.check_copies(&mut view);
+        let thawed = view.check_room_is_thawed(&self.room);
 
         let client = view.client;
         let mut room = view.latest_room(&self.room)?;
@@ -62,6 +63,8 @@ impl Call for Post {
             view.tell_of_earlier_write();
             return Ok(answer);
         }
+        // A retry of a write from before the freeze has been told that it is stored.
+        thawed?;
         let signer = self.check_nonce(&mut room)?;
         // The protocol puts the duplicate check after those of the id and the nonce.
         duplicate?;
@@ -189,6 +192,7 @@ fn admit_new_room(view: &View<'_>, client: &Client) -> Result<(), Refusal> {
     let rooms = &view.shared().caps.rooms;
     let rate = client.rates(&view.shared().rates).rooms;
     let now = view.now.steady;
+    view.check_new_rooms_are_thawed()?;
     if rooms.is_spent() {
         return Err(Refusal::room_limit(rooms.max));
     }

@@ -92,7 +92,9 @@ fn reap_together(mut view: View<'_>, ids: &[NoteId]) -> Step<bool> {
     for id in ids {
         if let StoredNote::Present(note) = view.latest_note_to_delete(id)? {
             let is_idle = idle_cutoff.is_some_and(|cutoff| note.written_at <= cutoff);
-            if !is_idle && !note.has_expired(now) {
+            // A pin does not outlast a ttl, on which a lease's holder and its rivals both rely.
+            let is_due = note.has_expired(now) || (is_idle && !view.is_pinned(id));
+            if !is_due {
                 return Ok(false);
             }
         }

@@ -1,12 +1,15 @@
 //! Making and lifting the operator's rules, such as bans.
 
 use crate::config::limits::RULE_BYTES_MAX;
+use crate::coordinator::Target;
+use crate::protocol::{Name, NoteId, RoomNote};
 use crate::shard::call::{Answer, Step};
 use crate::shard::view::View;
 use crate::shard::{Call, Subject};
 use crate::storage::journal::{Entry, RuleKind};
 
 /// The core that owns `Name::SERVER` runs this. All cores follow the rule by the time it is answered.
+#[derive(Clone)]
 pub struct SetRule {
     pub kind: RuleKind,
     pub subject: String,
@@ -36,5 +39,54 @@ impl Call for SetRule {
             terms,
         });
         Ok(().into())
+    }
+}
+
+/// Asks whether anything is stored under a target, which tells a real name from a mistyped one.
+pub struct TargetExists(pub Target);
+
+impl TargetExists {
+    /// The name whose owning core must run this.
+    pub fn home(&self) -> Name {
+        self.subject()
+            .map_or(Name::SERVER, |subject| subject.home())
+    }
+}
+
+impl Call for TargetExists {
+    type Reply = bool;
+
+    fn subject(&self) -> Option<Subject> {
+        match self.0 {
+            Target::NewRooms => None,
+            Target::Room(room) => Some(Subject::Room(room)),
+            // A namespace's size is loaded along with any of its notes.
+            Target::Namespace(ns) => Some(Subject::Note(NoteId {
+                ns,
+                key: Name::SERVER,
+            })),
+            Target::Note(id) => Some(Subject::Note(id)),
+        }
+    }
+
+    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+        let exists = match (self.0, self.subject()) {
+            (Target::Room(room), _) => {
+                // A room is claimed, and may be given a topic, before its first message.
+                view.is_known_room(&room)?
+                    || view
+                        .latest_note(&RoomNote::Owner.id(room))?
+                        .present()
+                        .is_some()
+                    || view
+                        .latest_note(&RoomNote::Topic.id(room))?
+                        .present()
+                        .is_some()
+            }
+            (Target::Note(id), _) => view.latest_note_to_delete(&id)?.present().is_some(),
+            (_, Some(Subject::Note(id))) => view.latest_namespace_size(&id)? != Some(0),
+            _ => true,
+        };
+        Ok(exists.into())
     }
 }

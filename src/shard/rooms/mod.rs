@@ -111,6 +111,10 @@ impl Rooms {
         self.census
     }
 
+    pub fn origin(&self) -> Remembered {
+        self.origin
+    }
+
     pub fn live_mut(&mut self, name: &Name) -> Option<&mut Room> {
         self.live.get_mut(name)
     }

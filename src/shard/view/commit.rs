@@ -4,6 +4,7 @@ use std::collections::vec_deque::Iter;
 
 use super::Seen;
 use crate::protocol::{Line, Name, Now, Record, Rev, Selection, Timestamp, rev_at};
+use crate::shard::Sender;
 use crate::shard::state::{State, Totals};
 use crate::storage::journal::{Entry, Message};
 
@@ -19,12 +20,23 @@ impl Space {
 pub struct Commit<'a> {
     state: &'a mut State,
     seen: &'a mut Seen,
+    sender: Option<&'a Sender>,
     pub now: Now,
 }
 
 impl<'a> Commit<'a> {
-    pub(super) fn new(state: &'a mut State, seen: &'a mut Seen, now: Now) -> Self {
-        Self { state, seen, now }
+    pub(super) fn new(
+        state: &'a mut State,
+        seen: &'a mut Seen,
+        sender: Option<&'a Sender>,
+        now: Now,
+    ) -> Self {
+        Self {
+            state,
+            seen,
+            sender,
+            now,
+        }
     }
 
     /// Adds the entry to the open batch and applies it. The reply will wait for that batch.
@@ -66,6 +78,9 @@ impl<'a> Commit<'a> {
         let applied = state.apply(entry, line, batch);
         if let Some(effect) = applied.expect("a planned entry continues the state") {
             state.batches.add_effect(effect);
+        }
+        if let Some(sender) = self.sender {
+            state.senders.record(&state.shared, entry, sender);
         }
         self.seen.record(batch);
         self.seen.tells_of_write = true;

@@ -8,6 +8,7 @@ mod commit;
 mod listing;
 mod notes;
 mod room;
+mod rules;
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ pub use room::{RoomView, Snapshot};
 
 use super::call::Step;
 use super::state::State;
-use super::{Page, Read, Shared};
+use super::{Page, Read, Sender, SenderLog, Shared};
 use crate::config::Settings;
 use crate::protocol::Now;
 use crate::storage::catalog::HighWater;
@@ -43,6 +44,7 @@ pub struct View<'a> {
     /// This tells the caller apart from other clients, as in a `Ticket`.
     pub client: u64,
     pub now: Now,
+    sender: Option<&'a Sender>,
 }
 
 impl<'a> View<'a> {
@@ -52,6 +54,7 @@ impl<'a> View<'a> {
             seen,
             client,
             now,
+            sender: None,
         }
     }
 
@@ -95,6 +98,16 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Has `sender` recorded for whatever the call stores.
+    pub fn with_sender(mut self, sender: &'a Sender) -> Self {
+        self.sender = Some(sender);
+        self
+    }
+
+    pub fn senders(&self) -> &SenderLog {
+        &self.state.senders
+    }
+
     /// Asks for journal space for one write. Ask before reserving anything under a cap.
     pub fn space(&self) -> Step<Space> {
         self.state.batches.check_space(self.now)?;
@@ -109,6 +122,6 @@ impl<'a> View<'a> {
 
     /// Ends planning. From here on, the call cannot be refused for want of anything.
     pub fn commit(self, _: Space) -> Commit<'a> {
-        Commit::new(self.state, self.seen, self.now)
+        Commit::new(self.state, self.seen, self.sender, self.now)
     }
 }

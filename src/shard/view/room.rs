@@ -61,6 +61,15 @@ impl View<'_> {
         }))
     }
 
+    /// Whether the name has a room, or is remembered to have had one.
+    pub fn is_known_room(&mut self, name: &Name) -> Step<bool> {
+        let origin = self.state.rooms.origin();
+        Ok(match self.state.rooms.find(name)? {
+            Found::Live(_) => true,
+            Found::Gone(tombstone) => tombstone.remembered != origin,
+        })
+    }
+
     /// Whether the name has no room, and has not changed since a checkpoint saved `through`.
     pub fn is_unchanged_tombstone(&mut self, name: &Name, through: BatchNumber) -> Step<bool> {
         // After a later checkpoint, a change could have been evicted and left no trace here.

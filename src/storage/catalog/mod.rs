@@ -7,6 +7,7 @@ mod rooms;
 mod rules;
 mod scans;
 mod tables;
+mod walk;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -25,6 +26,8 @@ pub use rooms::{LastNonce, Remembered, StoredRoom, StoredWriteId};
 pub use rules::StoredRule;
 pub use scans::{ScanCursor, ScanPage};
 pub use tables::{DamagedNote, NoteRow, RowTotals, StoredRow, TABLES, Table};
+
+pub use walk::NoteWalk;
 
 use super::disk::{Disk, FORMAT_VERSION};
 use super::{Error, Result};

@@ -39,8 +39,15 @@ fn read_cursor(row: &Row<'_>) -> rusqlite::Result<ScanCursor> {
 impl Catalog {
     /// Finds notes that have not been written since `cutoff`.
     ///
-    /// A note that was written since is put off until it could next be due.
-    pub fn idle_notes(&self, cutoff: Timestamp, after: Option<ScanCursor>) -> Result<ScanPage> {
+    /// A note that was written since is put off until it could next be due. A pinned one is put
+    /// off as if it were written `now`, so that it is looked at once in each idle period.
+    pub fn idle_notes(
+        &self,
+        cutoff: Timestamp,
+        now: Timestamp,
+        is_pinned: impl Fn(&NoteId) -> bool,
+        after: Option<ScanCursor>,
+    ) -> Result<ScanPage> {
         let sql = "SELECT check_at AS at, ns, key FROM note_keys \
                    WHERE check_at <= :cutoff \
                    AND (check_at, ns, unlisted, key) > (:at, :ns, :unlisted, :key) \
@@ -49,7 +56,11 @@ impl Catalog {
         let mut due = Vec::new();
         self.transaction(|| {
             for id in &candidates.due {
-                let active_at = self.active_at(id)?;
+                let active_at = if is_pinned(id) {
+                    now
+                } else {
+                    self.active_at(id)?
+                };
                 if active_at <= cutoff {
                     due.push(*id);
                 } else {

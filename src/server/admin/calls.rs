@@ -1,0 +1,74 @@
+//! Making calls on the cores, one at a time or many together.
+
+use anyhow::anyhow;
+
+use super::Admin;
+use crate::config::limits::ADMIN_CALLS_MAX;
+use crate::protocol::refusal::Kind;
+use crate::protocol::{Name, Refusal};
+use crate::server::checkpoint_thread;
+use crate::shard::{Call, Outcome};
+
+pub(super) fn explain(refusal: Refusal) -> anyhow::Error {
+    match refusal.kind() {
+        Kind::CannotRead => anyhow!(
+            "its stored bytes cannot be read, so nothing was removed; stop the server, run \
+             `technocore-chat verify --repair`, and then run this again"
+        ),
+        _ => anyhow!("{}", refusal.body().trim_end()),
+    }
+}
+
+impl Admin {
+    /// Runs a call on the core that owns `home`.
+    pub(super) fn call<C: Call>(&self, home: &Name, call: C) -> anyhow::Result<C::Reply> {
+        self.hub.call(home, call).map_err(explain)
+    }
+
+    /// Runs each call on the core that owns its subject, and returns the replies in order. A call
+    /// with no subject goes to the core that journals rules.
+    pub(super) fn call_all<C: Call + Clone>(&self, calls: &[C]) -> anyhow::Result<Vec<C::Reply>> {
+        let mut replies = Vec::with_capacity(calls.len());
+        for group in calls.chunks(ADMIN_CALLS_MAX) {
+            let outcomes = self.call_together(group);
+            for (call, outcome) in group.iter().zip(outcomes) {
+                replies.push(match outcome {
+                    Err(refusal) if refusal.kind() == Kind::CannotStore => self.call_again(call)?,
+                    outcome => outcome.map_err(explain)?,
+                });
+            }
+        }
+        Ok(replies)
+    }
+
+    /// The calls that reach a core together go into one batch, and share its sync.
+    fn call_together<C: Call + Clone>(&self, calls: &[C]) -> Vec<Outcome<C::Reply>> {
+        let mut questions = Vec::new();
+        for call in calls {
+            let owner = self.hub.service.shared.owner(&home_of(call));
+            questions.push(self.hub.begin_call(owner, call.clone()));
+        }
+        questions
+            .into_iter()
+            .map(|question| question.wait())
+            .collect()
+    }
+
+    /// On a full disk a journal has little space for removals. Deleting its segments gives it more.
+    fn call_again<C: Call + Clone>(&self, call: &C) -> anyhow::Result<C::Reply> {
+        let home = home_of(call);
+        // An earlier call of the group may have made the space already.
+        if let Ok(reply) = self.hub.call(&home, call.clone()) {
+            return Ok(reply);
+        }
+        // The first checkpoint deletes the segments, and the journals have seen that by the second.
+        checkpoint_thread::save_everything(self.hub)?;
+        checkpoint_thread::save_everything(self.hub)?;
+        self.call(&home, call.clone())
+    }
+}
+
+fn home_of(call: &impl Call) -> Name {
+    call.subject()
+        .map_or(Name::SERVER, |subject| subject.home())
+}

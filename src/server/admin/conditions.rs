@@ -1,0 +1,109 @@
+//! The conditions of `find`, and which messages and notes meet them.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::coordinator::BanTarget;
+use crate::protocol::{Filter, Name, Note, NoteId, Policy, Record, Timestamp};
+use crate::shard::Sender;
+
+/// A match meets all that are given.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Conditions {
+    pub text: Option<String>,
+    /// A nick or a DID.
+    pub from: Option<String>,
+    pub network: Option<BanTarget>,
+    pub since: Option<Duration>,
+    pub room_prefix: Option<Name>,
+}
+
+pub(super) struct Matcher {
+    filter: Option<Filter>,
+    network: Option<IpNet>,
+    since: Option<Timestamp>,
+    room_prefix: Option<Name>,
+    scratch: Vec<u8>,
+}
+
+impl Matcher {
+    pub fn new(conditions: &Conditions, now: Timestamp) -> anyhow::Result<Self> {
+        let text = conditions.text.as_deref().unwrap_or_default();
+        let from = conditions.from.as_deref().unwrap_or_default();
+        let filter = Filter::parse(text, from);
+        let since = conditions
+            .since
+            .map(|age| now.minus_seconds(age.as_secs_f64().ceil() as u64));
+        let matcher = Self {
+            filter: filter.map_err(|refusal| anyhow!("{}", refusal.body().trim_end()))?,
+            network: conditions.network.as_ref().and_then(BanTarget::network),
+            since,
+            room_prefix: conditions.room_prefix,
+            scratch: Vec::new(),
+        };
+        ensure!(
+            matcher.filter.is_some()
+                || matcher.network.is_some()
+                || matcher.since.is_some()
+                || matcher.room_prefix.is_some(),
+            "give at least one condition: --text, --from, --ip, --since or --room"
+        );
+        Ok(matcher)
+    }
+
+    /// Whether any message of this room could match, going by its name alone.
+    pub fn admits_room(&self, room: &Name) -> bool {
+        self.room_prefix
+            .is_none_or(|prefix| room.as_str().starts_with(prefix.as_str()))
+    }
+
+    pub fn admits_time(&self, written_at: Timestamp) -> bool {
+        self.since.is_none_or(|since| written_at >= since)
+    }
+
+    /// A write whose sender is not known is in no network.
+    pub fn admits_sender(&self, sender: Option<&Sender>) -> bool {
+        self.network
+            .is_none_or(|network| sender.is_some_and(|sender| network.contains(&sender.address())))
+    }
+
+    /// Returns the record in `json`, if its text, its author and its time match.
+    pub fn match_record<'a>(&mut self, json: &'a [u8]) -> Option<Record<'a>> {
+        if let Some(filter) = &self.filter
+            && !filter.matches_json(json, &mut self.scratch)
+        {
+            return None;
+        }
+        Record::parse(json).filter(|record| self.since.is_none() || self.admits_time(record.time()))
+    }
+
+    /// Tests all but the note's sender.
+    pub fn admits_note(&mut self, id: &NoteId, note: &Note) -> bool {
+        // Erasing an ownership note opens its room to anyone, and the note holds no free text. So
+        // it is found only by the address of whoever wrote it.
+        if id.policy().is_ownership() && self.network.is_none() {
+            return false;
+        }
+        let describes_room = id.policy().room_note().is_some();
+        let is_in_rooms =
+            self.room_prefix.is_none() || (describes_room && self.admits_room(&id.key));
+        if !is_in_rooms || !self.admits_time(note.written_at) {
+            return false;
+        }
+        let Some(filter) = &self.filter else {
+            return true;
+        };
+        // Only a key note has an author, which is its namespace.
+        let is_by_author = filter
+            .author()
+            .is_none_or(|author| Some(author) == author_of(id));
+        is_by_author && filter.matches_text(&note.value, &mut self.scratch)
+    }
+}
+
+pub(super) fn author_of(id: &NoteId) -> Option<&str> {
+    (id.policy() == Policy::Key).then(|| id.ns.as_str())
+}

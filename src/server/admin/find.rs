@@ -1,0 +1,269 @@
+//! `find`: one pass over all rooms and notes, which lists the matches and may remove them too.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::calls::explain;
+use super::conditions::{Conditions, Matcher, author_of};
+use super::listing::{Listing, Row};
+use super::removal::{Removal, RoomRemoval};
+use super::saved::{ensure_nothing_skipped, read_room};
+use super::{Admin, Output, Reply, counted};
+use crate::protocol::{Name, Namespace, Seq, Timestamp};
+use crate::shard::{CopySenders, EraseNote, Sender, SenderLog, Senders, Stored};
+use crate::storage::Reader;
+use crate::storage::catalog::{NoteWalk, StoredRoom};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Find {
+    pub conditions: Conditions,
+    pub remove: bool,
+    pub ban: bool,
+    pub ban_duration: Option<Duration>,
+    pub json: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+enum Place {
+    Message { room: Name, seq: Seq },
+    Note { ns: Namespace, key: Name },
+}
+
+#[derive(Serialize)]
+struct MatchRow {
+    #[serde(flatten)]
+    place: Place,
+    ts: String,
+    ip: Option<IpAddr>,
+    token: Option<Name>,
+    from: Option<String>,
+    text: String,
+}
+
+impl Row for MatchRow {
+    /// The text comes last, so that nothing in it can pass for another column.
+    fn line(&self) -> String {
+        let place = match &self.place {
+            Place::Message { room, seq } => format!("r/{room} {seq}"),
+            Place::Note { ns, key } => format!("kv/{ns}/{key} -"),
+        };
+        let sender = match (self.ip, self.token) {
+            (Some(ip), Some(token)) => format!("{ip},token:{token}"),
+            (Some(ip), None) => ip.to_string(),
+            (None, _) => "-".into(),
+        };
+        let from = self.from.as_deref().unwrap_or("-");
+        format!("{place} {} {sender} {from} {}", self.ts, self.text)
+    }
+}
+
+#[derive(Default)]
+struct Found<'a> {
+    messages: u64,
+    rooms: u64,
+    notes: u64,
+    senders: BTreeSet<&'a Sender>,
+    /// The matches whose sender is no longer known.
+    untraced: u64,
+    unreadable_rooms: u64,
+    unreadable_notes: u64,
+}
+
+impl Found<'_> {
+    fn describe(&self) -> String {
+        format!(
+            "{} in {}, and {}",
+            counted(self.messages, "message"),
+            counted(self.rooms, "room"),
+            counted(self.notes, "note"),
+        )
+    }
+}
+
+struct Search<'a> {
+    reader: &'a Reader,
+    matcher: Matcher,
+    senders: Senders<'a>,
+    listing: Listing<'a, MatchRow>,
+    removal: Option<Removal<'a>>,
+    found: Found<'a>,
+}
+
+impl<'a> Search<'a> {
+    fn run(&mut self) -> anyhow::Result<()> {
+        for room in self.reader.catalog().rooms()? {
+            if !self.matcher.admits_room(&room.name) || !self.matcher.admits_time(room.written_at) {
+                continue;
+            }
+            match read_room(self.reader, &room.name) {
+                Ok(Some((room, content))) => self.search_room(room, &content)?,
+                Ok(None) => {}
+                Err(error) => {
+                    tracing::error!(%error, "cannot read stored data");
+                    self.found.unreadable_rooms += 1;
+                }
+            }
+        }
+        self.search_notes()
+    }
+
+    fn search_room(&mut self, room: StoredRoom, content: &[u8]) -> anyhow::Result<()> {
+        let mut seqs = Vec::new();
+        let mut records = 0;
+        for json in content
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !line.is_empty())
+        {
+            records += 1;
+            let Some(record) = self.matcher.match_record(json) else {
+                continue;
+            };
+            let seq = record.seq;
+            let sender = self.senders.of(Stored::Message {
+                room: &room.name,
+                generation: room.generation,
+                seq,
+            });
+            if self.matcher.admits_sender(sender) {
+                let place = Place::Message {
+                    room: room.name,
+                    seq,
+                };
+                self.list(
+                    place,
+                    record.time(),
+                    sender,
+                    Some(&record.from),
+                    &record.text,
+                )?;
+                seqs.push(seq);
+            }
+        }
+        if seqs.is_empty() {
+            return Ok(());
+        }
+        self.found.rooms += 1;
+        self.found.messages += seqs.len() as u64;
+        if let Some(removal) = &mut self.removal {
+            let empties_room = seqs.len() == records;
+            removal.add_room(RoomRemoval {
+                room,
+                seqs,
+                empties_room,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn search_notes(&mut self) -> anyhow::Result<()> {
+        let mut walk = NoteWalk::new(self.reader.catalog(), None);
+        while let Some(page) = walk.next_page()? {
+            for (id, note) in page {
+                let sender = self.senders.of(Stored::Note {
+                    id: &id,
+                    rev: note.rev,
+                });
+                if !self.matcher.admits_sender(sender) || !self.matcher.admits_note(&id, &note) {
+                    continue;
+                }
+                let place = Place::Note {
+                    ns: id.ns,
+                    key: id.key,
+                };
+                self.list(place, note.written_at, sender, author_of(&id), &note.value)?;
+                self.found.notes += 1;
+                if let Some(removal) = &mut self.removal {
+                    let rev = Some(note.rev);
+                    removal.add_note(EraseNote { id, rev }, note.value.len())?;
+                }
+            }
+        }
+        self.found.unreadable_notes = walk.damaged;
+        Ok(())
+    }
+
+    fn list(
+        &mut self,
+        place: Place,
+        at: Timestamp,
+        sender: Option<&'a Sender>,
+        from: Option<&str>,
+        text: &str,
+    ) -> anyhow::Result<()> {
+        self.found.senders.extend(sender);
+        self.found.untraced += u64::from(sender.is_none());
+        let row = MatchRow {
+            place,
+            ts: at.to_text(),
+            ip: sender.map(Sender::address),
+            token: sender.and_then(Sender::token).copied(),
+            from: from.map(String::from),
+            text: text.into(),
+        };
+        Ok(self.listing.add(&row)?)
+    }
+}
+
+impl Admin {
+    pub(super) fn find(&self, find: &Find, output: Output<'_>) -> anyhow::Result<String> {
+        let matcher = Matcher::new(&find.conditions, Timestamp::now())?;
+        let reader = self.read_saved(output)?;
+        let logs = self.copy_senders()?;
+        let mut search = Search {
+            reader: &reader,
+            matcher,
+            senders: Senders::new(&self.hub.service.shared, &logs),
+            listing: Listing::new(output, find.json),
+            removal: find.remove.then(|| Removal::new(self, reader.catalog())),
+            found: Found::default(),
+        };
+        let searched = search.run();
+        let Search {
+            listing,
+            removal,
+            found,
+            ..
+        } = search;
+        let mut searched = searched.and_then(|()| Ok(listing.finish()?));
+
+        // A script reads the JSON from standard output, and so must find nothing else there.
+        let report = |line: String| match find.json {
+            true => output.send(&Reply::Remark(line)),
+            false => output.send(&Reply::Print(line + "\n")),
+        };
+        // The bans come before the last round and the scrub, which may wait for a backup, or fail.
+        // They follow a failed search too, since what it has removed cannot be found a second time.
+        if find.ban {
+            let banned = self.ban_senders(&found.senders, found.untraced, find.ban_duration);
+            searched = searched.and(banned.and_then(|lines| Ok(report(lines)?)));
+        }
+        let mut failed_rooms = 0;
+        if let Some(removal) = removal {
+            let Found {
+                messages, notes, ..
+            } = found;
+            tracing::info!(act = "remove", messages, notes, "admin");
+            let outcome = removal.finish(searched)?;
+            failed_rooms = outcome.failed_rooms;
+            report(self.with_warning(outcome.describe(&found.describe())))?;
+        } else {
+            searched?;
+            report(format!("found {}", found.describe()))?;
+        }
+        ensure_nothing_skipped(
+            found.unreadable_rooms + failed_rooms,
+            found.unreadable_notes,
+        )?;
+        Ok(String::new())
+    }
+
+    fn copy_senders(&self) -> anyhow::Result<Vec<SenderLog>> {
+        let copy = |core| self.hub.begin_call(core, CopySenders).wait();
+        let logs: Result<_, _> = (0..self.hub.mailboxes.len()).map(copy).collect();
+        logs.map_err(explain)
+    }
+}

@@ -1,0 +1,64 @@
+//! Reading all rooms and notes, on the command's own thread.
+//!
+//! A command makes a checkpoint and then reads what is saved. So however much it reads, it costs
+//! the cores nothing and pushes nothing out of their caches.
+
+use anyhow::{Context, ensure};
+
+use super::{Admin, Output, Reply, counted};
+use crate::protocol::Name;
+use crate::server::checkpoint_thread;
+use crate::storage::catalog::StoredRoom;
+use crate::storage::{self, Reader};
+
+impl Admin {
+    /// Returns a reader that sees every write which was answered before this call.
+    pub(super) fn read_saved(&self, output: Output<'_>) -> anyhow::Result<Reader> {
+        // The operator needs a listing most when the disk is in trouble.
+        if let Err(error) = self.checkpoint() {
+            let warning = format!(
+                "warning: the latest writes are left out, since a checkpoint failed: {error}"
+            );
+            output.send(&Reply::Remark(warning))?;
+        }
+        Reader::open(self.hub.directory.clone()).context("cannot open the catalog")
+    }
+
+    pub(super) fn checkpoint(&self) -> storage::Result<()> {
+        let hub = self.hub;
+        checkpoint_thread::ask(hub, |worker| checkpoint_thread::save_now(hub, worker))
+    }
+}
+
+/// Returns a room's row and its whole ring file, or `None` if the room has gone.
+pub(super) fn read_room(
+    reader: &Reader,
+    name: &Name,
+) -> storage::Result<Option<(StoredRoom, Vec<u8>)>> {
+    let mut row = reader.catalog().room(name)?;
+    while let Some(room) = row {
+        let file = reader.ring(name, room.ring);
+        let error = match file.and_then(|file| file.read(0..file.size())) {
+            Ok(content) => return Ok(Some((room, content))),
+            Err(error) => error,
+        };
+        // A checkpoint may have replaced the file since the row was read.
+        row = reader.catalog().room(name)?;
+        if row.is_some_and(|newer| newer.ring.file == room.ring.file) {
+            return Err(error);
+        }
+    }
+    Ok(None)
+}
+
+/// Fails a command that has done all it could, if it had to pass over anything.
+pub(super) fn ensure_nothing_skipped(rooms: u64, notes: u64) -> anyhow::Result<()> {
+    ensure!(
+        rooms + notes == 0,
+        "{} and {} could not be read or rewritten, and were left out; stop the server, run \
+         `technocore-chat verify --repair`, and then run this again",
+        counted(rooms, "room"),
+        counted(notes, "note"),
+    );
+    Ok(())
+}
