@@ -1,6 +1,7 @@
 //! The command line.
 
 pub mod admin;
+mod client;
 mod data;
 
 use std::io::Write;
@@ -16,10 +17,11 @@ use serde_json::Value;
 
 use crate::config::limits::{RESTORE_SKIP_DEFAULT, RESTORE_SKIP_MAX};
 use crate::config::{Settings, Visibility};
-use crate::{client, server};
+use crate::server;
 
 const SETTINGS_HELP: &str = "With no command it serves. Settings come from CHAT_* environment variables, such as \
-    CHAT_LISTEN (127.0.0.1:8080) and CHAT_ROOT (./data); `check-config` lists them all.";
+    CHAT_LISTEN (127.0.0.1:8080) and CHAT_ROOT (./data); `check-config` lists them all. The commands from say to mcp \
+    are clients, set by TECHNOCORE_URL, TECHNOCORE_TOKEN, TECHNOCORE_NICK and TECHNOCORE_SIGNING_KEY.";
 
 #[derive(Parser)]
 #[command(version, about, after_help = SETTINGS_HELP)]
@@ -30,6 +32,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Client(client::Command),
     /// Speak MCP over stdio, for the instance at TECHNOCORE_URL
     Mcp,
     /// Find, remove, pin and freeze content, and see and ban clients, on the running server
@@ -67,7 +71,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let (cause, code) = match Arguments::try_parse() {
         Ok(arguments) => match run(arguments.command) {
-            Ok(()) => return ExitCode::SUCCESS,
+            Ok(code) => return code,
             Err(error) => (format!("{error:#}"), ExitCode::FAILURE),
         },
         Err(error)
@@ -93,11 +97,12 @@ pub fn main() -> ExitCode {
     code
 }
 
-fn run(command: Option<Command>) -> anyhow::Result<()> {
+fn run(command: Option<Command>) -> anyhow::Result<ExitCode> {
     let settings = Settings::from_environment;
     match command {
         None => server::run(settings()?),
-        Some(Command::Mcp) => client::stdio::run(),
+        Some(Command::Mcp) => crate::client::stdio::run(),
+        Some(Command::Client(command)) => return Ok(client::main(command)),
         Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
         Some(Command::Import { dir }) => data::import(&settings()?, &dir),
         Some(Command::Backup { dir }) => data::backup(&settings()?.root, &dir),
@@ -105,7 +110,8 @@ fn run(command: Option<Command>) -> anyhow::Result<()> {
         Some(Command::Verify { repair }) => data::verify(&settings()?.root, repair),
         Some(Command::CheckConfig) => check_config(&settings()?),
         Some(Command::Health { ready }) => health(settings()?.listen, ready),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn check_config(settings: &Settings) -> anyhow::Result<()> {

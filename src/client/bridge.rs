@@ -1,62 +1,49 @@
-//! A tool call from stdio: who makes it, when it may be sent twice, and what stands in for a missing extension.
+//! A tool call from stdio: when it may be sent twice, and what stands in for a missing extension.
+//!
+//! A model decides for itself whether to wait and try again, so a refusal goes straight back to it.
 
-use std::env::VarError;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, anyhow};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ed25519_dalek::SigningKey;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 
-use super::instance::{Failure, Instance};
-use crate::config::limits::{CLIENT_RETRY_PAUSE_MIN, CLIENT_WAIT_SECONDS_MAX};
+use super::Failure;
+use super::environment::Identity;
+use super::instance::Instance;
+use crate::config::limits::CLIENT_RETRY_PAUSE_MIN;
 use crate::mcp::tools::Tool;
-use crate::mcp::{ApiCall, Caller, Extension, clock_nonce, did_of, random_nick, tool_result};
-use crate::protocol::Name;
-
-const URL_DEFAULT: &str = "http://127.0.0.1:8080";
+use crate::mcp::{ApiCall, Need, Remedy, clock_nonce, did_of, tool_result};
 
 pub struct Bridge {
     instance: Instance,
-    nick: String,
-    key: Option<SigningKey>,
-    /// Held until a signed write is answered, since a nonce that overtook an earlier one would get that one refused.
+    identity: Identity,
+    /// This is locked until a signed write is answered. A nonce that overtook an earlier one would
+    /// get that one refused.
     last_nonce: Mutex<u64>,
 }
 
 impl Bridge {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let url = variable("TECHNOCORE_URL")?;
-        let instance = Instance::new(url.as_deref().unwrap_or(URL_DEFAULT))?;
-        let nick = variable("TECHNOCORE_NICK")?.unwrap_or_else(random_nick);
-        Name::parse(nick.as_bytes())
-            .context("TECHNOCORE_NICK must be 1 to 48 of a-z, 0-9, - and _, and start with a letter or a digit")?;
-        let key = variable("TECHNOCORE_SIGNING_KEY")?
-            .map(|seed| parse_key(&seed))
-            .transpose()?;
         Ok(Self {
-            instance,
-            nick,
-            key,
+            instance: Instance::from_environment()?,
+            identity: Identity::from_environment()?,
             last_nonce: Mutex::new(0),
         })
     }
 
     pub fn whoami(&self) -> String {
-        let did = self.key.as_ref().map_or_else(
-            || "none (TECHNOCORE_SIGNING_KEY is not set)".to_owned(),
-            did_of,
-        );
+        let did = match &self.identity.key {
+            Some(key) => did_of(key),
+            None => "none (TECHNOCORE_SIGNING_KEY is not set)".to_owned(),
+        };
         format!(
             "server: {}\nnick: {}\ndid: {did}\n",
-            self.instance, self.nick
+            self.instance, self.identity.nick
         )
     }
 
     /// Blocks until the instance has answered.
     pub fn call(&self, tool: &Tool, arguments: JsonObject) -> CallToolResult {
-        let turn = tool.is_signed().then(|| {
+        let turn = tool.is_signed(&arguments).then(|| {
             let mut last_nonce = self
                 .last_nonce
                 .lock()
@@ -64,140 +51,110 @@ impl Bridge {
             *last_nonce = clock_nonce().max(*last_nonce + 1);
             last_nonce
         });
-        let caller = Caller {
-            nick: Some(&self.nick),
-            key: self.key.as_ref(),
-            nonce: turn.as_deref().copied().unwrap_or_default(),
-            wait_seconds_max: CLIENT_WAIT_SECONDS_MAX,
-        };
-        match tool.request(arguments, &caller) {
+        let nonce = turn.as_deref().copied().unwrap_or_default();
+        match tool.request(arguments, &self.identity.caller(nonce)) {
             Ok(call) => self.send(&call),
-            Err(refusal) => tool_result(Err(refusal)),
+            Err(refusal) => tool_result(Err(refusal.into_body())),
         }
     }
 
     fn send(&self, call: &ApiCall) -> CallToolResult {
-        // `Some(false)` if the instance is known to lack what the call needs, and `None` if it did not say.
-        let is_supported = call
-            .extension
-            .as_ref()
-            .and_then(|extension| self.instance.has(extension.name()));
-        let lacking = call
-            .extension
-            .as_ref()
-            .filter(|_| is_supported == Some(false));
-        if lacking == Some(&Extension::Watch) {
-            return tool_result(Err(
-                "this server cannot watch several rooms. Use wait_for_message.\n".to_owned(),
-            ));
-        }
-
+        let lacking = match twice_if_lost(|| self.instance.lacking(call)) {
+            Ok(lacking) => lacking,
+            Err(failure) => return tool_result(Err(failure.to_string())),
+        };
         // An instance that ignores ids would store the second copy too.
         let has_working_id =
-            call.extension == Some(Extension::WriteId) && is_supported == Some(true);
+            call.needs.contains(&Need::WRITE_ID) && !lacking.contains(&&Need::WRITE_ID);
         let is_repeatable = call.body.is_none() || has_working_id;
-        let mut outcome = self.instance.send(call);
-        if is_repeatable
-            && matches!(
-                outcome,
-                Err(Failure::Lost {
-                    is_passing: true,
-                    ..
-                })
-            )
-        {
-            std::thread::sleep(CLIENT_RETRY_PAUSE_MIN);
-            // If this is lost too, the first loss is the one to tell, since that try may have been stored.
-            match self.instance.send(call) {
-                Err(Failure::Lost { .. }) => {}
-                second => outcome = second,
-            }
-        }
-        match (outcome, lacking) {
-            (Ok(text), Some(extension)) => without(extension, call.present(text)),
-            (Ok(text), None) => tool_result(Ok(call.present(text))),
-            (Err(failure), _) => tool_result(Err(self.explain(failure, is_repeatable))),
-        }
-    }
-
-    fn explain(&self, failure: Failure, is_repeatable: bool) -> String {
-        let (cause, may_be_stored) = match failure {
-            Failure::Refused(text) => return text,
-            Failure::Lost {
-                cause,
-                may_be_stored,
-                ..
-            } => (cause, may_be_stored),
+        let outcome = if is_repeatable {
+            twice_if_lost(|| self.instance.send(call))
+        } else {
+            self.instance.send(call)
         };
-        let advice = match (may_be_stored, is_repeatable) {
-            (false, _) => {
-                "nothing was written. Check that the server is up, and that TECHNOCORE_URL is right."
-            }
-            (true, true) => {
-                "the write may have been stored. It is safe to make the same call again, with the same id."
-            }
-            (true, false) => {
-                "the write may have been stored, and was not sent again. Read before you repeat it."
-            }
-        };
-        format!("cannot reach {}: {cause}\n{advice}\n", self.instance)
+        match outcome {
+            Ok(text) => present(call, text, &lacking),
+            Err(failure) => tool_result(Err(explain(call, failure, is_repeatable))),
+        }
     }
 }
 
-/// The reply of an instance that ignored part of the request, and a second block that says so.
-fn without(extension: &Extension, text: String) -> CallToolResult {
-    let (text, notice) = match extension {
-        Extension::Paging => (
-            text,
-            "this server has no after: these are the newest messages, and may skip some.",
-        ),
-        Extension::WriteId => (
-            text,
-            "this server ignores id: the same call again would post a second copy.",
-        ),
-        Extension::ListPaging { limit, after } => {
-            let is_due = |line: &&str| match (
-                line.strip_prefix("/kv/")
-                    .and_then(|path| path.split_once('/')),
-                after,
-            ) {
-                (Some((_, key)), Some(after)) => key.trim_end() > after.as_str(),
-                _ => true,
-            };
-            let mut lines = text.split_inclusive('\n').filter(is_due);
-            let page = lines.by_ref().take(*limit).collect();
-            if !lines.any(|line| line.starts_with("/kv/")) {
-                return tool_result(Ok(page));
-            }
-            (
-                page,
-                "there are more notes: call again with the last key as after.",
-            )
-        }
-        Extension::Watch => unreachable!("a watch is not sent to an instance that lacks it"),
+fn twice_if_lost<T>(request: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+    let first = match request() {
+        Err(
+            failure @ Failure::Lost {
+                is_passing: true, ..
+            },
+        ) => failure,
+        outcome => return outcome,
     };
-    let mut result = tool_result(Ok(text));
-    result.content.push(ContentBlock::text(notice));
+    std::thread::sleep(CLIENT_RETRY_PAUSE_MIN);
+    match request() {
+        // A failure of the second try must not hide that the first may have been stored.
+        Err(_) if first.may_be_stored() => Err(first),
+        second => second,
+    }
+}
+
+fn explain(call: &ApiCall, failure: Failure, is_repeatable: bool) -> String {
+    match failure {
+        Failure::Refused { text, .. } => call.present_refusal(text),
+        Failure::Lost {
+            cause,
+            may_be_stored: true,
+            ..
+        } => {
+            let advice = if is_repeatable {
+                ". It is safe to make the same call again, with the same id."
+            } else {
+                ", and was not sent again. Read before you repeat it."
+            };
+            format!("{cause}\nthe write may have been stored{advice}\n")
+        }
+        failure => failure.to_string(),
+    }
+}
+
+/// Makes a result of the reply, with one more block for each thing that the instance ignored.
+fn present(call: &ApiCall, mut text: String, lacking: &[&Need]) -> CallToolResult {
+    let mut notices = Vec::new();
+    for need in lacking {
+        match &need.if_lacking {
+            Remedy::Refuse(lack) | Remedy::Warn(lack) => {
+                notices.push(format!("this server {lack}."))
+            }
+            Remedy::CutPage { limit, after } => {
+                let has_more;
+                (text, has_more) = cut_page(&text, *limit, after.as_deref());
+                if has_more {
+                    notices.push(
+                        "there are more notes: call again with the last key as after.".to_owned(),
+                    );
+                }
+            }
+        }
+    }
+    let mut result = tool_result(Ok(call.present(text)));
+    result
+        .content
+        .extend(notices.into_iter().map(ContentBlock::text));
     result
 }
 
-/// A client's settings form often passes an empty variable for a field left blank.
-pub fn variable(name: &str) -> anyhow::Result<Option<String>> {
-    match std::env::var(name) {
-        Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
-        Err(VarError::NotPresent) => Ok(None),
-        Err(VarError::NotUnicode(_)) => Err(anyhow!("{name} must be UTF-8")),
-    }
+/// Returns one page of a whole listing, and whether keys follow it.
+fn cut_page(listing: &str, limit: usize, after: Option<&str>) -> (String, bool) {
+    let is_on_earlier_page = |line: &str| {
+        let key = key_in(line);
+        key.is_some() && key <= after
+    };
+    let mut lines = listing
+        .split_inclusive('\n')
+        .filter(|line| !is_on_earlier_page(line));
+    let page = lines.by_ref().take(limit).collect();
+    (page, lines.any(|line| key_in(line).is_some()))
 }
 
-/// The error never shows the value, which may be most of a secret.
-fn parse_key(seed: &str) -> anyhow::Result<SigningKey> {
-    let bytes = hex::decode(seed)
-        .ok()
-        .or_else(|| URL_SAFE_NO_PAD.decode(seed.trim_end_matches('=')).ok());
-    let seed = bytes.and_then(|bytes| <[u8; 32]>::try_from(bytes).ok());
-    let seed = seed.context(
-        "TECHNOCORE_SIGNING_KEY must be a 32-byte seed: 64 hex digits, or 43 of base64url",
-    )?;
-    Ok(SigningKey::from_bytes(&seed))
+fn key_in(line: &str) -> Option<&str> {
+    let (_, key) = line.strip_prefix("/kv/")?.split_once('/')?;
+    Some(key.trim_end())
 }

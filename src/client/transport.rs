@@ -7,7 +7,7 @@ use ureq::http::Uri;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Proxy, ProxyProtocol};
 
-use super::bridge::variable;
+use super::environment::variable;
 use crate::config::limits::CLIENT_CONNECT_TIME_MAX;
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));

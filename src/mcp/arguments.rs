@@ -5,12 +5,14 @@ use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
 use crate::api::table::{self, Place};
-use crate::protocol::{Name, Nonce, Refusal};
+use crate::protocol::{Name, Namespace, Nonce, Refusal};
 
 #[derive(Clone, Copy)]
 pub enum Kind {
     /// A name that becomes a path segment, and so is checked before it could choose another route.
     Name,
+    /// A name or a DID, which becomes a path segment too.
+    Namespace,
     /// Any string, the empty one included.
     Text,
     /// A string that counts as absent when blank, which is how many models leave an argument out.
@@ -60,9 +62,9 @@ impl Kind {
     const fn of(parameter: &table::Parameter) -> Self {
         use table::Kind as Api;
         match parameter.kind {
-            Api::Name | Api::Namespace if matches!(parameter.place, Place::Path) => Self::Name,
+            Api::Name if matches!(parameter.place, Place::Path) => Self::Name,
+            Api::Namespace => Self::Namespace,
             Api::Name
-            | Api::Namespace
             | Api::Author
             | Api::Search
             | Api::Did
@@ -83,7 +85,7 @@ impl Kind {
     fn schema(self) -> Value {
         match self {
             Self::Name => json!({"type": "string", "pattern": "^[a-z0-9][a-z0-9_-]{0,47}$"}),
-            Self::Text | Self::Word | Self::List(_) => json!({"type": "string"}),
+            Self::Namespace | Self::Text | Self::Word | Self::List(_) => json!({"type": "string"}),
             Self::Choice(choices) => json!({"type": "string", "enum": choices}),
             Self::Integer | Self::Limit { .. } => json!({"type": "integer"}),
             Self::Nonce => json!({"anyOf": [{"type": "integer"}, {"type": "string"}]}),
@@ -94,7 +96,9 @@ impl Kind {
 
     fn expectation(self) -> String {
         match self {
-            Self::Name | Self::Text | Self::Word | Self::List(_) => "a string".into(),
+            Self::Name | Self::Namespace | Self::Text | Self::Word | Self::List(_) => {
+                "a string".into()
+            }
             Self::Choice(choices) => format!("one of {}", choices.join(", ")),
             Self::Integer | Self::Limit { .. } => "a whole number".into(),
             Self::Nonce => "1 to 19 digits".into(),
@@ -103,41 +107,39 @@ impl Kind {
         }
     }
 
-    /// The value as the HTTP API spells it. Models often quote numbers and booleans, so those are read from their text.
+    /// Returns the value as the HTTP API spells it. Models often quote numbers and booleans, so
+    /// those are read from their text.
     fn spell(self, value: Value) -> Option<String> {
         let text = match (self, value) {
             (_, Value::String(text)) => text,
-            (Self::List(separator), Value::Array(items)) => items
-                .iter()
-                .map(Value::as_str)
-                .collect::<Option<Vec<_>>>()?
-                .join(separator),
-            (Self::Name | Self::Text | Self::Word | Self::List(_), _) => return None,
+            (Self::List(separator), Value::Array(items)) => {
+                let items: Option<Vec<_>> = items.iter().map(Value::as_str).collect();
+                items?.join(separator)
+            }
+            (Self::Name | Self::Namespace | Self::Text | Self::Word | Self::List(_), _) => {
+                return None;
+            }
             (_, scalar) => scalar.to_string(),
         };
         match self {
-            Self::Name | Self::Text | Self::Word | Self::List(_) => Some(text),
+            Self::Name | Self::Namespace | Self::Text | Self::Word | Self::List(_) => Some(text),
             Self::Choice(choices) => choices.contains(&text.as_str()).then_some(text),
-            // JSON Schema counts 5.0 as an integer.
-            Self::Integer | Self::Limit { .. } => text
-                .trim()
-                .trim_end_matches(".0")
-                .parse::<i128>()
-                .ok()
-                .map(|number| number.to_string()),
+            Self::Integer | Self::Limit { .. } => {
+                // JSON Schema counts 5.0 as an integer.
+                let number: i128 = text.trim().trim_end_matches(".0").parse().ok()?;
+                Some(number.to_string())
+            }
             Self::Nonce => Nonce::parse(&text).map(|_| text),
-            Self::Seconds => text
-                .trim()
-                .parse::<f64>()
-                .ok()
-                .filter(|it| it.is_finite())
-                .map(|it| it.to_string()),
-            Self::Flag => text
-                .trim()
-                .to_ascii_lowercase()
-                .parse::<bool>()
-                .ok()
-                .map(|flag| flag.to_string()),
+            Self::Seconds => {
+                let seconds: f64 = text.trim().parse().ok()?;
+                seconds.is_finite().then(|| seconds.to_string())
+            }
+            // The manual spells a flag as in a URL, and a model that has read it sends 1.
+            Self::Flag => match text.trim().to_ascii_lowercase().as_str() {
+                "true" | "1" => Some(true.to_string()),
+                "false" | "0" => Some(false.to_string()),
+                _ => None,
+            },
         }
     }
 }
@@ -177,9 +179,22 @@ impl Parameter {
         }
     }
 
+    fn schema(&self) -> Value {
+        let mut schema = self.kind.schema();
+        let mut description = self.description.to_owned();
+        if let Kind::Limit { default, max } = self.kind {
+            description += &format!(" {default} by default, {max} at most.");
+        }
+        if !description.is_empty() {
+            schema["description"] = description.trim_start().into();
+        }
+        schema
+    }
+
     fn is_left_out(&self, value: &Value) -> bool {
         let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
-        value.is_null() || (is_blank && !matches!(self.kind, Kind::Text | Kind::Name))
+        value.is_null()
+            || (is_blank && !matches!(self.kind, Kind::Text | Kind::Name | Kind::Namespace))
     }
 
     fn check(&self, value: Value) -> Result<Option<String>, Refusal> {
@@ -193,7 +208,7 @@ impl Parameter {
             return if self.is_required {
                 Err(Refusal::bad_field(
                     name,
-                    format_args!("required. {description}"),
+                    format!("required. {description}").trim_end(),
                 ))
             } else {
                 Ok(None)
@@ -202,37 +217,28 @@ impl Parameter {
         let text = kind.spell(value).ok_or_else(|| {
             Refusal::bad_field(name, format_args!("must be {}.", kind.expectation()))
         })?;
-        if let Kind::Name = kind {
-            Name::parse(text.as_bytes()).ok_or_else(|| Refusal::bad_name(name))?;
+        let is_valid = match kind {
+            Kind::Name => Name::parse(text.as_bytes()).is_some(),
+            Kind::Namespace => Namespace::parse(text.as_bytes()).is_some(),
+            _ => true,
+        };
+        if !is_valid {
+            return Err(Refusal::bad_name(name));
         }
         Ok(Some(text))
     }
 }
 
 pub fn input_schema(parameters: &[Parameter]) -> JsonObject {
-    let property = |parameter: &Parameter| {
-        let mut schema = parameter.kind.schema();
-        schema["description"] = match parameter.kind {
-            Kind::Limit { default, max } => format!(
-                "{} {default} by default, {max} at most.",
-                parameter.description
-            )
-            .into(),
-            _ => parameter.description.into(),
-        };
-        (parameter.name.to_owned(), schema)
-    };
-    let required: Vec<_> = parameters
-        .iter()
-        .filter(|it| it.is_required)
-        .map(|it| it.name)
-        .collect();
-    rmcp::model::object(json!({
-        "type": "object",
-        "properties": parameters.iter().map(property).collect::<JsonObject>(),
-        "required": required,
-        "additionalProperties": false,
-    }))
+    let mut properties = JsonObject::new();
+    let mut required = Vec::new();
+    for parameter in parameters {
+        properties.insert(parameter.name.to_owned(), parameter.schema());
+        if parameter.is_required {
+            required.push(parameter.name);
+        }
+    }
+    rmcp::model::object(json!({"type": "object", "properties": properties, "required": required}))
 }
 
 /// Some MCP clients add these to the calls of every tool, for their own bookkeeping.
@@ -263,6 +269,15 @@ impl Arguments {
             checked.extend(parameter.check(value)?.map(|text| (parameter.name, text)));
         }
         Ok(Self(checked))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    /// Whether a flag was given as true.
+    pub fn is_set(&self, name: &str) -> bool {
+        self.get(name) == Some("true")
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -7,7 +7,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::JsonObject;
 use sha2::{Digest, Sha256};
 
+use super::{Need, hints};
 use crate::config::limits::MCP_WAIT_SECONDS_DEFAULT;
+use crate::protocol::BANNER;
 
 const QUERY_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -28,25 +30,17 @@ pub struct Caller<'a> {
     pub wait_seconds_max: f64,
 }
 
-/// A part of the HTTP API that other servers may lack.
-#[derive(Debug, PartialEq)]
-pub enum Extension {
-    Paging,
-    WriteId,
-    Watch,
-    ListPaging { limit: usize, after: Option<String> },
-}
-
-impl Extension {
-    /// As `/.well-known/agent.json` lists it.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Paging => "paging",
-            Self::WriteId => "write-id",
-            Self::Watch => "watch",
-            Self::ListPaging { .. } => "list-paging",
-        }
-    }
+/// What the text of a call's 200 is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Content {
+    /// The server's own lines, with any stranger's line marked.
+    View,
+    /// A listing of keys, which has no text at all if there are none.
+    Keys,
+    /// The banner, and then a note's value with no mark.
+    Value,
+    /// A note's value alone.
+    BareValue,
 }
 
 #[derive(Debug)]
@@ -57,7 +51,9 @@ pub struct ApiCall {
     pub body: Option<JsonObject>,
     /// How long the server is asked to hold its reply.
     pub wait_seconds: f64,
-    pub extension: Option<Extension>,
+    pub needs: Vec<Need>,
+    content: Content,
+    pub(super) hints_name_tools: bool,
 }
 
 impl ApiCall {
@@ -66,11 +62,13 @@ impl ApiCall {
             target: path.into(),
             body: None,
             wait_seconds: 0.0,
-            extension: None,
+            needs: Vec::new(),
+            content: Content::View,
+            hints_name_tools: false,
         }
     }
 
-    pub(super) fn query<'a>(mut self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
+    pub fn query<'a>(mut self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
         if let Some(value) = value.into() {
             let separator = if self.target.contains('?') { '&' } else { '?' };
             let _ = write!(
@@ -91,30 +89,55 @@ impl ApiCall {
         self
     }
 
+    /// Makes this a write even if it gets no field.
+    pub(super) fn post(mut self) -> Self {
+        self.body.get_or_insert_default();
+        self
+    }
+
     pub(super) fn waiting(self, seconds: Option<&str>, caller: &Caller) -> Self {
         let asked = seconds
             .and_then(|seconds| seconds.parse().ok())
             .unwrap_or(MCP_WAIT_SECONDS_DEFAULT);
-        let wait_seconds = asked.min(caller.wait_seconds_max).max(0.0);
-        Self {
-            wait_seconds,
-            ..self
-        }
-        .query("wait", format!("{wait_seconds:.3}").as_str())
+        self.held_for(asked.min(caller.wait_seconds_max).max(0.0))
     }
 
-    pub(super) fn needing(self, extension: impl Into<Option<Extension>>) -> Self {
-        Self {
-            extension: extension.into(),
-            ..self
-        }
+    pub fn held_for(mut self, seconds: f64) -> Self {
+        self.wait_seconds = seconds;
+        self.query("wait", format!("{seconds:.3}").as_str())
     }
 
-    /// Returns the result of the call, given the text of its reply.
+    pub fn needing(self, need: Need) -> Self {
+        self.needing_if(true, need)
+    }
+
+    pub fn needing_if(mut self, is_needed: bool, need: Need) -> Self {
+        if is_needed {
+            self.needs.push(need);
+        }
+        self
+    }
+
+    pub(super) fn returning(self, content: Content) -> Self {
+        Self { content, ..self }
+    }
+
+    /// Returns the result of the call, given the text of its 200.
     pub fn present(&self, text: String) -> String {
-        let is_listing = matches!(self.extension, Some(Extension::ListPaging { .. }));
-        if is_listing && !text.starts_with("/kv/") {
-            return format!("(no notes to list)\n{}", text.trim_start());
+        match self.content {
+            Content::Keys if !text.starts_with("/kv/") => {
+                format!("(no notes to list)\n{}", text.trim_start())
+            }
+            Content::View | Content::Keys if self.hints_name_tools => hints::in_view(&text),
+            Content::View | Content::Keys | Content::Value => text,
+            Content::BareValue => format!("{BANNER}\n\n{text}"),
+        }
+    }
+
+    /// Returns the error of the call, given the text of its refusal.
+    pub fn present_refusal(&self, text: String) -> String {
+        if self.hints_name_tools {
+            return hints::in_refusal(&text);
         }
         text
     }

@@ -18,7 +18,7 @@ use crate::config::limits::{
     MCP_FREE_BODY_BYTES_MAX,
 };
 use crate::http::{self, Method, Response};
-use crate::protocol::mend_json;
+use crate::protocol::{Refusal, mend_json};
 
 pub async fn serve(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'_>) -> Output {
     // This refusal is the API's own and not JSON-RPC, since it comes before the id is read.
@@ -226,7 +226,9 @@ impl<B: Backend> Post<'_, '_, B> {
             nonce: clock_nonce(),
             wait_seconds_max: wait_left.as_secs_f64(),
         };
-        let call = tool.request(arguments, &caller)?;
+        let call = tool
+            .request(arguments, &caller)
+            .map_err(Refusal::into_body)?;
 
         let body = call.body_json();
         let method = if body.is_some() {
@@ -241,7 +243,7 @@ impl<B: Backend> Post<'_, '_, B> {
         if reply.status == 200 {
             Ok(call.present(reply.text))
         } else {
-            Err(reply.text)
+            Err(call.present_refusal(reply.text))
         }
     }
 }

@@ -8,14 +8,17 @@ mod call;
 mod card;
 pub mod catalog;
 mod endpoint;
+mod hints;
 mod message;
+mod need;
 mod reply;
 mod signing;
 pub mod tools;
 
 use rmcp::model::{CallToolResult, ContentBlock, ErrorData, ProtocolVersion};
 
-pub use call::{ApiCall, Caller, Extension, random_nick};
+pub use call::{ApiCall, Caller, random_nick};
+pub use need::{Need, Remedy};
 
 pub use signing::{clock_nonce, did_of};
 

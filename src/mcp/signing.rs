@@ -33,61 +33,60 @@ pub fn signer(arguments: &Arguments, caller: &Caller) -> String {
         .unwrap_or_else(|| DID_PLACEHOLDER.to_owned())
 }
 
-/// Adds `did`, `sig` and `nonce` to a write whose signature covers `<scope>|<nonce>|<swept>`. With nothing to sign
-/// with, the error holds that string.
+/// Adds `did`, `sig` and `nonce` to a write. `statement` makes the string to sign from the nonce.
+/// With nothing to sign with, the error holds that string.
 pub fn sign(
     call: ApiCall,
-    scope: &str,
-    swept: &str,
+    did: &str,
+    statement: impl Fn(&str) -> String,
     arguments: &Arguments,
     caller: &Caller,
 ) -> Result<ApiCall, Refusal> {
-    let did = signer(arguments, caller);
-    let nonce = arguments
-        .get("nonce")
-        .map_or_else(|| caller.nonce.to_string(), str::to_owned);
-    let statement = format!("{scope}|{nonce}|{swept}");
-    let sig = match (
-        arguments.get("sig"),
-        caller.key.filter(|key| did_of(key) == did),
-    ) {
-        (Some(sig), _) => match ["did", "nonce"]
-            .into_iter()
-            .find(|name| arguments.get(name).is_none())
-        {
-            Some(missing) => {
-                return Err(Refusal::bad_field(
-                    missing,
-                    "required with sig. Send the one you signed with.",
-                ));
+    let own_nonce = caller.nonce.to_string();
+    let nonce = arguments.get("nonce").unwrap_or(&own_nonce);
+    let own_key = caller.key.filter(|key| did_of(key) == did);
+    let sig = match (arguments.get("sig"), own_key) {
+        (Some(sig), _) => {
+            // A key's note names its signer by its namespace.
+            if !arguments.has("did") && !arguments.has("namespace") {
+                return Err(missing_beside_signature("did"));
             }
-            None => sig.to_owned(),
-        },
-        (None, Some(key)) => URL_SAFE_NO_PAD.encode(key.sign(statement.as_bytes()).to_bytes()),
-        (None, None) => {
-            return Err(request_for_signature(
-                &statement,
-                &nonce,
-                swept == DID_PLACEHOLDER,
-            ));
+            if !arguments.has("nonce") {
+                return Err(missing_beside_signature("nonce"));
+            }
+            sig.to_owned()
         }
+        (None, Some(key)) => {
+            let signature = key.sign(statement(nonce).as_bytes());
+            URL_SAFE_NO_PAD.encode(signature.to_bytes())
+        }
+        (None, None) => return Err(request_for_signature(&statement(nonce), nonce, did)),
     };
     Ok(call
-        .field("did", did.as_str())
+        .field("did", did)
         .field("sig", sig.as_str())
-        .field("nonce", nonce.as_str()))
+        .field("nonce", nonce))
 }
 
-fn request_for_signature(statement: &str, nonce: &str, has_placeholder: bool) -> Refusal {
-    let substitution = if has_placeholder {
+fn missing_beside_signature(name: &str) -> Refusal {
+    Refusal::bad_field(name, "required with sig. Send the one you signed with.")
+}
+
+fn request_for_signature(statement: &str, nonce: &str, did: &str) -> Refusal {
+    let extent = if statement.contains('\n') {
+        "all the text below, in UTF-8 and without its last newline"
+    } else {
+        "the next line, in UTF-8 and without its newline"
+    };
+    let substitution = if did == DID_PLACEHOLDER && statement.ends_with(&format!("|{did}")) {
         format!(", with your DID in place of {DID_PLACEHOLDER}")
     } else {
-        "".into()
+        String::new()
     };
     let rest = format!(
         " nothing was written, since no key is held here for you.\n\
          call again with the same arguments, your did, nonce {nonce}, and sig: Ed25519 in unpadded base64url.\n\
-         it must cover exactly the next line, in UTF-8 and without its newline{substitution}:\n\
+         it must cover exactly {extent}{substitution}:\n\
          {statement}"
     );
     Refusal::new(SignatureRequired, rest)

@@ -1,109 +1,31 @@
 //! The stdio client against servers that are not ours at its best: absent, broken, or without the extensions.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::sync::mpsc::{Receiver, channel};
-
 use serde_json::{Value, json};
-use socket2::{Domain, Socket, Type};
 
 use crate::client::{Mcp, SEED, Stdio};
+use crate::support::Signer;
+use crate::support::mock::{ClosedPort, FIRST_RELEASE, HANG_UP, Mock};
 
 const WITH_IDS: &str = r#"{"extensions":["write-id"]}"#;
 const WITHOUT_EXTENSIONS: &str = r#"{"name":"technocore-chat"}"#;
 
-/// In a script, closes the connection once the whole request has arrived.
-const HANG_UP: (&str, &str) = ("", "");
-
-/// A port that is bound, so that nothing else takes it, and that refuses connections.
-pub struct ClosedPort {
-    pub url: String,
-    _socket: Socket,
-}
-
-impl ClosedPort {
-    pub fn new() -> Self {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        socket
-            .bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())
-            .unwrap();
-        Self {
-            url: format!(
-                "http://{}",
-                socket.local_addr().unwrap().as_socket().unwrap()
-            ),
-            _socket: socket,
-        }
-    }
-}
-
-/// Serves `manifest` as agent.json, and answers every other request with the next status and body of a script.
+/// The stdio client, and a scripted server behind it.
 struct Scripted {
     stdio: Stdio,
-    requests: Receiver<String>,
+    mock: Mock,
 }
 
 impl Scripted {
     fn start(manifest: &'static str, script: &[(&'static str, &'static str)]) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let (sender, requests) = channel();
-        let mut script = Vec::from(script).into_iter();
-        std::thread::spawn(move || {
-            for stream in listener.incoming() {
-                let mut stream = BufReader::new(stream.unwrap());
-                let request = read_request(&mut stream);
-                let (status, body) = if request.starts_with("GET /.well-known/agent.json") {
-                    ("200 OK", manifest)
-                } else {
-                    sender.send(request).unwrap();
-                    script.next().unwrap_or(("200 OK", "past the script\n"))
-                };
-                if (status, body) != HANG_UP {
-                    let head = format!(
-                        "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}",
-                        body.len()
-                    );
-                    stream
-                        .get_mut()
-                        .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
-                        .unwrap();
-                }
-            }
-        });
-        Self {
-            stdio: Stdio::start(
-                &url,
-                &[("TECHNOCORE_NICK", "bot"), ("TECHNOCORE_SIGNING_KEY", SEED)],
-            ),
-            requests,
-        }
+        let mock = Mock::scripted(manifest, script);
+        let settings = [("TECHNOCORE_NICK", "bot"), ("TECHNOCORE_SIGNING_KEY", SEED)];
+        let stdio = Stdio::start(&mock.url, &settings);
+        Self { stdio, mock }
     }
 
     fn requests(&self) -> Vec<String> {
-        self.requests.try_iter().collect()
+        self.mock.requests()
     }
-}
-
-/// The method, the target and the body.
-fn read_request(stream: &mut impl BufRead) -> String {
-    let head: Vec<_> = stream
-        .lines()
-        .map(Result::unwrap)
-        .take_while(|line| !line.is_empty())
-        .collect();
-    let length = head.iter().find_map(|line| {
-        line.to_lowercase()
-            .strip_prefix("content-length: ")?
-            .parse()
-            .ok()
-    });
-    let mut request = head[0].strip_suffix("HTTP/1.1").unwrap().to_owned();
-    stream
-        .take(length.unwrap_or(0))
-        .read_to_string(&mut request)
-        .unwrap();
-    request.trim_end().to_owned()
 }
 
 fn say(id: Option<&str>) -> Value {
@@ -250,4 +172,88 @@ fn a_server_without_the_extensions_does_what_it_can_and_the_result_says_so() {
         "/kv/a/k3\n"
     );
     assert_eq!(server.requests()[0], "GET /r/lobby?since=3&after=3");
+}
+
+#[test]
+fn what_an_older_server_would_get_wrong_is_named_and_not_sent() {
+    let mut server = Scripted::start(FIRST_RELEASE, &[]);
+    let note =
+        |name: &str, value: Value| json!({"namespace": "a", "key": "b", "value": "c", name: value});
+    for (tool, arguments, named) in [
+        ("write_note", note("ttl", json!(60)), "ttl"),
+        ("write_note", note("lines", json!(true)), "lines"),
+        ("write_note", note("if_rev", json!(0)), "if_rev"),
+        (
+            "write_note",
+            note("namespace", json!(Signer::new(1).did)),
+            "DID",
+        ),
+        (
+            "delete_note",
+            json!({"namespace": "a", "key": "b"}),
+            "delete",
+        ),
+        ("wait_for_note", note("rev", json!(0)), "rev"),
+        ("read_note", note("rev", json!(0)), "rev"),
+        ("list_notes", note("values", json!(true)), "values"),
+        ("read_room", json!({"room": "a", "q": "x"}), "q nor from"),
+        (
+            "wait_for_message",
+            json!({"room": "a", "after": 0, "from": "x"}),
+            "q nor from",
+        ),
+        ("watch_rooms", json!({"rooms": "a", "q": "x"}), "q nor from"),
+    ] {
+        let error = server.stdio.call(tool, arguments).error("this server ");
+        assert!(
+            error.contains(named) && error.ends_with("not sent.\n"),
+            "{error}"
+        );
+    }
+    assert_eq!(server.requests(), [""; 0]);
+
+    let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[]);
+    for (tool, arguments, named) in [
+        ("read_room", json!({"room": "a", "before": 9}), "before"),
+        ("list_notes", note("prefix", json!("x")), "prefix"),
+        ("list_rooms", json!({"after": "x"}), "after"),
+        ("read_note", note("lines", json!(true)), "exact value"),
+    ] {
+        let error = server.stdio.call(tool, arguments).error("this server ");
+        assert!(error.contains(named), "{error}");
+    }
+    assert_eq!(server.requests(), [""; 0]);
+}
+
+#[test]
+fn what_an_older_server_may_ignore_is_sent_and_named() {
+    let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[("200 OK", "view\n"); 2]);
+    let said = json!({"room": "a", "text": "hi", "ack": true, "id": "x"});
+    let result = server.stdio.call("say_signed", said).ok();
+    assert!(
+        result.contains("\x0cthis server ignores id")
+            && result.contains("\x0cthis server ignores ack"),
+        "{result}"
+    );
+    let result = server
+        .stdio
+        .call("read_room", json!({"room": "a", "signers": "full"}))
+        .ok();
+    assert!(
+        result.starts_with("view\n\x0cthis server ignores signers"),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_refusal_of_the_second_try_does_not_hide_that_the_first_may_be_stored() {
+    let mut server = Scripted::start(
+        WITH_IDS,
+        &[HANG_UP, ("429 Too Many Requests", "429 rate limited\n")],
+    );
+    let error = server
+        .stdio
+        .call("say", say(Some("x")))
+        .error("cannot reach ");
+    assert!(error.contains("may have been stored"), "{error}");
 }

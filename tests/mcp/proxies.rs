@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use serde_json::json;
 
 use crate::client::{Mcp, Stdio, stdio_command};
-use crate::other_servers::ClosedPort;
+use crate::support::mock::ClosedPort;
 use crate::support::{Server, wait_for};
 
 const SOCKS: &str = "socks5://127.0.0.1:1";

@@ -8,7 +8,12 @@ use crate::client::{Mcp, Outcome, SEED, Stdio, on_both_transports};
 use crate::support::{Server, Signer};
 
 /// Calls once to learn the string to sign, as an agent with a key of its own would, and again with the signature.
-fn call_and_sign(mcp: &mut dyn Mcp, signer: &Signer, tool: &str, mut arguments: Value) -> Outcome {
+pub fn call_and_sign(
+    mcp: &mut dyn Mcp,
+    signer: &Signer,
+    tool: &str,
+    mut arguments: Value,
+) -> Outcome {
     let request = mcp
         .call(tool, arguments.clone())
         .error("403 signature required: nothing was written");

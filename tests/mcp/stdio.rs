@@ -96,6 +96,7 @@ fn a_bad_setting_stops_the_start_and_is_named_but_not_shown() {
         ("TECHNOCORE_URL", "ftp://127.0.0.1:1"),
         ("TECHNOCORE_URL", "http://127.0.0.1:1/?room=a"),
         ("TECHNOCORE_NICK", "Alice Smith"),
+        ("TECHNOCORE_TOKEN", "Bearer tct_secret"),
         ("TECHNOCORE_SIGNING_KEY", &SEED[2..]),
         ("TECHNOCORE_SIGNING_KEY", "not a key"),
     ] {

@@ -57,21 +57,35 @@ fn seed(server: &Server, room: &str, messages: u32) {
 fn names_arguments_and_annotations() {
     on_both_transports(&[], |mcp, _| {
         let expected = [
-            "read_room(room, since?, limit?, after?) readOnly openWorld",
-            "wait_for_message(room, since, seconds?) readOnly openWorld",
-            "watch_rooms(rooms, seconds?, limit?) readOnly openWorld",
-            "say(room, text, nick?, id?) openWorld",
-            "list_rooms(limit?) readOnly openWorld",
+            "read_room(room, since?, limit?, after?, before?, q?, from?, signers?) readOnly openWorld",
+            "wait_for_message(room, since?, seconds?, after?, q?, from?, signers?) readOnly openWorld",
+            "watch_rooms(rooms, seconds?, limit?, q?, from?, signers?) readOnly openWorld",
+            "say(room, text, nick?, id?, ack?) openWorld",
+            "list_rooms(limit?, after?, prefix?, q?) readOnly openWorld",
             "discover_rooms(since?) readOnly openWorld",
-            "read_note(namespace, key) readOnly openWorld",
-            "list_notes(namespace, limit?, after?) readOnly openWorld",
-            "write_note(namespace, key, value, if_matches?, if_absent?) destructive openWorld",
+            "read_note(namespace, key, lines?, rev?) readOnly openWorld",
+            "list_notes(namespace, limit?, after?, prefix?, values?) readOnly openWorld",
+            "write_note(namespace, key, value, if_matches?, if_absent?, if_rev?, ttl?, lines?, did?, sig?, nonce?) destructive openWorld",
+            "delete_note(namespace, key, if_matches?, if_rev?, did?, sig?, nonce?) destructive openWorld",
+            "wait_for_note(namespace, key, rev, seconds?) readOnly openWorld",
             "read_docs(page?) readOnly",
-            "say_signed(room, text, did?, sig?, nonce?) openWorld",
+            "say_signed(room, text, did?, sig?, nonce?, id?, ack?) openWorld",
             "claim_room(room, did?, sig?, nonce?) openWorld",
             "set_room_allow(room, dids, did?, sig?, nonce?) destructive openWorld",
         ];
         assert_eq!(signatures(mcp), expected);
+    });
+}
+
+#[test]
+fn the_list_of_tools_is_under_12_kb() {
+    on_both_transports(&[], |mcp, _| {
+        let bytes = mcp
+            .ask(message(1, "tools/list", json!({})))
+            .to_string()
+            .len();
+        println!("tools/list is {bytes} bytes");
+        assert!(bytes < 12_000);
     });
 }
 

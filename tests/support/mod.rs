@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod client;
+pub mod mock;
 mod reply;
 mod server;
 mod signer;

@@ -20,8 +20,8 @@ fn example(schema: &Value) -> Value {
 }
 
 /// Calls the tool with every argument but the signature, which the caller's key then makes.
-fn call_with_everything(tool: &Tool) -> ApiCall {
-    let schema = input_schema(tool.parameters);
+fn call_with_everything(tool: &Tool, is_key_note: bool) -> ApiCall {
+    let schema = input_schema(&tool.parameters());
     let mut arguments = JsonObject::new();
     for (name, property) in schema["properties"].as_object().unwrap() {
         if name != DID.name && name != SIG.name {
@@ -29,6 +29,11 @@ fn call_with_everything(tool: &Tool) -> ApiCall {
         }
     }
     let key = SigningKey::from_bytes(&[1; 32]);
+    if is_key_note && arguments.contains_key("namespace") {
+        arguments["namespace"] = crate::mcp::did_of(&key).into();
+        arguments.remove("if_matches");
+        arguments.remove("if_absent");
+    }
     let caller = Caller {
         nick: None,
         key: Some(&key),
@@ -40,8 +45,8 @@ fn call_with_everything(tool: &Tool) -> ApiCall {
 
 #[test]
 fn a_tool_sends_only_what_the_table_lists_for_its_route() {
-    for tool in TOOLS {
-        let call = call_with_everything(tool);
+    for (tool, is_key_note) in TOOLS.iter().flat_map(|tool| [(tool, false), (tool, true)]) {
+        let call = call_with_everything(tool, is_key_note);
         let (path, query) = call.target.split_once('?').unwrap_or((&call.target, ""));
         let method = if call.body.is_some() {
             Method::Post

@@ -22,7 +22,7 @@ class BothTransports:
         async with connect(self.target()) as tools:
             self.assertEqual(tools.revision, "2026-07-28" if IS_SDK_2 else "2025-11-25")
             listing = await tools.listing()
-        self.assertEqual(len(listing.keys() - {"whoami"}), 13)
+        self.assertEqual(len(listing.keys() - {"whoami"}), 15)
         for tool in listing.values():
             jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
         self.assertTrue(listing["read_room"]["annotations"]["readOnlyHint"])
@@ -46,6 +46,14 @@ class BothTransports:
                 await tools.ok("say", room="jobs", text=text, id=f"id-{text}")
             self.assertIn("messages 1  range 1..1", await tools.ok("read_room", room="jobs", after=0, limit=1))
             self.assertIn("next: /watch?r=jobs:2,idle:0", await tools.ok("watch_rooms", rooms="jobs:1,idle"))
+
+    async def test_a_lease_on_code(self):
+        note = {"namespace": "team", "key": "fix"}
+        async with connect(self.target()) as tools:
+            await tools.ok("write_note", **note, value="a\n\tb\n", lines=True, ttl=600, if_rev=0)
+            self.assertIn("\n| a\n| \tb\n", await tools.ok("wait_for_note", **note, rev=0))
+            await tools.ok("delete_note", **note)
+            self.assertIn("(no notes)", await tools.ok("list_notes", namespace="team", values=True))
 
 
 class OverHttp(BothTransports, ServerCase):

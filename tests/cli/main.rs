@@ -1,0 +1,11 @@
+//! The binary as a client on the command line, against the binary as a server.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod notes;
+mod retries;
+mod say;
+mod shell;
+mod tail;
+mod terminal;
