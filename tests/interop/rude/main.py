@@ -21,11 +21,16 @@ from scene import SCENARIOS, Scene
 
 GROWTH_MAX = 256 * MIB
 
-# What the allocator and the bounded tables may keep once the rude clients have gone.
+# What the allocator and the bounded tables may keep once the rude clients have gone. The cache is apart,
+# since it is meant to keep the rooms that they read, up to a bound of its own.
 RESIDUE_MAX = 32 * MIB
 
 # Checkpoints open and close a few files of their own.
 DESCRIPTOR_SLACK = 4
+
+
+def cached_bytes(server):
+    return server.metric('chat_cap_used{cap="cache_bytes"}')
 
 
 def warm_up(server):
@@ -43,13 +48,15 @@ def check(scenario, driver, filled):
     with server:
         warm_up(server)
         memory, descriptors = server.resident_bytes(), server.descriptors()
+        cached = cached_bytes(server)
         with Bystander(server) as bystander:
             with ExitStack() as sockets:
                 outcome = scenario(Scene(server, bystander, sockets))
             eventually("descriptors are back", lambda: server.descriptors() <= descriptors + DESCRIPTOR_SLACK)
             eventually("waiter slots are back", lambda: server.waiters() == 0)
+            memory_max = memory + RESIDUE_MAX + max(0, cached_bytes(server) - cached)
             try:
-                eventually("memory is back", lambda: server.resident_bytes() - memory <= RESIDUE_MAX, seconds=30)
+                eventually("memory is back", lambda: server.resident_bytes() <= memory_max, seconds=30)
             except AssertionError as error:
                 error.add_note(f"{(server.resident_bytes() - memory) / MIB:.0f} MiB are kept")
                 raise
