@@ -68,6 +68,8 @@ impl Checkpointer {
             // A new file must not get the name of one that is to be deleted.
             self.last_file = self.last_file.max(ring.file);
             self.obsolete.push(ring.path(&name));
+            // The start has logged it already.
+            self.undeletable.insert(ring.path(&name));
         }
     }
 
