@@ -6,19 +6,27 @@ use std::os::unix::fs::PermissionsExt;
 use technocore_chat::storage::disk::FORMAT_VERSION;
 
 use crate::folder::{Folder, Outcome, assert_says};
-use crate::sample::{assert_serves_sample, kept, sample};
+use crate::format_two;
+use crate::sample::{assert_serves_sample, kept};
+use crate::support::Server;
+
+/// What each format's directory must serve, and how many entries only its journals hold.
+const FORMATS: [(fn(&Server), u32); FORMAT_VERSION as usize] = [
+    (assert_serves_sample, 11),
+    (format_two::assert_serves_sample, 40),
+];
 
 #[test]
 fn a_directory_of_every_version_opens_whole() {
-    for version in 1..=FORMAT_VERSION {
+    for (version, (assert_serves, entries)) in (1..).zip(FORMATS) {
         let copy = Folder::copy_of(&kept(version));
         assert_eq!(copy.read("FORMAT"), format!("{version}\n").as_bytes());
         assert_says(
             &copy.run(&["verify"]).succeeded(),
-            &["is whole", "still to apply 11"],
+            &["is whole", &format!("still to apply {entries}\n")],
         );
         let mut server = copy.serve();
-        assert_serves_sample(&server);
+        assert_serves(&server);
         server.stop();
         assert_eq!(
             copy.read("FORMAT"),
@@ -29,11 +37,23 @@ fn a_directory_of_every_version_opens_whole() {
 }
 
 #[test]
+fn a_directory_of_every_version_is_whole_after_a_kill_and_in_a_backup() {
+    for (version, (assert_serves, _)) in (1..).zip(FORMATS) {
+        let copy = Folder::copy_of(&kept(version));
+        copy.serve().kill();
+        let backup = Folder::new();
+        copy.serve().run(&["backup", backup.text()]).succeeded();
+        assert_serves(&copy.serve());
+        assert_serves(&backup.serve());
+    }
+}
+
+#[test]
 #[ignore = "run it once, when FORMAT_VERSION rises"]
 fn keep_a_directory_of_this_version() {
     let root = kept(FORMAT_VERSION);
     assert!(!root.exists(), "a kept directory never changes");
-    for (path, (bytes, _)) in sample()
+    for (path, (bytes, _)) in format_two::sample()
         .files()
         .into_iter()
         .filter(|(_, (bytes, _))| !bytes.is_empty())

@@ -1,7 +1,8 @@
 //! `restore`: a backup's data comes back, and no follower's cursor is past a room's head.
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{ALICE, JOURNAL, sample, samples};
+use crate::format_two;
+use crate::sample::{ALICE, JOURNAL, PARTS, sample, samples};
 use crate::support::{Server, Signer, eventually};
 
 #[test]
@@ -94,6 +95,17 @@ fn a_room_that_starts_far_ahead_is_still_reaped_as_stillborn() {
     });
     assert_eq!(server.messages("lobby"), ["1 next", "2 next"]);
     assert_eq!(server.next("later"), (1_000_000_002, 3));
+}
+
+#[test]
+fn the_operators_rules_are_restored() {
+    let data = Folder::new();
+    let backup = format_two::sample();
+    data.run(&["restore", backup.text()]).succeeded();
+    let server = data.serve();
+    for part in PARTS {
+        format_two::assert_keeps_rules(&server, part);
+    }
 }
 
 #[test]

@@ -2,29 +2,26 @@
 //!
 //! It is written through the storage code and not by a server, whose checkpoints come when they like.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use technocore_chat::config::Settings;
-use technocore_chat::protocol::{
-    Author, Credentials, Name, Namespace, NoteId, Record, SweptText, Timestamp, WriteId,
-};
+use technocore_chat::protocol::{Name, Timestamp};
 use technocore_chat::storage::disk::{Contents, DataDirectory, Disk};
-use technocore_chat::storage::journal::{self, Batch, Deletion, Entry, Journal, Message, Removal};
+use technocore_chat::storage::journal::{Entry, Journal, Removal};
 use technocore_chat::storage::recover;
-use technocore_chat::storage::stand_in::bare_note;
 
 use crate::folder::{Chat, Folder};
 use crate::support::{Server, Signer, eventually};
+use crate::writer::{AT, Writer, nick};
 
 pub const ALICE: u8 = 1;
 pub const BOB: u8 = 2;
 pub const STRANGER: u8 = 3;
 /// The first core's journal. It starts with frames that are applied.
 pub const JOURNAL: &str = "journal/1-0-0";
-/// In the year 2100, so that nothing goes idle, expires or is forgotten while a copy is kept.
-const AT: Timestamp = Timestamp(4_102_444_800_000_000);
+/// The two parts of a sample: what a checkpoint has saved, and what only the journals hold.
+pub const PARTS: [&str; 2] = ["saved", "journaled"];
 
 /// Where the catalog's last commit lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +31,7 @@ pub enum CommitIn {
     Both,
 }
 
-/// Where the directory that a release wrote in this format is kept. It holds the same data as `sample`.
+/// Where the directory that a release wrote in this format is kept. It holds all that `sample` does.
 pub fn kept(format: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/formats/{format}"))
 }
@@ -49,19 +46,20 @@ pub fn sample() -> Folder {
 }
 
 pub fn sample_with(commit: CommitIn) -> Folder {
+    extended_sample(commit, |_, _| {})
+}
+
+/// `extend` is called with each of `PARTS`, and adds to that part.
+pub fn extended_sample(commit: CommitIn, extend: fn(&mut Writer, &str)) -> Folder {
     let folder = Folder::new();
     let alice = Signer::new(ALICE);
     let bob = Signer::new(BOB);
     let disk = Arc::new(DataDirectory::open(folder.root(), Contents::Any).unwrap());
     let settings = Settings::from_variables([("CHAT_CORES", "2")]).unwrap();
     let mut recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
-    let [mut first, mut second] = [0, 1].map(|core| Writer {
-        journal: Journal::new(disk.clone(), recovered.journal_status.clone(), core, false),
-        batch: Batch {
-            number: 2,
-            ..Batch::default()
-        },
-        heads: HashMap::new(),
+    let [mut first, mut second] = [0, 1].map(|core| {
+        let status = recovered.journal_status.clone();
+        Writer::new(Journal::new(disk.clone(), status, core, false))
     });
 
     first
@@ -95,6 +93,7 @@ pub fn sample_with(commit: CommitIn) -> Folder {
         .set("room-nonce/d-old", "7", None)
         .delete("room-nonce/d-old", "7")
         .commit();
+    extend(&mut second, PARTS[0]);
     let database_before = folder.read("catalog.db");
     recovered.checkpointer.checkpoint(AT).unwrap();
     if commit == CommitIn::Database {
@@ -124,6 +123,7 @@ pub fn sample_with(commit: CommitIn) -> Folder {
         .sign("d-plans", &bob, 1, "agreed")
         .commit();
     second.say("other", "on another core").commit();
+    extend(&mut second, PARTS[1]);
 
     drop(recovered);
     if commit == CommitIn::Log {
@@ -136,15 +136,20 @@ pub fn sample_with(commit: CommitIn) -> Folder {
 
 /// Checks every fact of the sample. It writes, so it can be asked once.
 pub fn assert_serves_sample(server: &Server) {
-    let alice = Signer::new(ALICE);
-    let bob = Signer::new(BOB);
-    let stranger = Signer::new(STRANGER);
     let stats = server.stats();
     assert_eq!(
         (&stats["counters"]["messages"], &stats["notes"]["total"]),
         (&15.into(), &7.into()),
         "{stats}"
     );
+    assert_serves_contents(server);
+}
+
+/// As `assert_serves_sample` without the totals, which are higher in an extended sample.
+pub fn assert_serves_contents(server: &Server) {
+    let alice = Signer::new(ALICE);
+    let bob = Signer::new(BOB);
+    let stranger = Signer::new(STRANGER);
     let lobby = [
         "1 hello",
         "2 signed hello",
@@ -199,128 +204,4 @@ pub fn assert_serves_sample(server: &Server) {
         ["lobby", "gone", "doomed", "unknown"].map(|room| server.next(room)),
         [(6, 1), (3, 2), (2, 2), (1, 1)]
     );
-}
-
-fn nick() -> Author {
-    Author::Nick(Name::constant("alice"))
-}
-
-fn note_id(path: &str) -> NoteId {
-    let (ns, key) = path.split_once('/').unwrap();
-    NoteId {
-        ns: Namespace::constant(ns),
-        key: Name::constant(key),
-    }
-}
-
-/// Each commit is one frame.
-struct Writer {
-    journal: Journal,
-    batch: Batch,
-    heads: HashMap<Name, u64>,
-}
-
-impl Writer {
-    fn say(&mut self, room: &str, text: &str) -> &mut Self {
-        self.message(room, &nick(), text, AT, None)
-    }
-
-    fn sign(&mut self, room: &str, signer: &Signer, nonce: u64, text: &str) -> &mut Self {
-        let signature = signer.sign(&format!("{room}|{nonce}|{text}"));
-        let credentials = Credentials::parse(&signer.did, &signature, &nonce.to_string()).unwrap();
-        self.message(room, &Author::Key(credentials.into()), text, AT, None)
-    }
-
-    fn message(
-        &mut self,
-        room: &str,
-        author: &Author,
-        text: &str,
-        at: Timestamp,
-        id: Option<&str>,
-    ) -> &mut Self {
-        let room = Name::constant(room);
-        let text = SweptText::message(text.into()).unwrap();
-        let mut json = Vec::new();
-        let seq = *self
-            .heads
-            .entry(room)
-            .and_modify(|head| *head += 1)
-            .or_insert(1);
-        Record::new(seq, at, author, &text).write_json(&mut json);
-        let text_checksum = crc32fast::hash(text.as_str().as_bytes());
-        let signer = author.credentials().map(|signed| journal::Signer {
-            key: *signed.did.key(),
-            nonce: signed.nonce.value,
-            text_checksum,
-        });
-        let write_id = id.map(|id| WriteId::of(author, id, &text));
-        let creates_room = seq == 1;
-        let json = &json[..];
-        let message = Message {
-            room,
-            generation: 1,
-            seq,
-            at,
-            creates_room,
-            squeezed: false,
-            signer,
-            write_id,
-            json,
-        };
-        self.add(&Entry::Message(message))
-    }
-
-    fn remove(&mut self, room: &str, reason: Removal) -> &mut Self {
-        let room = Name::constant(room);
-        self.add(&Entry::RemoveRoom {
-            room,
-            generation: 1,
-            last_seq: self.heads[&room],
-            at: AT,
-            reason,
-        })
-    }
-
-    fn set(&mut self, id: &str, value: &str, replaced: Option<&str>) -> &mut Self {
-        let replaced_bytes = replaced.map(|old| old.len() as u64);
-        let id = note_id(id);
-        self.add(&Entry::SetNote {
-            id,
-            note: bare_note(&id, value, AT),
-            replaced_bytes,
-        })
-    }
-
-    fn delete(&mut self, id: &str, value: &str) -> &mut Self {
-        let id = note_id(id);
-        self.add(&Entry::DeleteNote {
-            id,
-            at: AT,
-            bytes: value.len() as u64,
-            reason: Deletion::Reaped,
-        });
-        if let Some(nonce) = bare_note(&id, value, AT).nonce {
-            self.add(&Entry::SpendNonce { id, nonce, at: AT });
-        }
-        self
-    }
-
-    fn add(&mut self, entry: &Entry<'_>) -> &mut Self {
-        entry.encode(&mut self.batch.entries);
-        self.batch.entry_count += 1;
-        self
-    }
-
-    fn commit(&mut self) {
-        let next = Batch {
-            number: self.batch.number + 1,
-            ..Batch::default()
-        };
-        self.journal.grant().unwrap();
-        self.journal
-            .commit(&[std::mem::replace(&mut self.batch, next)])
-            .unwrap();
-        self.journal.sync().unwrap();
-    }
 }
