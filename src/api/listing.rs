@@ -181,7 +181,7 @@ impl<B: Backend> Exchange<'_, B> {
 
 /// Takes `q`, which is a part of a name in any case. An empty one is absent.
 fn parse_name_part(params: &Params<'_>) -> Result<Option<String>, Refusal> {
-    let part = params.get(&NAME_PART).unwrap_or_default().trim();
+    let part = params.search(&NAME_PART)?.trim();
     if part.chars().count() > SEARCH_CHARS_MAX {
         let problem = format_args!("search for {SEARCH_CHARS_MAX} characters at most.");
         return Err(Refusal::bad_field(NAME_PART.name, problem));

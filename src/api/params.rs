@@ -20,6 +20,7 @@ const ALWAYS_KNOWN: [&str; 2] = ["n", "ref"];
 
 /// A parsed query. It is large, so a handler that can be held drops it before the first `await`.
 pub(super) struct Params<'a> {
+    query: Query<'a>,
     listed: &'static [&'static Parameter],
     /// The value of each of `listed`, at the same index.
     values: [Option<Cow<'a, str>>; QUERY_PARAMETERS_MAX],
@@ -30,6 +31,7 @@ pub(super) struct Params<'a> {
 impl<'a> Params<'a> {
     pub fn parse(operation: &Operation, query: Query<'a>) -> Self {
         let mut params = Self {
+            query,
             listed: operation.query,
             values: [const { None }; QUERY_PARAMETERS_MAX],
             has_unknown: false,
@@ -47,6 +49,16 @@ impl<'a> Params<'a> {
         let index = self.listed.iter().position(|listed| *listed == parameter);
         let index = index.expect("a handler reads only what the table lists for its operation");
         self.values[index].as_deref()
+    }
+
+    /// A [`Kind::Search`], or nothing. One in another encoding is refused, since it would find nothing.
+    pub fn search(&self, parameter: &Parameter) -> Result<&str, Refusal> {
+        let text = self.get(parameter).unwrap_or_default();
+        if text.contains(char::REPLACEMENT_CHARACTER) && !self.query.is_utf8() {
+            let problem = "it is not UTF-8. Percent-encode its UTF-8 bytes, such as %C3%A9 for é.";
+            return Err(Refusal::bad_field(parameter.name, problem));
+        }
+        Ok(text)
     }
 
     pub fn number(&self, parameter: &Parameter) -> Option<u64> {

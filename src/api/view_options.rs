@@ -42,7 +42,7 @@ impl ViewOptions {
     }
 
     pub fn of_read(params: &Params<'_>, format: Format) -> Result<Self, Refusal> {
-        let text = params.get(&SEARCH).unwrap_or_default();
+        let text = params.search(&SEARCH)?;
         let author = params.get(&AUTHOR).unwrap_or_default();
         let filter = Filter::parse(text, author)?;
         Ok(Self {

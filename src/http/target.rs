@@ -29,6 +29,11 @@ impl<'a> Query<'a> {
         Self(encoded)
     }
 
+    /// Returns whether decoding replaces nothing.
+    pub fn is_utf8(self) -> bool {
+        percent_decode(self.0).decode_utf8().is_ok()
+    }
+
     /// Yields the decoded names and values, in order. A name without `=` has an empty value.
     pub fn pairs(self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
         self.0

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use caseless::Caseless;
 use memchr::memmem::Finder;
 
-use super::{Did, Name, Record, Refusal};
+use super::{Did, Name, Record, Refusal, SweptText};
 use crate::config::limits::SEARCH_CHARS_MAX;
 
 /// The case folding of each code point below U+10000 that folds to a single one. A search of text
@@ -51,7 +51,11 @@ impl Filter {
             return Err(Refusal::bad_field("from", problem));
         }
 
-        let folded: String = text.chars().default_case_fold().collect();
+        // Stored text has been swept, so a word that is typed with a joiner has a space there.
+        let folded: String = SweptText::spaced(text)
+            .chars()
+            .default_case_fold()
+            .collect();
         let quoted = serde_json::to_vec(&folded).expect("a string is JSON");
         let given = |term: &str| (!term.is_empty()).then(|| term.to_owned());
         Ok(Some(Self(Arc::new(Terms {
@@ -125,7 +129,7 @@ fn fold<'a>(text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::{Author, SweptText, Timestamp};
+    use crate::protocol::{Author, Timestamp};
 
     fn matches(search: &str, author: &str, text: &str) -> bool {
         let alice = Author::Nick(Name::constant("alice"));

@@ -76,6 +76,11 @@ impl SweptText {
         Self::one_line(raw).text
     }
 
+    /// Replaces each invisible code point with a space, and trims nothing.
+    pub fn spaced(raw: &str) -> Cow<'_, str> {
+        Losses::default().replace(raw.into(), &[])
+    }
+
     /// A stored value as the plain read shows it. Only one with `lines=1` can differ from it.
     pub fn as_one_line(stored: &str) -> Cow<'_, str> {
         let trimmed = stored.trim();

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::common::*;
-use crate::support::{Request, Server, Signer, encode};
+use crate::support::{Request, Server, Signer, encode, eventually};
 
 /// Fills the room `a` with 40 messages, of which every fifth holds `a&b`.
 fn sparse_room() -> Server {
@@ -50,6 +50,24 @@ fn a_search_ignores_case_in_any_script_and_sees_only_the_text() {
 }
 
 #[test]
+fn a_search_finds_a_text_as_it_was_typed_before_the_sweep() {
+    let server = Server::start(&[]);
+    let typed = [
+        "می\u{200c}خواهم",
+        "👩\u{200d}💻",
+        "one\ttwo\nthree",
+        "caf\u{fffd}",
+    ];
+    for text in typed {
+        server.say("a", text);
+    }
+    for (text, seq) in typed.into_iter().zip(1..) {
+        let view = server.json(&format!("/r/a?q={}", encode(text)));
+        assert_eq!(seqs(&view), [seq], "{text}");
+    }
+}
+
+#[test]
 fn from_takes_a_nick_or_a_whole_did() {
     let server = Server::start(&[]);
     let key = Signer::new(1);
@@ -73,6 +91,9 @@ fn a_malformed_filter_is_refused() {
             .ok();
         server
             .get(&format!("{route}q={}", "x".repeat(257)))
+            .refused("400 bad q:");
+        server
+            .get(&format!("{route}q=caf%E9"))
             .refused("400 bad q:");
         for from in ["Bob", "~bob", "did:key:z6Mk"] {
             server
@@ -150,6 +171,74 @@ fn only_a_match_ends_a_wait() {
         Some("next: /watch?r=a:2,b:1&q=done&from=alice")
     );
     assert!(watched.line("# searched: 1..2").is_some(), "{watched:?}");
+}
+
+#[test]
+fn a_wait_goes_on_after_a_search_of_the_ring_file() {
+    let mut server = Server::start(&[NO_FSYNC, ENDLESS_WAITS]);
+    server.fill("a", 40, 4000);
+    server.restart(&[]);
+    let mut waiter = server.hold(&Request::get("/r/a?after=0&wait=600&from=bob&format=json"));
+    server.fill("a", 40, 4001);
+    server.say_as("a", "bob", "at last");
+    let view = waiter.reply().json();
+    assert_eq!(seqs(&view), [81]);
+    assert_eq!(view["searched"], json!([1, 81]));
+}
+
+#[test]
+fn one_request_searches_sixteen_mebibytes_and_the_next_goes_on() {
+    let mut server = Server::start(&[NO_FSYNC, ("CHAT_ROOM_RING_BYTES", "20000000")]);
+    server.say_as("a", "bob", "first");
+    server.fill("a", 1100, 16_000);
+    server.say_as("a", "bob", "last");
+    server.restart(&[]);
+    // A record of the filler takes between 16,060 and 16,090 bytes.
+    let records_searched = 1042..=1046;
+
+    let oldest = server.json("/r/a?after=0&from=bob");
+    let cursor = number(&oldest["last_seq"]);
+    assert!(records_searched.contains(&cursor), "{cursor}");
+    assert_eq!(
+        (seqs(&oldest), &oldest["searched"]),
+        (vec![1], &json!([1, cursor]))
+    );
+    assert_eq!(
+        seqs(&server.json(&format!("/r/a?after={cursor}&from=bob"))),
+        [1102]
+    );
+
+    let newest = server.get("/r/a?from=bob").ok();
+    assert_eq!(text_seqs(&newest.lines()), [1102]);
+    let more = newest.line("# more: ").unwrap().rsplit(' ').next().unwrap();
+    let rest = server.get(more).ok();
+    assert_eq!(
+        (text_seqs(&rest.lines()), rest.line("# more: ")),
+        (vec![1], None)
+    );
+
+    // The rooms of a watch share the bound, and a search that it cut short does not wait.
+    let watched = server.json("/watch?r=a:1,b&from=bob&wait=600");
+    let searched = number(&watched["rooms"][0]["last_seq"]) - 1;
+    assert!(records_searched.contains(&(2 * searched)), "{searched}");
+    assert_eq!(watched.get("wait_held"), None);
+}
+
+#[test]
+fn a_search_finds_nothing_that_was_redacted_or_has_expired() {
+    let server = Server::start(&[("CHAT_EPHEMERAL_TTL_SECONDS", "1")]);
+    server.say("e-a", "secret");
+    server.say("a", "secret");
+    assert_eq!(seqs(&server.json("/r/a?q=secret")), [1]);
+    assert!(server.run(&["admin", "redact", "a", "1"]).status.success());
+    assert_eq!(server.json("/r/a?q=secret")["count"], 0);
+    eventually("the message expires", || {
+        server.json("/r/e-a")["count"] == 0
+    });
+    assert_has(
+        &server.json("/r/e-a?q=secret"),
+        json!({"count": 0, "searched": null}),
+    );
 }
 
 #[test]
