@@ -57,11 +57,13 @@ impl Body {
         }
     }
 
-    /// A field that should be a number, as it was spelt. The caller checks that it is one.
+    /// A field that should be a number, as text. The caller checks that it is one.
     pub fn digits(&self, parameter: &Parameter) -> Option<Cow<'_, str>> {
         match self.field(parameter)? {
             Value::Null => None,
             Value::String(text) => Some(text.into()),
+            // A program that computes a number may spell it 60.0, which to JSON is the same as 60.
+            Value::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string().into()),
             other => Some(other.to_string().into()),
         }
     }

@@ -144,7 +144,7 @@ fn a_malformed_parameter_is_refused_and_changes_nothing() {
             .refused("400 bad ttl: ");
     }
     assert_eq!(server.rev("n/k"), before);
-    for ttl in [json!(1000), json!("1000"), json!(null)] {
+    for ttl in [json!(1000), json!(1000.0), json!("1000"), json!(null)] {
         server
             .post("/kv/n/k?ttl=1000", &json!({"value": "w", "ttl": ttl}))
             .ok();
