@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 from harness import Client, Server
 
@@ -30,6 +31,25 @@ LANGUAGES = {
 }
 
 
+# The linter and the type checker of each language, which find the snippet in the file that they name last.
+LINTS = {
+    "python": [
+        [sys.executable, "-m", "ruff", "check", "--quiet", "--no-cache", "sign.py"],
+        [sys.executable, "-m", "mypy", "--strict", "sign.py"],
+    ],
+    "js": [
+        ["node_modules/.bin/eslint", "--max-warnings=0", "sign.js"],
+        ["node_modules/.bin/tsc", "--checkJs", "--strict", "--noEmit", "--types", "node", "sign.js"],
+    ],
+}
+
+
+def lint(folder, language, snippet):
+    for command in LINTS[language]:
+        Path(folder, command[-1]).write_text(snippet)
+        subprocess.run(command, cwd=folder, check=True)
+
+
 def check(client, language, snippet):
     command, call = LANGUAGES[language]
     for number, (typed, stored) in enumerate(TEXTS.items()):
@@ -48,6 +68,7 @@ def main():
         snippets = dict(re.findall(r"```(\w+)\n(.*?)```", client.fetch("/auth.md").text, re.DOTALL))
         assert snippets.keys() == LANGUAGES.keys(), snippets.keys()
         for language, snippet in snippets.items():
+            lint(sys.argv[1], language, snippet)
             check(client, language, snippet)
 
 
