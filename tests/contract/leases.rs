@@ -24,6 +24,40 @@ fn a_lease_ends_a_wait_and_then_goes_to_exactly_one() {
 }
 
 #[test]
+fn a_lease_that_is_only_on_disk_ends_a_wait_and_frees_its_slot() {
+    let settings = [
+        ENDLESS_WAITS,
+        ("CHAT_MAX_ROOMS", "1"),
+        ("CHAT_CACHE_BYTES", "0"),
+    ];
+    let mut server = Server::start(&settings);
+    server.get("/kv/unread/a/set/v?ttl=2").ok();
+    let lease = server.json("/kv/awaited/a/set/v?ttl=2");
+    server.restart(&[]);
+    let gone = server.json(&format!("/kv/awaited/a?rev={}&wait=600", lease["rev"]));
+    assert_eq!(gone["rev"], 0);
+    eventually("the slot is free", || {
+        server.get("/kv/unread/b/set/v").status == 200
+    });
+}
+
+#[test]
+fn an_expired_topic_is_in_no_listing() {
+    let server = Server::start(&[ENDLESS_WAITS]);
+    server.say("a", "hi");
+    server.say("b", "hi");
+    server.get("/kv/topic/a/set/lasting?ttl=600").ok();
+    let topic = server.json("/kv/topic/b/set/brief?ttl=1");
+    server.json(&format!("/kv/topic/b?rev={}&wait=600", topic["rev"]));
+    let rooms = server.get("/rooms").ok();
+    assert!(
+        rooms.text().contains("lasting") && !rooms.text().contains("brief"),
+        "{rooms:?}"
+    );
+    assert_eq!(server.json("/kv/topic?values=1")["keys"], json!(["a"]));
+}
+
+#[test]
 fn a_renewal_moves_the_expiry_and_a_plain_write_removes_it() {
     let server = Server::start(&[]);
     let left = || server.record("n/k")["expires_in_seconds"].as_u64();

@@ -34,7 +34,7 @@ fn cold_cost(server: &mut Server, request: Request) -> u64 {
 }
 
 #[test]
-fn a_listing_of_keys_reads_no_value() {
+fn a_listing_reads_only_the_values_that_it_shows() {
     let mut server = Server::start(&[NO_FSYNC]);
     let body = json!({"value": "𝄞".repeat(8192)});
     for number in 0..100 {
@@ -46,6 +46,8 @@ fn a_listing_of_keys_reads_no_value() {
         let of_listing = cold_cost(&mut server, Request::get(target));
         assert!(of_listing < 128 * KIB, "{target} read {of_listing}");
     }
+    let of_ten = cold_cost(&mut server, Request::get("/kv/heavy?values=1&limit=10"));
+    assert!((320 * KIB..640 * KIB).contains(&of_ten), "{of_ten}");
 }
 
 #[test]

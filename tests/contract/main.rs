@@ -8,6 +8,7 @@ mod common;
 mod caching;
 mod caps;
 mod classes;
+mod cut_replies;
 mod duplicates;
 mod exactly_once;
 mod fairness;

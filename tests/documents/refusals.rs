@@ -5,7 +5,7 @@ use std::fs;
 use technocore_chat::config::limits::*;
 use technocore_chat::protocol::refusal::Kind;
 
-use crate::support::{PATIENCE, Request, Server, Signer, eventually};
+use crate::support::{Request, Server, Signer, eventually};
 use crate::survey::{Call, SIGNER_SEED, start_of, survey, survey_with};
 
 /// One test a kind. The match does not compile while a kind has none.
@@ -223,27 +223,30 @@ fn disk_takes_no_more(kind: Kind) {
     eventually("every write is refused", || {
         (0..64).all(refuses) && server.get("/readyz").status == 503
     });
-    // Deleting a note that does not exist stores nothing.
-    survey(&server, kind, |call| {
-        if call.deletes {
-            call.key = "stored".into();
-        }
-    });
+    // A deletion frees space, and so may use the last of it. It gets this refusal only from a disk
+    // that hangs, or if it must store a nonce.
+    let mut api = server.get("/openapi.json").ok().json();
+    api["paths"]["/kv/{ns}/{key}/delete"]
+        .as_object_mut()
+        .unwrap()
+        .remove("get");
+    survey_with(&api, &server, kind, |_| ());
+    server.get("/kv/plans/stored/delete").ok();
+    server.get("/kv/plans/stored").refused("404 ");
 }
 
-/// With everything saved and nothing cached, each call needs a table that is gone.
+/// With nothing cached, each call needs a table whose first page is damaged.
 fn stored_data_is_damaged(kind: Kind) {
     let mut server = Server::start(&[]);
     server.get("/r/listed/say/a/hi").ok();
-    server.get("/kv/topic/listed/set/hi").ok();
-    server.restart(&[("CHAT_CACHE_BYTES", "0")]);
+    server.stop();
     let catalog = rusqlite::Connection::open(server.root().join("catalog.db")).unwrap();
-    catalog.busy_timeout(PATIENCE).unwrap();
-    catalog
-        .execute_batch("DROP TABLE notes; DROP TABLE remembered")
-        .unwrap();
-    eventually("the topic has left the cache", || {
-        server.get("/kv/topic/listed").status == 503
+    let first_pages = ["note_keys", "remembered"].map(|table| {
+        let query = "SELECT rootpage FROM sqlite_schema WHERE name = ?";
+        catalog.query_row(query, [table], |row| row.get(0)).unwrap()
     });
+    drop(catalog);
+    server.damage_catalog_pages(|number, _| first_pages.contains(&number));
+    server.restart(&[]);
     survey(&server, kind, |_| ());
 }

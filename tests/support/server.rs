@@ -182,6 +182,25 @@ impl Server {
         PathBuf::from(&self.settings["CHAT_ROOT"])
     }
 
+    /// Overwrites the pages of a stopped server's catalog that `is_chosen` picks by their number,
+    /// which counts from 1, and their bytes.
+    pub fn damage_catalog_pages(&self, is_chosen: impl Fn(u32, &[u8]) -> bool) {
+        let path = self.root().join("catalog.db");
+        // Closing the connection moves what the catalog's log holds into the file.
+        let catalog = rusqlite::Connection::open(&path).unwrap();
+        let page_bytes: u32 = catalog
+            .pragma_query_value(None, "page_size", |row| row.get(0))
+            .unwrap();
+        drop(catalog);
+        let mut bytes = fs::read(&path).unwrap();
+        for (page, number) in bytes.chunks_mut(page_bytes as usize).zip(1..) {
+            if is_chosen(number, page) {
+                page.fill(0xff);
+            }
+        }
+        fs::write(path, bytes).unwrap();
+    }
+
     /// Standard output and error of every run so far.
     pub fn log(&self) -> String {
         fs::read_to_string(self.scratch.path().join("log")).unwrap()

@@ -4,7 +4,7 @@ import json
 import subprocess
 from urllib.parse import quote
 
-from harness import STATS_TOKEN, eventually
+from harness import PATIENCE_SECONDS, STATS_TOKEN, eventually
 
 KIB = 1024
 
@@ -87,6 +87,23 @@ def a_long_poll_is_held_woken_and_released(server, front):
     eventually("the hang-up frees its slot", lambda: server.metric("chat_waiters") == 0)
 
 
+def a_stream_is_neither_buffered_nor_compressed(server, front):
+    url = f"{front.url}/watch?r=jobs:0&format=sse"
+    curl = ["curl", "--silent", "--no-buffer", "--compressed", "--noproxy", "*", "--cacert", front.certificate]
+    for last_seq, version in enumerate(["--http1.1", "--http2"]):
+        resumed = ["--header", f"Last-Event-ID: jobs:{last_seq}", "--max-time", str(PATIENCE_SECONDS)]
+        with subprocess.Popen([*curl, version, *resumed, url], stdout=subprocess.PIPE, text=True) as stream:
+            assert stream.stdout.readline() == f"id: jobs:{last_seq}\n"
+            front.fetch("/r/jobs/say/ci", b"the build passed").expect(200)
+            _, event_id, data = [stream.stdout.readline() for _ in range(3)]
+            assert event_id == f"id: jobs:{last_seq + 1}\n"
+            assert json.loads(data.removeprefix("data: "))["text"] == "the build passed"
+            # A proxy that buffered would give the same bytes, but only once the stream had ended.
+            assert server.metric("chat_waiters") == 1
+            stream.terminate()
+        eventually("the hang-up frees its slot", lambda: server.metric("chat_waiters") == 0)
+
+
 def each_client_has_its_own_budget_and_cannot_forge_another(_server, front):
     def create(room, source, claimed):
         forged = {"X-Real-IP": claimed, "X-Forwarded-For": claimed}
@@ -135,6 +152,7 @@ CHECKS = [
     what_nginx_refuses_is_explained,
     head_writes_nothing,
     a_long_poll_is_held_woken_and_released,
+    a_stream_is_neither_buffered_nor_compressed,
     each_client_has_its_own_budget_and_cannot_forge_another,
     replies_are_compressed,
     metrics_stay_hidden,
