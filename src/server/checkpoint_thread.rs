@@ -36,12 +36,27 @@ pub fn save_now(hub: &Hub, worker: &mut CheckpointWorker) -> storage::Result<()>
 /// Checkpoints all that is committed. Returns whether the journals could leave their segments, and
 /// so hold none of it any more.
 pub fn save_everything(hub: &'static Hub) -> storage::Result<bool> {
+    let mut have_all_left = start_segments(hub);
+    ask(hub, move |worker| {
+        // A new segment needs space before the old one is deleted. This runs on the checkpoint
+        // thread, so that no checkpoint takes the ballast back in between.
+        if !have_all_left {
+            worker
+                .checkpointer
+                .release_ballast("a journal cannot start a segment");
+            have_all_left = start_segments(hub);
+        }
+        save_now(hub, worker).map(|()| have_all_left)
+    })
+}
+
+/// Returns whether every journal has left its segment.
+fn start_segments(hub: &Hub) -> bool {
     let mut have_all_left = true;
     for journal in &hub.journals {
         have_all_left &= hub.ask(|responder| send(journal, JournalJob::StartSegment(responder)));
     }
-    ask(hub, |worker| save_now(hub, worker))?;
-    Ok(have_all_left)
+    have_all_left
 }
 
 /// Leaves everything in the ring files and the database file, and nothing in a journal or SQLite's log.

@@ -36,6 +36,16 @@ impl Checkpointer {
     ///
     /// Each journal must have left the segment that held the erased bytes.
     pub fn scrub(&mut self, level: Scrub) -> Result<()> {
+        match self.try_to_scrub(level) {
+            Err(error) if error.is_disk_full() => {
+                self.release_ballast(error);
+                self.try_to_scrub(level)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn try_to_scrub(&mut self, level: Scrub) -> Result<()> {
         if self.has_backups() {
             return Err(io::Error::other("a backup is copying the files").into());
         }

@@ -3,6 +3,7 @@
 mod backups;
 mod cleanup;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -86,14 +87,20 @@ impl Checkpointer {
         if let Err(error) = &saved
             && error.is_disk_full()
         {
-            tracing::warn!(%error, "the disk is full, so the ballast is released");
-            self.journal_status.failing.store(true, Relaxed);
-            self.disk.release_ballast();
+            self.release_ballast(error);
             saved = self.save(now);
         }
         let is_failing = saved.is_err() || self.disk.hold_ballast().is_err();
         self.journal_status.failing.store(is_failing, Relaxed);
         saved
+    }
+
+    /// Frees the ballast for work that frees space. Clients' writes are refused, so that they do not
+    /// take it, until a checkpoint has put it back.
+    pub fn release_ballast(&self, error: impl Display) {
+        tracing::warn!(%error, "the disk is full, so the ballast is released");
+        self.journal_status.failing.store(true, Relaxed);
+        self.disk.release_ballast();
     }
 
     /// The ledger as it was last committed.

@@ -6,6 +6,7 @@ import sys
 import time
 
 from file_systems import FILE_SYSTEM_CHECKS
+from flood import flood_on_a_full_volume
 from frozen import frozen_volume
 from harness import MIB, Client, Server, drivers, eventually, finish, skip
 from ledger import Ledger
@@ -106,7 +107,7 @@ def full_volume(volume, available):
 
 def main(names):
     checks = {check.__name__: check for check in (power_cuts, power_cuts_without_fsync, full_volume, frozen_volume)}
-    on_own_volumes = {check.__name__: check for check in FILE_SYSTEM_CHECKS}
+    on_own_volumes = {check.__name__: check for check in (*FILE_SYSTEM_CHECKS, flood_on_a_full_volume)}
     known = [*checks, *on_own_volumes]
     if unknown := set(names) - set(known):
         sys.exit(f"no check named {', '.join(unknown)}; the checks are: {', '.join(known)}")
