@@ -135,7 +135,7 @@ impl Caller<'_> {
                 self.call(delete, |()| Reply::Answer(Answer::Deleted))
             }
             Operation::ReapNote(id) => self.call(shard::ReapNote { id, receipt: None }, found),
-            Operation::EraseNote(id) => self.call(shard::EraseNote(id), found),
+            Operation::EraseNote(id) => self.call(shard::EraseNote { id, rev: None }, found),
             Operation::Purge(room) => self.call(shard::PurgeRoom(room), found),
             Operation::Redact(room, seq) => self.call(shard::Redact { room, seq }, found),
         }

@@ -10,12 +10,12 @@ use technocore_chat::storage::disk::Disk;
 use crate::operation::{Answer, DIDS, Operation, Post, Signed};
 use crate::world::{DEFAULTS, World};
 
-const HURT: Name = Name::constant("hurt");
-const WHOLE: Name = Name::constant("whole");
-const REFUSED: Answer = Answer::Refused(Kind::CannotRead, None);
+pub const HURT: Name = Name::constant("hurt");
+pub const WHOLE: Name = Name::constant("whole");
+pub const REFUSED: Answer = Answer::Refused(Kind::CannotRead, None);
 
 /// Two rooms on one core, with each message in a frame of its own and no checkpoint yet.
-fn two_rooms() -> World {
+pub fn two_rooms() -> World {
     let mut world = World::new(
         Settings {
             cores: 1,
@@ -37,7 +37,7 @@ fn save_and_restart(world: &mut World) {
     world.restart(false, 1, None).unwrap();
 }
 
-fn path_of(world: &World, prefix: &str) -> String {
+pub fn path_of(world: &World, prefix: &str) -> String {
     world
         .disk
         .volume()
@@ -47,7 +47,7 @@ fn path_of(world: &World, prefix: &str) -> String {
         .clone()
 }
 
-fn expect_whole_room_served(world: &mut World) {
+pub fn expect_whole_room_served(world: &mut World) {
     for operation in [
         Operation::say(WHOLE, "more"),
         Operation::newest(WHOLE),

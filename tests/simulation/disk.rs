@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
-use rusqlite::{Connection, ffi};
+use rusqlite::Connection;
 use rustix::io::Errno;
 use technocore_chat::storage::catalog::Catalog;
 use technocore_chat::storage::disk::{
@@ -76,9 +76,9 @@ pub enum CatalogFault {
     CommitsFail,
     /// Reading or writing any row fails.
     Unreadable,
-    /// The catalog can grow by only so many bytes.
+    /// The catalog can grow by only so many pages.
     Full {
-        leaving_bytes: i64,
+        leaving_pages: u32,
     },
 }
 
@@ -120,7 +120,7 @@ pub struct Volume {
     free_bytes: u64,
     holds_ballast: bool,
     pub has_syncfs: bool,
-    refuses_commits: bool,
+    pub catalog_fault: Option<CatalogFault>,
     pub phase: Phase,
     /// This sync reports success and does nothing.
     pub omitted: Option<SyncSite>,
@@ -311,7 +311,7 @@ impl FakeDisk {
             free_bytes: PLENTY_BYTES,
             holds_ballast: false,
             has_syncfs: true,
-            refuses_commits: false,
+            catalog_fault: None,
             phase: Phase::Recovery,
             omitted: None,
             syncs_seen: BTreeSet::new(),
@@ -339,27 +339,19 @@ impl FakeDisk {
     }
 
     pub fn set_catalog_fault(&self, fault: Option<CatalogFault>) {
-        self.volume().refuses_commits = fault == Some(CatalogFault::CommitsFail);
+        self.volume().catalog_fault = fault;
         self.is_catalog_unreadable
             .store(fault == Some(CatalogFault::Unreadable), Relaxed);
+    }
 
-        let catalog = self.catalog.lock().unwrap();
-        let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let bytes: i64 = catalog.query_row(sql, [], |row| row.get(0)).unwrap();
-        let mut bytes_max = match fault {
-            Some(CatalogFault::Full { leaving_bytes }) => bytes + leaving_bytes,
-            _ => 1 << 30,
+    /// Makes a `Full` fault, or its end, apply to a connection. A new connection gets this by itself.
+    pub fn limit_growth(&self, catalog: &Connection) -> rusqlite::Result<()> {
+        let pages: u32 = catalog.pragma_query_value(None, "page_count", |row| row.get(0))?;
+        let pages_max = match self.volume().catalog_fault {
+            Some(CatalogFault::Full { leaving_pages }) => pages + leaving_pages,
+            _ => u32::MAX - 1,
         };
-        // SAFETY: the connection is open, and this opcode takes a pointer to an `i64`.
-        let code = unsafe {
-            ffi::sqlite3_file_control(
-                catalog.handle(),
-                c"main".as_ptr(),
-                ffi::SQLITE_FCNTL_SIZE_LIMIT,
-                (&raw mut bytes_max).cast(),
-            )
-        };
-        assert_eq!(code, ffi::SQLITE_OK);
+        catalog.pragma_update(None, "max_page_count", pages_max)
     }
 
     fn after_step(&self) -> io::Result<MutexGuard<'_, Volume>> {
@@ -459,10 +451,11 @@ impl Disk for FakeDisk {
 
     fn open_catalog(&self) -> rusqlite::Result<Connection> {
         let mut connection = Connection::open(&self.catalog_uri)?;
+        self.limit_growth(&connection)?;
         let volume = self.volume.clone();
         connection.commit_hook(Some(move || {
             let mut volume = lock(&volume);
-            volume.step().is_err() || volume.refuses_commits
+            volume.step().is_err() || volume.catalog_fault == Some(CatalogFault::CommitsFail)
         }))?;
         // A statement that touches a row takes more steps than this, and a rollback takes fewer.
         let is_unreadable = self.is_catalog_unreadable.clone();

@@ -11,6 +11,8 @@ mod calls;
 mod damage;
 mod disk;
 mod host;
+mod lasting;
+mod migration;
 mod model;
 mod operation;
 mod retention;

@@ -91,7 +91,9 @@ impl Host {
             }
             Err(error) => {
                 let has_struck = self.disk.volume().struck.len() > faults;
-                let is_injected = has_struck && !matches!(error, Error::Damage(_));
+                let has_catalog_fault = self.disk.volume().catalog_fault.is_some();
+                let is_injected =
+                    (has_struck || has_catalog_fault) && !matches!(error, Error::Damage(_));
                 assert!(is_injected, "{stage:?} failed: {error}");
             }
         }
