@@ -94,8 +94,10 @@ pub struct Load {
     pub lane: Lane,
     /// The client whose turn this takes, as in its [`Ticket`].
     pub client: u64,
-    work: Box<dyn FnOnce(storage::Result<&Reader>) -> Loaded + Send>,
+    work: Box<Work>,
 }
+
+type Work = dyn FnOnce(storage::Result<&Reader>) -> Loaded + Send;
 
 impl Load {
     pub fn run(self, reader: &Reader) -> Loaded {
