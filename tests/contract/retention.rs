@@ -237,3 +237,32 @@ fn remembered_names_are_bounded_and_the_oldest_are_forgotten_first() {
         json!({"last_seq": 1, "generation": 1}),
     );
 }
+
+#[test]
+fn thousands_of_notes_that_are_due_at_once_go_without_a_storm_of_checkpoints() {
+    let mut server = Server::start(&[NO_FSYNC]);
+    let mut clients: Vec<_> = (0..100).map(|_| server.connect()).collect();
+    for round in 0..50 {
+        for (number, client) in clients.iter_mut().enumerate() {
+            client.begin(&Request::get(&format!("/kv/ns/k{round}-{number}/set/v")));
+        }
+        for client in &mut clients {
+            client.reply().ok();
+        }
+    }
+    drop(clients);
+    server.stop();
+
+    let started = Instant::now();
+    server.restart(&[("CHAT_IDLE_SECONDS", "1")]);
+    eventually("all are reaped", || {
+        server.metric(r#"chat_cap_used{cap="notes"}"#) == 0.0
+    });
+    // So short a period makes three checkpoints a second, and a backlog must add none.
+    let checkpoints = server.metric("chat_checkpoint_duration_seconds_count");
+    let seconds = started.elapsed().as_secs_f64();
+    assert!(
+        checkpoints <= 2.0 + 3.0 * seconds,
+        "{checkpoints} in {seconds} s"
+    );
+}

@@ -1,12 +1,13 @@
 //! `admin redact`, `purge` and `delete-note`.
 
 use std::fs;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 
-use crate::support::{Server, Signer};
+use crate::support::{Client, Request, Server, Signer};
 use crate::{assert_fails, printed};
 
 pub const SECRET: &str = "hunter2-must-leave-the-disk";
@@ -243,4 +244,30 @@ fn what_cannot_be_erased_is_named() {
         );
     }
     assert_eq!(messages(&server, "lobby")[0]["text"], "hello");
+}
+
+#[test]
+fn an_export_that_is_open_when_a_redaction_returns_is_cut() {
+    for is_checkpointed in [false, true] {
+        let mut server = Server::start(&[("CHAT_FSYNC", "0")]);
+        // There is far more before the secret than the sockets hold.
+        for number in 1..=40 {
+            let text = format!("{number}{}", "𝄞".repeat(4000));
+            let message = json!({"from": "a", "text": text});
+            server.post("/r/lobby?ack=1", &message).ok();
+        }
+        server.get(&format!("/r/lobby/say/a/{SECRET}?ack=1")).ok();
+        if is_checkpointed {
+            server.restart(&[]);
+        }
+        let mut reader = Client::connect_narrow([127, 0, 0, 1].into(), server.address()).unwrap();
+        reader.begin(&Request::get("/r/lobby/export").header("Connection", "close"));
+        assert_eq!(reader.peek_status(), 200);
+
+        printed(server.run(&["admin", "redact", "lobby", "41"]));
+        let mut received = Vec::new();
+        let ending = reader.stream().read_to_end(&mut received);
+        assert!(!String::from_utf8_lossy(&received).contains(SECRET));
+        assert_eq!(ending.unwrap_err().kind(), ErrorKind::ConnectionReset);
+    }
 }

@@ -3,8 +3,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
-use crate::support::{Reply, Request, STATS_TOKEN, Server, eventually};
+use crate::support::{Reply, Request, STATS_TOKEN, Server, eventually, run};
 use crate::{assert_fails, events, printed};
 
 const PRIVATE: (&str, &str) = ("CHAT_REQUIRE_TOKEN", "1");
@@ -236,6 +237,23 @@ fn tokens_and_their_removal_survive_a_crash_and_a_stop() {
         under(&server, &removed, "/r/a").refused("401 ");
         assert!(printed(server.run(&["admin", "token", "list"])).contains(" 77 "));
     }
+}
+
+#[test]
+fn tokens_come_back_from_a_backup() {
+    let server = Server::start(&[]);
+    let kept = add(&server, &["kept"]);
+    let removed = add(&server, &["removed"]);
+    printed(server.run(&["admin", "token", "remove", "removed"]));
+    let scratch = TempDir::new().unwrap();
+    let [backup, root] = ["backup", "root"].map(|name| scratch.path().join(name));
+    let backup = backup.to_str().unwrap();
+    printed(server.run(&["backup", backup]));
+    printed(run(&root, &["restore", backup], &[]));
+
+    let restored = Server::start(&[PRIVATE, ("CHAT_ROOT", root.to_str().unwrap())]);
+    under(&restored, &kept, "/r/a").ok();
+    under(&restored, &removed, "/r/a").refused("401 ");
 }
 
 #[test]
