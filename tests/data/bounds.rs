@@ -1,17 +1,24 @@
-//! SQLite's log, the journals and the replaced ring files keep to their bounds, whatever readers and backups do.
+//! SQLite's log, the journals, the replaced ring files and the pace of checkpoints keep to their
+//! bounds, whatever readers, backups and the reaper do.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Instant;
 
 use technocore_chat::config::Settings;
-use technocore_chat::config::limits::CATALOG_LOG_BYTES_MAX;
+use technocore_chat::config::limits::{CATALOG_LOG_BYTES_MAX, CHECKPOINT_INTERVAL};
+use technocore_chat::protocol::Timestamp;
 use technocore_chat::storage::catalog::Catalog;
 use technocore_chat::storage::disk::{Contents, DataDirectory};
+use technocore_chat::storage::journal::Entry;
+use technocore_chat::storage::stand_in::bare_note;
 use technocore_chat::storage::{Checkpointer, recover};
 
 use crate::folder::{Chat, Folder, Outcome};
+use crate::sample::{CommitIn, extended_sample, sample};
 use crate::support::{Server, eventually};
+use crate::writer::note_id;
 
 const MIB: usize = 1 << 20;
 
@@ -120,10 +127,36 @@ fn a_stalled_backup_keeps_only_the_files_that_it_needs() {
 
 #[test]
 fn applied_journals_are_deleted_during_a_backup() {
-    let data = crate::sample::sample();
+    let data = sample();
     let (_disk, mut checkpointer) = open(&data);
     checkpointer.begin_backup().unwrap();
     checkpointer.checkpoint(Default::default()).unwrap();
     checkpointer.delete_obsolete().unwrap();
     assert_eq!(std::fs::read_dir(data.path("journal")).unwrap().count(), 0);
+}
+
+#[test]
+fn thousands_of_idle_notes_are_reaped_with_no_extra_checkpoint() {
+    let data = extended_sample(CommitIn::Database, |writer, part| {
+        for key in 0..5000 {
+            let id = note_id(&format!("{part}/{key}"));
+            writer.add(&Entry::SetNote {
+                id,
+                note: bare_note(&id, "idle", Timestamp(0)),
+                replaced_bytes: None,
+            });
+        }
+        writer.commit();
+    });
+    let started = Instant::now();
+    let server = data.serve();
+    eventually("only the sample's own notes are left", || {
+        server.stats()["notes"]["total"] == 7
+    });
+    let checkpoints = server.metric("chat_checkpoint_duration_seconds_count");
+    let intervals = started.elapsed().div_duration_f64(CHECKPOINT_INTERVAL);
+    assert!(
+        (1.0..=1.0 + intervals).contains(&checkpoints),
+        "{checkpoints} checkpoints in {intervals} intervals"
+    );
 }

@@ -1,4 +1,4 @@
-"""What docs/storage.md says of XFS, btrfs, FUSE and small blocks, and the guard that only root can trip."""
+"""What docs/storage.md says of XFS, btrfs, ext3, FUSE and small blocks, and the guard that only root can trip."""
 
 import errno
 import os
@@ -12,6 +12,7 @@ from ledger import Ledger
 from volume import Unavailable, mounted_volume
 
 SMALL_BLOCKS = ("mkfs.ext4", "-q", "-b", "1024", "-m", "0")
+EXT3 = ("mkfs.ext3", "-q", "-m", "0")
 XFS = ("mkfs.xfs", "-q")
 BTRFS = ("mkfs.btrfs", "-q", "--mixed")
 
@@ -117,6 +118,14 @@ def btrfs_fills_up():
     fill_under_load(BTRFS)
 
 
+def ext3_gets_a_real_ballast():
+    """ext3 has no `fallocate`."""
+    with mounted_volume(VOLUME_BYTES, EXT3) as volume, Server(ROOT=volume.path / "data") as server:
+        assert has_logged(server, WARNING)
+        assert (server.root / "ballast").stat().st_blocks * 512 > VOLUME_BYTES / 20
+        server.fetch("/r/lobby/say/alice/hello").expect(200)
+
+
 @contextmanager
 def through_fuse(directory):
     with tempfile.TemporaryDirectory(prefix="technocore-chat-") as view:
@@ -166,6 +175,7 @@ FILE_SYSTEM_CHECKS = [
     start_on_full_btrfs,
     xfs_fills_up,
     btrfs_fills_up,
+    ext3_gets_a_real_ballast,
     power_cut_under_fuse,
     root_does_not_repair_another_users_directory,
 ]
