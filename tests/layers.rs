@@ -8,7 +8,7 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["client"],
     &["server"],
-    &["mcp", "web"],
+    &["cluster", "mcp", "web"],
     &["api", "workers"],
     &["shard"],
     &["coordinator"],
@@ -19,7 +19,7 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// Libraries that one module keeps to itself.
-const CONFINED: &[(&str, &str)] = &[("monoio", "server")];
+const CONFINED: &[(&str, &str)] = &[("monoio", "server"), ("etcd_client", "cluster")];
 
 fn depth(module: &str) -> usize {
     let row = LAYERS.iter().position(|row| row.contains(&module));

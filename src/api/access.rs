@@ -38,7 +38,7 @@ impl<B: Backend> Exchange<'_, B> {
 
     fn is_open_to_all(&self, route: &Route<'_>) -> bool {
         match route {
-            Route::Fixed(Endpoint::Healthz | Endpoint::Readyz) => true,
+            Route::Fixed(Endpoint::Healthz | Endpoint::Readyz | Endpoint::Primaryz) => true,
             Route::Document(Document::Robots) => true,
             // A request matches these two only if it has the stats token.
             Route::Fixed(Endpoint::Stats | Endpoint::Metrics) => true,

@@ -129,10 +129,21 @@ pub fn answer<'a, Mcp: Mount, Page: Mount>(
     }
 }
 
+fn all_is_well() -> Output {
+    Response::text("ok\n").into()
+}
+
 impl<B: Backend> Exchange<'_, B> {
-    /// Runs the route's handler. The rare ones are boxed, so that every connection's task need not
-    /// be as large as the largest of them.
     async fn dispatch(&self, route: &Route<'_>) -> Handled {
+        if !self.is_authoritative() {
+            return Box::pin(self.dispatch_on_standby(route)).await;
+        }
+        self.run_handler(route).await
+    }
+
+    /// The rare handlers are boxed, so that every connection's task need not be as large as the
+    /// largest of them.
+    pub(super) async fn run_handler(&self, route: &Route<'_>) -> Handled {
         let is_post = self.request.method == Method::Post;
         match route {
             Route::Room { room } if !is_post => self.read_room(room).await,
@@ -155,10 +166,9 @@ impl<B: Backend> Exchange<'_, B> {
             Route::Fixed(Endpoint::Watch) => Box::pin(self.watch()).await,
             Route::Fixed(Endpoint::Stats) => Box::pin(self.stats()).await,
             Route::Fixed(Endpoint::Metrics) => Box::pin(self.metrics()).await,
-            Route::Fixed(Endpoint::Readyz) if !self.backend.service().can_store() => {
-                Err(Refusal::cannot_store())
-            }
-            Route::Fixed(Endpoint::Healthz | Endpoint::Readyz) => Ok(Response::text("ok\n").into()),
+            Route::Fixed(Endpoint::Healthz) => Ok(all_is_well()),
+            Route::Fixed(Endpoint::Readyz) => self.check_ready().map(|()| all_is_well()),
+            Route::Fixed(Endpoint::Primaryz) => self.check_primary().map(|()| all_is_well()),
             Route::Fixed(_) => Err(Refusal::no_route()),
         }
     }

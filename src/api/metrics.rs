@@ -161,6 +161,38 @@ impl<B: Backend> Exchange<'_, B> {
         Ok(Response::ok(TEXT_FORMAT, text).into())
     }
 
+    fn register_cluster_gauges(&self, registry: &Registry) -> prometheus::Result<()> {
+        let standing = &self.shared().standing;
+        let overview = standing.overview();
+        for (name, help, value) in [
+            (
+                "chat_cluster_primary",
+                "1 while this host is the primary.",
+                self.is_authoritative().into(),
+            ),
+            (
+                "chat_cluster_lag_records",
+                "Records that the log had a second ago and this host lacks.",
+                overview.head.saturating_sub(standing.applied()),
+            ),
+            (
+                "chat_cluster_copies",
+                "Live hosts that have the data and follow the log.",
+                overview.copies,
+            ),
+            (
+                "chat_cluster_log_bytes",
+                "The size of the records that etcd keeps.",
+                overview.log_bytes,
+            ),
+        ] {
+            let gauge = Gauge::new(name, help)?;
+            gauge.set(value as f64);
+            registry.register(Box::new(gauge))?;
+        }
+        Ok(())
+    }
+
     fn render_metrics(&self, survey: &Survey) -> prometheus::Result<String> {
         let service = self.backend.service();
         let settings = self.settings();
@@ -197,7 +229,7 @@ impl<B: Backend> Exchange<'_, B> {
             (
                 "chat_ready",
                 "1 while writes can be stored.",
-                service.can_store().into(),
+                self.check_ready().is_ok().into(),
             ),
             (
                 "chat_connections",
@@ -228,6 +260,10 @@ impl<B: Backend> Exchange<'_, B> {
             let gauge = Gauge::new(name, help)?;
             gauge.set(value as f64);
             registry.register(Box::new(gauge))?;
+        }
+
+        if settings.cluster.is_some() {
+            self.register_cluster_gauges(&registry)?;
         }
 
         let used = GaugeVec::new(

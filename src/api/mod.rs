@@ -6,6 +6,7 @@
 mod access;
 mod body;
 mod buffers;
+mod cluster;
 mod cors;
 mod dispatch;
 pub mod documents;
@@ -70,5 +71,8 @@ pub trait Backend {
     fn wait<C: Call>(&self, core: usize, call: C, now: Now) -> Self::Reply<C::Reply>;
     /// Gives true after `duration` or at a stop, and false if the connection ends before that.
     fn hold(&self, duration: Duration) -> impl Future<Output = bool>;
+    /// In a cluster, gives true once this host has every write that was answered before the call, and
+    /// false if that cannot be confirmed in time.
+    fn pass_barrier(&self) -> impl Future<Output = bool>;
     fn survey(&self) -> impl Future<Output = Survey>;
 }

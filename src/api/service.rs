@@ -72,6 +72,15 @@ impl Service {
             .sum()
     }
 
+    /// Whether this host has lately had all of its cluster's writes. A single node always has.
+    pub fn is_in_touch(&self) -> bool {
+        let standing = &self.shared.standing;
+        let now = Now::since_boot();
+        self.shared.settings.cluster.is_none()
+            || standing.holds_lease(now)
+            || standing.is_in_touch(now)
+    }
+
     pub fn can_store(&self) -> bool {
         let cannot_store =
             |core: &CoreState| core.disk_full.load(Relaxed) || core.writes_are_stuck.load(Relaxed);

@@ -9,6 +9,7 @@ use super::admin;
 use crate::config::Settings;
 use crate::storage::backup::Copier;
 use crate::storage::disk::{Contents, DataDirectory};
+use crate::storage::member::Membership;
 use crate::storage::{self, Report, destination};
 
 const TERMINAL: Report = Report {
@@ -90,6 +91,11 @@ pub fn restore(root: &Path, backup: &Path, skip: u64) -> Result<()> {
 pub fn verify(root: &Path, repair: bool) -> Result<()> {
     let shown = root.display();
     let directory = DataDirectory::open(root, Contents::Existing)?;
+    ensure!(
+        !repair || Membership::read(&directory)?.is_none(),
+        "{shown} belongs to a cluster, and a repair would set it apart from the other hosts; \
+         empty it, and the host copies itself anew"
+    );
     let found = storage::verify(&directory, TERMINAL)?;
     if found.findings == 0 {
         return Ok(TERMINAL.say(format_args!("{shown} is whole: {found}"))?);

@@ -2,6 +2,7 @@
 
 pub mod admin;
 mod client;
+mod cluster;
 mod data;
 
 use std::io::Write;
@@ -57,6 +58,9 @@ enum Command {
         #[arg(long)]
         repair: bool,
     },
+    /// Found, inspect or leave a cluster of hosts on etcd
+    #[command(subcommand)]
+    Cluster(cluster::Act),
     /// Print the effective settings, with secrets masked
     CheckConfig,
     /// Exit 0 if the server at CHAT_LISTEN answers
@@ -108,6 +112,7 @@ fn run(command: Option<Command>) -> anyhow::Result<ExitCode> {
         Some(Command::Backup { dir }) => data::backup(&settings()?.root, &dir),
         Some(Command::Restore { backup, skip }) => data::restore(&settings()?.root, &backup, skip),
         Some(Command::Verify { repair }) => data::verify(&settings()?.root, repair),
+        Some(Command::Cluster(act)) => cluster::run(settings()?, act),
         Some(Command::CheckConfig) => check_config(&settings()?),
         Some(Command::Health { ready }) => health(settings()?.listen, ready),
     }?;

@@ -9,7 +9,7 @@ use super::settings::{IoDriver, Settings, seconds_value};
 use super::variables::{SettingError, Variables, Visibility};
 
 const KIB: u64 = 1024;
-const MIB: u64 = 1024 * KIB;
+pub(super) const MIB: u64 = 1024 * KIB;
 const GIB: u64 = 1024 * MIB;
 const DAY_SECONDS: u64 = 86_400;
 const NO_EFFECT: &str = "accepted for compatibility; has no effect";
@@ -168,6 +168,8 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         one_line,
     )?;
 
+    let cluster = super::cluster::read(v)?;
+
     v.visibility = Visibility::Withheld(NO_EFFECT);
     without_effect(v, "CHAT_STATS_CACHE_SECONDS")?;
     v.text("CHAT_DEBUG", "one line", NO_EFFECT, one_line)?;
@@ -207,6 +209,7 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         public_url,
         security_contact,
         stats_token,
+        cluster,
         described: std::mem::take(&mut v.described),
         warnings: std::mem::take(&mut v.warnings),
     })
@@ -315,7 +318,7 @@ fn cors_origins(v: &mut Variables) -> Result<Vec<String>, SettingError> {
     Ok(origins)
 }
 
-fn one_line(text: &str) -> Option<String> {
+pub(super) fn one_line(text: &str) -> Option<String> {
     if text.contains(char::is_control) {
         return None;
     }
@@ -340,7 +343,7 @@ fn base_url(text: &str) -> Option<String> {
     Some(url.to_owned())
 }
 
-fn is_alphanumeric_or(text: &str, punctuation: &[u8]) -> bool {
+pub(super) fn is_alphanumeric_or(text: &str, punctuation: &[u8]) -> bool {
     text.bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
 }

@@ -1,10 +1,12 @@
 //! What an operator can set, and the bounds that nobody can.
 
+mod cluster;
 mod environment;
 pub mod limits;
 mod settings;
 mod variables;
 
+pub use cluster::{Certificates, ClusterSettings};
 pub use settings::{IoDriver, Settings};
 pub use variables::{Setting, SettingError, Visibility};
 

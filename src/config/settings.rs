@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::cluster::ClusterSettings;
 use super::environment::read_settings;
-use super::limits::NOTE_TTL_SECONDS_MAX;
-use super::limits::REAP_SLACK_SECONDS_MAX;
+use super::limits::{MESSAGE_BYTES_MIN, NOTE_TTL_SECONDS_MAX, REAP_SLACK_SECONDS_MAX};
 use super::variables::{Setting, SettingError, Variables};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,6 +69,8 @@ pub struct Settings {
     pub public_url: Option<String>,
     pub security_contact: Option<String>,
     pub stats_token: Option<String>,
+    /// A single node has none.
+    pub cluster: Option<ClusterSettings>,
 
     /// Every variable with its effective value, public ones first.
     pub described: Vec<Setting>,
@@ -101,6 +103,14 @@ impl Settings {
             0 => NOTE_TTL_SECONDS_MAX,
             idle_seconds => idle_seconds.min(NOTE_TTL_SECONDS_MAX),
         }
+    }
+
+    /// In a cluster, a room shows no more than this many messages on any host, and every host keeps
+    /// the nonces of as many. Each host trims its rings at its own moments, so no ring can be the
+    /// measure. This is twice what a ring holds, so it hides nothing unless checkpoints are far behind.
+    pub fn cluster_reach(&self) -> Option<u64> {
+        let messages = 2 * self.room_ring_bytes / MESSAGE_BYTES_MIN;
+        self.cluster.as_ref().map(|_| messages)
     }
 
     pub fn allows_origin(&self, origin: &[u8]) -> bool {

@@ -32,6 +32,12 @@ pub struct SettingError {
     expected: &'static str,
 }
 
+impl SettingError {
+    pub(super) fn new(variable: &'static str, expected: &'static str) -> Self {
+        Self { variable, expected }
+    }
+}
+
 impl fmt::Display for SettingError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} must be {}", self.variable, self.expected)

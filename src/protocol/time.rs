@@ -89,6 +89,12 @@ impl Now {
         }
     }
 
+    /// Like `steady`, but this clock goes on while the machine is suspended, as a lease's time does.
+    pub fn since_boot() -> Duration {
+        let time = clock_gettime(ClockId::Boottime);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
     pub fn steady() -> Duration {
         let time = clock_gettime(ClockId::Monotonic);
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)

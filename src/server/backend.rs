@@ -110,6 +110,10 @@ impl Backend for Caller {
         .await
     }
 
+    async fn pass_barrier(&self) -> bool {
+        self.core.pass_barrier().await
+    }
+
     async fn survey(&self) -> Survey {
         let core = self.core;
         let hub = self.core.hub;

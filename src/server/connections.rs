@@ -122,6 +122,17 @@ impl Connections {
         }
     }
 
+    /// Closes each connection whose request has been running for `age` or longer, with no reply.
+    #[cfg(feature = "cluster")]
+    pub fn abort_running_for(&self, age: Duration) {
+        let now = Now::steady();
+        for (_, control) in self.open.borrow().iter() {
+            if control.phase() == Phase::Running && now >= control.since() + age {
+                control.abort();
+            }
+        }
+    }
+
     /// Looks at every connection, unless that was done a moment ago.
     pub fn interrupt_overdue(&self, now: Duration) {
         if now < self.next_scan.get() && !self.is_stopping() {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use ahash::AHashMap;
 
+use super::barrier::Barrier;
 use super::calls::Slots;
 use super::connections::Connections;
 use super::hub::{Hub, Message, send};
@@ -36,6 +37,7 @@ pub struct Core {
     pub requests: RefCell<LocalRequests>,
     pub date: RefCell<String>,
     pub slots: RefCell<Slots>,
+    pub barrier: Barrier,
     /// For each core, what the next flush posts to it.
     outgoing: RefCell<Vec<Vec<Message>>>,
     /// Present while the flushing task sleeps.
@@ -59,7 +61,7 @@ pub async fn run(
         requests: RefCell::default(),
         date: RefCell::default(),
         slots: RefCell::default(),
-
+        barrier: Barrier::default(),
         outgoing: RefCell::new(hub.mailboxes.iter().map(|_| Vec::new()).collect()),
         flusher: Cell::new(None),
     }));

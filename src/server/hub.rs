@@ -7,6 +7,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use slab::Slab;
 
 use super::checkpoint_thread::CheckpointJob;
+use super::cluster::Member;
 use super::coordinator_thread::CoordinatorJob;
 use super::core::Core;
 use super::mailbox::Mailbox;
@@ -36,6 +37,9 @@ pub struct Hub {
     pub journal_status: Arc<JournalStatus>,
     pub mailboxes: Vec<Mailbox<Message>>,
     pub journals: Vec<Sender<JournalJob>>,
+    /// In a cluster, the way to the log thread for a core whose reads wait at its barrier.
+    pub barriers: Sender<Responder<()>>,
+    pub member: Option<Member>,
     pub readers: Readers,
     pub checkpoint_thread: Sender<CheckpointJob>,
     pub coordinator: Sender<CoordinatorJob>,

@@ -2,20 +2,38 @@
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
+use anyhow::Context;
 use crossbeam_channel::Receiver;
 
 use super::hub::{Hub, Message};
+use super::{exit_for_restart, spawn};
 use crate::protocol::Now;
-use crate::shard::Event;
+use crate::shard::{Event, Responder};
 use crate::storage::journal::Grant;
 use crate::workers::{JournalJob, JournalOutput, JournalWorker};
 
-/// The log is written by another thread, which gets this long to write the last line.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+/// Each core's journal, and the far ends of the hub's channels to whoever runs them.
+pub struct Journals {
+    pub workers: Vec<JournalWorker>,
+    pub jobs: Vec<Receiver<JournalJob>>,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub barriers: Receiver<Responder<()>>,
+}
 
-pub fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<JournalJob>) {
+/// Starts a single node's journal threads.
+pub fn start(hub: &'static Hub, journals: Journals) -> anyhow::Result<()> {
+    for (core, (mut worker, jobs)) in journals.workers.into_iter().zip(journals.jobs).enumerate() {
+        // The first grant goes out before the first request, so that `/readyz` is true from the start.
+        work(hub, core, &mut worker).context("cannot start a journal")?;
+        spawn(format!("journal-{core}"), move || {
+            run(hub, core, worker, &jobs)
+        })?;
+    }
+    Ok(())
+}
+
+fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<JournalJob>) {
     for first in jobs {
         worker.accept(first);
         for job in jobs.try_iter() {
@@ -23,30 +41,35 @@ pub fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<Jo
         }
         if let Err(error) = work(hub, core, &mut worker) {
             // Memory already holds what the journal may not, and a failed sync cannot be trusted again.
-            tracing::error!(%error, core, "the journal failed; exiting, so that a restart recovers every answered write");
-            std::thread::sleep(LAST_WORDS);
-            std::process::exit(1);
+            exit_for_restart(format_args!("the journal failed: {error}"));
         }
     }
 }
 
 /// Steps the worker until it is idle, and passes on what it puts out.
-pub fn work(hub: &Hub, core: usize, worker: &mut JournalWorker) -> io::Result<()> {
-    let metrics = &hub.service.metrics;
+fn work(hub: &Hub, core: usize, worker: &mut JournalWorker) -> io::Result<()> {
     let started = Now::steady();
     while let Some(output) = worker.step()? {
-        match output {
-            JournalOutput::Committed(entries) => {
-                metrics
-                    .commit_seconds
-                    .observe((Now::steady() - started).as_secs_f64());
-                metrics.commit_entries.observe(entries as f64);
-            }
-            JournalOutput::Granted(grant) => send_grant(hub, core, grant),
-            JournalOutput::Answered(ticket) => hub.notify(ticket),
+        if let JournalOutput::Committed(_) = output {
+            let took = Now::steady() - started;
+            hub.service
+                .metrics
+                .commit_seconds
+                .observe(took.as_secs_f64());
         }
+        pass_on(hub, core, output);
     }
     Ok(())
+}
+
+pub fn pass_on(hub: &Hub, core: usize, output: JournalOutput) {
+    match output {
+        JournalOutput::Committed(entries) => {
+            hub.service.metrics.commit_entries.observe(entries as f64)
+        }
+        JournalOutput::Granted(grant) => send_grant(hub, core, grant),
+        JournalOutput::Answered(ticket) => hub.notify(ticket),
+    }
 }
 
 fn send_grant(hub: &Hub, core: usize, grant: Grant) {

@@ -3,8 +3,11 @@
 mod acceptor;
 pub mod admin;
 mod backend;
+mod barrier;
 mod calls;
 mod checkpoint_thread;
+#[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
+mod cluster;
 mod connection;
 mod connections;
 mod control;
@@ -20,21 +23,24 @@ mod runtime;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use crossbeam_channel::unbounded;
 
 use self::acceptor::Acceptor;
+use self::cluster::Member;
 use self::hub::Hub;
+use self::journal_threads::Journals;
 use self::mailbox::Mailbox;
 use self::reader_threads::Readers;
 use self::runtime::{CoreThread, Driver};
 use crate::api::Service;
 use crate::config::Settings;
-use crate::config::limits::{READERS_MIN, SHUTDOWN_TIMEOUT};
+use crate::config::limits::{LAST_WORDS_TIME, READERS_MIN, SHUTDOWN_TIMEOUT};
 use crate::protocol::Now;
 use crate::shard::Shared;
 use crate::storage::Reader;
 use crate::storage::disk::{Contents, DataDirectory};
+use crate::storage::member::Membership;
 use crate::workers::{self, Started};
 
 /// Serves until SIGTERM or SIGINT.
@@ -47,12 +53,20 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     }
     let settings = Arc::new(settings);
     let (driver, core_threads) = Driver::start(settings.io_driver, settings.cores)?;
+    // This can wait for long, so it comes before the port is open and before signals are caught.
+    let member = Member::join(&settings)?;
     let directory = Arc::new(DataDirectory::open(&settings.root, Contents::Any)?);
+    ensure!(
+        member.is_some() || Membership::read(&directory)?.is_none(),
+        "{} belongs to a cluster; set CHAT_ETCD, or run `technocore-chat cluster leave`",
+        settings.root.display()
+    );
     let acceptor = Acceptor::new(inherited, &settings, &driver)?;
 
     let hub = start_threads(
         &settings,
         directory,
+        member,
         &driver,
         core_threads,
         acceptor.connections_max,
@@ -72,6 +86,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 fn start_threads(
     settings: &Arc<Settings>,
     directory: Arc<DataDirectory>,
+    member: Option<Member>,
     driver: &Driver,
     core_threads: Vec<CoreThread>,
     connections_max: usize,
@@ -97,6 +112,7 @@ fn start_threads(
         .map(|_| Mailbox::new())
         .collect::<Result<_, _>>()?;
     let (journals, journal_queues): (Vec<_>, Vec<_>) = shards.iter().map(|_| unbounded()).collect();
+    let (barriers, barrier_queue) = unbounded();
     let reader_count = settings.cores.max(READERS_MIN);
     let (checkpoint_thread, checkpoint_jobs) = unbounded();
     let (coordinator, coordinator_jobs) = unbounded();
@@ -109,6 +125,8 @@ fn start_threads(
         journal_status,
         mailboxes,
         journals,
+        barriers,
+        member,
         readers: Readers::new(reader_count),
         asking_threads: Default::default(),
         free_disk_bytes,
@@ -126,16 +144,18 @@ fn start_threads(
         .catalog()
         .state(coordinator_thread::HISTORY_STATE)?
         .unwrap_or_default();
-    admin::start(hub)?;
+    let admin = admin::start(hub)?;
     spawn("coordinator".into(), move || {
         coordinator_thread::run(hub, &coordinator_jobs, history)
     })?;
-    for (core, (mut worker, jobs)) in journal_workers.into_iter().zip(journal_queues).enumerate() {
-        // The first grant goes out before the first request, so that `/readyz` is true from the start.
-        journal_threads::work(hub, core, &mut worker).context("cannot start a journal")?;
-        spawn(format!("journal-{core}"), move || {
-            journal_threads::run(hub, core, worker, &jobs)
-        })?;
+    let journals = Journals {
+        workers: journal_workers,
+        jobs: journal_queues,
+        barriers: barrier_queue,
+    };
+    match &hub.member {
+        Some(member) => member.start(hub, &admin, journals)?,
+        None => journal_threads::start(hub, journals)?,
     }
     for number in 0..reader_count {
         let reader = Reader::open(hub.directory.clone())?;
@@ -155,6 +175,14 @@ fn start_threads(
     Ok(hub)
 }
 
+/// Ends the process when memory can no longer be trusted. A start recovers every answered write.
+fn exit_for_restart(cause: impl std::fmt::Display) -> ! {
+    tracing::error!("exiting: {cause}");
+    // The log is written by another thread.
+    std::thread::sleep(LAST_WORDS_TIME);
+    std::process::exit(1)
+}
+
 fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     std::thread::Builder::new().name(name).spawn(work).map(drop)
 }
@@ -166,6 +194,9 @@ fn stop(hub: &'static Hub) {
     tracing::info!("stopping");
     for core in 0..hub.mailboxes.len() {
         hub.run_on(core, |core| core.connections.stop());
+    }
+    if let Some(member) = &hub.member {
+        member.resign(hub);
     }
     while hub.connections() > 0 && time_left() > Duration::from_secs(1) {
         std::thread::sleep(Duration::from_millis(5));

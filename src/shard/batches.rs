@@ -15,7 +15,8 @@ use super::call::{Blocked, Step};
 use super::reply::HeldReply;
 use super::state::{Effect, Totals};
 use crate::config::limits::{
-    DISK_WAIT_MAX, JOURNAL_SPARE_BYTES, REMOVAL_BYTES_MAX, SLOW_DISK, WRITE_BYTES_MAX,
+    DISK_WAIT_MAX, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, REMOVAL_BYTES_MAX, SLOW_DISK,
+    WRITE_BYTES_MAX,
 };
 use crate::protocol::{Now, Refusal};
 use crate::storage::journal::{Batch, BatchNumber, Entry, Grant, REPLAYED_BATCH};
@@ -31,7 +32,19 @@ pub(super) struct PendingCommit {
     sent_at: Option<Duration>,
 }
 
+/// Where a shard's entries come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// A single node's shard takes writes.
+    Single,
+    /// A standby's shard takes only its shares of the cluster's log.
+    Standby,
+    /// A primary's shard takes writes, and each of its batches must fit in a record of that log.
+    Primary,
+}
+
 pub(super) struct Batches {
+    pub role: Role,
     open: Batch,
     /// One for each batch after `committed`. The open batch's is the last.
     pending: VecDeque<PendingCommit>,
@@ -45,8 +58,9 @@ pub(super) struct Batches {
 }
 
 impl Batches {
-    pub fn new() -> Self {
+    pub fn new(role: Role) -> Self {
         Self {
+            role,
             open: Batch {
                 number: REPLAYED_BATCH + 1,
                 ..Batch::default()
@@ -75,6 +89,9 @@ impl Batches {
 
     /// Checks that a client's write may be journalled now.
     pub fn check_space(&self, now: Now) -> Step<()> {
+        if self.role == Role::Standby {
+            return Err(Refusal::not_primary().into());
+        }
         if self.disk_is_full {
             return Err(Refusal::cannot_store().into());
         }
@@ -86,7 +103,10 @@ impl Batches {
 
     /// A removal may use the space that writes must leave, since removals free a full disk.
     pub fn check_space_for_removal(&self, now: Now) -> Step<()> {
-        if self.space_bytes() >= REMOVAL_BYTES_MAX && !self.is_slow(now) {
+        if self.role == Role::Standby {
+            return Err(Refusal::not_primary().into());
+        }
+        if self.space_bytes() >= REMOVAL_BYTES_MAX && !self.is_slow(now) && !self.fills_a_record() {
             return Ok(());
         }
         self.check_space(now)
@@ -94,7 +114,12 @@ impl Batches {
 
     /// While a commit is slow, new writes are not numbered, so that they can still be refused.
     pub fn holds_writers_back(&self, now: Now) -> bool {
-        !self.disk_is_full && (self.is_out_of_space() || self.is_slow(now))
+        !self.disk_is_full && (self.is_out_of_space() || self.is_slow(now) || self.fills_a_record())
+    }
+
+    /// Whether a standby's share of a record fits. It may use the space that writes must leave.
+    pub fn has_space_for(&self, entry_bytes: usize) -> bool {
+        self.space_bytes() >= entry_bytes as u64
     }
 
     pub fn record_stall(&mut self, now: Now) {
@@ -182,6 +207,11 @@ impl Batches {
     fn is_slow(&self, now: Now) -> bool {
         let sent_at = self.pending[0].sent_at;
         sent_at.is_some_and(|sent_at| sent_at + SLOW_DISK <= now.steady)
+    }
+
+    fn fills_a_record(&self) -> bool {
+        self.role == Role::Primary
+            && self.open.entries.len() + WRITE_BYTES_MAX as usize > LOG_RECORD_BYTES_MAX
     }
 
     fn is_out_of_space(&self) -> bool {

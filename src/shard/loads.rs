@@ -1,7 +1,8 @@
 //! Work that a shard sends to the reader threads, and the calls that wait for it.
 //!
 //! A [`Fill`] brings something into the cache, and its call then runs again. Later calls about the
-//! same subject queue behind it, so nothing changes while it is under way. A [`Fetch`] makes one
+//! same subject queue behind it, so no write changes it meanwhile. On a standby the cluster's log
+//! does not queue, so what is in memory always wins over what a fill brings. A [`Fetch`] makes one
 //! call's reply, which is not cached and holds up no other call.
 
 use std::collections::VecDeque;
@@ -131,7 +132,7 @@ impl Loaded {
 }
 
 /// How a load ended.
-enum Ending<T> {
+pub(super) enum Ending<T> {
     Read(T),
     /// The shard knows more than when it sent the load, so the calls must simply run again.
     Outdated,
@@ -234,6 +235,16 @@ impl Shard {
             }
         };
         self.send_load(Lane::Bulk, ticket, fetch.ring_file, fetch.read, finish);
+    }
+
+    /// Sends a point load that no call waits for.
+    pub(super) fn send_own_load<T: Send + 'static>(
+        &mut self,
+        read: impl FnOnce(&Reader) -> storage::Result<T> + Send + 'static,
+        finish: impl FnOnce(&mut Self, Ending<T>) + Send + 'static,
+    ) {
+        let finish = move |shard: &mut Self, ending, _| finish(shard, ending);
+        self.send_load(Lane::Point, Ticket::NOBODY, None, Box::new(read), finish);
     }
 
     fn send_load<T: Send + 'static>(

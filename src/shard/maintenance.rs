@@ -17,6 +17,7 @@ impl Shard {
     /// Does one step. Call it several times a second, and again soon while it returns true.
     pub fn maintain(&mut self, now: Now) -> bool {
         self.refuse_overdue(now);
+        self.apply_share();
         self.state.exports.forget_closed();
         let has_more_saved = self.absorb_checkpoint(now);
         let has_more_idle = self.reap_rooms(now);

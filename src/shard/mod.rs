@@ -17,6 +17,7 @@ mod cache;
 mod call;
 mod calls;
 mod dispatch;
+mod follow;
 mod loads;
 mod maintenance;
 mod notes;
@@ -46,6 +47,7 @@ pub use senders::{Sender, SenderLog, Senders, Stored};
 pub use shared::Shared;
 pub use state::Totals;
 
+use self::follow::Share;
 use self::loads::LoadQueues;
 use self::maintenance::Checkpoint;
 use self::state::State;
@@ -69,6 +71,11 @@ pub enum Event {
         rooms: Vec<RingUpdate>,
         through: BatchNumber,
     },
+    /// A standby's share of the next record of its cluster's log, as encoded entries. The shard makes
+    /// one batch of it, and gets no other share before the grant that commits that batch.
+    Follow(Vec<u8>),
+    /// This host has applied the whole log and become the primary, so the shard now takes writes.
+    Promote,
 }
 
 /// What a shard has for other threads.
@@ -102,6 +109,8 @@ pub struct Shard {
     checkpoints: VecDeque<Checkpoint>,
     /// Failed loads that one of those checkpoints may explain.
     unexplained: Vec<Loaded>,
+    /// On a standby, the share that waits for a load or for space.
+    share: Option<Share>,
     cache_hits: u64,
     cache_misses: u64,
     pub outbox: Outbox,
@@ -117,6 +126,7 @@ impl Shard {
             waiters: Waiters::default(),
             checkpoints: VecDeque::new(),
             unexplained: Vec::new(),
+            share: None,
             cache_hits: 0,
             cache_misses: 0,
             outbox: Outbox::default(),
@@ -132,6 +142,8 @@ impl Shard {
             Event::Saved { rooms, through } => {
                 self.checkpoints.push_back(Checkpoint { rooms, through });
             }
+            Event::Follow(entries) => self.follow(entries),
+            Event::Promote => self.promote(),
         }
     }
 
@@ -174,6 +186,7 @@ impl Shard {
             self.wake_waiters(&subject, now);
         }
         self.retry_stalled(now);
+        self.apply_share();
     }
 
     /// Runs each stalled call once more, for as long as the journal can take or refuse writes.

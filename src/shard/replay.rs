@@ -2,7 +2,8 @@
 
 use super::Shard;
 use super::rooms::Discontinuity;
-use crate::protocol::{Name, Note, NoteId, RoomNote, Timestamp};
+use super::state::State;
+use crate::protocol::{Name, Namespace, Note, NoteId, RoomNote, Timestamp};
 use crate::storage::catalog::{HighWater, StoredNote, StoredRoom, Tally};
 use crate::storage::journal::{Entry, REPLAYED_BATCH};
 use crate::storage::{self, Reader};
@@ -14,6 +15,7 @@ fn replaced_note() -> StoredNote {
         rev: 0,
         written_at: Timestamp::MIN,
         // The saved expiry is unknown. No entry has this one, so listings take any entry for a change.
+        // It is also in the past, so a standby's reader waits for the entry and never sees this value.
         expires_at: Some(Timestamp(0)),
         nonce: None,
     })
@@ -32,7 +34,13 @@ impl Shard {
     ///
     /// This blocks on `reader`, so it is only for a shard that no core is running yet.
     pub fn replay(&mut self, entry: &Entry<'_>, reader: &Reader) -> storage::Result<bool> {
-        self.prepare_for(entry, reader)?;
+        if let Some(need) = Need::of(entry)
+            && self.state.lacks(need)
+            && let Some(supply) = need.read(reader)?
+        {
+            self.state.install(supply);
+        }
+        self.state.prepare_for(entry);
         match self.state.apply(entry, None, REPLAYED_BATCH) {
             Ok(effect) => {
                 self.state.take_effect(effect, &mut Vec::new());
@@ -47,14 +55,73 @@ impl Shard {
         self.state.high_water = high_water;
         self.state.rooms.publish_bytes(&self.state.shared.caps);
     }
+}
 
-    /// Does what the entry's call did while it planned: it caches, and takes slots under the caps.
-    fn prepare_for(&mut self, entry: &Entry<'_>, reader: &Reader) -> storage::Result<()> {
-        let absent = StoredNote::Absent { spent_nonce: None };
-        let caps = &self.state.shared.caps;
+/// What must be cached before an entry that was planned elsewhere, or earlier, can be applied.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Need {
+    NamespaceSize(Namespace),
+    /// The ownership counter of a name that is being forgotten.
+    Counter(NoteId),
+}
+
+/// What the catalog holds for a `Need`.
+pub(super) enum Supply {
+    NamespaceSize(Namespace, u64),
+    Counter(NoteId, StoredNote),
+}
+
+impl Need {
+    pub fn of(entry: &Entry<'_>) -> Option<Self> {
         match entry {
+            Entry::SetNote {
+                id,
+                replaced_bytes: None,
+                ..
+            }
+            | Entry::DeleteNote { id, .. } => Some(Self::NamespaceSize(id.ns)),
+            Entry::ForgetName { room } => Some(Self::Counter(RoomNote::Nonce.id(*room))),
+            _ => None,
+        }
+    }
+
+    pub fn read(self, reader: &Reader) -> storage::Result<Option<Supply>> {
+        let catalog = reader.catalog();
+        Ok(match self {
+            Self::NamespaceSize(ns) => {
+                Some(Supply::NamespaceSize(ns, catalog.namespace_size(&ns)?))
+            }
+            // A damaged counter must not stop the entry. Reading it later is refused as usual.
+            Self::Counter(id) => catalog.note(&id).ok().map(|note| Supply::Counter(id, note)),
+        })
+    }
+}
+
+impl State {
+    pub(super) fn lacks(&mut self, need: Need) -> bool {
+        match need {
+            Need::NamespaceSize(ns) => self.notes.must_count(&ns),
+            Need::Counter(id) => self.notes.get(&id).is_none(),
+        }
+    }
+
+    pub(super) fn install(&mut self, supply: Supply) {
+        match supply {
+            Supply::NamespaceSize(ns, size) if self.notes.must_count(&ns) => {
+                self.notes.install_size(&ns, size, &mut self.cache);
+            }
+            Supply::NamespaceSize(..) => {}
+            Supply::Counter(id, note) => self.notes.install(&id, note, &mut self.cache),
+        }
+    }
+
+    /// Does what the entry's call did while it planned: it caches the note, and takes slots under the caps.
+    pub(super) fn prepare_for(&mut self, entry: &Entry<'_>) {
+        let absent = StoredNote::Absent { spent_nonce: None };
+        let caps = &self.shared.caps;
+        let (id, assumed) = match entry {
             Entry::Message(message) if message.creates_room && message.room != Name::EVENTS => {
-                caps.rooms.occupy(1);
+                return caps.rooms.occupy(1);
             }
             Entry::SetNote {
                 id,
@@ -62,39 +129,12 @@ impl Shard {
                 ..
             } => {
                 caps.occupy_note(id.policy().room_note());
-                self.assume_note(id, absent);
-                self.count_namespace(id, reader)?;
+                (id, absent)
             }
-            Entry::SetNote { id, .. } => self.assume_note(id, replaced_note()),
-            Entry::DeleteNote { id, .. } => {
-                self.assume_note(id, replaced_note());
-                self.count_namespace(id, reader)?;
-            }
-            Entry::SpendNonce { id, .. } | Entry::ForgetNonce { id, .. } => {
-                self.assume_note(id, absent);
-            }
-            Entry::ForgetName { room } => {
-                // A damaged counter must not stop the start. Reading it later is refused as usual.
-                let counter = RoomNote::Nonce.id(*room);
-                if let Ok(note) = reader.catalog().note(&counter) {
-                    self.assume_note(&counter, note);
-                }
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn assume_note(&mut self, id: &NoteId, note: StoredNote) {
-        self.state.notes.install(id, note, &mut self.state.cache);
-    }
-
-    fn count_namespace(&mut self, id: &NoteId, reader: &Reader) -> storage::Result<()> {
-        let state = &mut self.state;
-        if state.notes.must_count(&id.ns) {
-            let size = reader.catalog().namespace_size(&id.ns)?;
-            state.notes.install_size(&id.ns, size, &mut state.cache);
-        }
-        Ok(())
+            Entry::SetNote { id, .. } | Entry::DeleteNote { id, .. } => (id, replaced_note()),
+            Entry::SpendNonce { id, .. } | Entry::ForgetNonce { id, .. } => (id, absent),
+            _ => return,
+        };
+        self.notes.install(id, assumed, &mut self.cache);
     }
 }

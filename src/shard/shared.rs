@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::config::Settings;
-use crate::coordinator::{Budget, Caps, Rates, RuleBook};
+use crate::coordinator::{Budget, Caps, Rates, RuleBook, Standing};
 use crate::protocol::{Name, SweptText, Timestamp, fold_for_comparison};
 
 pub struct Shared {
@@ -12,6 +12,7 @@ pub struct Shared {
     pub caps: Caps,
     pub budget: Budget,
     pub rules: RuleBook,
+    pub standing: Standing,
     pub(super) hasher: ahash::RandomState,
 }
 
@@ -19,7 +20,9 @@ impl Shared {
     /// Strangers choose the names, so a server takes a fresh random `key` at each start.
     pub fn new(settings: Arc<Settings>, key: [u64; 4]) -> Self {
         let hasher = ahash::RandomState::with_seeds(key[0], key[1], key[2], key[3]);
+        let standby_shards = settings.cluster.as_ref().map_or(0, |_| settings.cores);
         Self {
+            standing: Standing::new(standby_shards),
             rates: Rates::new(&settings),
             caps: Caps::new(&settings),
             budget: Budget::default(),

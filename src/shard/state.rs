@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ahash::AHashMap;
 
-use super::batches::Batches;
+use super::batches::{Batches, Role};
 use super::cache::Cache;
 use super::notes::Notes;
 use super::rooms::{Census, Discontinuity, Duplicates, OpenExports, Rooms};
@@ -55,22 +55,27 @@ pub struct State {
     /// What this shard's entries have added to the totals that were saved at the start.
     pub(super) tally: Tally,
     pub(super) high_water: HighWater,
-    /// While a crowd of waiters is woken, the pages that have been rendered for them.
-    pub(super) shared_pages: Option<AHashMap<Read, Arc<Page>>>,
+    /// While a crowd of waiters is woken, the pages that have been rendered for them, each with the
+    /// latest batch that it shows.
+    pub(super) shared_pages: Option<AHashMap<Read, (Arc<Page>, BatchNumber)>>,
     /// A buffer for rendering records, kept so that it need not grow again.
     pub(super) scratch: Vec<u8>,
 }
 
 impl State {
     pub(super) fn new(shared: Arc<Shared>, core: usize, ledger: &Ledger) -> Self {
+        let role = match shared.settings.cluster {
+            Some(_) => Role::Standby,
+            None => Role::Single,
+        };
         Self {
             core,
-            rooms: Rooms::new(ledger.origin),
+            rooms: Rooms::new(ledger.origin, shared.settings.cluster_reach()),
             notes: Notes::default(),
             duplicates: Duplicates::new(&shared.settings),
             exports: OpenExports::default(),
             senders: SenderLog::default(),
-            batches: Batches::new(),
+            batches: Batches::new(role),
             cache: Cache::new(&shared.settings),
             tally: Tally::default(),
             high_water: ledger.high_water,
@@ -135,6 +140,23 @@ impl State {
                 terms: terms.map(str::to_owned),
             })),
         }
+    }
+
+    /// Adds an entry to the open batch, applies it, and returns the batch's number.
+    pub(super) fn journal(
+        &mut self,
+        entry: &Entry<'_>,
+        line: Option<Line>,
+    ) -> Result<BatchNumber, Discontinuity> {
+        let totals = || Totals {
+            census: self.rooms.census(),
+            tally: self.tally,
+        };
+        let batch = self.batches.append(entry, totals);
+        if let Some(effect) = self.apply(entry, line, batch)? {
+            self.batches.add_effect(effect);
+        }
+        Ok(batch)
     }
 
     fn change_note(&mut self, id: &NoteId, note: StoredNote, batch: BatchNumber) -> Option<Effect> {

@@ -12,6 +12,7 @@ mod format;
 mod heads;
 pub mod import;
 pub mod journal;
+pub mod member;
 mod migrate;
 mod reader;
 mod recovery;

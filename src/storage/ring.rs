@@ -26,6 +26,14 @@ pub struct Ring {
 }
 
 impl Ring {
+    /// The first seq whose nonce is still refused, given the room's `head` and any cluster's reach.
+    pub fn first_guarded_seq(&self, head: Seq, cluster_reach: Option<u64>) -> Seq {
+        match cluster_reach {
+            Some(reach) => self.first_seq.min(head.saturating_sub(reach)),
+            None => self.first_seq,
+        }
+    }
+
     /// The ring of a room whose first message, `seq`, is not saved yet.
     pub fn empty(seq: Seq) -> Self {
         Self {

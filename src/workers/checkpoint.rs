@@ -139,7 +139,10 @@ impl CheckpointWorker {
         if let Some(saved) = saved {
             self.announce(saved, notify);
         }
-        self.scans.restart(now.wall);
+        // A standby removes nothing by itself. The primary's removals come to it in the log.
+        if !self.shared.standing.is_standby() {
+            self.scans.restart(now.wall);
+        }
         self.stage = Stage::Clean;
         Ok(())
     }

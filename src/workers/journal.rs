@@ -61,10 +61,8 @@ impl JournalWorker {
     /// All batches that have arrived go into one frame, so those that come during one sync share the
     /// next. No timer is involved.
     pub fn step(&mut self) -> io::Result<Option<JournalOutput>> {
-        if !self.batches.is_empty() {
-            self.journal.commit(&self.batches)?;
-            let entries = self.batches.drain(..).map(|batch| batch.entry_count).sum();
-            return Ok(Some(JournalOutput::Committed(entries)));
+        if let Some(committed) = self.commit()? {
+            return Ok(Some(committed));
         }
         // Replies must not wait for the journal's upkeep, which uses the disk too and may hang.
         let committed = self.journal.committed();
@@ -83,6 +81,16 @@ impl JournalWorker {
         }
         let grant = self.journal.grant()?;
         Ok(self.tell(grant))
+    }
+
+    /// Does only the first thing that `step` would: it commits the batches that have arrived, if any.
+    pub fn commit(&mut self) -> io::Result<Option<JournalOutput>> {
+        if self.batches.is_empty() {
+            return Ok(None);
+        }
+        self.journal.commit(&self.batches)?;
+        let entries = self.batches.drain(..).map(|batch| batch.entry_count).sum();
+        Ok(Some(JournalOutput::Committed(entries)))
     }
 
     fn tell(&mut self, grant: Grant) -> Option<JournalOutput> {

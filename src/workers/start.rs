@@ -36,9 +36,11 @@ pub fn start(disk: Arc<dyn Disk>, shared: &Arc<Shared>) -> storage::Result<Start
         &mut shards,
     )?;
 
+    // In a cluster, etcd has synced a batch before any journal gets it.
+    let fsync = settings.fsync && settings.cluster.is_none();
     let mut journals = Vec::new();
     for core in 0..settings.cores {
-        let journal = Journal::new(disk.clone(), journal_status.clone(), core, settings.fsync);
+        let journal = Journal::new(disk.clone(), journal_status.clone(), core, fsync);
         journals.push(JournalWorker::new(journal));
     }
     Ok(Started {

@@ -51,6 +51,7 @@ endpoints! {
     Humans = "/humans": [GET_HUMANS],
     Healthz = "/healthz": [GET_HEALTH],
     Readyz = "/readyz": [GET_READINESS],
+    Primaryz = "/primaryz": [GET_PRIMACY],
     Stats = "/stats": [GET_STATS],
     Metrics = "/metrics": [GET_METRICS],
     // The last two stand for many paths, so their templates are only labels.

@@ -323,6 +323,13 @@ pub static GET_READINESS: Operation = Operation {
     ..PLAIN_GET
 };
 
+/// A proxy asks this to find the host that takes writes. Clients have no use for it.
+pub static GET_PRIMACY: Operation = Operation {
+    id: "getPrimacy",
+    refusals: &[&[CannotStore]],
+    ..PLAIN_GET
+};
+
 /// OpenAPI lists each document by itself, from the table in `documents`.
 pub static GET_DOCUMENT: Operation = Operation {
     id: "getDocument",

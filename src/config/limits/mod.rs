@@ -2,6 +2,7 @@
 
 mod admin;
 mod client;
+mod cluster;
 mod protocol;
 mod server;
 mod shard;
@@ -9,6 +10,7 @@ mod storage;
 
 pub use admin::*;
 pub use client::*;
+pub use cluster::*;
 pub use protocol::*;
 pub use server::*;
 pub use shard::*;

@@ -35,6 +35,8 @@ pub const STREAM_TIMEOUT: Duration = Duration::from_secs(300);
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// A stop may take this long.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+/// A process that must exit at once gives its log this long to write the reason.
+pub const LAST_WORDS_TIME: Duration = Duration::from_millis(100);
 /// At a stop, an idle connection stays open this long, since a request may be on its way. The
 /// shipped nginx.conf gives up its idle connections sooner, and so never sends on a closed one.
 pub const STOP_GRACE_IDLE: Duration = Duration::from_millis(300);

@@ -449,6 +449,18 @@ impl Refusal {
         Self::new(Kind::CannotStore, rest).retry_after(TRANSIENT_RETRY_SECONDS)
     }
 
+    pub fn not_primary() -> Self {
+        let rest = " this host is not its cluster's primary just now, and nothing was stored. Try \
+                    again shortly.";
+        Self::new(Kind::CannotStore, rest).retry_after(TRANSIENT_RETRY_SECONDS)
+    }
+
+    pub fn out_of_touch() -> Self {
+        let rest = " this host cannot confirm that it has its cluster's latest writes. Try again \
+                    shortly.";
+        Self::new(Kind::Busy, rest).retry_after(TRANSIENT_RETRY_SECONDS)
+    }
+
     pub fn cannot_read() -> Self {
         let rest = " stored data that this request needs is damaged or unreadable, and nothing \
                     was stored. Other rooms and notes still work; retry later.";

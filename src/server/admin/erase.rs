@@ -52,7 +52,7 @@ impl Admin {
     }
 
     /// Returns once what has been erased is in no file, and no core shows it.
-    pub(super) fn scrub(&self, scrub: Scrub) -> anyhow::Result<()> {
+    pub(in crate::server) fn scrub(&self, scrub: Scrub) -> anyhow::Result<()> {
         let _files = self.files.write().expect("no holder panics");
         let are_journals_empty =
             checkpoint_thread::save_everything(self.hub).context(INCOMPLETE)?;
@@ -66,14 +66,19 @@ impl Admin {
         Ok(())
     }
 
-    /// Adds a warning to an erasure's last line, if a repair has set files aside.
-    pub(super) fn with_warning(&self, done: String) -> String {
-        if !self.hub.directory.root().join(ASIDE_DIRECTORY).exists() {
-            return done;
+    /// Adds a warning to an erasure's last line for each place that may still hold the bytes.
+    pub(super) fn with_warning(&self, mut done: String) -> String {
+        if self.hub.directory.root().join(ASIDE_DIRECTORY).exists() {
+            done += &format!(
+                "\nwarning: the files that a repair left in {ASIDE_DIRECTORY}/ may still hold it"
+            );
         }
-        format!(
-            "{done}\nwarning: the files that a repair left in {ASIDE_DIRECTORY}/ may still hold it"
-        )
+        if let Some(member) = &self.hub.member
+            && let Some(warning) = member.await_erasure(self.hub)
+        {
+            done += &format!("\nwarning: {warning}");
+        }
+        done
     }
 
     /// A damaged file cannot be rewritten, and a room can have holes, so the outcome is read back.

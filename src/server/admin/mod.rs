@@ -33,7 +33,7 @@ use crate::protocol::Name;
 use crate::shard::SetRule;
 use crate::storage::journal::RuleKind;
 
-struct Admin {
+pub(super) struct Admin {
     hub: &'static Hub,
     /// Backups share this lock. A scrub takes it whole, since it deletes files that they copy.
     files: RwLock<()>,

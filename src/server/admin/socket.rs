@@ -23,7 +23,7 @@ pub fn at_socket<T>(root: &Path, action: impl FnOnce(&str) -> io::Result<T>) -> 
     action(&path)
 }
 
-pub(in crate::server) fn start(hub: &'static Hub) -> io::Result<()> {
+pub(in crate::server) fn start(hub: &'static Hub) -> io::Result<Arc<Admin>> {
     let admin = Arc::new(Admin {
         hub,
         files: RwLock::default(),
@@ -31,18 +31,20 @@ pub(in crate::server) fn start(hub: &'static Hub) -> io::Result<()> {
     });
     // The first try is made here, so that the socket is there once the server says that it serves.
     let first_try = at_socket(hub.directory.root(), bind);
+    let acceptor = admin.clone();
     spawn("admin".into(), move || {
         let listener = first_try.unwrap_or_else(|error| {
             tracing::error!(%error, "cannot make the admin socket; serving without it until that works");
             bind_when_possible(hub.directory.root())
         });
         loop {
-            if let Err(error) = accept(&listener, admin.clone()) {
+            if let Err(error) = accept(&listener, acceptor.clone()) {
                 tracing::warn!(%error, "cannot take an admin command");
                 std::thread::sleep(ADMIN_RETRY_INTERVAL);
             }
         }
-    })
+    })?;
+    Ok(admin)
 }
 
 fn bind(path: &str) -> io::Result<UnixListener> {

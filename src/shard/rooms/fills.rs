@@ -28,6 +28,10 @@ pub fn tombstone(name: Name) -> Fill {
     Fill::new(
         move |reader| reader.catalog().remembered(&name),
         move |state, remembered| {
+            // On a standby, the cluster's log may have created the room during the load.
+            if state.rooms.live_mut(&name).is_some() {
+                return;
+            }
             state
                 .rooms
                 .install_tombstone(&name, remembered, &mut state.cache);

@@ -91,6 +91,8 @@ pub(super) struct Rooms {
     tombstones: AHashMap<Name, Tombstone>,
     /// Where a name starts if nothing is remembered of it.
     origin: Remembered,
+    /// As in `Settings::cluster_reach`.
+    pub cluster_reach: Option<u64>,
     /// Rooms whose caches may hold what a checkpoint has made needless.
     untrimmed: VecDeque<Name>,
     /// The rooms as they will be once all batches are committed.
@@ -100,9 +102,10 @@ pub(super) struct Rooms {
 }
 
 impl Rooms {
-    pub fn new(origin: Remembered) -> Self {
+    pub fn new(origin: Remembered, cluster_reach: Option<u64>) -> Self {
         Self {
             origin,
+            cluster_reach,
             ..Self::default()
         }
     }
@@ -315,7 +318,7 @@ impl Rooms {
                 return false;
             };
             if let Some(room) = self.live.get_mut(name) {
-                items_max -= room.trim(items_max, cache);
+                items_max -= room.trim(items_max, self.cluster_reach, cache);
             }
             if items_max == 0 {
                 return true;

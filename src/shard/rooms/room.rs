@@ -276,12 +276,18 @@ impl Room {
     }
 
     /// Frees up to `items_max` lines and nonces that nobody wants, and returns how many.
-    pub(super) fn trim(&mut self, items_max: usize, cache: &mut Cache) -> usize {
+    pub(super) fn trim(
+        &mut self,
+        items_max: usize,
+        cluster_reach: Option<u64>,
+        cache: &mut Cache,
+    ) -> usize {
         let Some(cached) = &mut self.cached else {
             return 0;
         };
         let lines = cached.tail.trim(self.ring.last_seq, items_max);
-        let nonces = cached.nonces.trim(self.ring.first_seq, items_max - lines);
+        let first_guarded = self.ring.first_guarded_seq(self.head, cluster_reach);
+        let nonces = cached.nonces.trim(first_guarded, items_max - lines);
         cached.recount(cache);
         lines + nonces
     }

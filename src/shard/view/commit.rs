@@ -5,7 +5,7 @@ use std::collections::vec_deque::Iter;
 use super::Seen;
 use crate::protocol::{Line, Name, Now, Record, Rev, Selection, Timestamp, rev_at};
 use crate::shard::Sender;
-use crate::shard::state::{State, Totals};
+use crate::shard::state::State;
 use crate::storage::journal::{Entry, Message};
 
 /// Proof that the journal has space for one call's entries.
@@ -70,15 +70,8 @@ impl<'a> Commit<'a> {
 
     fn write_rendered(&mut self, entry: &Entry<'_>, line: Option<Line>) {
         let state = &mut *self.state;
-        let totals = || Totals {
-            census: state.rooms.census(),
-            tally: state.tally,
-        };
-        let batch = state.batches.append(entry, totals);
-        let applied = state.apply(entry, line, batch);
-        if let Some(effect) = applied.expect("a planned entry continues the state") {
-            state.batches.add_effect(effect);
-        }
+        let journalled = state.journal(entry, line);
+        let batch = journalled.expect("a planned entry continues the state");
         if let Some(sender) = self.sender {
             state.senders.record(&state.shared, entry, sender);
         }

@@ -3,6 +3,10 @@
 //! A method named `committed_…` shows what is durable, so the reply can leave at once. Reads use
 //! these. A method named `latest_…` also shows writes in flight, and records their batch, so that
 //! the reply is held until they are durable. Writes are checked against these.
+//!
+//! On a cluster's primary, a standby may be showing a write that is still in flight here. So that no
+//! reader goes back in time between hosts, `committed_room` and `committed_note` there act as their
+//! `latest_…` twins.
 
 mod commit;
 mod listing;
@@ -15,6 +19,7 @@ use std::sync::Arc;
 pub use commit::{Commit, Space};
 pub use room::{RoomView, Snapshot};
 
+use super::batches::Role;
 use super::call::Step;
 use super::state::State;
 use super::{Page, Read, Sender, SenderLog, Shared};
@@ -66,6 +71,10 @@ impl<'a> View<'a> {
         &self.state.shared.settings
     }
 
+    fn is_on_primary(&self) -> bool {
+        self.state.batches.role == Role::Primary
+    }
+
     /// These values only rise, and a write that goes by them is held for its own batch.
     pub fn high_water(&self) -> HighWater {
         self.state.high_water
@@ -88,13 +97,15 @@ impl<'a> View<'a> {
     }
 
     /// The page that another waiter of the same crowd got for this read.
-    pub fn shared_page(&self, read: &Read) -> Option<Arc<Page>> {
-        self.state.shared_pages.as_ref()?.get(read).cloned()
+    pub fn shared_page(&mut self, read: &Read) -> Option<Arc<Page>> {
+        let (page, batch) = self.state.shared_pages.as_ref()?.get(read)?;
+        self.seen.record(*batch);
+        Some(page.clone())
     }
 
     pub fn share_page(&mut self, read: &Read, page: &Arc<Page>) {
         if let Some(pages) = &mut self.state.shared_pages {
-            pages.insert(*read, page.clone());
+            pages.insert(*read, (page.clone(), self.seen.batch));
         }
     }
 

@@ -11,6 +11,9 @@ use crate::storage::journal::BatchNumber;
 impl View<'_> {
     /// What is durable under `id`. The note may be past its ttl.
     pub fn committed_note(&mut self, id: &NoteId) -> Step<StoredNote> {
+        if self.is_on_primary() {
+            return self.latest_note(id);
+        }
         let Some(cached) = self.state.notes.get(id) else {
             return Err(note_fill(*id, false, &self.state.cache).into());
         };

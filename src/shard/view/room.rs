@@ -39,6 +39,9 @@ enum Moment {
 
 impl View<'_> {
     pub fn committed_room(&mut self, name: &Name) -> Step<RoomView<'_>> {
+        if self.is_on_primary() {
+            return self.latest_room(name);
+        }
         self.room(name, Moment::Committed)
     }
 
@@ -91,6 +94,7 @@ impl View<'_> {
         let state = &mut *self.state;
         let cache = &mut state.cache;
         let budget = &state.shared.budget;
+        let cluster_reach = state.rooms.cluster_reach;
         let room = match state.rooms.find(name)? {
             Found::Live(room) => room,
             // A removal shows only once it is committed, and a write after it must wait until then.
@@ -127,6 +131,9 @@ impl View<'_> {
             let cutoff = self.now.wall.minus_seconds(ttl_seconds);
             first_readable = room.first_unexpired(name, cutoff, cache)?;
         }
+        if let Some(reach) = cluster_reach {
+            first_readable = first_readable.max(head.saturating_sub(reach));
+        }
         let position = Position {
             room: *name,
             generation: room.generation,
@@ -138,6 +145,7 @@ impl View<'_> {
             position,
             budget,
             room: Some(room),
+            cluster_reach,
             cache,
         })
     }
@@ -149,6 +157,7 @@ pub struct RoomView<'a> {
     /// The budget from which a large page takes its memory.
     pub budget: &'a Budget,
     room: Option<&'a mut Room>,
+    cluster_reach: Option<u64>,
     cache: &'a mut Cache,
 }
 
@@ -170,6 +179,7 @@ impl<'a> RoomView<'a> {
             position,
             budget,
             room: None,
+            cluster_reach: None,
             cache,
         }
     }
@@ -224,13 +234,13 @@ impl<'a> RoomView<'a> {
         }
     }
 
-    /// The key's latest message, if that is still in the ring.
+    /// The key's latest message, if that is still in the ring, or may be on another host.
     pub fn last_nonce(&mut self, key: &PublicKey) -> Step<Option<LastNonce>> {
         let name = &self.position.room;
         let Some(room) = &mut self.room else {
             return Ok(None);
         };
-        let first_seq = room.ring.first_seq;
+        let first_seq = room.ring.first_guarded_seq(room.head, self.cluster_reach);
         let last = room.cached(name, self.cache).nonces.last(name, key)?;
         Ok(last.filter(|last| last.seq >= first_seq))
     }

@@ -28,7 +28,7 @@ pub struct RingUpdate {
 
 pub struct RingWriter<'a> {
     disk: &'a dyn Disk,
-    bounds: RingBounds,
+    pub(super) bounds: RingBounds,
     last_file: u64,
     unsynced: Vec<Arc<dyn File>>,
     /// So many files were written that the whole volume will be synced.

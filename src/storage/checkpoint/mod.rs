@@ -34,6 +34,6 @@ pub(super) fn write_changes(
     }
     writer.sync()?;
     ledger.last_file = writer.last_file();
-    rows::write_rows(catalog, changes, &updates, ledger)?;
+    rows::write_rows(catalog, changes, &updates, writer.bounds, ledger)?;
     Ok(updates)
 }

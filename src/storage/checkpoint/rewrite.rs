@@ -17,6 +17,8 @@ pub struct RingBounds {
     squeezed_bytes: u64,
     /// A rewrite drops an ephemeral room's messages from before this time.
     expired_before: Timestamp,
+    /// As in `Settings::cluster_reach`.
+    pub(super) cluster_reach: Option<u64>,
 }
 
 impl RingBounds {
@@ -24,6 +26,7 @@ impl RingBounds {
         bytes: u64::MAX,
         squeezed_bytes: u64::MAX,
         expired_before: Timestamp::MIN,
+        cluster_reach: None,
     };
 
     pub fn of(settings: &Settings, now: Timestamp) -> Self {
@@ -31,6 +34,7 @@ impl RingBounds {
             bytes: settings.room_ring_bytes,
             squeezed_bytes: settings.squeezed_ring_bytes(),
             expired_before: now.minus_seconds(settings.ephemeral_ttl_seconds),
+            cluster_reach: settings.cluster_reach(),
         }
     }
 

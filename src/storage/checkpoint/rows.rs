@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::changes::{Changes, RoomChange};
 use super::files::RingUpdate;
+use super::rewrite::RingBounds;
 use crate::config::limits::WRITE_ID_MESSAGES_MAX;
 use crate::storage::Result;
 use crate::storage::catalog::{Catalog, Ledger};
@@ -12,6 +13,7 @@ pub fn write_rows(
     catalog: &Catalog,
     changes: &Changes<'_>,
     updates: &[RingUpdate],
+    bounds: RingBounds,
     ledger: &mut Ledger,
 ) -> Result<()> {
     for (name, change) in &changes.rooms {
@@ -22,7 +24,7 @@ pub fn write_rows(
     }
     for update in updates {
         catalog.put_room(&update.room)?;
-        write_guards(catalog, update, &changes.rooms[&update.room.name])?;
+        write_guards(catalog, update, &changes.rooms[&update.room.name], bounds)?;
     }
     write_remembered_names(catalog, changes, ledger)?;
     write_notes(catalog, changes)?;
@@ -63,16 +65,22 @@ fn write_remembered_names(
 }
 
 /// Writes the nonces and write ids of the records that are still in the ring.
-fn write_guards(catalog: &Catalog, update: &RingUpdate, change: &RoomChange<'_>) -> Result<()> {
+fn write_guards(
+    catalog: &Catalog,
+    update: &RingUpdate,
+    change: &RoomChange<'_>,
+    bounds: RingBounds,
+) -> Result<()> {
     let name = &update.room.name;
     let ring = update.room.ring;
+    let first_guarded = ring.first_guarded_seq(ring.last_seq, bounds.cluster_reach);
     if update.trimmed {
-        catalog.delete_guards_before(name, ring.first_seq)?;
+        catalog.delete_guards_before(name, first_guarded)?;
     }
 
     // Only each key's latest nonce is kept.
     let mut nonces: Vec<_> = change.nonces.iter().collect();
-    nonces.retain(|(_, last)| last.seq >= ring.first_seq);
+    nonces.retain(|(_, last)| last.seq >= first_guarded);
     nonces.sort_unstable_by_key(|(key, last)| (key, Reverse(last.seq)));
     nonces.dedup_by_key(|(key, _)| *key);
     for (key, last) in nonces {

@@ -15,7 +15,9 @@ use super::Result;
 use super::catalog::{Catalog, Ledger};
 use super::checkpoint::{Changes, RingBounds, RingUpdate, RingWriter, write_changes};
 use super::disk::Disk;
-use super::journal::{BatchNumber, JournalStatus, Mark, Stream, StreamId, list_streams};
+use super::journal::{
+    BatchNumber, JournalStatus, LogPosition, Mark, Stream, StreamId, list_streams,
+};
 use crate::config::Settings;
 use crate::protocol::Timestamp;
 
@@ -59,6 +61,7 @@ impl Checkpointer {
         ledger: Ledger,
         inherited: Vec<(StreamId, u64)>,
     ) -> Self {
+        journal_status.set_saved_log(ledger.log);
         let lacks_ballast = disk.hold_ballast().is_err();
         journal_status.failing.store(lacks_ballast, Relaxed);
         Self {
@@ -109,7 +112,8 @@ impl Checkpointer {
     }
 
     fn save(&mut self, now: Timestamp) -> Result<Option<Saved>> {
-        let marks = self.journal_status.marks();
+        let (marks, log) = self.journal_status.checkpoint_target();
+        let log = log.unwrap_or(self.ledger.log);
         let streams = self.read_unsaved(&marks)?;
         if streams.is_empty() && self.inherited.is_none() {
             return Ok(None);
@@ -123,13 +127,14 @@ impl Checkpointer {
                 Ok(())
             })?;
         }
-        let rooms = self.apply(&changes, &marks, now)?;
+        let rooms = self.apply(&changes, &marks, log, now)?;
         self.inherited = None;
 
         let pinned_bytes: u64 = marks.iter().map(|mark| mark.pinned_bytes).sum();
         let newly_unpinned = pinned_bytes - self.unpinned_bytes;
         self.unpinned_bytes = pinned_bytes;
         let status = &self.journal_status;
+        status.set_saved_log(log);
         status.lag_bytes.fetch_sub(saved_bytes, Relaxed);
         status.pinned_bytes.fetch_sub(newly_unpinned, Relaxed);
         let through = marks.iter().map(|mark| mark.batch).collect();
@@ -163,6 +168,7 @@ impl Checkpointer {
         &mut self,
         changes: &Changes<'_>,
         marks: &[Mark],
+        log: LogPosition,
         now: Timestamp,
     ) -> Result<Vec<RingUpdate>> {
         let bounds = RingBounds::of(&self.settings, now);
@@ -171,6 +177,7 @@ impl Checkpointer {
         let mut ledger = Ledger {
             run: self.journal_status.run,
             applied,
+            log,
             ..self.ledger.clone()
         };
         let mut updates = Vec::new();

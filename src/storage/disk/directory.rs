@@ -11,8 +11,8 @@ use rusqlite::{Connection, OpenFlags};
 use super::volume::{FileSystem, free_bytes, kernel_release};
 use super::{
     ASIDE_DIRECTORY, BALLAST_FILE, CATALOG_FILE, CATALOG_LOG_FILE, Disk, FORMAT_FILE,
-    FORMAT_VERSION, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY, SOCKET_FILE, STAGE_DIRECTORY,
-    UNFINISHED_FILE,
+    FORMAT_VERSION, INCOMING_DIRECTORY, JOURNAL_DIRECTORY, MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
+    SOCKET_FILE, STAGE_DIRECTORY, UNFINISHED_FILE,
 };
 use crate::storage::catalog::Catalog;
 
@@ -54,8 +54,9 @@ pub(super) fn is_ours(name: &str) -> bool {
         ROOMS_DIRECTORY,
         STAGE_DIRECTORY,
         ASIDE_DIRECTORY,
+        INCOMING_DIRECTORY,
     ];
-    name.starts_with(CATALOG_FILE) || names.contains(&name)
+    name.starts_with(CATALOG_FILE) || name.starts_with(MEMBERSHIP_FILE) || names.contains(&name)
 }
 
 fn explain_lock(outcome: Result<(), fs::TryLockError>) -> anyhow::Result<()> {

@@ -22,6 +22,12 @@ pub const CATALOG_FILE: &str = "catalog.db";
 pub const CATALOG_LOG_FILE: &str = "catalog.db-wal";
 pub const UNFINISHED_FILE: &str = "UNFINISHED";
 pub const SOCKET_FILE: &str = "admin.sock";
+/// Says which cluster the directory belongs to. A single node's has none.
+pub const MEMBERSHIP_FILE: &str = "CLUSTER";
+/// Holds the index of the last record that a member has applied.
+pub const APPLIED_FILE: &str = "CLUSTER.applied";
+/// Where a member receives a copy from another host.
+pub const INCOMING_DIRECTORY: &str = "incoming";
 const BALLAST_FILE: &str = "ballast";
 /// Where a repair works.
 pub const STAGE_DIRECTORY: &str = "repair";

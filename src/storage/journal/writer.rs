@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::frame::{self, HEADER_BYTES};
-use super::{Segment, StreamId};
+use super::{LogPosition, Segment, StreamId};
 use crate::config::limits::*;
 use crate::storage::disk::{Disk, File, JOURNAL_DIRECTORY, Mode};
 
@@ -58,6 +58,10 @@ pub struct Mark {
 pub struct JournalStatus {
     pub run: u64,
     marks: Vec<Mutex<Mark>>,
+    /// In a cluster, the marks at the end of the last record that every journal holds its share of.
+    cut: Mutex<Option<(Vec<Mark>, LogPosition)>>,
+    /// In a cluster, how much of the log a checkpoint has saved.
+    saved_log: Mutex<LogPosition>,
     /// Journal bytes that no checkpoint has saved.
     pub lag_bytes: AtomicU64,
     /// The same for the batches' pinned memory.
@@ -78,6 +82,8 @@ impl JournalStatus {
         Self {
             run,
             marks,
+            cut: Mutex::default(),
+            saved_log: Mutex::default(),
             lag_bytes: lag_bytes.into(),
             pinned_bytes: 0.into(),
             failing: false.into(),
@@ -92,6 +98,28 @@ impl JournalStatus {
     fn is_far_behind(&self) -> bool {
         self.lag_bytes.load(Relaxed) >= CHECKPOINT_LAG_BYTES_MAX
             || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES_MAX
+    }
+
+    /// Says that the journals now hold a cluster's log up to `position`, and nothing beyond it.
+    /// From the first call on, a checkpoint saves only up to such a cut.
+    pub fn cut_at(&self, position: LogPosition) {
+        *self.cut.lock().expect("no holder panics") = Some((self.marks(), position));
+    }
+
+    /// How far the next checkpoint goes in each journal, and in a cluster's log.
+    pub fn checkpoint_target(&self) -> (Vec<Mark>, Option<LogPosition>) {
+        match &*self.cut.lock().expect("no holder panics") {
+            Some((marks, position)) => (marks.clone(), Some(*position)),
+            None => (self.marks(), None),
+        }
+    }
+
+    pub fn saved_log(&self) -> LogPosition {
+        *self.saved_log.lock().expect("no holder panics")
+    }
+
+    pub fn set_saved_log(&self, position: LogPosition) {
+        *self.saved_log.lock().expect("no holder panics") = position;
     }
 
     pub fn marks(&self) -> Vec<Mark> {

@@ -1,0 +1,120 @@
+//! A host's lease. While it runs, the host counts as alive, and a claim that it has made stands.
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use anyhow::Result;
+use etcd_client::{Error, PutOptions, ResponseHeader};
+use serde::{Deserialize, Serialize};
+
+use super::{ALIVE_PREFIX, Etcd, PRIMARY_KEY, from_json};
+use crate::config::limits::LEASE_TIME;
+
+/// etcd refuses a key under this lease, whereas 0 would mean a key that never expires.
+const NO_LEASE: i64 = -1;
+
+/// The value of the `primary` key.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Claim {
+    pub host: String,
+    /// Tells this process from the host's earlier ones, whose claims may not have expired yet.
+    run: u64,
+}
+
+/// This process, as it appears in etcd.
+#[derive(Debug)]
+pub struct Candidate {
+    pub(super) claim: Claim,
+    lease: AtomicI64,
+}
+
+impl Candidate {
+    pub fn new(host: String) -> Result<Self> {
+        Ok(Self {
+            claim: Claim {
+                host,
+                run: getrandom::u64()?,
+            },
+            lease: NO_LEASE.into(),
+        })
+    }
+
+    pub fn host(&self) -> &str {
+        &self.claim.host
+    }
+
+    pub(super) fn lease(&self) -> i64 {
+        self.lease.load(Relaxed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Renewal {
+    /// This process is the primary, and no other can be until `LEASE_TIME` after the call began.
+    Primary,
+    /// The claim of this process still stands, but nothing says for how long.
+    Doubtful,
+    NotPrimary,
+}
+
+impl Etcd {
+    /// Renews the lease, or takes a new one if it has run out, and then looks who is the primary.
+    ///
+    /// etcd's leader grants a renewal without asking the other members, even when it has just been
+    /// cut off from them. So a renewal counts only if a linearizable read then finds the same term.
+    pub fn renew_lease(&mut self, us: &Candidate) -> Result<Renewal> {
+        let lease = us.lease();
+        let renewed_in_term = self.keep_alive(lease)?;
+        if renewed_in_term.is_none() {
+            self.take_lease(us)?;
+        }
+        let key = self.keys.of(PRIMARY_KEY);
+        let read = self.call(async |client| client.get(key, None).await)?;
+        let Some(pair) = read.kvs().first() else {
+            return Ok(Renewal::NotPrimary);
+        };
+        if from_json::<Claim>(pair)? != us.claim {
+            return Ok(Renewal::NotPrimary);
+        }
+        let term = read.header().map(ResponseHeader::raft_term);
+        if pair.lease() == lease && term.is_some() && term == renewed_in_term {
+            return Ok(Renewal::Primary);
+        }
+        Ok(Renewal::Doubtful)
+    }
+
+    /// Ends the lease now, so that another host can take over without waiting for it.
+    pub fn give_up_lease(&mut self, us: &Candidate) -> Result<()> {
+        self.call(async |client| client.lease_revoke(us.lease()).await.map(drop))
+    }
+
+    /// Returns the Raft term in which the lease was renewed, or `None` if it has run out.
+    fn keep_alive(&mut self, lease: i64) -> Result<Option<u64>> {
+        self.call(async |client| {
+            // Opening the stream renews the lease once, but does not pass on the reply's term.
+            let (mut keeper, mut replies) = match client.lease_keep_alive(lease).await {
+                Err(Error::LeaseKeepAliveError(_)) => return Ok(None),
+                opened => opened?,
+            };
+            keeper.keep_alive().await?;
+            let Some(reply) = replies.message().await? else {
+                return Err(Error::Internal("the lease's stream has ended".into()));
+            };
+            let term = reply.header().map(ResponseHeader::raft_term);
+            Ok(term.filter(|_| reply.ttl() > 0))
+        })
+    }
+
+    fn take_lease(&mut self, us: &Candidate) -> Result<()> {
+        let key = self.keys.of_host(ALIVE_PREFIX, us.host());
+        let lease = self.call(async |client| {
+            let lease = client
+                .lease_grant(LEASE_TIME.as_secs() as i64, None)
+                .await?;
+            let leased = PutOptions::new().with_lease(lease.id());
+            client.put(key, "", Some(leased)).await?;
+            Ok(lease.id())
+        })?;
+        us.lease.store(lease, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! A replica's transactions, in etcd's terms.
+
+use anyhow::{Context, Result};
+use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp};
+
+use super::lease::Claim;
+use super::{Candidate, Etcd, HEAD_KEY, PRIMARY_KEY, found, from_json, to_json};
+use crate::cluster::{Change, Condition, LogState, Outcome, Primary, Transaction};
+use crate::config::limits::{ETCD_REPLY_BYTES_MAX, ETCD_TIMEOUT, RECORDS_A_READ_MAX};
+
+impl Etcd {
+    pub fn execute(&mut self, transaction: &Transaction, us: &Candidate) -> Result<Outcome> {
+        let conditions = transaction.conditions.iter();
+        let compares: Vec<_> = conditions
+            .map(|condition| self.compare(condition))
+            .collect();
+        // Without `serializable`, etcd's reads are linearizable.
+        let mut reads = vec![
+            TxnOp::get(self.keys.of(PRIMARY_KEY), None),
+            TxnOp::get(self.keys.of(HEAD_KEY), None),
+        ];
+        let txn = Txn::new().when(compares);
+        let txn = match &transaction.change {
+            Change::ReadAfter(index) => {
+                reads.push(self.read_records(index + 1, RECORDS_A_READ_MAX));
+                txn.and_then(reads)
+            }
+            change => {
+                reads.push(self.read_records(0, 1));
+                txn.and_then(self.writes(change, us)?).or_else(reads)
+            }
+        };
+        let response = self.call(async |client| {
+            let keys = client.kv_client();
+            let mut keys = keys.max_decoding_message_size(ETCD_REPLY_BYTES_MAX);
+            keys.txn(txn).await
+        })?;
+        if response.succeeded() && !matches!(transaction.change, Change::ReadAfter(_)) {
+            return Ok(Outcome::Changed);
+        }
+
+        let [primary, head, stored_records] = found(&response)?;
+        let mut state = LogState {
+            primary: None,
+            head: head.first().map(from_json).transpose()?,
+            records: Vec::new(),
+        };
+        if let Some(pair) = primary.first() {
+            state.primary = Some(Primary {
+                epoch: pair.create_revision() as u64,
+                is_us: from_json::<Claim>(pair)? == us.claim,
+            });
+        }
+        for pair in stored_records {
+            let record = postcard::from_bytes(pair.value());
+            state
+                .records
+                .push(record.context("cannot understand a record of the log")?);
+        }
+        Ok(Outcome::Found(state))
+    }
+
+    /// Calls `on_change` whenever the head or the primary changes, until all has been quiet for a while.
+    ///
+    /// A member can fall silent without closing the stream, so each quiet spell ends the watch.
+    pub fn watch(&mut self, mut on_change: impl FnMut() -> bool) -> Result<()> {
+        let head = self.keys.of(HEAD_KEY);
+        let primary = self.keys.of(PRIMARY_KEY);
+        let mut changes = self.call(async |client| {
+            let mut changes = client.watch(head, None).await?;
+            changes.watch(primary, None).await?;
+            Ok(changes)
+        })?;
+        self.runtime.block_on(async {
+            let quiet_max = 2 * ETCD_TIMEOUT;
+            while let Ok(Ok(Some(_))) = tokio::time::timeout(quiet_max, changes.message()).await
+                && on_change()
+            {}
+        });
+        Ok(())
+    }
+
+    fn compare(&self, condition: &Condition) -> Compare {
+        // A key that does not exist has 0 as the revision of its creation.
+        let primary_created_at = |revision| {
+            Compare::create_revision(self.keys.of(PRIMARY_KEY), CompareOp::Equal, revision)
+        };
+        match condition {
+            Condition::EpochIs(epoch) => primary_created_at(*epoch as i64),
+            Condition::NoPrimary => primary_created_at(0),
+            Condition::HeadIs(head) => {
+                Compare::value(self.keys.of(HEAD_KEY), CompareOp::Equal, to_json(head))
+            }
+        }
+    }
+
+    /// No record has the index 0, so a read of that one alone finds nothing.
+    fn read_records(&self, first: u64, count: u64) -> TxnOp {
+        let range = GetOptions::new().with_range(self.keys.of_record(first + count));
+        TxnOp::get(self.keys.of_record(first), Some(range))
+    }
+
+    fn writes(&self, change: &Change, us: &Candidate) -> Result<Vec<TxnOp>> {
+        Ok(match change {
+            Change::ReadAfter(_) => Vec::new(),
+            Change::Append { record, head } => {
+                let key = self.keys.of_record(head.position.index);
+                vec![
+                    TxnOp::put(key, postcard::to_stdvec(&**record)?, None),
+                    TxnOp::put(self.keys.of(HEAD_KEY), to_json(head), None),
+                ]
+            }
+            Change::Claim => {
+                let leased = PutOptions::new().with_lease(us.lease());
+                let key = self.keys.of(PRIMARY_KEY);
+                vec![TxnOp::put(key, to_json(&us.claim), Some(leased))]
+            }
+        })
+    }
+}

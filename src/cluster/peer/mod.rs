@@ -1,0 +1,129 @@
+//! The peer port, on which one host gives another a copy of its data.
+//!
+//! Each side sends a random challenge, and then proves with an HMAC over both that it knows the
+//! cluster's secret, which itself is never sent. The files follow. With certificates, all of this
+//! runs inside TLS, and both sides must show one.
+
+mod files;
+mod tls;
+
+use std::io::{Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use ring::hmac;
+
+pub use self::files::Sender;
+use self::tls::Tls;
+use crate::config::ClusterSettings;
+use crate::config::limits::{PEER_HANDSHAKE_TIMEOUT, PEER_STALL_TIMEOUT};
+use crate::storage::disk::DataDirectory;
+
+const CHALLENGE_BYTES: usize = 32;
+const PROOF_BYTES: usize = 32;
+
+/// Each side signs its own part, so that one's proof cannot be played back as the other's.
+const TAKER: &str = "taker";
+const GIVER: &str = "giver";
+
+trait Channel: Read + Write {}
+
+impl<T: Read + Write> Channel for T {}
+
+/// What a host needs at either end of the peer port.
+pub struct Credentials {
+    key: hmac::Key,
+    cluster: String,
+    tls: Option<Tls>,
+}
+
+impl Credentials {
+    /// Returns `None` if no secret is set.
+    pub fn new(settings: &ClusterSettings, cluster: &str) -> Result<Option<Self>> {
+        let Some(secret) = &settings.secret else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()),
+            cluster: cluster.to_owned(),
+            tls: Tls::new(&settings.peer_certificates)?,
+        }))
+    }
+
+    /// Lets a caller prove itself. Until it has, it is sent nothing but random bytes.
+    pub fn admit(&self, socket: TcpStream) -> Result<Sender> {
+        let timeouts = socket.try_clone()?;
+        set_timeouts(&timeouts, PEER_HANDSHAKE_TIMEOUT)?;
+        let mut channel: Box<dyn Channel> = match &self.tls {
+            Some(tls) => Box::new(tls.accept(socket)?),
+            None => Box::new(socket),
+        };
+        let theirs: [u8; CHALLENGE_BYTES] = read_array(&mut channel)?;
+        let ours = send_challenge(&mut channel)?;
+        let challenges = [theirs, ours].concat();
+        self.check_proof(&mut channel, TAKER, &challenges)?;
+        self.prove(&mut channel, GIVER, &challenges)?;
+        set_timeouts(&timeouts, PEER_STALL_TIMEOUT)?;
+        Ok(Sender::new(channel))
+    }
+
+    /// Fills the new directory `copy` from the host whose peer port is at `address`.
+    pub fn fetch(&self, address: &str, copy: &DataDirectory) -> Result<()> {
+        let resolved = address.to_socket_addrs()?.next().context("no such host")?;
+        let socket = TcpStream::connect_timeout(&resolved, PEER_HANDSHAKE_TIMEOUT)?;
+        let timeouts = socket.try_clone()?;
+        set_timeouts(&timeouts, PEER_HANDSHAKE_TIMEOUT)?;
+        let mut channel: Box<dyn Channel> = match &self.tls {
+            Some(tls) => Box::new(tls.connect(socket, address)?),
+            None => Box::new(socket),
+        };
+        let mut handshake = || {
+            let ours = send_challenge(&mut channel)?;
+            let theirs: [u8; CHALLENGE_BYTES] = read_array(&mut channel)?;
+            let challenges = [ours, theirs].concat();
+            self.prove(&mut channel, TAKER, &challenges)?;
+            self.check_proof(&mut channel, GIVER, &challenges)
+        };
+        handshake().context(
+            "refused; both hosts need the same CHAT_CLUSTER_SECRET, and certificates or none",
+        )?;
+        set_timeouts(&timeouts, PEER_STALL_TIMEOUT)?;
+        files::receive(channel, copy)
+    }
+
+    fn statement(&self, side: &str, challenges: &[u8]) -> Vec<u8> {
+        [side.as_bytes(), challenges, self.cluster.as_bytes()].concat()
+    }
+
+    fn prove(&self, channel: &mut impl Write, side: &str, challenges: &[u8]) -> Result<()> {
+        let proof = hmac::sign(&self.key, &self.statement(side, challenges));
+        channel.write_all(proof.as_ref())?;
+        Ok(channel.flush()?)
+    }
+
+    fn check_proof(&self, channel: &mut impl Read, side: &str, challenges: &[u8]) -> Result<()> {
+        let proof: [u8; PROOF_BYTES] = read_array(channel)?;
+        hmac::verify(&self.key, &self.statement(side, challenges), &proof)
+            .map_err(|_| anyhow!("the other side does not know this cluster's secret"))
+    }
+}
+
+fn set_timeouts(socket: &TcpStream, timeout: Duration) -> std::io::Result<()> {
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))
+}
+
+fn send_challenge(channel: &mut impl Write) -> Result<[u8; CHALLENGE_BYTES]> {
+    let mut challenge = [0; CHALLENGE_BYTES];
+    getrandom::fill(&mut challenge)?;
+    channel.write_all(&challenge)?;
+    channel.flush()?;
+    Ok(challenge)
+}
+
+fn read_array<const BYTES: usize>(channel: &mut impl Read) -> Result<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    channel.read_exact(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,54 @@
+//! The bounds on a cluster's log, its lease and its copies.
+
+use std::time::Duration;
+
+use super::{KIB, MIB};
+
+/// Batches are joined into one record up to this size. etcd takes requests of up to 1.5 MiB.
+pub const LOG_RECORD_BYTES_MAX: usize = 256 * KIB;
+/// How many records one read of the log brings.
+pub const RECORDS_A_READ_MAX: u64 = 16;
+/// The largest reply that etcd may send, which is above that many records.
+pub const ETCD_REPLY_BYTES_MAX: usize = 16 * MIB;
+/// After this much silence, a request has an unknown fate and the next one goes to another member.
+pub const ETCD_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause after an error from etcd, so that a member that fails fast is not flooded.
+pub const ETCD_RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// How long a command goes on trying etcd's members.
+pub const ETCD_COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long a host's lease lasts after a renewal, and how often it is renewed.
+pub const LEASE_TIME: Duration = Duration::from_secs(3);
+pub const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
+/// The primary stops trusting its lease this much early, since its clock and etcd's can drift apart.
+pub const LEASE_MARGIN: Duration = Duration::from_millis(100);
+/// A standby reads the log at least this often, in case a notice of a change is lost.
+pub const LOG_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// A standby with a full disk leaves the others this long to take over, before it tries itself.
+pub const AILING_CLAIM_DELAY: Duration = Duration::from_secs(2);
+/// A read waits this long for etcd's word. A host that has not had it for as long refuses at once.
+pub const BARRIER_WAIT_MAX: Duration = Duration::from_secs(3);
+/// A numbered write whose fate is still unknown after this long has its connection closed.
+pub const UNKNOWN_WRITE_WAIT_MAX: Duration = Duration::from_secs(10);
+/// A stopping primary lets requests finish for this long before it gives up its lease.
+pub const RESIGNATION_WAIT_MAX: Duration = Duration::from_millis(500);
+/// The primary gives way to a healthy standby once its own disk has failed for this long.
+pub const AILING_PRIMARY_TIME_MAX: Duration = Duration::from_secs(3);
+/// How often each host reports on itself, and the primary trims the log.
+pub const HOST_REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// How long an erasure waits for the other hosts, before it names those that are not done.
+pub const ERASURE_WAIT_MAX: Duration = Duration::from_secs(5);
+/// No message takes fewer bytes of a ring than this.
+pub const MESSAGE_BYTES_MIN: u64 = 64;
+
+/// A connection to the peer port must prove that it knows the secret within this time.
+pub const PEER_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Connections to the peer port at once, from all addresses and from one.
+pub const PEER_CONNECTIONS_MAX: usize = 32;
+pub const PEER_CONNECTIONS_AN_ADDRESS_MAX: usize = 4;
+/// A copy fails when no byte has moved for this long.
+pub const PEER_STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// The longest line that announces a file of a copy.
+pub const PEER_LINE_BYTES_MAX: u64 = KIB as u64;
+/// How long a host that cannot join yet waits before it tries again.
+pub const JOIN_RETRY_INTERVAL: Duration = Duration::from_secs(1);

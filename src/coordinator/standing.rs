@@ -1,0 +1,119 @@
+//! Where this host stands in its cluster. The cluster's threads write this, and every core reads it.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use crate::config::limits::BARRIER_WAIT_MAX;
+
+/// The whole cluster, as this host last heard of it.
+#[derive(Clone, Debug, Default)]
+pub struct Overview {
+    /// The primary's name, if there is one.
+    pub primary: Option<String>,
+    /// The index of the log's last record.
+    pub head: u64,
+    /// The live hosts that have the data and can follow the log.
+    pub copies: u64,
+    /// The size of the records that etcd still keeps.
+    pub log_bytes: u64,
+}
+
+/// Times here are on the boot clock, which goes on while the machine is suspended.
+#[derive(Debug)]
+pub struct Standing {
+    /// A host is the primary only once every shard has heard so, and has applied all before that.
+    standby_shards: AtomicUsize,
+    lease_ends_micros: AtomicU64,
+    touch_ends_micros: AtomicU64,
+    is_stopping: AtomicBool,
+    applied: AtomicU64,
+    /// The index of the last record that this host has followed and that erases something.
+    last_erasure: AtomicU64,
+    overview: Mutex<Overview>,
+}
+
+impl Standing {
+    /// A single node has no standby shards.
+    pub fn new(standby_shards: usize) -> Self {
+        Self {
+            standby_shards: standby_shards.into(),
+            lease_ends_micros: 0.into(),
+            touch_ends_micros: 0.into(),
+            is_stopping: false.into(),
+            applied: 0.into(),
+            last_erasure: 0.into(),
+            overview: Mutex::default(),
+        }
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.standby_shards.load(Acquire) > 0
+    }
+
+    pub fn count_promoted_shard(&self) {
+        self.standby_shards.fetch_sub(1, Release);
+    }
+
+    /// Whether this host is the primary, and no other can have become so.
+    pub fn holds_lease(&self, now: Duration) -> bool {
+        micros(now) < self.lease_ends_micros.load(Relaxed)
+            && !self.is_standby()
+            && !self.is_stopping()
+    }
+
+    pub fn extend_lease(&self, until: Duration) {
+        self.lease_ends_micros.store(micros(until), Relaxed);
+    }
+
+    /// Whether this host was lately up to date, so that a read is worth waiting for.
+    pub fn is_in_touch(&self, now: Duration) -> bool {
+        micros(now) < self.touch_ends_micros.load(Relaxed)
+    }
+
+    /// Says that this host has applied all that the log held at `then`.
+    pub fn record_touch(&self, then: Duration) {
+        let until = then + BARRIER_WAIT_MAX;
+        self.touch_ends_micros.store(micros(until), Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Acquire)
+    }
+
+    /// Ends this host's trust in its lease for good. This must come before the lease is given up.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Release);
+    }
+
+    /// The index of the last record that this host's journals hold.
+    pub fn applied(&self) -> u64 {
+        self.applied.load(Acquire)
+    }
+
+    pub fn set_applied(&self, index: u64) {
+        self.applied.store(index, Release);
+    }
+
+    /// Read `applied` first. Every erasure up to that index then shows here.
+    pub fn last_erasure(&self) -> u64 {
+        self.last_erasure.load(Relaxed)
+    }
+
+    pub fn record_erasure(&self, index: u64) {
+        self.last_erasure.store(index, Relaxed);
+    }
+
+    pub fn overview(&self) -> Overview {
+        self.overview.lock().expect("no holder panics").clone()
+    }
+
+    pub fn set_overview(&self, overview: Overview) {
+        *self.overview.lock().expect("no holder panics") = overview;
+    }
+}
+
+fn micros(time: Duration) -> u64 {
+    time.as_micros() as u64
+}

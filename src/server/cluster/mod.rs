@@ -1,0 +1,172 @@
+//! The threads of a cluster's member.
+//!
+//! | Thread | Job |
+//! |---|---|
+//! | log | Steps the replica. It does the work of all the journal threads too. |
+//! | watch | Tells a standby's log thread at once when the log has changed. |
+//! | lease | Renews the lease, and ends a primary that has lost it. |
+//! | upkeep | Reports on this host. On the primary it also trims the log. |
+//! | scrub | Takes what the primary has erased off a standby's disk. |
+//! | peer | Gives copies to hosts that join. |
+
+mod erasures;
+mod lease_thread;
+mod log_thread;
+mod peer_thread;
+mod upkeep_thread;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use anyhow::Context;
+use crossbeam_channel::bounded;
+
+use super::admin::Admin;
+use super::hub::Hub;
+use super::journal_threads::Journals;
+use super::spawn;
+use crate::cluster::etcd::{Candidate, Etcd};
+use crate::cluster::hosts::HostReport;
+use crate::cluster::join::join;
+use crate::cluster::peer::Credentials;
+use crate::config::limits::RESIGNATION_WAIT_MAX;
+use crate::config::{ClusterSettings, Settings};
+use crate::protocol::Now;
+
+/// What the threads of a member share.
+pub struct Member {
+    settings: ClusterSettings,
+    cluster_id: String,
+    us: Candidate,
+    /// What this host reports of itself, but for its progress.
+    introduction: HostReport,
+    peer_port: Option<TcpListener>,
+    /// As in `HostReport`.
+    scrubbed: AtomicU64,
+    /// When the log thread began the step that it is in, in milliseconds on the steady clock, or 0.
+    stepping_since_millis: AtomicU64,
+}
+
+impl Member {
+    /// Readies the data directory for a start in the cluster. A single node gets `None`.
+    pub fn join(settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let Some(cluster) = &settings.cluster else {
+            return Ok(None);
+        };
+        let mut peer_port = None;
+        let mut peer_address = None;
+        if let Some(address) = cluster.peer_listen.filter(|_| cluster.secret.is_some()) {
+            let listener = TcpListener::bind(address)
+                .with_context(|| format!("cannot listen on {address} (CHAT_PEER_LISTEN)"))?;
+            let bound = listener.local_addr()?.to_string();
+            peer_address = Some(cluster.peer_address.clone().unwrap_or(bound));
+            peer_port = Some(listener);
+        }
+        let introduction = HostReport::introduce(settings, peer_address);
+        let membership = join(settings, &introduction)?;
+        Ok(Some(Self {
+            settings: cluster.clone(),
+            cluster_id: membership.cluster,
+            us: Candidate::new(membership.host)?,
+            introduction,
+            peer_port,
+            scrubbed: 0.into(),
+            stepping_since_millis: 0.into(),
+        }))
+    }
+
+    pub fn start(
+        &'static self,
+        hub: &'static Hub,
+        admin: &Arc<Admin>,
+        journals: Journals,
+    ) -> anyhow::Result<()> {
+        // One hint that waits is as good as many.
+        let (hint, hints) = bounded(1);
+        let (promotion, promotions) = bounded(1);
+
+        let log = log_thread::LogThread::new(hub, self, journals, hints, promotion)?;
+        let mut etcd = self.etcd()?;
+        // The first lease is taken here, so that the first claim finds it.
+        let _ = etcd.renew_lease(&self.us);
+        spawn("lease".into(), move || {
+            lease_thread::run(hub, self, etcd, &promotions)
+        })?;
+        spawn("log".into(), move || log.run())?;
+        let etcd = self.etcd()?;
+        spawn("watch".into(), move || log_thread::watch(hub, etcd, &hint))?;
+        let etcd = self.etcd()?;
+        spawn("upkeep".into(), move || upkeep_thread::run(hub, self, etcd))?;
+        let scrubber = admin.clone();
+        spawn("scrub".into(), move || erasures::run(hub, self, &scrubber))?;
+
+        if let Some(listener) = &self.peer_port
+            && let Some(credentials) = Credentials::new(&self.settings, &self.cluster_id)?
+        {
+            let admin = admin.clone();
+            spawn("peer".into(), move || {
+                peer_thread::run(listener, &credentials, &admin, hub.directory.root())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gives up the lease at a stop, so that a standby can take over at once.
+    pub fn resign(&self, hub: &Hub) {
+        let standing = &hub.service.shared.standing;
+        standing.stop();
+        // A write that is numbered already can be answered only while the lease runs.
+        let deadline = Now::steady() + RESIGNATION_WAIT_MAX;
+        while !standing.is_standby() && hub.connections() > 0 && Now::steady() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let given_up = self.etcd().and_then(|mut etcd| {
+            // The first member may be the one that is down.
+            let first_try = etcd.give_up_lease(&self.us);
+            first_try.or_else(|_| etcd.give_up_lease(&self.us))
+        });
+        if let Err(error) = given_up {
+            let error = format!("{error:#}");
+            tracing::warn!(error, "cannot give up the lease, so it runs out by itself");
+        }
+    }
+
+    fn etcd(&self) -> anyhow::Result<Etcd> {
+        Etcd::new(&self.settings)
+    }
+}
+
+/// Logs when a thread's calls to etcd begin to fail and when they work again, and not each try.
+struct Outage {
+    activity: &'static str,
+    is_under_way: bool,
+}
+
+impl Outage {
+    fn of(activity: &'static str) -> Self {
+        Self {
+            activity,
+            is_under_way: false,
+        }
+    }
+
+    fn observe<T>(&mut self, outcome: anyhow::Result<T>) -> Option<T> {
+        let activity = self.activity;
+        match (&outcome, self.is_under_way) {
+            (Err(error), false) => {
+                let error = format!("{error:#}");
+                tracing::warn!(
+                    activity,
+                    error,
+                    "a call to etcd failed, and will be tried again"
+                );
+            }
+            (Ok(_), true) => tracing::info!(activity, "etcd answers again"),
+            _ => {}
+        }
+        self.is_under_way = outcome.is_err();
+        outcome.ok()
+    }
+}

@@ -1,0 +1,113 @@
+//! The peer thread. It accepts on the peer port, and gives each caller a thread of its own.
+
+use std::io;
+use std::net::{IpAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::Mutex;
+use std::thread::{Builder, Scope};
+
+use anyhow::Result;
+
+use crate::cluster::peer::{Credentials, Sender};
+use crate::config::limits::{
+    ADMIN_RETRY_INTERVAL, PEER_CONNECTIONS_AN_ADDRESS_MAX, PEER_CONNECTIONS_MAX,
+};
+use crate::server::admin::Admin;
+use crate::storage::catalog::Catalog;
+use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE};
+
+struct PeerPort<'a> {
+    credentials: &'a Credentials,
+    admin: &'a Admin,
+    root: &'a Path,
+    /// The address of each open connection.
+    callers: Mutex<Vec<IpAddr>>,
+}
+
+/// One caller's place among the open connections, which it has until this is dropped.
+struct Place<'a> {
+    callers: &'a Mutex<Vec<IpAddr>>,
+    address: IpAddr,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut callers = self.callers.lock().expect("no holder panics");
+        let index = callers.iter().position(|address| *address == self.address);
+        callers.swap_remove(index.expect("a place is listed"));
+    }
+}
+
+pub(super) fn run(listener: &TcpListener, credentials: &Credentials, admin: &Admin, root: &Path) {
+    let port = PeerPort {
+        credentials,
+        admin,
+        root,
+        callers: Mutex::default(),
+    };
+    std::thread::scope(|scope| {
+        loop {
+            if let Err(error) = port.accept(listener, scope) {
+                tracing::warn!(%error, "cannot accept on the peer port");
+                std::thread::sleep(ADMIN_RETRY_INTERVAL);
+            }
+        }
+    });
+}
+
+impl PeerPort<'_> {
+    fn accept<'s>(&'s self, listener: &TcpListener, scope: &'s Scope<'s, '_>) -> io::Result<()> {
+        let (socket, caller) = listener.accept()?;
+        let Some(place) = self.take_place(caller.ip()) else {
+            return Ok(());
+        };
+        let serve = move || {
+            self.serve(socket, place.address);
+            drop(place);
+        };
+        let thread = Builder::new().name("peer-copy".into());
+        thread.spawn_scoped(scope, serve).map(drop)
+    }
+
+    fn take_place(&self, address: IpAddr) -> Option<Place<'_>> {
+        let mut callers = self.callers.lock().expect("no holder panics");
+        let from_there = callers.iter().filter(|other| **other == address).count();
+        if callers.len() >= PEER_CONNECTIONS_MAX || from_there >= PEER_CONNECTIONS_AN_ADDRESS_MAX {
+            return None;
+        }
+        callers.push(address);
+        Some(Place {
+            callers: &self.callers,
+            address,
+        })
+    }
+
+    fn serve(&self, socket: TcpStream, to: IpAddr) {
+        // A caller that fails here logs why. This side does not, since strangers could fill the log.
+        let Ok(sender) = self.credentials.admit(socket) else {
+            return;
+        };
+        match self.give_copy(sender) {
+            Ok(()) => tracing::info!(%to, "gave a copy"),
+            Err(error) => tracing::warn!(%to, error = format!("{error:#}"), "cannot give a copy"),
+        }
+    }
+
+    fn give_copy(&self, mut sender: Sender) -> Result<()> {
+        let (held, rooms) = match self.admin.hold_files(Catalog::rooms) {
+            Ok(held) => held,
+            Err(error) => {
+                sender.finish(Some(format!("{error:#}")))?;
+                return Err(error);
+            }
+        };
+        sender.send_file(self.root, CATALOG_FILE, u64::MAX)?;
+        sender.send_file(self.root, CATALOG_LOG_FILE, held.log_bytes())?;
+        held.confirm_catalog_copied()?;
+        // A ring file is only appended to, so its recorded length gives the content that it had then.
+        for room in rooms {
+            sender.send_file(self.root, &room.ring.path(&room.name), room.ring.bytes)?;
+        }
+        sender.finish(None)
+    }
+}

@@ -1,0 +1,116 @@
+//! The upkeep thread. Each second it reads how the cluster stands, and reports on this host.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Member, Outage};
+use crate::cluster::Failure;
+use crate::cluster::etcd::Etcd;
+use crate::cluster::hosts::{Host, HostReport, Roster};
+use crate::config::limits::{AILING_PRIMARY_TIME_MAX, HOST_REPORT_INTERVAL, SLOW_DISK};
+use crate::coordinator::Overview;
+use crate::protocol::Now;
+use crate::server::exit_for_restart;
+use crate::server::hub::Hub;
+
+struct Upkeep<'a> {
+    hub: &'a Hub,
+    member: &'a Member,
+    etcd: Etcd,
+    /// When this host's disk was first seen to fail, on the steady clock, if it still does.
+    ailing_since: Option<Duration>,
+    compacted_revision: i64,
+}
+
+pub(super) fn run(hub: &Hub, member: &Member, etcd: Etcd) {
+    let mut upkeep = Upkeep {
+        hub,
+        member,
+        etcd,
+        ailing_since: None,
+        compacted_revision: 0,
+    };
+    let mut outage = Outage::of("upkeep");
+    loop {
+        outage.observe(upkeep.round());
+        std::thread::sleep(HOST_REPORT_INTERVAL);
+    }
+}
+
+impl Upkeep<'_> {
+    fn round(&mut self) -> Result<()> {
+        let roster = match self.etcd.insist(Etcd::cluster)? {
+            Some((charter, roster)) if charter.id == self.member.cluster_id => roster,
+            _ => exit_for_restart(Failure::OtherHistory),
+        };
+        let standing = &self.hub.service.shared.standing;
+        standing.set_overview(Overview {
+            primary: roster.primary().map(|host| host.report.name.clone()),
+            head: roster.head.index,
+            copies: roster.copies().count() as u64,
+            log_bytes: roster.log_bytes(),
+        });
+        let can_store = self.can_store();
+        // An etcd that is over its quota refuses the report and the trim, but still lets the log be compacted.
+        let reported = self.report(can_store);
+        if standing.holds_lease(Now::since_boot()) {
+            self.give_way_if_ailing(&roster, can_store);
+            let trimmed = self.trim(&roster);
+            self.compacted_revision = self.etcd.compact(self.compacted_revision)?;
+            trimmed?;
+        }
+        reported
+    }
+
+    /// Whether this host's own disk is well. A slow etcd is no fault of the disk.
+    fn can_store(&self) -> bool {
+        let stepping_since = self.member.stepping_since_millis.load(Relaxed);
+        let hangs = stepping_since != 0
+            && Duration::from_millis(stepping_since) + SLOW_DISK <= Now::steady();
+        let cores = &self.hub.service.cores;
+        !hangs && !cores.iter().any(|core| core.disk_full.load(Relaxed))
+    }
+
+    fn report(&mut self, can_store: bool) -> Result<()> {
+        let report = HostReport {
+            can_store,
+            applied: self.hub.service.shared.standing.applied(),
+            saved: self.hub.journal_status.saved_log(),
+            scrubbed: self.member.scrubbed.load(Relaxed),
+            ..self.member.introduction.clone()
+        };
+        self.etcd.report(self.member.us.host(), &report)
+    }
+
+    fn give_way_if_ailing(&mut self, roster: &Roster, can_store: bool) {
+        if can_store {
+            self.ailing_since = None;
+            return;
+        }
+        let ailing_since = *self.ailing_since.get_or_insert(Now::steady());
+        let could_take_over = |host: &Host| !host.is_primary && host.report.can_store;
+        if ailing_since + AILING_PRIMARY_TIME_MAX <= Now::steady()
+            && roster.copies().any(could_take_over)
+        {
+            self.member.resign(self.hub);
+            exit_for_restart("this host's disk is full or failing, so a standby takes over");
+        }
+    }
+
+    fn trim(&mut self, roster: &Roster) -> Result<()> {
+        if let Some(point) = roster.trim_point(self.member.settings.log_bytes) {
+            self.etcd.trim(roster.start, point)?;
+        }
+        // A host that was wiped comes back under a new id, and its old report would hold the log back.
+        for gone in roster.hosts.iter().filter(|host| !host.is_alive) {
+            let address = &gone.report.peer_address;
+            let replaces = |host: &Host| host.is_alive && host.report.peer_address == *address;
+            if address.is_some() && roster.hosts.iter().any(replaces) {
+                self.etcd.forget(&gone.id)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! What is particular to the data directory of a cluster's member.
+//!
+//! A member's durable state is its checkpoint, and etcd keeps all that follows. Its journals are not
+//! synced, and each may end at another record, so a start throws them away and reads the log again.
+
+use std::fs;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+
+use super::catalog::Ledger;
+use super::disk::{
+    APPLIED_FILE, CATALOG_FILE, DataDirectory, Disk, INCOMING_DIRECTORY, JOURNAL_DIRECTORY,
+    MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
+};
+use super::format::Format;
+use super::journal::{LogPosition, list_streams};
+use super::{Result, recover};
+use crate::config::Settings;
+use crate::protocol::Timestamp;
+
+/// The content of the `CLUSTER` file. A backup leaves that file out, and so is a single node's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Membership {
+    pub cluster: String,
+    pub host: String,
+    /// While this is false, whatever else the directory holds is worthless.
+    pub has_copy: bool,
+}
+
+impl Membership {
+    pub fn read(directory: &DataDirectory) -> anyhow::Result<Option<Self>> {
+        let path = directory.root().join(MEMBERSHIP_FILE);
+        let context = || format!("cannot read {}", path.display());
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => serde_json::from_slice(&bytes.with_context(context)?).with_context(context),
+        }
+    }
+
+    pub fn write(&self, directory: &DataDirectory) -> io::Result<()> {
+        let path = directory.root().join(MEMBERSHIP_FILE);
+        let draft = path.with_extension("new");
+        let mut file = fs::File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.sync_all()?;
+        fs::rename(draft, path)?;
+        directory.sync_directory("")
+    }
+
+    pub fn remove(directory: &DataDirectory) -> io::Result<()> {
+        directory.remove(APPLIED_FILE)?;
+        directory.remove(MEMBERSHIP_FILE)?;
+        directory.sync_directory("")
+    }
+}
+
+/// Notes how far a member has got, so that its next start can tell if etcd has since lost records.
+///
+/// This is not synced. After a power cut it may be too low, which only weakens that check.
+pub struct AppliedFile(Arc<dyn super::disk::File>);
+
+impl AppliedFile {
+    pub fn open(disk: &dyn Disk) -> io::Result<Self> {
+        disk.open(APPLIED_FILE, Mode::Write).map(Self)
+    }
+
+    pub fn read(disk: &dyn Disk) -> u64 {
+        let mut bytes = [0; 8];
+        let file = disk.open(APPLIED_FILE, Mode::Read);
+        let outcome = file.and_then(|file| file.read_exact_at(&mut bytes, 0));
+        outcome.map_or(0, |()| u64::from_le_bytes(bytes))
+    }
+
+    pub fn write(&self, index: u64) -> io::Result<()> {
+        self.0.write_all_at(&index.to_le_bytes(), 0)
+    }
+}
+
+pub fn saved_ledger(directory: &DataDirectory) -> Result<Ledger> {
+    let catalog = directory.open_catalog_unchanged()?;
+    Format::of(&catalog)?.ledger(&catalog)
+}
+
+/// Whether nothing was ever written to the directory, though a server may have run on it.
+pub fn is_unused(directory: &DataDirectory) -> Result<bool> {
+    for segment in list_streams(directory)?.values().flatten() {
+        if directory.open(&segment.path(), Mode::Read)?.size()? > 0 {
+            return Ok(false);
+        }
+    }
+    let catalog = directory.open_catalog_unchanged()?;
+    let format = Format::of(&catalog)?;
+    let ledger = format.ledger(&catalog)?;
+    Ok(format == Format::CURRENT
+        && ledger.tally == Default::default()
+        && catalog.rooms()?.is_empty()
+        && catalog.rules()?.is_empty())
+}
+
+/// Deletes every journal. The newest goes first, so that a crash leaves an unbroken history.
+pub fn discard_journals(disk: &dyn Disk) -> Result<()> {
+    for segment in list_streams(disk)?.values().flatten().rev() {
+        disk.remove(&segment.path())?;
+        disk.sync_directory(JOURNAL_DIRECTORY)?;
+    }
+    Ok(())
+}
+
+/// Checkpoints all that the directory holds, and marks that as the state of a log at `position`.
+pub fn save_as_log_start(
+    disk: Arc<dyn Disk>,
+    settings: Arc<Settings>,
+    position: LogPosition,
+) -> Result<()> {
+    let mut recovered = recover(disk.clone(), settings)?;
+    recovered.journal_status.cut_at(position);
+    recovered.checkpointer.checkpoint(Timestamp::now())?;
+    recovered.checkpointer.delete_obsolete()?;
+    Ok(disk.remove(APPLIED_FILE)?)
+}
+
+/// Deletes what an earlier copy has left in `INCOMING_DIRECTORY`.
+pub fn clear_incoming(directory: &DataDirectory) -> io::Result<()> {
+    let incoming = directory.root().join(INCOMING_DIRECTORY);
+    if incoming.try_exists()? {
+        fs::remove_dir_all(incoming)?;
+    }
+    Ok(())
+}
+
+/// Replaces the directory's data with the finished copy in `INCOMING_DIRECTORY`.
+pub fn install_copy(directory: &DataDirectory, membership: &mut Membership) -> Result<()> {
+    let root = directory.root();
+    let incoming = root.join(INCOMING_DIRECTORY);
+    membership.has_copy = false;
+    membership.write(directory)?;
+
+    discard_journals(directory)?;
+    directory.remove(APPLIED_FILE)?;
+    for name in directory.list("")? {
+        if name.starts_with(CATALOG_FILE) {
+            directory.remove(&name)?;
+        }
+    }
+    fs::remove_dir_all(root.join(ROOMS_DIRECTORY))?;
+    for name in directory.list(INCOMING_DIRECTORY)? {
+        if name.starts_with(CATALOG_FILE) || name == ROOMS_DIRECTORY {
+            fs::rename(incoming.join(&name), root.join(&name))?;
+        }
+    }
+    clear_incoming(directory)?;
+    directory.sync_directory("")?;
+
+    membership.has_copy = true;
+    Ok(membership.write(directory)?)
+}
