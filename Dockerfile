@@ -2,11 +2,13 @@
 
 FROM docker.io/library/rust:1.95-slim-bookworm AS build
 ARG PROFILE=release
+# The cluster feature's etcd client is generated from protobuf files.
+RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler
 WORKDIR /source
 COPY . .
 # Linked statically, so that the image needs no other file. `cargo rustc` gives the flag to the binary alone;
 # in RUSTFLAGS it would break the procedural macros.
-RUN cargo rustc --locked --profile "$PROFILE" --bin technocore-chat -- \
+RUN cargo rustc --locked --profile "$PROFILE" --features cluster --bin technocore-chat -- \
         -C target-feature=+crt-static -C strip=debuginfo \
     && install -D target/*/technocore-chat /image/technocore-chat \
     && install --directory --mode 0700 /image/volume/data

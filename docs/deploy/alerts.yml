@@ -51,3 +51,22 @@ groups:
         for: 10m
         labels: {severity: warn}
         annotations: {summary: "Over 90% of the cap on {{ $labels.cap }} is in use."}
+
+      # Only a cluster's members have these metrics. A job is taken to be one cluster.
+      - alert: ChatNoPrimary
+        expr: max by (job) (chat_cluster_primary) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "No host of the cluster takes writes."}
+
+      - alert: ChatOneCopy
+        expr: chat_cluster_copies < 2 and chat_cluster_primary == 1
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Only the primary has the data, so losing it would lose answered writes."}
+
+      - alert: ChatStandbyBehind
+        expr: chat_cluster_lag_records > 100
+        for: 5m
+        labels: {severity: warn}
+        annotations: {summary: "A standby does not keep up with the log."}

@@ -15,7 +15,15 @@ tests:
       - {series: 'chat_disk_free_bytes{instance="sick"}', values: 50000000000-500000000x30}
       - {series: 'chat_cap_used{instance="sick", cap="rooms"}', values: 95x30}
       - {series: 'chat_cap_limit{instance="sick", cap="rooms"}', values: 100x30}
+      - {series: 'chat_cluster_primary{instance="sick"}', values: 1x30}
+      - {series: 'chat_cluster_copies{instance="sick"}', values: 1x30}
+      - {series: 'chat_cluster_lag_records{instance="sick"}', values: 500x30}
+      - {series: 'chat_cluster_primary{job="leaderless", instance="standby"}', values: 0x30}
 
+      - {series: 'chat_cluster_primary{job="led", instance="well"}', values: 1x30}
+      - {series: 'chat_cluster_primary{job="led", instance="standby"}', values: 0x30}
+      - {series: 'chat_cluster_copies{job="led", instance="well"}', values: 2x30}
+      - {series: 'chat_cluster_lag_records{job="led", instance="standby"}', values: 3x30}
       - {series: 'up{job="technocore-chat", instance="well"}', values: 1x30}
       - {series: 'chat_ready{instance="well"}', values: 1x30}
       - {series: 'chat_requests_total{instance="well", route="/rooms", status="429"}', values: 0+995x30}
@@ -28,6 +36,9 @@ tests:
       - {series: 'chat_cap_used{instance="well", cap="cache_bytes"}', values: 100x30}
       - {series: 'chat_cap_limit{instance="well", cap="cache_bytes"}', values: 100x30}
     promql_expr_test:
-      - expr: count by (instance) (count by (instance, alertname) (ALERTS{alertstate="firing"}))
+      - expr: count by (instance) (count by (instance, alertname) (ALERTS{alertstate="firing", instance!=""}))
         eval_time: 30m
-        exp_samples: [{labels: '{instance="sick"}', value: 8}]
+        exp_samples: [{labels: '{instance="sick"}', value: 10}]
+      - expr: count by (job) (ALERTS{alertstate="firing", alertname="ChatNoPrimary"})
+        eval_time: 30m
+        exp_samples: [{labels: '{job="leaderless"}', value: 1}]
