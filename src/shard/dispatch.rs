@@ -179,6 +179,9 @@ impl Shard {
             }
             Attempt::Quiet => {
                 let subject = pending.call.subject().expect("a long poll has a subject");
+                if let Subject::Note(id) = &subject {
+                    self.state.notes.keep_timer(id, now.wall);
+                }
                 let job = Job::new(pending.call, pending.responder);
                 self.waiters.add(subject, ticket, job);
             }

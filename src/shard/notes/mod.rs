@@ -250,6 +250,16 @@ impl Notes {
         }
     }
 
+    /// Sets the note's timer again. It may have gone off before the clock stepped back.
+    pub fn keep_timer(&mut self, id: &NoteId, now: Timestamp) {
+        let timer = self
+            .cached
+            .get(id)
+            .and_then(|cached| timer_of(id, &cached.latest));
+        self.timers
+            .extend(timer.filter(|(expires_at, _)| now < *expires_at));
+    }
+
     /// Returns a note whose ttl has ended, once.
     pub fn pop_expired(&mut self, now: Timestamp) -> Option<NoteId> {
         let (expires_at, _) = self.timers.first()?;
