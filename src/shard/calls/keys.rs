@@ -23,7 +23,7 @@ impl Call for ListKeys {
         None
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<Vec<Name>>> {
+    fn run(&self, mut view: View<'_>) -> Step<Answer<Vec<Name>>> {
         let mut changes = view.committed_key_changes(&self.range);
         changes.extend(&self.other_changes);
         let count = self.range.count;
@@ -56,7 +56,7 @@ impl Call for ListKeyChanges {
         None
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<Vec<KeyChange>>> {
+    fn run(&self, mut view: View<'_>) -> Step<Answer<Vec<KeyChange>>> {
         Ok(view.committed_key_changes(&self.0).into())
     }
 }

@@ -57,6 +57,8 @@ pub(super) struct Notes {
     /// When each note that has a ttl ends, if it is cached or has waiters.
     timers: BTreeSet<(Timestamp, NoteId)>,
     unsaved_keys: UnsavedKeys,
+    /// The notes that had a ttl before a change that is in flight.
+    renewals: BTreeSet<NoteId>,
 }
 
 fn is_present(note: &StoredNote) -> bool {
@@ -194,6 +196,9 @@ impl Notes {
         let existed = is_present(&cached.latest);
         let exists = is_present(&note);
         let before = std::mem::replace(&mut cached.latest, note);
+        if timer_of(id, &before).is_some() {
+            self.renewals.insert(*id);
+        }
         let is_first_in_batch = cached.earlier.last().is_none_or(|last| last.batch != batch);
         if is_first_in_batch {
             cached.earlier.push(Earlier {
@@ -227,6 +232,7 @@ impl Notes {
         cached.is_damaged = false;
         if cached.earlier.is_empty() {
             cached.earlier.shrink_to_fit();
+            self.renewals.remove(id);
         }
         self.unsaved_keys
             .record(id, &earlier.note, cached.committed(), earlier.batch);
@@ -271,6 +277,26 @@ impl Notes {
 
     pub fn key_changes(&self, range: &KeyRange, now: Timestamp) -> Vec<KeyChange> {
         self.unsaved_keys.within(range, now)
+    }
+
+    /// The keys in `range` that have expired as they are committed, and that a write in flight
+    /// brings back. Each comes with that write's batch.
+    pub fn renewed_keys(&self, range: &KeyRange, now: Timestamp) -> Vec<(Name, BatchNumber)> {
+        let is_current =
+            |note: &StoredNote| note.present().is_some_and(|note| !note.has_expired(now));
+        let mut renewed = Vec::new();
+        for id in self.renewals.iter().filter(|id| id.ns == range.ns) {
+            let cached = self.cached.get(id).expect("a changed note is pinned");
+            let is_in_range = (&*range.keys.start..&*range.keys.end).contains(&id.key.as_str());
+            if is_in_range
+                && id.key.is_listed()
+                && is_current(&cached.latest)
+                && !is_current(cached.committed())
+            {
+                renewed.push((id.key, cached.slot.batch));
+            }
+        }
+        renewed
     }
 
     /// Forgets one step's worth of the key changes that are saved. Returns whether there are more.

@@ -75,7 +75,14 @@ impl View<'_> {
     }
 
     /// The committed changes to the keys in `range` that the catalog may not have yet.
-    pub fn committed_key_changes(&self, range: &KeyRange) -> Vec<KeyChange> {
-        self.state.notes.key_changes(range, self.now.wall)
+    ///
+    /// As in `committed_note`, a lease whose renewal is in flight is not shown as lapsed.
+    pub fn committed_key_changes(&mut self, range: &KeyRange) -> Vec<KeyChange> {
+        let mut changes = self.state.notes.key_changes(range, self.now.wall);
+        for (key, batch) in self.state.notes.renewed_keys(range, self.now.wall) {
+            self.seen.record(batch);
+            changes.push(KeyChange { key, exists: true });
+        }
+        changes
     }
 }
