@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use technocore_chat::coordinator::Client;
+use technocore_chat::coordinator::{Client, Targets};
 use technocore_chat::protocol::{Filter, Name, SweptText};
 use technocore_chat::shard::{
     self, Call, Cursor, Export, Format, Outcome, Outline, Promise, RoomOrder, Ticket,
@@ -132,10 +132,34 @@ impl Caller<'_> {
                     condition: delete.condition,
                     signed: delete.signed.map(Signed::credentials),
                 };
-                self.call(delete, |()| Reply::Answer(Answer::Deleted))
+                self.call(delete, |()| Reply::Answer(Answer::Done))
             }
             Operation::ReapNote(id) => self.call(shard::ReapNote { id, receipt: None }, found),
-            Operation::EraseNote(id) => self.call(shard::EraseNote { id, rev: None }, found),
+            Operation::EraseNote(id, rev) => self.call(shard::EraseNote { id, rev }, found),
+            Operation::PurgeIfUnchanged(room, generation, head) => {
+                let purge = shard::PurgeIfUnchanged {
+                    room,
+                    generation,
+                    head,
+                };
+                self.call(purge, found)
+            }
+            Operation::RemoveMessages(room, generation, seqs) => {
+                let remove = shard::RemoveMessages {
+                    room,
+                    generation,
+                    seqs,
+                };
+                self.call(remove, found)
+            }
+            Operation::SetRule((kind, target), is_made) => {
+                let set = shard::SetRule {
+                    kind,
+                    subject: target.to_string(),
+                    terms: is_made.then(|| Targets::TERMS.to_owned()),
+                };
+                self.call(set, |()| Reply::Answer(Answer::Done))
+            }
             Operation::Purge(room) => self.call(shard::PurgeRoom(room), found),
             Operation::Redact(room, seq) => self.call(shard::Redact { room, seq }, found),
         }

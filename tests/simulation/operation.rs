@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use technocore_chat::config::limits::PAGE_BYTES_MAX;
+use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{
     Author, Credentials, Did, Name, NoteId, Refusal, Rev, Seq, SweptText, WriteId,
@@ -13,6 +14,7 @@ use technocore_chat::shard::{
     Condition, Cursor, Format, Outline, PageKind, Read, Subject, Written,
 };
 use technocore_chat::storage::catalog::StoredNote;
+use technocore_chat::storage::journal::RuleKind;
 
 /// A shard takes signatures as verified, so one well-formed signature serves for all.
 const SIGNATURE: &str =
@@ -97,6 +99,8 @@ pub struct DeleteNote {
     pub signed: Option<Signed>,
 }
 
+pub type Rule = (RuleKind, Target);
+
 /// What a search looks for. An empty term matches everything.
 #[derive(Clone, Copy, Debug)]
 pub struct Terms {
@@ -121,9 +125,16 @@ pub enum Operation {
     DeleteNote(DeleteNote),
     /// What a scan proposes, here at any moment and for any note.
     ReapNote(NoteId),
-    EraseNote(NoteId),
+    /// With a rev, only a note that has it goes.
+    EraseNote(NoteId, Option<Rev>),
     Purge(Name),
+    /// A purge of the room, if it has this generation and this head.
+    PurgeIfUnchanged(Name, u64, Seq),
     Redact(Name, Seq),
+    /// The removal of messages of this generation of the room.
+    RemoveMessages(Name, u64, Vec<Seq>),
+    /// Makes a pin or a freeze if true, and otherwise lifts it.
+    SetRule(Rule, bool),
 }
 
 pub fn page(room: Name, cursor: Cursor, limit: usize) -> Read {
@@ -162,13 +173,16 @@ impl Operation {
             | Self::Summarize(room)
             | Self::ListRooms(room)
             | Self::Purge(room)
+            | Self::PurgeIfUnchanged(room, ..)
+            | Self::RemoveMessages(room, ..)
             | Self::Redact(room, _) => Subject::Room(room),
+            Self::SetRule(..) => Subject::Room(Name::SERVER),
             Self::ListKeys(id)
             | Self::ReadNote(id, _)
             | Self::SetNote(SetNote { id, .. })
             | Self::DeleteNote(DeleteNote { id, .. })
             | Self::ReapNote(id)
-            | Self::EraseNote(id) => Subject::Note(id),
+            | Self::EraseNote(id, _) => Subject::Note(id),
         }
     }
 
@@ -224,7 +238,7 @@ pub enum Answer {
     Names(Vec<Name>),
     Note(StoredNote),
     Written(Written),
-    Deleted,
+    Done,
     Found(bool),
 }
 

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use technocore_chat::config::Settings;
+use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Name, Namespace, NoteId, RoomNote, Seq};
 use technocore_chat::storage::catalog::StoredNote;
+use technocore_chat::storage::journal::RuleKind;
 
 use crate::operation::{Answer, DIDS, Operation, Post, Signed};
 use crate::world::{DEFAULTS, World};
@@ -253,4 +255,42 @@ fn a_room_written_before_the_clock_stepped_back_delays_no_other() {
     server.say(after, 1);
     server.expect_end_at(DAY, |server| server.has_room(after));
     server.expect_end_at(DAY + HOUR, |server| server.has_room(before));
+}
+
+#[test]
+fn a_start_finishes_an_erasure_that_a_crash_cut_short() {
+    for is_saved in [false, true] {
+        let mut server = Server::new(DEFAULTS.clone());
+        server.say(CLUB, 2);
+        server.world.run_background_work();
+        assert_eq!(
+            server.world.ask(Operation::Purge(CLUB)),
+            Answer::Found(true)
+        );
+        if is_saved {
+            server.world.checkpoint();
+        }
+        server.restart();
+        server.world.run_background_work();
+        server.world.check_erased();
+    }
+}
+
+#[test]
+fn what_is_pinned_stays_and_goes_once_the_pin_is_lifted() {
+    let topic = RoomNote::Topic.id(CLUB);
+    let pin = (RuleKind::Pin, Target::Room(CLUB));
+    let mut server = Server::new(DEFAULTS.clone());
+    server.say(CLUB, 1);
+    server.world.ask(Operation::set(topic, "news", None));
+    server.world.ask(Operation::SetRule(pin, true));
+    for weeks in 1..=2 {
+        server.restart();
+        server.jump_to(weeks * WEEK);
+        assert!(server.has_room(CLUB) && server.has_note(topic));
+    }
+    server.world.ask(Operation::SetRule(pin, false));
+    assert!(!server.has_room(CLUB));
+    server.jump_to(3 * WEEK);
+    assert!(!server.has_note(topic));
 }

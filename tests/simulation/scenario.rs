@@ -20,7 +20,7 @@ const SECOND: i64 = 1_000_000;
 type Action = fn(&mut Scenario);
 
 /// Each with its usual weight. A seed scales every weight, so that it starves some threads and floods others.
-const ACTIONS: [(u32, Action); 24] = [
+const ACTIONS: [(u32, Action); 27] = [
     (50, Scenario::post),
     (16, Scenario::resend),
     (50, |s| s.request(|workload, model, _| workload.read(model))),
@@ -29,9 +29,10 @@ const ACTIONS: [(u32, Action); 24] = [
     (16, |s| {
         s.request(|workload, model, _| workload.set_ownership(model))
     }),
-    (10, |s| {
+    (14, |s| {
         s.request(|workload, model, _| workload.moderate(model))
     }),
+    (3, |s| s.request(|workload, _, _| workload.set_rule())),
     (12, Scenario::wait_or_give_up),
     (100, |s| s.step(&CoreStep::ROUND)),
     (30, |s| s.step_in_order(&CoreStep::ROUND[..4])),
@@ -47,6 +48,8 @@ const ACTIONS: [(u32, Action); 24] = [
     (6, Scenario::inject_fault),
     (2, Scenario::fill_or_mend_disk),
     (1, Scenario::restart),
+    (1, Scenario::cut_power_after_a_turn),
+    (1, Scenario::crash_twice),
     (1, |s| s.world.audit()),
     (1, |s| s.world.scrub()),
 ];
@@ -60,11 +63,12 @@ struct Scenario {
 /// Panics at the first broken promise.
 pub fn run(seed: u64, omitted: Option<SyncSite>, is_traced: bool) -> World {
     let mut rng = Rng::with_seed(seed);
-    let flood = [Flood::ManyRooms, Flood::ManyMessages]
+    let flood = [Flood::ManyRooms, Flood::ManyRooms, Flood::ManyMessages]
         .get(rng.usize(..32))
         .copied();
     let mut world = World::new(settings(&mut rng, flood), rng.fork());
     world.disk.volume().omitted = omitted;
+    world.disk.volume().has_syncfs = rng.u8(..4) > 0;
     world.is_traced = is_traced;
     let scale = |(weight, action): (u32, Action)| {
         std::iter::repeat_n(action, (weight << rng.u8(..3)) as usize)
@@ -276,14 +280,44 @@ impl Scenario {
         }
     }
 
+    /// Leaves writes on both sides of a journal's turn to a new segment, and no checkpoint.
+    fn cut_power_after_a_turn(&mut self) {
+        let room = self.workload.room();
+        for _ in 0..2 {
+            self.world
+                .step(self.world.host.owner(&room), CoreStep::StartSegment);
+            self.world.run_until_quiet();
+            self.world.send(self.workload.post(room));
+            self.world.run_until_quiet();
+        }
+        self.restart_after(true);
+    }
+
+    /// A commit ends the process, the next one shows what it has found, and then the power fails.
+    fn crash_twice(&mut self) {
+        self.world.run_until_quiet();
+        self.post();
+        let fault = self.fault(2);
+        self.world.disk.volume().armed = Some(fault);
+        self.world.run_until_quiet();
+        self.restart_after(false);
+        for room in self.workload.rooms.clone() {
+            self.world.send(Operation::newest(room));
+        }
+        self.world.run_until_quiet();
+        self.restart_after(true);
+    }
+
     fn restart(&mut self) {
+        let power_cut = self.rng.bool();
+        self.restart_after(power_cut);
+    }
+
+    fn restart_after(&mut self, mut power_cut: bool) {
         loop {
             let fault = (self.rng.u8(..3) == 0).then(|| self.fault(16));
             let faults = self.world.disk.volume().struck.len();
-            match self
-                .world
-                .restart(self.rng.bool(), self.rng.usize(1..=4), fault)
-            {
+            match self.world.restart(power_cut, self.rng.usize(1..=4), fault) {
                 Ok(()) => return,
                 Err(error) => {
                     let was_injected = self.world.disk.volume().struck.len() > faults;
@@ -291,6 +325,7 @@ impl Scenario {
                         was_injected && !matches!(error, Error::Damage(_)),
                         "the server does not start: {error}"
                     );
+                    power_cut = self.rng.bool();
                 }
             }
         }
@@ -309,6 +344,10 @@ impl Scenario {
             if count % 20 == 19 {
                 self.world.run_until_quiet();
             }
+        }
+        if flood == Flood::ManyRooms && self.rng.u8(..4) > 0 {
+            self.world.checkpoint();
+            self.restart_after(true);
         }
     }
 }

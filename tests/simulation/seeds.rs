@@ -7,6 +7,7 @@ use crate::disk::{Barrier, Fault, Phase, SyncSite};
 use crate::scenario::run;
 
 const SEEDS_BY_DEFAULT: u64 = 200;
+const SEEDS_A_SYNC_MAX: u64 = 1000;
 const FAILURES_MAX: usize = 20;
 
 /// Every sync in the storage code, but for SQLite's own and those that lay out a new data directory.
@@ -24,13 +25,14 @@ const SYNCS: [SyncSite; 10] = [
 ];
 
 /// A run that misses one of these has stopped testing it.
-const EVENTS: [&str; 24] = [
+const EVENTS: [&str; 26] = [
     "power cut",
     "kill",
     "write undone by a crash",
     "reap undone by a crash",
     "compaction",
     "redaction",
+    "messages removed",
     "checkpoint on a full disk",
     "load of a replaced file",
     "name forgotten",
@@ -44,6 +46,7 @@ const EVENTS: [&str; 24] = [
     "CannotRead",
     "CannotStore",
     "Conflict",
+    "Frozen",
     "NotAllowed",
     "NoteLimit",
     "RoomLimit",
@@ -127,9 +130,10 @@ fn every_seed_keeps_every_promise() {
 fn each_missing_sync_is_caught() {
     for sync in SYNCS {
         let is_caught = |seed: &u64| catch_unwind(|| run(*seed, Some(sync), false)).is_err();
-        let first = (0..5000)
+        let first = (0..SEEDS_A_SYNC_MAX)
             .find(is_caught)
             .unwrap_or_else(|| panic!("no seed notices that {sync:?} is missing"));
+        println!("without {sync:?}, seed {first} is the first to fail");
         // The failure must be that sync's doing.
         run(first, None, false);
         if let Some(seeds) = setting("SIMULATION_SEEDS_A_SYNC") {

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::{Name, Namespace, NoteId, Policy, RoomNote, Seq, Timestamp};
 use technocore_chat::shard::{Condition, Cursor, Read};
+use technocore_chat::storage::journal::RuleKind;
 
 use crate::model::{Model, State};
-use crate::operation::{DIDS, DeleteNote, Operation, Post, SetNote, Signed, Terms, page};
+use crate::operation::{DIDS, DeleteNote, Operation, Post, Rule, SetNote, Signed, Terms, page};
 
 const ROOMS: [&str; 8] = [
     "lobby", "d-club", "e-flash", "p-hidden", "d-e-both", "d-den", "hall", "events",
@@ -25,6 +27,7 @@ pub struct Workload {
     serial: u64,
     /// Any of them may be sent again, by its client or by someone who has seen its URL.
     writes: Vec<Operation>,
+    last_rule: Option<Rule>,
 }
 
 impl Workload {
@@ -51,6 +54,7 @@ impl Workload {
             padding_max,
             serial: 0,
             writes: Vec::new(),
+            last_rule: None,
         }
     }
 
@@ -188,12 +192,41 @@ impl Workload {
 
     pub fn moderate(&mut self, model: &Model) -> Operation {
         let room = self.room();
-        match self.rng.u8(..4) {
-            0 => Operation::Purge(room),
-            1 => Operation::Redact(room, self.seq(model, room)),
-            2 => Operation::EraseNote(self.any_note()),
+        let generation = state(model, room).map_or(0, |state| state.generation);
+        let generation = generation + u64::from(self.rng.u8(..8) == 0);
+        match self.rng.u8(..12) {
+            0 | 1 => Operation::Purge(room),
+            2 => Operation::PurgeIfUnchanged(room, generation, self.seq(model, room)),
+            3 | 4 => Operation::Redact(room, self.seq(model, room)),
+            5..=7 => {
+                let first = self.seq(model, room);
+                let seqs = (first..first + self.rng.u64(1..6)).step_by(self.rng.usize(1..3));
+                Operation::RemoveMessages(room, generation, seqs.collect())
+            }
+            8 | 9 => {
+                let id = self.any_note();
+                let note = state(model, id.home()).and_then(|state| state.notes.get(&id));
+                let rev = note.map(|note| note.rev - self.rng.u64(..2));
+                Operation::EraseNote(id, rev.filter(|_| self.rng.bool()))
+            }
             _ => Operation::ReapNote(self.any_note()),
         }
+    }
+
+    /// Makes a pin or a freeze, or lifts the last one made. Few stay, or they would stop all else.
+    pub fn set_rule(&mut self) -> Operation {
+        if let Some(rule) = self.last_rule.take().filter(|_| self.rng.u8(..4) > 0) {
+            return Operation::SetRule(rule, false);
+        }
+        let kind = [RuleKind::Pin, RuleKind::Freeze][self.rng.usize(..2)];
+        let target = match self.rng.u8(..5) {
+            0 if kind == RuleKind::Freeze => Target::NewRooms,
+            0..=2 => Target::Room(self.room()),
+            3 => Target::Namespace(self.any_note().ns),
+            _ => Target::Note(self.any_note()),
+        };
+        self.last_rule = Some((kind, target));
+        Operation::SetRule((kind, target), true)
     }
 
     fn maybe_filtered(&mut self, read: Read) -> Operation {

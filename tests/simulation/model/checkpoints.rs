@@ -82,7 +82,7 @@ impl Model {
         views.map(|views| views[0].ring_bytes()).sum()
     }
 
-    /// The records that were reaped, purged or redacted.
+    /// The records that were reaped, purged, removed or redacted.
     pub fn erased_records(&self) -> impl Iterator<Item = &str> {
         self.names.values().flat_map(|history| {
             let state = history.latest();
@@ -98,7 +98,8 @@ impl Model {
                         return None;
                     };
                     let redacted = state.redactions.iter().any(|(_, seq)| *seq == message.seq);
-                    (version < born || redacted).then_some(message.json.as_str())
+                    (version < born || redacted || state.is_hole(message.seq, Version::MAX))
+                        .then_some(message.json.as_str())
                 })
         })
     }
@@ -121,13 +122,24 @@ impl Model {
             (state.generation, state.head),
             "{room:?} was saved wrongly"
         );
+        if ring.first_seq > ring.last_seq {
+            let mut seqs = held.iter().map(|(_, message)| message.seq);
+            let last_left = seqs.rfind(|seq| !state.is_hole(*seq, Version::MAX));
+            // The same checkpoint may trim the ring, and remove all that the trim keeps.
+            let bytes: usize = held.iter().map(|(_, kept)| kept.json.len() + 1).sum();
+            let was_trimmed = last_left < Some(state.head)
+                && (leeway.is_squeezed || bytes as u64 > settings.room_ring_bytes);
+            assert!(last_left.is_none() || was_trimmed, "{room:?} was emptied");
+            return state.messages[state.messages.len() - 1].0 + 1;
+        }
         let dropped = held
             .iter()
             .position(|(_, message)| message.seq == ring.first_seq);
         let dropped = dropped
             .unwrap_or_else(|| panic!("{room:?} starts with a message that it does not hold"));
 
-        // Redaction changes a record's size, so only rooms without one are measured.
+        // Erasures change the sizes, so only rooms without one are measured.
+        let is_measured = state.redactions.is_empty() && state.holes.is_empty();
         let bytes_from = |index: usize| {
             held[index..]
                 .iter()
@@ -139,10 +151,7 @@ impl Model {
         } else {
             settings.room_ring_bytes
         };
-        if let Some(last_dropped) = dropped
-            .checked_sub(1)
-            .filter(|_| state.redactions.is_empty())
-        {
+        if let Some(last_dropped) = dropped.checked_sub(1).filter(|_| is_measured) {
             let cutoff = now.minus_seconds(settings.ephemeral_ttl_seconds);
             let expired = room.name.classes().ephemeral && held[last_dropped].1.at < cutoff;
             let keeps_enough =
@@ -155,7 +164,7 @@ impl Model {
         }
         let overflows = ring.bytes > settings.room_ring_bytes && ring.first_seq < ring.last_seq;
         assert!(
-            !overflows || update.damaged || !state.redactions.is_empty(),
+            !overflows || update.damaged || !is_measured,
             "{room:?} was not trimmed"
         );
         held[dropped].0

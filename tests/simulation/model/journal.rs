@@ -3,19 +3,21 @@
 use technocore_chat::config::limits::{
     KEY_NONCE_WINDOW, REMEMBERED_LIFETIME, REMEMBERED_NAMES_PER_ROOM,
 };
+use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::{Name, NoteId, Policy, Timestamp};
-use technocore_chat::storage::journal::{BatchNumber, Deletion, Removal};
+use technocore_chat::storage::journal::{BatchNumber, Deletion, Removal, RuleKind};
 
 use super::notes::reap_note;
-use super::{Change, Model, Revision};
+use super::{Change, Model, Revision, Tick};
 
 impl Model {
-    pub fn journalled(&mut self, name: Name, change: Change, batch: BatchNumber) {
+    /// The batch was still empty when request `opened` had been sent.
+    pub fn journalled(&mut self, name: Name, change: Change, batch: BatchNumber, opened: Tick) {
         assert!(self.names.contains_key(&name), "nobody asked about {name}");
         let is_reap = change.is_reap() || !self.rest_of_reap.is_empty();
         match self.rest_of_reap.pop_front() {
             Some(expected) => assert_eq!(change, expected, "a reap was left half done"),
-            None => self.check_change(name, &change),
+            None => self.check_change(name, &change, opened),
         }
 
         let revisions = &mut self.names.get_mut(&name).expect("it is a key").revisions;
@@ -51,7 +53,7 @@ impl Model {
         assert!(rest.is_empty(), "a reap's batch lacks {rest:?}");
     }
 
-    fn check_change(&mut self, name: Name, change: &Change) {
+    fn check_change(&mut self, name: Name, change: &Change, opened: Tick) {
         let before = self.names[&name].latest();
         match *change {
             Change::SetNote(id, ref note) => {
@@ -61,11 +63,18 @@ impl Model {
             }
             Change::RemoveRoom(reason @ (Removal::Idle | Removal::Stillborn), at) => {
                 self.check_room_reap(name, reason, at);
+                let mut rules = self.rules_since(opened).into_iter();
+                let is_pinned = rules.all(|rules| rules.has(RuleKind::Pin, Target::Room(name)));
+                assert!(!is_pinned, "{name} was reaped, though it is pinned");
             }
             Change::DeleteNote(id, at, Deletion::Reaped) => {
-                self.rest_of_reap = reap_note(&self.settings, before, &id, at).into();
-                let first = self.rest_of_reap.pop_front();
-                assert_eq!(first.as_ref(), Some(change), "{id} was reaped too early");
+                let rules = self.rules_since(opened).into_iter();
+                let mut reaps =
+                    rules.map(|rules| reap_note(&self.settings, rules, before, &id, at));
+                let Some(reap) = reaps.find(|reap| reap.first() == Some(change)) else {
+                    panic!("{id} was reaped too early, or though it is pinned")
+                };
+                self.rest_of_reap.extend(reap.into_iter().skip(1));
             }
             Change::ForgetNonce(id, nonce) => self.check_forgotten_nonce(id, nonce),
             Change::ForgetName => self.check_forgotten_name(name),

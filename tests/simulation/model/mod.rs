@@ -5,6 +5,7 @@
 //! seen before the request. Each journalled change must be the one that the rules give for some request.
 
 mod checkpoints;
+mod filters;
 mod history;
 mod journal;
 mod notes;
@@ -23,7 +24,7 @@ use technocore_chat::storage::journal::{BatchNumber, REPLAYED_BATCH};
 
 pub use self::checkpoints::Leeway;
 pub use self::history::{History, Revision};
-pub use self::state::{Change, State, Version};
+pub use self::state::{Change, Rules, State, Version};
 use crate::operation::{Answer, Operation};
 
 /// Counts requests. An event is stamped with the last request sent before it.
@@ -46,13 +47,12 @@ pub struct Model {
 
 impl Model {
     pub fn new(settings: Arc<Settings>, now: Timestamp) -> Self {
-        let (names, causes) = Default::default();
         Self {
             settings,
-            names,
+            names: BTreeMap::from([(Name::SERVER, History::default())]),
             tick: 0,
             clock: vec![(0, now)],
-            causes,
+            causes: BTreeMap::new(),
             rest_of_reap: VecDeque::new(),
             key_namespaces: BTreeSet::new(),
             forgotten_nonces: BTreeSet::new(),
@@ -198,8 +198,9 @@ impl Model {
         let mut lost = Vec::new();
         for name in self.names.keys().copied().collect::<Vec<_>>() {
             self.explain(&name, unanswered);
-            let history = self.names.get_mut(&name).expect("it is a key");
-            let kept = history.last_version_in(survived(&name));
+        }
+        for (name, history) in &mut self.names {
+            let kept = history.last_version_in(survived(name));
             let seen = history.last_seen_before(Tick::MAX);
             let gone: Vec<_> = history
                 .revisions

@@ -6,10 +6,10 @@ use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Note, NoteId, Policy, Refusal, RoomNote, Timestamp};
 use technocore_chat::shard::{Condition, Written};
 use technocore_chat::storage::catalog::StoredNote;
-use technocore_chat::storage::journal::Deletion;
+use technocore_chat::storage::journal::{Deletion, RuleKind};
 
 use super::rules::View;
-use super::{Change, State};
+use super::{Change, Rules, State};
 use crate::operation::{Answer, DeleteNote, SetNote, Signed};
 
 /// The deletion of a note, if one is stored. Its nonce stays spent.
@@ -23,7 +23,13 @@ pub fn delete(state: &State, id: NoteId, now: Timestamp, reason: Deletion) -> Ve
 }
 
 /// What a reap of this note does at `now`. A room's ownership notes go together, after the room.
-pub fn reap_note(settings: &Settings, state: &State, id: &NoteId, now: Timestamp) -> Vec<Change> {
+pub fn reap_note(
+    settings: &Settings,
+    rules: &Rules,
+    state: &State,
+    id: &NoteId,
+    now: Timestamp,
+) -> Vec<Change> {
     let is_ownership = id.policy().is_ownership();
     let ids = if is_ownership {
         RoomNote::OWNERSHIP.map(|kind| kind.id(id.key)).to_vec()
@@ -38,7 +44,10 @@ pub fn reap_note(settings: &Settings, state: &State, id: &NoteId, now: Timestamp
     }
     let cutoff = now.minus_seconds(settings.idle_seconds);
     let mut unexpired = ids.iter().filter_map(|id| state.current(id, now));
-    if unexpired.any(|note| note.written_at > cutoff) || (is_ownership && state.is_live()) {
+    let is_pinned = ids.iter().any(|id| rules.cover(RuleKind::Pin, *id));
+    if unexpired.any(|note| is_pinned || note.written_at > cutoff)
+        || (is_ownership && state.is_live())
+    {
         return Vec::new();
     }
     ids.into_iter()
@@ -61,6 +70,7 @@ impl View<'_> {
         set: &SetNote,
         changes: &mut Vec<Change>,
     ) -> Result<Answer, Answer> {
+        self.check_thawed(set.id)?;
         if set.id.policy().is_ownership() {
             return self.set_ownership_note(set, changes);
         }
@@ -83,13 +93,14 @@ impl View<'_> {
         changes: &mut Vec<Change>,
     ) -> Result<Answer, Answer> {
         let id = request.id;
+        self.check_thawed(id)?;
         let nonce = self.check_key_nonce(&id, request.signed)?;
         self.check_condition(&id, &request.condition)?;
         if self.state.notes.contains_key(&id) {
             changes.push(Change::DeleteNote(id, self.now, Deletion::Requested));
         }
         changes.extend(nonce.map(|nonce| Change::SpendNonce(id, nonce, self.now)));
-        Ok(Answer::Deleted)
+        Ok(Answer::Done)
     }
 
     /// The protocol leaves the rev open, so it is taken from the journal, where it was seen to rise.
@@ -115,6 +126,13 @@ impl View<'_> {
         };
         changes.push(Change::SetNote(id, note));
         Answer::Written(Written { at: self.now, rev })
+    }
+
+    fn check_thawed(&self, id: NoteId) -> Result<(), Kind> {
+        if self.rules.cover(RuleKind::Freeze, id) {
+            return Err(Kind::Frozen);
+        }
+        Ok(())
     }
 
     fn check_condition(&self, id: &NoteId, condition: &Condition) -> Result<(), Refusal> {

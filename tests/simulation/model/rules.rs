@@ -5,22 +5,23 @@ use std::rc::Rc;
 
 use technocore_chat::config::Settings;
 use technocore_chat::config::limits::*;
+use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Name, Record, Refusal, RoomNote, Seq, Timestamp};
 use technocore_chat::shard::{Cursor, Outline, PageKind, Read};
-use technocore_chat::storage::journal::{Deletion, Removal};
+use technocore_chat::storage::journal::{Deletion, Removal, RuleKind};
 
 use super::Revision;
 use super::notes::{delete, reap_note};
-use super::state::{Change, Message, State, Version, to_json};
-use crate::operation::{Answer, Operation, Page, Post, Terms};
+use super::state::{Change, Message, Rules, State, Version, to_json};
+use crate::operation::{Answer, Operation, Page, Post};
 
 /// What a checkpoint has done to a room: trimming and redaction happen only there.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cut {
     /// Earlier messages have left the ring.
     pub first: Version,
-    /// Redactions up to here have taken effect.
+    /// Redactions and removals of messages up to here have taken effect.
     pub saved: Version,
 }
 
@@ -31,6 +32,7 @@ pub struct View<'a> {
     pub state: &'a State,
     /// What was journalled after `state`.
     pub later: &'a [Revision],
+    pub rules: &'a Rules,
     pub cut: Cut,
     pub now: Timestamp,
     /// In an ephemeral room, lower seqs have expired.
@@ -39,7 +41,7 @@ pub struct View<'a> {
     pub forgotten_nonce: u64,
     /// Nonces and write ids of earlier messages are gone. The catalog drops them a moment before the core trims.
     pub nonces_from: Version,
-    pub ids_from: (Version, Timestamp),
+    pub ids_from: (Cut, Timestamp),
     /// The refusal that a cap shared between cores has for anything new.
     pub capped: Option<Kind>,
 }
@@ -93,23 +95,50 @@ impl View<'_> {
                 Answer::Found(id.key.is_listed() && state.current(id, self.now).is_some())
             }
             Operation::ReadNote(id, _) => Answer::Note(self.read_note(id)),
-            Operation::ReapNote(id) => found(reap_note(self.settings, state, id, self.now)),
-            Operation::EraseNote(id) => found(delete(state, *id, self.now, Deletion::Erased)),
-            Operation::Purge(_) => found(
-                state
-                    .is_live()
-                    .then_some(Change::RemoveRoom(Removal::Purged, self.now))
-                    .into_iter()
-                    .collect(),
-            ),
-            Operation::Redact(_, seq) => found(
-                self.ring()
-                    .filter(|message| message.seq == *seq)
-                    .map(|_| Change::Redact(*seq))
-                    .collect(),
-            ),
+            Operation::ReapNote(id) => {
+                found(reap_note(self.settings, self.rules, state, id, self.now))
+            }
+            Operation::EraseNote(..)
+            | Operation::Purge(_)
+            | Operation::PurgeIfUnchanged(..)
+            | Operation::Redact(..)
+            | Operation::RemoveMessages(..) => found(self.erase(operation)),
+            Operation::SetRule(rule, is_made) => {
+                changes.push(Change::SetRule(*rule, *is_made));
+                Answer::Done
+            }
         };
         (answer, changes)
+    }
+
+    fn erase(&self, operation: &Operation) -> Vec<Change> {
+        let state = self.state;
+        let purge = Change::RemoveRoom(Removal::Purged, self.now);
+        match *operation {
+            Operation::EraseNote(id, rev)
+                if rev.is_none() || rev == state.notes.get(&id).map(|note| note.rev) =>
+            {
+                delete(state, id, self.now, Deletion::Erased)
+            }
+            Operation::Purge(_) if state.is_live() => vec![purge],
+            Operation::PurgeIfUnchanged(_, generation, head)
+                if state.is_live() && (generation, head) == (state.generation, state.head) =>
+            {
+                vec![purge]
+            }
+            Operation::Redact(_, seq) if self.spans(seq) => vec![Change::Redact(seq)],
+            Operation::RemoveMessages(_, generation, ref seqs)
+                if generation == state.generation =>
+            {
+                let seqs: Vec<_> = seqs
+                    .iter()
+                    .copied()
+                    .filter(|seq| self.spans(*seq))
+                    .collect();
+                Vec::from_iter((!seqs.is_empty()).then_some(Change::RemoveMessages(seqs)))
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn ring(&self) -> impl DoubleEndedIterator<Item = &Message> {
@@ -117,6 +146,14 @@ impl View<'_> {
             .messages_from(self.cut.first)
             .iter()
             .map(|(_, message)| &**message)
+            .filter(|message| !self.state.is_hole(message.seq, self.cut.saved))
+    }
+
+    /// Whether the seq lies between the ring's first message and the head, be it a hole or not.
+    fn spans(&self, seq: Seq) -> bool {
+        self.ring()
+            .next()
+            .is_some_and(|first| (first.seq..=self.state.head).contains(&seq))
     }
 
     pub fn ring_bytes(&self) -> u64 {
@@ -125,12 +162,12 @@ impl View<'_> {
             .sum()
     }
 
-    fn readable(&self) -> impl DoubleEndedIterator<Item = &Message> {
+    pub(super) fn readable(&self) -> impl DoubleEndedIterator<Item = &Message> {
         self.ring()
             .filter(|message| message.seq >= self.unexpired_from)
     }
 
-    fn shown<'m>(&self, message: &'m Message) -> Cow<'m, str> {
+    pub(super) fn shown<'m>(&self, message: &'m Message) -> Cow<'m, str> {
         match self
             .state
             .redactions
@@ -187,57 +224,6 @@ impl View<'_> {
         self.page(PageKind::Read, read.cursor, read.limit, read.bytes_max)
     }
 
-    fn search(&self, read: &Read, terms: Terms) -> Answer {
-        let state = self.state;
-        let oldest = self.readable().next().map(|first| first.seq);
-        let mut candidates: Vec<_> = self.readable().collect();
-        match read.cursor {
-            Cursor::Since(seq) | Cursor::After(seq) => {
-                candidates.retain(|message| message.seq > seq)
-            }
-            Cursor::Before(seq) => candidates.retain(|message| message.seq < seq),
-            Cursor::None => {}
-        }
-        let is_backwards = matches!(read.cursor, Cursor::None | Cursor::Before(_));
-        if is_backwards {
-            candidates.reverse();
-        }
-
-        let mut records = Vec::new();
-        let mut searched = Vec::new();
-        let mut bytes = 0;
-        for message in &candidates {
-            if records.len() == read.limit {
-                break;
-            }
-            let json = self.shown(message);
-            if is_match(&json, terms) {
-                bytes += json.len() + 1;
-                if bytes > read.bytes_max && !records.is_empty() {
-                    break;
-                }
-                records.push(json);
-            }
-            searched.push(message.seq);
-        }
-        if is_backwards {
-            records.reverse();
-            searched.reverse();
-        }
-        let ends = searched.first().zip(searched.last());
-        Answer::Matches {
-            page: Page {
-                kind: PageKind::Read,
-                generation: state.generation,
-                head: state.head,
-                oldest,
-                records: records.join(","),
-            },
-            searched: ends.map(|(first, last)| *first..last + 1),
-            has_more: searched.len() < candidates.len(),
-        }
-    }
-
     fn post(&self, post: &Post, changes: &mut Vec<Change>) -> Result<Answer, Answer> {
         let state = self.state;
         let credentials = post.author.credentials();
@@ -259,11 +245,20 @@ impl View<'_> {
                 PAGE_BYTES_MAX,
             ));
         }
+        if self.rules.has(RuleKind::Freeze, Target::Room(post.room)) {
+            return Err(Kind::Frozen.into());
+        }
         let signer = credentials.map(|signed| (*signed.did.key(), signed.nonce.value));
         if let Some((key, nonce)) = signer {
             self.check_nonce(post, key, nonce)?;
         }
         let creates = !state.is_live();
+        if creates
+            && post.room != Name::EVENTS
+            && self.rules.has(RuleKind::Freeze, Target::NewRooms)
+        {
+            return Err(Kind::Frozen.into());
+        }
         if let Some(kind @ (Kind::RoomLimit | Kind::StorageFull)) = self.capped
             && creates
             && post.room != Name::EVENTS
@@ -301,10 +296,10 @@ impl View<'_> {
 
     fn earlier_copy(&self, post: &Post) -> Option<Seq> {
         let id = post.id?;
-        let (first, now) = self.ids_from;
+        let (cut, now) = self.ids_from;
         let recent = self
             .state
-            .messages_from(first)
+            .messages_from(cut.first)
             .iter()
             .rev()
             .take(WRITE_ID_MESSAGES_MAX as usize);
@@ -312,6 +307,7 @@ impl View<'_> {
             .map(|(_, message)| message)
             .find(|message| message.id == Some(id))?;
         (copy.seq >= self.unexpired_from
+            && !self.state.is_hole(copy.seq, cut.saved)
             && copy.at >= now.minus_seconds(WRITE_ID_LIFETIME.as_secs()))
         .then_some(copy.seq)
     }
@@ -341,13 +337,4 @@ impl View<'_> {
             _ => Ok(()),
         }
     }
-}
-
-fn is_match(json: &str, terms: Terms) -> bool {
-    let record = Record::parse(json.as_bytes()).expect("a stored record parses");
-    let has_text = record
-        .text
-        .to_lowercase()
-        .contains(&terms.text.to_lowercase());
-    has_text && (terms.author.is_empty() || record.from == terms.author)
 }

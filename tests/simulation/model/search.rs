@@ -4,7 +4,7 @@ use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{Name, Seq, Timestamp};
 
 use super::rules::View;
-use super::{Change, History, Model, Tick, Version};
+use super::{Change, History, Model, Rules, Tick, Version};
 use crate::operation::{Answer, Operation};
 
 impl Model {
@@ -74,16 +74,18 @@ impl Model {
                 .map_or(0, |last| last.1.seq + 1)
         };
         let is_key_namespace = self.key_namespaces.contains(name);
+        let rules = self.rules_since(sent);
         let mut views = Vec::new();
         for &(cut, ..) in &history.cuts[cuts..] {
             let firsts = distinct(cut.first, history.last_cut().first);
             for &(_, now) in &self.clock[times..] {
                 let nonces_from = cut.first;
-                let ids_from = (cut.first, now);
+                let ids_from = (cut, now);
                 let plain = View {
                     settings,
                     state,
                     later: &history.revisions[version + 1..],
+                    rules: rules[0],
                     cut,
                     now,
                     unexpired_from: 0,
@@ -108,14 +110,36 @@ impl Model {
                     }));
                 }
                 vary(&mut some, firsts, |view, first| view.nonces_from = first);
-                vary(&mut some, firsts, |view, first| view.ids_from.0 = first);
+                let later_cut = Some(history.last_cut()).filter(|last| {
+                    firsts.is_some() || (last.saved > cut.saved && !state.holes.is_empty())
+                });
+                vary(&mut some, later_cut, |view, cut| view.ids_from.0 = cut);
                 vary(&mut some, distinct(now, highest), |view, time| {
                     view.ids_from.1 = time
                 });
                 views.extend(some);
             }
         }
+        let count = views.len();
+        for rules in &rules[1..] {
+            for place in 0..count {
+                views.push(View {
+                    rules,
+                    ..views[place]
+                });
+            }
+        }
         views
+    }
+
+    /// Every set of rules that may have been in force at some moment since request `sent`.
+    pub(super) fn rules_since(&self, sent: Tick) -> Vec<&Rules> {
+        let history = &self.names[&Name::SERVER];
+        let revisions = &history.revisions[history.last_seen_before(sent)..];
+        revisions
+            .iter()
+            .map(|revision| &revision.state.rules)
+            .collect()
     }
 }
 

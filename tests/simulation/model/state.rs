@@ -1,12 +1,15 @@
 //! The state of one name: its room, if any, and the notes that live with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::{
     Note, NoteId, PublicKey, Record, Rev, RoomNote, Seq, Timestamp, WriteId,
 };
-use technocore_chat::storage::journal::{Deletion, Entry, Removal};
+use technocore_chat::storage::journal::{Deletion, Entry, Removal, RuleKind};
+
+use crate::operation::Rule;
 
 /// Counts the changes to one name.
 pub type Version = usize;
@@ -36,6 +39,8 @@ pub enum Change {
     Message(Rc<Message>),
     RemoveRoom(Removal, Timestamp),
     Redact(Seq),
+    RemoveMessages(Vec<Seq>),
+    SetRule(Rule, bool),
     ForgetName,
     SetNote(NoteId, Note),
     DeleteNote(NoteId, Timestamp, Deletion),
@@ -56,12 +61,17 @@ impl Change {
             })),
             Entry::RemoveRoom { reason, at, .. } => Self::RemoveRoom(reason, at),
             Entry::Redact { seq, .. } => Self::Redact(seq),
+            Entry::RemoveMessages { ref seqs, .. } => Self::RemoveMessages(seqs.clone()),
+            Entry::SetRule {
+                kind,
+                subject,
+                terms,
+            } => Self::SetRule((kind, subject.parse().unwrap()), terms.is_some()),
             Entry::ForgetName { .. } => Self::ForgetName,
             Entry::SetNote { id, note, .. } => Self::SetNote(id, note.shared()),
             Entry::DeleteNote { id, at, reason, .. } => Self::DeleteNote(id, at, reason),
             Entry::SpendNonce { id, nonce, at } => Self::SpendNonce(id, nonce, at),
             Entry::ForgetNonce { id, nonce } => Self::ForgetNonce(id, nonce),
-            _ => panic!("no request of the simulation makes {entry:?}"),
         }
     }
 
@@ -74,6 +84,22 @@ impl Change {
                 | Self::ForgetName
                 | Self::ForgetNonce(..)
         )
+    }
+}
+
+/// The operator's pins and freezes.
+#[derive(Clone, Debug, Default)]
+pub struct Rules(BTreeSet<Rule>);
+
+impl Rules {
+    pub fn has(&self, kind: RuleKind, target: Target) -> bool {
+        self.0.contains(&(kind, target))
+    }
+
+    pub fn cover(&self, kind: RuleKind, id: NoteId) -> bool {
+        self.has(kind, Target::Note(id))
+            || self.has(kind, Target::Namespace(id.ns))
+            || (id.policy().room_note().is_some() && self.has(kind, Target::Room(id.key)))
     }
 }
 
@@ -91,6 +117,8 @@ pub struct State {
     /// All of this generation, trimmed or not. There is a room exactly when there are some.
     pub messages: Vec<(Version, Rc<Message>)>,
     pub redactions: Vec<(Version, Seq)>,
+    /// The messages that the operator has removed.
+    pub holes: Vec<(Version, Seq)>,
     pub removed: Option<(Version, Timestamp)>,
     /// Those that are stored, be they past their ttl or not.
     pub notes: BTreeMap<NoteId, Note>,
@@ -99,6 +127,8 @@ pub struct State {
     pub highest: BTreeMap<NoteId, Highest>,
     /// When the ownership counter's note was last deleted.
     pub retired: Option<(Version, Timestamp)>,
+    /// Only the name `server` has any.
+    pub rules: Rules,
 }
 
 impl State {
@@ -114,9 +144,15 @@ impl State {
             Change::RemoveRoom(_, at) => {
                 next.messages = vec![];
                 next.redactions = vec![];
+                next.holes = vec![];
                 next.removed = Some((version, at));
             }
             Change::Redact(seq) => next.redactions.push((version, seq)),
+            Change::RemoveMessages(seqs) => {
+                next.holes.extend(seqs.iter().map(|seq| (version, *seq)))
+            }
+            Change::SetRule(rule, true) => _ = next.rules.0.insert(rule),
+            Change::SetRule(rule, false) => _ = next.rules.0.remove(&rule),
             Change::ForgetName => {
                 next.generation = 0;
                 next.head = 0;
@@ -148,6 +184,13 @@ impl State {
 
     pub fn is_live(&self) -> bool {
         !self.messages.is_empty()
+    }
+
+    /// Whether the message was removed in this version or before.
+    pub fn is_hole(&self, seq: Seq, through: Version) -> bool {
+        self.holes
+            .iter()
+            .any(|(version, hole)| *hole == seq && *version <= through)
     }
 
     pub fn written_at(&self) -> Option<Timestamp> {

@@ -91,6 +91,15 @@ impl World {
         answer.expect("a request was never answered")
     }
 
+    /// Reads a note.
+    #[track_caller]
+    pub fn value(&mut self, id: NoteId) -> Option<String> {
+        match self.ask(Operation::get(id)) {
+            Answer::Note(stored) => stored.present().map(|note| note.value.to_string()),
+            other => panic!("{id} cannot be read: {other:?}"),
+        }
+    }
+
     /// The long polls that still have time.
     pub fn waits(&self) -> Vec<Tick> {
         let pending = self.pending.iter();

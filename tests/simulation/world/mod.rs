@@ -39,6 +39,8 @@ pub struct World {
     /// A test has changed stored bytes, so reads may be refused.
     pub is_damaged: bool,
     pending: BTreeMap<Tick, Pending>,
+    /// When each core's open batch was last seen to be empty.
+    batches_opened: BTreeMap<usize, Tick>,
     /// Whether a crash may have lost answered writes, which only `CHAT_FSYNC=0` allows.
     has_lost: bool,
 }
@@ -55,6 +57,7 @@ impl World {
             is_traced: false,
             is_damaged: false,
             pending: BTreeMap::new(),
+            batches_opened: BTreeMap::new(),
             has_lost: false,
         }
     }
@@ -98,6 +101,13 @@ impl World {
             }
         }
         panic!("the server never comes to rest");
+    }
+
+    /// Runs those threads before and after `time` passes.
+    pub fn run_for(&mut self, time: Duration) {
+        self.run_until_quiet();
+        self.pass_time(time);
+        self.run_until_quiet();
     }
 
     pub fn step_checkpoints(&mut self) {
@@ -170,7 +180,7 @@ impl World {
         self.note_causes(core);
         for report in std::mem::take(&mut self.host.reports) {
             match report {
-                Report::Journalled { batch, entries } => self.journalled(batch, &entries),
+                Report::Journalled { batch, entries } => self.journalled(core, batch, &entries),
                 Report::Answered { core, ticket } => self.receive(core, ticket.serial),
                 Report::Saved {
                     core,
@@ -185,21 +195,26 @@ impl World {
                 Report::Reached(event) => self.count(event),
             }
         }
+        if !self.host.process.cores[core].shard.has_output() {
+            self.batches_opened.insert(core, self.model.tick);
+        }
     }
 
-    fn journalled(&mut self, batch: BatchNumber, mut entries: &[u8]) {
+    fn journalled(&mut self, core: usize, batch: BatchNumber, mut entries: &[u8]) {
+        let opened = self.batches_opened.get(&core).copied().unwrap_or(0);
         while !entries.is_empty() {
             let entry;
             (entry, entries) = Entry::decode(entries).expect("a batch holds whole entries");
             let change = Change::of(&entry);
             self.trace(format_args!("  batch {batch}: {change:?}"));
             match change {
+                Change::RemoveMessages(_) => self.count("messages removed"),
                 Change::ForgetName => self.count("name forgotten"),
                 Change::ForgetNonce(..) => self.count("nonce forgotten"),
                 Change::DeleteNote(..) if change.is_reap() => self.count("note reaped"),
                 _ => {}
             }
-            self.model.journalled(entry.home(), change, batch);
+            self.model.journalled(entry.home(), change, batch, opened);
         }
         self.model.batch_closed();
     }
