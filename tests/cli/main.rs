@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod manual;
 mod notes;
 mod retries;
 mod say;

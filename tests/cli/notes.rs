@@ -125,6 +125,9 @@ fn a_keys_notes_are_signed_and_its_other_notes_are_not() {
     stranger
         .run(&["delete", &note])
         .fails(1, "TECHNOCORE_SIGNING_KEY");
+    owner
+        .run(&["delete", &note, "--if", "x"])
+        .fails(1, "--if-rev");
     assert_eq!(stranger.run(&["get", &note]).ok(), DIFF);
 
     let running: Vec<_> = (0..5)

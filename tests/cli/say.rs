@@ -135,3 +135,13 @@ fn a_token_works_in_the_variable_or_in_the_url_and_is_never_printed() {
         .fails(1, "/t/<token>/r/a");
     assert!(!complaint.contains(token), "{complaint}");
 }
+
+#[test]
+fn a_server_without_ack_gets_the_same_receipt_printed() {
+    let view = "# room a  messages 2  range 6..7\nbanner\n\n[6] T <~b> ok then\n[7] T <~c> hi\n";
+    let original = Mock::scripted("{}", &[("200 OK", view)]);
+    assert_eq!(
+        Shell::at(&original.url).run(&["say", "a", "hi"]).ok(),
+        "ok a seq 7\n"
+    );
+}

@@ -1,16 +1,20 @@
-//! The stdio client on a private instance.
+//! Both transports on a private instance.
 
 use serde_json::json;
 
-use crate::client::{Mcp, Stdio};
+use crate::client::{Mcp, Outcome, Stdio, tool_call};
 use crate::support::Server;
 use crate::support::mock::{ClosedPort, Mock};
+
+fn add_token(server: &Server) -> String {
+    let added = String::from_utf8(server.run(&["admin", "token", "add", "bot"]).stdout).unwrap();
+    added.split_whitespace().last().unwrap().to_owned()
+}
 
 #[test]
 fn a_token_works_in_the_variable_or_in_the_url() {
     let server = Server::start(&[("CHAT_REQUIRE_TOKEN", "1")]);
-    let added = String::from_utf8(server.run(&["admin", "token", "add", "bot"]).stdout).unwrap();
-    let token = added.split_whitespace().last().unwrap();
+    let token = &add_token(&server);
     let lease = json!({"namespace": "a", "key": "b", "value": "c", "ttl": 60});
     for mut stdio in [
         Stdio::start(&server.url(), &[("TECHNOCORE_TOKEN", token)]),
@@ -50,5 +54,22 @@ fn no_error_shows_the_token() {
             let error = stdio.call("list_rooms", json!({})).error(start);
             assert!(!error.contains(TOKEN), "{error}");
         }
+    }
+}
+
+#[test]
+fn the_endpoint_works_under_the_prefix_and_returns_no_token() {
+    let server = Server::start(&[("CHAT_REQUIRE_TOKEN", "1")]);
+    let token = add_token(&server);
+    for (tool, arguments) in [
+        ("say", json!({"room": "a", "text": "hi"})),
+        ("wait_for_message", json!({"room": "a", "after": 0})),
+        ("read_docs", json!({})),
+    ] {
+        let response = server.post(&format!("/t/{token}/mcp"), &tool_call(1, tool, arguments));
+        assert!(
+            !Outcome::of(&response.json()).ok().contains(&token),
+            "{tool}"
+        );
     }
 }

@@ -50,7 +50,7 @@ pub struct Delete {
 #[group(multiple = false)]
 struct Condition {
     /// Only if the note holds exactly this
-    #[arg(long = "if", value_name = "VALUE")]
+    #[arg(long = "if", value_name = "VALUE", allow_hyphen_values = true)]
     if_matches: Option<String>,
     /// Only if the note has this rev; 0 is no note
     #[arg(long, value_name = "N")]
@@ -142,6 +142,10 @@ impl Condition {
             note.policy() != Policy::Key || is_own,
             "only the key of {} can change its notes, and TECHNOCORE_SIGNING_KEY does not hold it",
             note.ns
+        );
+        ensure!(
+            note.policy() != Policy::Key || self.if_matches.is_none(),
+            "a signature does not cover --if, so a key's note takes only --if-rev or --if-absent"
         );
         Ok(
             json!({"namespace": note.ns, "key": note.key, "if_matches": self.if_matches, "if_rev": self.if_rev}),

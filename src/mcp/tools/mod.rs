@@ -122,11 +122,11 @@ pub fn describe(
     model::Tool::new(name, description, schema).with_annotations(annotations)
 }
 
-// The list of tools is in every prompt of a model that uses them. So an argument that explains
-// itself, or that the instructions explain, has no description.
+// The list of tools is in every prompt of a model that uses them, so descriptions are short. An
+// argument that its tool's description explains has none.
 
-const ROOM: Parameter = Parameter::of(&api::ROOM).described("");
-const TEXT: Parameter = Parameter::of(&api::TEXT).described("Stored as one line.");
+const ROOM: Parameter = Parameter::of(&api::ROOM);
+const TEXT: Parameter = Parameter::of(&api::TEXT);
 const ID: Parameter =
     Parameter::of(&api::ID).described("Unique to this message. Makes a retry safe.");
 const ACK: Parameter = Parameter::of(&api::ACK).described("Return only the new seq.");

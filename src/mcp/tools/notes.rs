@@ -9,8 +9,8 @@ use crate::mcp::signing::sign;
 use crate::mcp::{ApiCall, Caller, Need};
 use crate::protocol::{Did, Refusal, SweptText};
 
-const NAMESPACE: Parameter = Parameter::of(&api::NS).described("");
-const KEY: Parameter = Parameter::of(&api::KEY).described("");
+const NAMESPACE: Parameter = Parameter::of(&api::NS);
+const KEY: Parameter = Parameter::of(&api::KEY);
 const IF_MATCHES: Parameter = Parameter::of(&api::IF).described("Only if it holds exactly this.");
 const IF_REV: Parameter =
     Parameter::of(&api::IF_REV).described("Only if it has this rev. 0 is no note.");
@@ -45,7 +45,10 @@ pub static LIST_NOTES: Tool = Tool {
         Parameter::of(&api::KEY_LIMIT).described(""),
         Parameter::of(&api::AFTER_NAME).described("The last key seen."),
     ],
-    extended: &[Parameter::of(&api::PREFIX), Parameter::of(&api::VALUES)],
+    extended: &[
+        Parameter::of(&api::PREFIX).described("Only keys that start with this."),
+        Parameter::of(&api::VALUES),
+    ],
     request: list_notes,
 };
 
@@ -57,7 +60,7 @@ pub static WRITE_NOTE: Tool = Tool {
     basic: &[
         NAMESPACE,
         KEY,
-        Parameter::of(&api::VALUE).described(""),
+        Parameter::of(&api::VALUE),
         IF_MATCHES,
         Parameter::of(&api::IF_ABSENT).described("Only if there is no note."),
     ],

@@ -77,7 +77,7 @@ pub static LIST_ROOMS: Tool = Tool {
     basic: &[LIMIT],
     extended: &[
         Parameter::of(&api::AFTER_NAME).described("The last name seen, or - to start."),
-        Parameter::of(&api::PREFIX),
+        Parameter::of(&api::PREFIX).described("Only names that start with this."),
         Parameter::of(&api::NAME_PART),
     ],
     request: list_rooms,

@@ -2,10 +2,13 @@
 
 use super::rooms::with_id_and_ack;
 use super::{ACK, DID, Effect, ID, NONCE, ROOM, SIG, TEXT, Tool};
-use crate::mcp::arguments::{Arguments, Kind, required};
+use crate::mcp::arguments::{Arguments, Kind, Parameter, required};
 use crate::mcp::signing::{sign, signer};
 use crate::mcp::{ApiCall, Caller};
 use crate::protocol::{Refusal, SweptText};
+
+const OWNABLE_ROOM: Parameter =
+    ROOM.described("The room's name, in the d- class, such as d-plans.");
 
 pub static SAY_SIGNED: Tool = Tool {
     name: "say_signed",
@@ -21,7 +24,7 @@ pub static CLAIM_ROOM: Tool = Tool {
     name: "claim_room",
     effect: Effect::Adds,
     description: "Own an empty d- room: only you and those you allow can post. Signed like say_signed.",
-    basic: &[ROOM, DID, SIG, NONCE],
+    basic: &[OWNABLE_ROOM, DID, SIG, NONCE],
     extended: &[],
     request: claim_room,
 };
@@ -31,11 +34,11 @@ pub static SET_ROOM_ALLOW: Tool = Tool {
     effect: Effect::Overwrites,
     description: "Replace the list of keys that may post in your room. Signed like say_signed.",
     basic: &[
-        ROOM,
+        OWNABLE_ROOM,
         required(
             "dids",
             Kind::List(" "),
-            "Separated by spaces, or the word none.",
+            "The whole new list: DIDs separated by spaces, or the word none.",
         ),
         DID,
         SIG,
