@@ -10,8 +10,10 @@ use crate::format_two;
 use crate::sample::{assert_serves_sample, kept};
 use crate::support::Server;
 
+type Check = fn(&Server);
+
 /// What each format's directory must serve, and how many entries only its journals hold.
-const FORMATS: [(fn(&Server), u32); FORMAT_VERSION as usize] = [
+const FORMATS: [(Check, u32); FORMAT_VERSION as usize] = [
     (assert_serves_sample, 11),
     (format_two::assert_serves_sample, 40),
 ];
