@@ -204,6 +204,10 @@ impl Backend for InProcess {
         true
     }
 
+    async fn pass_barrier(&self) -> bool {
+        true
+    }
+
     async fn survey(&self) -> Survey {
         Survey::default()
     }
