@@ -208,8 +208,8 @@ fn a_counter_kept_by_compare_and_swap_loses_no_increment() {
                 while added < 15 {
                     let reply = client.get(&format!("/kv/ns/counter/set/{}?if={seen}", seen + 1));
                     if reply.status == 200 {
-                        seen = seen + 1;
-                        added = added + 1;
+                        seen += 1;
+                        added += 1;
                     } else {
                         seen = reply
                             .refused("409 ")
