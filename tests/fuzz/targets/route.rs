@@ -59,9 +59,19 @@ fn meaning(path: &[u8]) -> Option<(Endpoint, Vec<Cow<'_, str>>)> {
             text,
         } => vec![room, did, sig, nonce, text],
         Route::SayBody { room, nick } => vec![room, nick],
-Route::Delete { ns, key, signed: Some(Signed { did, sig, nonce }) } => vec![ns, key, did, sig, nonce],
-Route::Namespace { ns } => vec![ns],
-        Route::Note { ns, key } | Route::SetBody { ns, key } | Route::Delete { ns, key, signed: None } => vec![ns, key],
+        Route::Delete {
+            ns,
+            key,
+            signed: Some(Signed { did, sig, nonce }),
+        } => vec![ns, key, did, sig, nonce],
+        Route::Namespace { ns } => vec![ns],
+        Route::Note { ns, key }
+        | Route::SetBody { ns, key }
+        | Route::Delete {
+            ns,
+            key,
+            signed: None,
+        } => vec![ns, key],
         Route::Set {
             ns,
             key,
