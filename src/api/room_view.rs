@@ -173,7 +173,7 @@ impl RoomView {
         match self.cursor {
             Cursor::After(after) => {
                 let more = self.page.position.head - self.last_seq();
-                if more > 0 {
+                if more > 0 && !self.page.is_exhaustive {
                     let state = if self.search.is_some() {
                         "unsearched"
                     } else {
@@ -200,7 +200,7 @@ impl RoomView {
             Cursor::Since(since) => {
                 let first_wanted = self.oldest_or_next().max(since + 1);
                 let skipped = self.first_seq().unwrap_or(0).saturating_sub(first_wanted);
-                if skipped > 0 {
+                if skipped > 0 && !self.page.is_exhaustive {
                     let _ = writeln!(
                         out,
                         "# skipped: {skipped} older than these; read them with /r/{room}?after={since}"

@@ -1,9 +1,10 @@
 //! A page of a room: which messages it holds, and those messages rendered.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+use crate::config::limits::RECORD_BYTES_MAX;
 use crate::coordinator::Reservation;
 use crate::protocol::{Direction, Line, Name, Selection, Seq, Timestamp};
 
@@ -101,6 +102,9 @@ pub struct Page {
     pub records: Vec<u8>,
     /// Where the last record starts in `records`.
     pub last_record_offset: usize,
+    /// Whether the page is known to hold all that its cursor asks for. Seqs alone cannot tell,
+    /// since an erasure leaves holes in them.
+    pub is_exhaustive: bool,
     pub reservation: Reservation,
 }
 
@@ -132,7 +136,7 @@ impl Page {
         lines: impl ExactSizeIterator<Item = &'a Line> + DoubleEndedIterator + Clone,
         format: Format,
         reservation: Reservation,
-    ) -> Arc<Self> {
+    ) -> Self {
         let count = lines.len();
         let first = lines.clone().next();
         let last = lines.clone().next_back();
@@ -141,7 +145,7 @@ impl Page {
         }
         let records = join(lines, format);
         let last_bytes = last.map_or(0, |line| format.form_of(line).len());
-        Arc::new(Self {
+        Self {
             position,
             kind,
             count,
@@ -149,8 +153,16 @@ impl Page {
             last_at: last.map_or(Timestamp::MIN, |line| line.at),
             last_record_offset: records.len() - last_bytes,
             records,
+            is_exhaustive: false,
             reservation,
-        })
+        }
+    }
+
+    /// Notes that the page holds the `bytes` of messages that were found for `selection`.
+    pub(super) fn of_selection(mut self, selection: &Selection, bytes: usize) -> Self {
+        let has_space = bytes + RECORD_BYTES_MAX < selection.bytes_max;
+        self.is_exhaustive = has_space && self.count < selection.count;
+        self
     }
 }
 

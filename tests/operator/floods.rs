@@ -55,7 +55,13 @@ fn removed_messages_leave_holes_and_their_bytes_leave_the_disk() {
             assert!(page(server, room, query).is_empty());
         }
         assert!(messages(server, "p-pinned").is_empty());
-        assert!(!server.get("/r/lobby").ok().text().contains("removed"));
+        // A hole is not a message that the reader has yet to fetch.
+        for query in ["", "since=2", "after=2"] {
+            let view = server.get(&format!("/r/lobby?{query}")).ok();
+            for word in ["removed", "# skipped", "# more"] {
+                assert!(!view.text().contains(word), "{}", view.text());
+            }
+        }
         // An emptied room gives up its place under the cap, unless it is pinned.
         let rooms: Vec<_> = rows(server, "rooms")
             .iter()

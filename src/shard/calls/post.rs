@@ -183,7 +183,7 @@ impl Post {
         } else {
             PageKind::Stored
         };
-        Page::render(position, kind, lines, self.format, plan.reservation)
+        Page::render(position, kind, lines, self.format, plan.reservation).into()
     }
 }
 

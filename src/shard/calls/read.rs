@@ -63,11 +63,11 @@ impl Read {
         let selection = position.select(self.limit, self.bytes_max);
         let selected = room.lines(&selection)?;
         if selected.is_complete {
-            let reservation =
-                reserve(budget, kind, client, exported_bytes(selected.lines.clone()))?;
+            let bytes = exported_bytes(selected.lines.clone());
+            let reservation = reserve(budget, kind, client, bytes)?;
             let position = skip_holes(position, selected.lines.len());
             let page = Page::render(position, kind, selected.lines, self.format, reservation);
-            return Ok(page.into());
+            return Ok(Arc::new(page.of_selection(&selection, bytes)).into());
         }
         let deep_page = DeepPage {
             position,
@@ -154,12 +154,7 @@ impl DeepPage {
         }
         let reservation = reserve(&self.budget, self.kind, self.client, bytes)?;
         let position = skip_holes(self.position, lines.len());
-        Ok(Page::render(
-            position,
-            self.kind,
-            lines.iter(),
-            self.format,
-            reservation,
-        ))
+        let page = Page::render(position, self.kind, lines.iter(), self.format, reservation);
+        Ok(Arc::new(page.of_selection(selection, bytes)))
     }
 }

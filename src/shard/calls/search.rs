@@ -230,7 +230,8 @@ impl Scan {
                 lines,
                 self.read.format,
                 reservation,
-            ),
+            )
+            .into(),
             searched,
             searched_bytes: self.searched_bytes,
             has_more: self.stopped_at.is_some(),
