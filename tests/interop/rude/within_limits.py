@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 
 from bystander import HEAVY_ROOMS
-from scene import get, post_head, scenario, tally_first_replies
+from scene import get, post_head, reset, scenario, tally_first_replies
 
 DEFAULT_LIMITS = {"RATE_READ": 120, "RATE_WRITE": 30, "RATE_ROOMS_PER_DAY": 20}
 SECONDS = 5
@@ -22,7 +22,7 @@ def rpc(method, **params):
     return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
 
 
-def hammer(scene, requests, connections=64):
+def hammer(scene, requests, connections=64, ends_in_resets=False):
     """Keeps each connection full of `requests` for a while, and takes every reply at once."""
     selector = selectors.DefaultSelector()
     for n in range(connections):
@@ -39,6 +39,9 @@ def hammer(scene, requests, connections=64):
                 serve(key, events, statuses)
             except ConnectionError:
                 selector.unregister(key.fileobj)
+    if ends_in_resets:
+        for key in selector.get_map().values():
+            reset(key.fileobj)
     assert statuses, "the rude client got no reply"
     return ", ".join(f"at least {count} got {status}" for status, count in sorted(statuses.items()))
 
@@ -86,7 +89,8 @@ def searches_and_streams(scene):
     unread = [scene.connect(stream, narrow=True) for _ in range(2)]
     tally_first_replies(unread, {"200"})
     targets = [f"/watch?q=absent&r={rooms}", "/r/large?q=absent", "/kv/heavy?values=1&limit=1000"]
-    return hammer(scene, [stream, *map(get, targets)], connections=120)
+    # Its searches are still queued when it leaves, and their connections must not wait for them.
+    return hammer(scene, [stream, *map(get, targets)], connections=120, ends_in_resets=True)
 
 
 @scenario(**DEFAULT_LIMITS)
