@@ -22,7 +22,7 @@ pub fn render(results: &Results) -> Result<String> {
     let rows = Vec::from_iter(results.rows.iter().filter(is_drawn));
     ensure!(
         !rows.is_empty(),
-        "nothing to draw: the chart shows the reads, writes, signed, wake and teamwork groups"
+        "nothing to draw: the chart shows the rows that have an outside peer"
     );
 
     let longest = rows.iter().filter_map(|row| speed(row)).fold(1.0, f64::max);
@@ -41,7 +41,7 @@ pub fn render(results: &Results) -> Result<String> {
 {STYLE}</style>
 <rect class="card" width="{WIDTH}" height="{height}" rx="8"/>
 <text class="heading" x="{MARGIN}" y="30">technocore-chat beside its peers</text>
-<text class="quiet" x="{MARGIN}" y="50">Speed relative to the peer in the same run, each on one CPU. Longer is faster.</text>
+<text class="quiet" x="{MARGIN}" y="50">Speed relative to the peer in the same run. Longer is faster.</text>
 {bars}<text class="quiet" x="{MARGIN}" y="{footer_y}">{machine}</text>
 </svg>
 "#

@@ -1,4 +1,5 @@
-//! Runs the server beside nginx, Redis and Nchan, and prints ratios. `README.md` in this folder gives the method.
+//! Runs the server beside nginx, Redis, Nchan and etcd, and prints ratios. `README.md` in this folder
+//! gives the method.
 
 mod chart;
 mod load;

@@ -8,7 +8,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Parser, value_parser};
 use ureq::http::Uri;
 
-/// Runs technocore-chat beside nginx, Redis and Nchan on loopback, and prints ratios.
+/// Runs technocore-chat beside nginx, Redis, Nchan and etcd on loopback, and prints ratios.
 #[derive(Parser)]
 #[command(name = "compare", bin_name = "cargo bench --bench compare --")]
 pub struct Options {
@@ -21,7 +21,7 @@ pub struct Options {
     /// Runs of each side; the table shows their median
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..=100))]
     pub rounds: u64,
-    /// Length of every run, for a quick look [default: 30 for sustained writes, 10 for the tail and the leases, else 3]
+    /// Length of every run, for a quick look [default: 30, 10 or 3, by scenario]
     #[arg(long, value_parser = value_parser!(u64).range(1..=600))]
     pub seconds: Option<u64>,
     /// Long polls that one write wakes, and streams that it reaches
@@ -33,7 +33,10 @@ pub struct Options {
     /// Rooms in the size scenarios, with ten times as many notes
     #[arg(long, default_value_t = ROOMS, value_parser = between(10, 900_000))]
     pub rooms: usize,
-    /// Reads a second in the tail scenario, with half as many writes
+    /// Keys that take turns in the signed writes
+    #[arg(long, default_value_t = KEYS, value_parser = between(1000, 100_000))]
+    pub keys: usize,
+    /// Reads a second in the tail scenarios; the writes, and the reads beside signed writes, go at half that
     #[arg(long, default_value_t = TAIL_RATE, value_parser = between(100, 100_000))]
     pub tail_rate: usize,
 
@@ -59,6 +62,9 @@ pub struct Options {
     /// Where the servers keep their data; its disk is part of what is measured
     #[arg(long, default_value = "target/compare")]
     pub dir: PathBuf,
+    /// Where they keep it in the scenarios that leave the disk out
+    #[arg(long, value_name = "DIR", default_value = "/dev/shm")]
+    pub tmpfs: PathBuf,
     /// Keep the size scenarios' filled directories under --dir, and reuse those that are there
     #[arg(long)]
     pub keep: bool,
@@ -80,6 +86,7 @@ pub struct Options {
 const WAITERS: usize = 10_000;
 const LEASES: usize = 10_000;
 const ROOMS: usize = 300_000;
+const KEYS: usize = 16_000;
 const TAIL_RATE: usize = 10_000;
 
 impl Options {
@@ -91,7 +98,7 @@ impl Options {
         self.seconds.unwrap_or(30)
     }
 
-    pub fn tail_seconds(&self) -> u64 {
+    pub fn medium_seconds(&self) -> u64 {
         self.seconds.unwrap_or(10)
     }
 
@@ -103,6 +110,7 @@ impl Options {
         departures.extend((self.waiters != WAITERS).then(|| format!("--waiters {}", self.waiters)));
         departures.extend((self.leases != LEASES).then(|| format!("--leases {}", self.leases)));
         departures.extend((self.rooms != ROOMS).then(|| format!("--rooms {}", self.rooms)));
+        departures.extend((self.keys != KEYS).then(|| format!("--keys {}", self.keys)));
         departures.extend(
             (self.tail_rate != TAIL_RATE).then(|| format!("--tail-rate {}", self.tail_rate)),
         );

@@ -7,6 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
@@ -62,6 +63,19 @@ impl Drop for Process {
 /// Pins the calling thread, and so the programs that it starts afterwards.
 pub fn pin_self(cpu: usize) -> Result<()> {
     Ok(sched_setaffinity(None, &cpu_set(&[cpu]))?)
+}
+
+/// Pins every thread of a running process.
+pub fn pin_threads(pid: u32, cpus: &[usize]) -> Result<()> {
+    for entry in fs::read_dir(format!("/proc/{pid}/task"))? {
+        let thread = Pid::from_raw(entry?.file_name().to_string_lossy().parse()?);
+        match sched_setaffinity(thread, &cpu_set(cpus)) {
+            // The thread has just ended.
+            Err(Errno::SRCH) => {}
+            outcome => outcome.with_context(|| format!("cannot pin a thread of process {pid}"))?,
+        }
+    }
+    Ok(())
 }
 
 fn cpu_set(cpus: &[usize]) -> CpuSet {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::rig::Rig;
-use crate::scenarios::{self, Scenario};
+use crate::scenarios::{self, Figure, Scenario};
 use crate::trials::Trial;
 
 /// One run's figure, with what the run cost where that is known.
@@ -142,7 +142,7 @@ impl Row {
             target: scenario.target,
             ours: None,
             baseline: None,
-            has_peer: scenario.trials().any(Trial::is_peer),
+            has_peer: scenario.figures().any(Figure::is_peer),
             unoptimised_baseline: cfg!(debug_assertions)
                 && scenario.trials().any(|trial| trial == Trial::Verify),
             void: None,

@@ -44,13 +44,9 @@ impl Tool {
         file: "redis-server",
         package: "redis-server",
     };
-    pub const REDIS_BENCHMARK: Self = Self {
-        file: "redis-benchmark",
-        package: "redis-tools",
-    };
-    pub const REDIS_CLI: Self = Self {
-        file: "redis-cli",
-        package: "redis-tools",
+    pub const ETCD: Self = Self {
+        file: "etcd",
+        package: "etcd-server",
     };
 
     pub fn path(self) -> Result<PathBuf> {
@@ -66,10 +62,20 @@ impl Tool {
     }
 }
 
+/// Where a server keeps its data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Storage {
+    #[default]
+    Disk,
+    /// A sync costs nothing there, so any stall is the server's own.
+    Tmpfs,
+}
+
 pub struct Rig<'a> {
     pub options: &'a Options,
+    pub all_cpus: Vec<usize>,
     pub load_cpu: usize,
-    /// Every other CPU that this process may use. A server gets the first, or as many as it has cores.
+    /// Every CPU but the load's. A server gets the first, or as many as it has cores.
     server_cpus: Vec<usize>,
     scratch: TempDir,
     pub machine: String,
@@ -95,6 +101,7 @@ impl<'a> Rig<'a> {
             "this needs two CPUs: one for the server and one for the load"
         );
         let machine = describe_machine(server_cpus.len())?;
+        let all_cpus = server_cpus.clone();
         let load_cpu = server_cpus.remove(server_cpus.len() - 1);
         process::pin_self(load_cpu)?;
 
@@ -117,6 +124,7 @@ impl<'a> Rig<'a> {
         );
         Ok(Self {
             options,
+            all_cpus,
             load_cpu,
             server_cpus,
             scratch: TempDir::with_prefix_in("run-", dir.canonicalize()?)?,
@@ -136,6 +144,21 @@ impl<'a> Rig<'a> {
     /// A folder that is removed when the benchmark ends.
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
+    }
+
+    /// A folder for one server, which is removed when it is dropped.
+    pub fn new_folder(&self, storage: Storage) -> Result<TempDir> {
+        if storage == Storage::Disk {
+            return Ok(TempDir::new_in(self.scratch())?);
+        }
+        let parent = &self.options.tmpfs;
+        let is_tmpfs = rustix::fs::statfs(parent).is_ok_and(|volume| volume.f_type == TMPFS_MAGIC);
+        ensure!(
+            is_tmpfs,
+            "{} is not on tmpfs: give --tmpfs a folder that is",
+            parent.display()
+        );
+        Ok(TempDir::with_prefix_in("compare-", parent)?)
     }
 
     /// Writes out what earlier runs left dirty or deleted, so that the next run's syncs do not pay for it.

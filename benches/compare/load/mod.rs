@@ -1,6 +1,10 @@
 //! The load generators, and the meter that turns a run into a sample.
 
+#[cfg(feature = "cluster")]
+pub mod etcd;
+pub mod paced;
 pub mod pool;
+mod resp;
 pub mod signer;
 pub mod work;
 pub mod wrk;

@@ -1,4 +1,5 @@
-//! Keep-alive connections on one epoll, for what wrk cannot do: an exact list of requests, a fixed rate, held polls.
+//! Keep-alive connections on one epoll, for what wrk cannot do: Redis's protocol, an exact list of requests, a
+//! fixed rate, held polls.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -11,7 +12,13 @@ use rustix::event::epoll;
 use rustix::io::retry_on_intr;
 use rustix::time::Timespec;
 
-use super::{Count, REPLY_TIME_MAX, first_line};
+use super::{Count, REPLY_TIME_MAX, first_line, resp};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    Http,
+    Resp,
+}
 
 pub fn get(path: &str) -> String {
     format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")
@@ -41,6 +48,7 @@ impl Reply {
 
 /// Each connection has at most one request in flight.
 pub struct Pool {
+    protocol: Protocol,
     epoll: OwnedFd,
     events: Vec<epoll::Event>,
     /// Each socket, and what it has received of its next reply.
@@ -50,6 +58,10 @@ pub struct Pool {
 
 impl Pool {
     pub fn open(address: SocketAddr, count: usize) -> Result<Self> {
+        Self::speaking(Protocol::Http, address, count)
+    }
+
+    pub fn speaking(protocol: Protocol, address: SocketAddr, count: usize) -> Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let mut connections = Vec::new();
         for index in 0..count {
@@ -70,6 +82,7 @@ impl Pool {
             connections.push((stream, Vec::new()));
         }
         Ok(Self {
+            protocol,
             epoll,
             events: Vec::with_capacity(1024),
             connections,
@@ -130,7 +143,7 @@ impl Pool {
         std::mem::take(&mut self.connections[index].1)
     }
 
-    /// A connection's reply, if all of it has been received.
+    /// A connection's HTTP reply, if all of it has been received.
     pub fn take_reply(&mut self, index: usize) -> Result<Option<Reply>> {
         let received = &mut self.connections[index].1;
         let mut headers = [httparse::EMPTY_HEADER; 24];
@@ -153,7 +166,26 @@ impl Pool {
         }))
     }
 
-    /// Sends every request, each as soon as a connection is free, and fails on any reply but a 200.
+    /// Drops a connection's reply if all of it has been received, and says whether it had. A refusal fails.
+    pub fn discard_reply(&mut self, index: usize) -> Result<bool> {
+        let mut buffer = match self.protocol {
+            Protocol::Http => {
+                let Some(reply) = self.take_reply(index)? else {
+                    return Ok(false);
+                };
+                reply.ensure_ok()?;
+                reply.bytes
+            }
+            Protocol::Resp if resp::is_whole(&self.connections[index].1)? => self.take_bytes(index),
+            Protocol::Resp => return Ok(false),
+        };
+        // The buffer is used again, so that a long reply costs the load no allocation.
+        buffer.clear();
+        self.connections[index].1 = buffer;
+        Ok(true)
+    }
+
+    /// Sends every request, each as soon as a connection is free, and fails on any refusal.
     pub fn replay(&mut self, mut requests: impl Iterator<Item = impl AsRef<str>>) -> Result<Count> {
         let started = Instant::now();
         let mut free = Vec::from_iter(0..self.connections.len());
@@ -171,8 +203,7 @@ impl Pool {
                 });
             }
             for index in self.receive_due()? {
-                if let Some(reply) = self.take_reply(index)? {
-                    reply.ensure_ok()?;
+                if self.discard_reply(index)? {
                     answered += 1;
                     free.push(index);
                 }

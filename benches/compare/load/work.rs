@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 
-use super::pool::{self, Pool};
-use super::{CONNECTIONS, fetch_number};
+use super::pool::{self, Pool, Protocol};
+use super::{CONNECTIONS, fetch_number, resp};
 
 pub const NICK: &str = "bench";
 pub const ROOMS: usize = 1000;
@@ -14,7 +14,7 @@ pub const NOTES_PER_ROOM: usize = 10;
 /// Enough rooms for about half to belong to each of two cores.
 pub const READ_ROOMS: usize = 100;
 const NAMESPACES: usize = 1000;
-const PAGE_MESSAGES: usize = 50;
+pub const PAGE_MESSAGES: usize = 50;
 const SERIAL_DIGITS: usize = 10;
 
 /// Distinct texts of 100 characters, with spaces as real messages have.
@@ -90,7 +90,50 @@ impl Spread {
         )
     }
 
-    /// The same path as a format for `requests.lua`.
+    /// The name of room `index`, which is also the key of that room or note in another store.
+    pub fn name(&self, index: usize) -> String {
+        format!("{}-{}", self.family, index % self.count)
+    }
+
+    /// The whole request for room or note `index`. In Redis a room is a stream, and a note is a string.
+    pub fn request(
+        &self,
+        protocol: Protocol,
+        index: usize,
+        texts: &Texts,
+        serial: usize,
+    ) -> String {
+        if protocol == Protocol::Http {
+            return pool::get(&self.path(index, &texts.encoded(serial)));
+        }
+        let key = self.name(index);
+        let text = texts.plain(serial);
+        match self.verb {
+            Verb::ReadRoom => resp::command(&[
+                "XREVRANGE",
+                &key,
+                "+",
+                "-",
+                "COUNT",
+                &PAGE_MESSAGES.to_string(),
+            ]),
+            Verb::Say | Verb::SayWithAck => {
+                resp::command(&["XADD", &key, "*", "from", NICK, "text", &text])
+            }
+            Verb::ReadNote => resp::command(&["GET", &key]),
+            Verb::SetNote => resp::command(&["SET", &key, &text]),
+        }
+    }
+
+    /// Requests without end, each to a random room or note and with a text of its own.
+    pub fn random_requests(self, protocol: Protocol) -> impl Iterator<Item = String> {
+        let texts = Texts::new();
+        (0..).map(move |serial| {
+            self.request(protocol, fastrand::usize(..self.count), &texts, serial)
+        })
+    }
+
+    /// The path as a format for `requests.lua`.
     pub fn lua_format(&self, texts: &Texts) -> String {
         self.fill(
             "%d",
@@ -115,6 +158,15 @@ impl Spread {
 
     /// Writes to each room or note `times` times.
     pub fn populate(&self, address: SocketAddr, times: usize) -> Result<()> {
+        self.populate_over(Protocol::Http, address, times)
+    }
+
+    pub fn populate_over(
+        &self,
+        protocol: Protocol,
+        address: SocketAddr,
+        times: usize,
+    ) -> Result<()> {
         let verb = if self.namespaces() == 0 {
             Verb::SayWithAck
         } else {
@@ -123,15 +175,16 @@ impl Spread {
         let writes = Self { verb, ..*self };
         let texts = Texts::new();
         let total = self.count * times;
-        let requests =
-            (0..total).map(|serial| pool::get(&writes.path(serial, &texts.encoded(serial))));
+        let requests = (0..total).map(|serial| writes.request(protocol, serial, &texts, serial));
         // More connections make larger commits, which shortens a large fill.
         let connections = if total > NOTES {
             8 * CONNECTIONS
         } else {
             CONNECTIONS.min(total)
         };
-        Pool::open(address, connections)?.replay(requests).map(drop)
+        Pool::speaking(protocol, address, connections)?
+            .replay(requests)
+            .map(drop)
     }
 }
 
@@ -160,6 +213,7 @@ pub enum Work {
     ListRooms,
     WriteRooms,
     WriteAck,
+    WriteAlone,
     WriteOneRoom,
     WriteNotes,
     ReadAnyRoom,
@@ -172,12 +226,18 @@ pub enum Work {
 pub const FILLED: &str = "bench-filled";
 pub const PAGES: Spread = Spread::new(Verb::ReadRoom, "bench-page", READ_ROOMS);
 pub const WRITES: Spread = Spread::new(Verb::Say, "bench-room", ROOMS);
+pub const NOTE_WRITES: Spread = Spread::new(Verb::SetNote, "bench", NOTES);
 
 impl Work {
-    pub fn is_sustained(self) -> bool {
+    /// Whether it is one of the writes that are set against Redis, which wrk cannot drive.
+    pub fn is_write(self) -> bool {
         matches!(
             self,
-            Self::WriteRooms | Self::WriteAck | Self::WriteOneRoom | Self::WriteNotes
+            Self::WriteRooms
+                | Self::WriteAck
+                | Self::WriteAlone
+                | Self::WriteOneRoom
+                | Self::WriteNotes
         )
     }
 
@@ -213,7 +273,7 @@ impl Work {
             Self::ListRooms => {
                 populate_pages(address, READ_ROOMS).map(|()| Requests::Same("/rooms".into()))
             }
-            Self::WriteRooms => populated(WRITES, 2),
+            Self::WriteRooms | Self::WriteAlone => populated(WRITES, 2),
             Self::WriteAck => populated(
                 Spread {
                     verb: Verb::SayWithAck,
@@ -222,7 +282,7 @@ impl Work {
                 2,
             ),
             Self::WriteOneRoom => populated(Spread { count: 1, ..WRITES }, 2),
-            Self::WriteNotes => populated(Spread::new(Verb::SetNote, "bench", NOTES), 1),
+            Self::WriteNotes => populated(NOTE_WRITES, 1),
             Self::ReadAnyRoom => filled(Verb::ReadRoom, 1),
             Self::ReadAnyNote => filled(Verb::ReadNote, NOTES_PER_ROOM),
             Self::WriteAnyRoom => filled(Verb::Say, 1),

@@ -1,4 +1,4 @@
-//! wrk, the load for every HTTP rate that needs no signature.
+//! wrk, the load for the rates of reads, and for the steps at size.
 
 use std::fs;
 use std::process::Command;

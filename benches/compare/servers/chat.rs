@@ -6,8 +6,9 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::Server;
-use crate::rig::Rig;
+use super::{Launch, Server};
+use crate::load::pool::Protocol;
+use crate::rig::{Rig, Storage};
 
 pub const STATS_TOKEN: &str = "side-by-side-benchmark";
 
@@ -25,6 +26,7 @@ pub struct Setup<'a> {
     /// Whether to start the program that `--baseline` names.
     pub baseline: bool,
     pub two_cores: bool,
+    pub storage: Storage,
     pub settings: &'a [(&'a str, &'a str)],
     /// A data directory to use in place of an empty one.
     pub root: Option<&'a Path>,
@@ -36,29 +38,20 @@ pub fn start(rig: &Rig, setup: &Setup) -> Result<Server> {
         && !setup.baseline
     {
         return Ok(Server {
+            protocol: Protocol::Http,
             address,
             pid: rig.options.pid,
             owned: None,
         });
     }
-    let program = match &rig.options.baseline {
-        Some(program) if setup.baseline => program,
-        _ => &rig.options.server_bin,
-    };
     let cores = if setup.two_cores { 2 } else { 1 };
-    let server = Server::start(rig, cores, |address, folder| {
-        let mut command = Command::new(program);
-        // Settings left in the caller's shell would change the result without a trace in it.
-        for (name, _) in
-            env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CHAT_"))
-        {
-            command.env_remove(name);
-        }
+    let launch = Launch {
+        storage: setup.storage,
+        ..Launch::on(rig.server_cpus(cores))
+    };
+    let server = Server::start(rig, launch, |address, folder| {
+        let mut command = command(rig, setup);
         command
-            .envs(RAISED_LIMITS)
-            .env("CHAT_STATS_TOKEN", STATS_TOKEN)
-            .envs(rig.options.env.iter().cloned())
-            .envs(setup.settings.iter().copied())
             .env("CHAT_CORES", cores.to_string())
             .env("CHAT_LISTEN", address.to_string())
             .env("CHAT_ROOT", setup.root.unwrap_or(&folder.join("data")));
@@ -66,4 +59,25 @@ pub fn start(rig: &Rig, setup: &Setup) -> Result<Server> {
     })?;
     eprintln!("  server pid {}", server.require_pid()?);
     Ok(server)
+}
+
+/// The program with its settings, but with no address or data directory yet.
+pub fn command(rig: &Rig, setup: &Setup) -> Command {
+    let program = match &rig.options.baseline {
+        Some(program) if setup.baseline => program,
+        _ => &rig.options.server_bin,
+    };
+    let mut command = Command::new(program);
+    // Settings left in the caller's shell would change the result without a trace in it.
+    for (name, _) in
+        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CHAT_"))
+    {
+        command.env_remove(name);
+    }
+    command
+        .envs(RAISED_LIMITS)
+        .env("CHAT_STATS_TOKEN", STATS_TOKEN)
+        .envs(rig.options.env.iter().cloned())
+        .envs(setup.settings.iter().copied());
+    command
 }

@@ -1,6 +1,7 @@
 //! The servers under test, each started on a free loopback port with a folder of its own.
 
 pub mod chat;
+pub mod cluster;
 pub mod nginx;
 pub mod redis;
 
@@ -15,12 +16,38 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
+use crate::load::fetch;
+use crate::load::pool::Protocol;
 use crate::process::Process;
-use crate::rig::Rig;
+use crate::rig::{Rig, Storage};
 
 const START_TIME_MAX: Duration = Duration::from_secs(120);
 
+/// Where a server runs, and how it is spoken to and stopped.
+struct Launch<'a> {
+    cpus: &'a [usize],
+    storage: Storage,
+    protocol: Protocol,
+    stop_signal: Signal,
+}
+
+impl<'a> Launch<'a> {
+    fn on(cpus: &'a [usize]) -> Self {
+        Self {
+            cpus,
+            storage: Storage::Disk,
+            protocol: Protocol::Http,
+            stop_signal: Signal::TERM,
+        }
+    }
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
+}
+
 pub struct Server {
+    pub protocol: Protocol,
     pub address: SocketAddr,
     pub pid: Option<u32>,
     /// The process comes first, so that it stops before its folder is removed.
@@ -31,16 +58,17 @@ impl Server {
     /// Runs the command that `configure` makes for an address and a folder, and waits until it listens.
     fn start(
         rig: &Rig,
-        cores: usize,
+        launch: Launch,
         configure: impl FnOnce(SocketAddr, &Path) -> Result<Command>,
     ) -> Result<Self> {
-        let folder = TempDir::new_in(rig.scratch())?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let folder = rig.new_folder(launch.storage)?;
+        let address = free_address()?;
         let log = File::create(folder.path().join("log"))?;
         let mut command = configure(address, folder.path())?;
         command.stdout(log.try_clone()?).stderr(log);
-        let process = Process::spawn(&mut command, rig.server_cpus(cores), Signal::TERM)?;
+        let process = Process::spawn(&mut command, launch.cpus, launch.stop_signal)?;
         let mut server = Self {
+            protocol: launch.protocol,
             address,
             pid: Some(process.pid()),
             owned: Some((process, folder)),
@@ -56,6 +84,20 @@ impl Server {
             sleep(Duration::from_millis(1));
         }
         Ok(server)
+    }
+
+    /// Waits until `path` answers 200.
+    fn wait_for(&mut self, path: &str) -> Result<()> {
+        let started = Instant::now();
+        while let Err(error) = fetch(self.address, path) {
+            self.ensure_running()?;
+            ensure!(
+                started.elapsed() < START_TIME_MAX,
+                "not ready within {START_TIME_MAX:?}: {error:#}"
+            );
+            sleep(Duration::from_millis(50));
+        }
+        Ok(())
     }
 
     pub fn require_pid(&self) -> Result<u32> {

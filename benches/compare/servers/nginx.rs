@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::Server;
+use super::{Launch, Server};
 use crate::rig::{Rig, Tool};
 
 const CONFIGURATION: &str = include_str!("nginx.conf");
@@ -46,7 +46,7 @@ fn start(
     if rustix::process::geteuid().is_root() {
         main += "user root;";
     }
-    Server::start(rig, 1, |address, folder| {
+    Server::start(rig, Launch::on(rig.server_cpus(1)), |address, folder| {
         let configuration = CONFIGURATION
             .replace("@main@", &main)
             .replace("@connections@", &connections.to_string())

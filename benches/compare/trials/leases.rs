@@ -25,7 +25,7 @@ const STAYING_SECONDS: u64 = 3600;
 pub fn reads(rig: &Rig, expiring: bool, name: &str) -> Result<Sample> {
     chat::start(rig, &Setup::default())?.run(|server| {
         let address = server.address;
-        let seconds = rig.options.tail_seconds();
+        let seconds = rig.options.medium_seconds();
         let a_second = rig.options.leases as u64;
         let requests = Work::ReadText.prepare(address, 0)?;
 

@@ -1,5 +1,6 @@
 //! A trial is one run of one server: start it, load it, measure it, stop it.
 
+mod cluster;
 mod flood;
 mod leases;
 mod rate;
@@ -7,18 +8,19 @@ mod search;
 mod signed;
 pub mod size;
 mod streams;
-mod tail;
+pub mod tail;
 mod wake;
+mod writes;
 
 use std::fmt;
 
 use anyhow::Result;
 
 use self::size::Scale;
+use self::tail::Beside;
 use crate::load::work::Work;
 use crate::results::{Sample, Unit};
-use crate::rig::{Rig, Tool};
-use crate::servers::redis;
+use crate::rig::{Rig, Storage, Tool};
 
 pub type Samples = Vec<(Metric, Sample)>;
 
@@ -34,13 +36,15 @@ pub enum Variant {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Trial {
     Chat(Work, Variant),
-    Signed,
+    Signed(Storage),
     Wake,
     BaselineWake,
-    Tail { busy: bool },
+    Tail(Beside, Storage),
+    RedisTail,
+    Cluster,
     Size(Scale),
     Nginx { work: Work, sendfile: bool },
-    Redis(redis::Operation),
+    Redis(Work),
     Verify,
     Nchan,
     Search,
@@ -59,12 +63,17 @@ impl Trial {
         let rate = |sample| vec![(Metric::Rate, sample)];
         match self {
             Self::Chat(work, variant) => rate::chat(rig, work, variant, &name),
-            Self::Signed => signed::writes(rig, &name).map(rate),
+            Self::Signed(storage) => signed::writes(rig, storage, &name),
             Self::Wake | Self::BaselineWake => wake::chat(rig, self == Self::BaselineWake, &name),
-            Self::Tail { busy } => Ok(vec![(Metric::P99, tail::p99(rig, busy, &name)?)]),
+            Self::Tail(beside, storage) => Ok(vec![(
+                Metric::P99,
+                tail::chat(rig, beside, storage, &name)?,
+            )]),
+            Self::RedisTail => Ok(vec![(Metric::P99, tail::redis(rig)?)]),
+            Self::Cluster => cluster::tour(rig, wanted, &name),
             Self::Size(scale) => size::tour(rig, scale, wanted, &name),
             Self::Nginx { work, sendfile } => rate::nginx(rig, work, sendfile).map(rate),
-            Self::Redis(operation) => redis::measure(rig, operation).map(rate),
+            Self::Redis(work) => writes::redis(rig, work).map(rate),
             Self::Verify => signed::bare_verification(rig).map(rate),
             Self::Flood => {
                 let removal = flood::remove(rig, &name)?;
@@ -84,13 +93,15 @@ impl Trial {
 
     pub fn tools(self) -> &'static [Tool] {
         match self {
+            Self::Chat(work, _) if work.is_write() => &[],
             Self::Chat(..) | Self::Size(_) | Self::Leases { .. } => &[Tool::WRK],
             Self::Nginx { .. } => &[Tool::WRK, Tool::NGINX],
-            Self::Redis(_) => &[Tool::REDIS, Tool::REDIS_BENCHMARK, Tool::REDIS_CLI],
+            Self::Redis(_) | Self::RedisTail => &[Tool::REDIS],
+            Self::Cluster => &[Tool::WRK, Tool::ETCD],
             Self::Nchan | Self::NchanStreams => &[Tool::NGINX, Tool::NCHAN],
             Self::Grep => &[Tool::GREP],
             Self::Search | Self::Streams | Self::Flood => &[],
-            Self::Signed | Self::Wake | Self::BaselineWake | Self::Tail { .. } | Self::Verify => {
+            Self::Signed(_) | Self::Wake | Self::BaselineWake | Self::Tail(..) | Self::Verify => {
                 &[]
             }
         }
@@ -101,6 +112,7 @@ impl Trial {
             self,
             Self::Nginx { .. }
                 | Self::Redis(_)
+                | Self::RedisTail
                 | Self::Verify
                 | Self::Nchan
                 | Self::Grep
@@ -112,7 +124,7 @@ impl Trial {
     pub fn has_default_settings(self) -> bool {
         matches!(
             self,
-            Self::Chat(_, Variant::Default) | Self::Signed | Self::Wake
+            Self::Chat(_, Variant::Default) | Self::Signed(Storage::Disk) | Self::Wake
         )
     }
 
@@ -123,7 +135,9 @@ impl Trial {
             (Self::Verify, _) if is_debug => {
                 Some("the bare rate is too low in a debug build; `cargo bench` judges it")
             }
-            (Self::Tail { .. }, _) | (_, Metric::MixRate) if is_debug => {
+            (Self::Tail(..) | Self::Redis(_), _) | (_, Metric::MixRate | Metric::EtcdPutRate)
+                if is_debug =>
+            {
                 Some("the load came from a debug build")
             }
             (Self::Chat(_, Variant::TwoCores), _) if rig.server_cpus(2).len() < 2 => {
@@ -143,17 +157,19 @@ impl fmt::Display for Trial {
         match self {
             Self::Chat(work, Variant::Default) => write!(out, "{work:?}"),
             Self::Chat(work, variant) => write!(out, "{work:?}-{variant:?}"),
-            Self::Signed => write!(out, "Signed"),
+            Self::Signed(storage) => write!(out, "Signed-{storage:?}"),
             Self::Wake => write!(out, "Wake"),
             Self::BaselineWake => write!(out, "Wake-Baseline"),
-            Self::Tail { busy } => write!(out, "Tail-{}", if *busy { "Busy" } else { "Alone" }),
+            Self::Tail(beside, storage) => write!(out, "Tail-{beside:?}-{storage:?}"),
+            Self::RedisTail => write!(out, "Redis-Tail"),
+            Self::Cluster => write!(out, "Cluster"),
             Self::Size(scale) => write!(out, "Size-{scale:?}"),
             Self::Nginx { work, sendfile } => write!(
                 out,
                 "nginx-{work:?}{}",
                 if *sendfile { "-sendfile" } else { "" }
             ),
-            Self::Redis(operation) => write!(out, "Redis-{operation:?}"),
+            Self::Redis(work) => write!(out, "Redis-{work:?}"),
             Self::Verify => write!(out, "verify_strict"),
             Self::Nchan => write!(out, "Nchan"),
             Self::Search => write!(out, "Search"),
@@ -171,6 +187,8 @@ impl fmt::Display for Trial {
 pub enum Metric {
     Rate,
     CpuPerRequest,
+    /// The inverse of the rate.
+    TimePerRequest,
     WakeTime,
     SearchTime,
     RemovalTime,
@@ -180,6 +198,10 @@ pub enum Metric {
     /// The rate of one step, in a trial that has several.
     RateOf(Work),
     MixRate,
+    PrimaryReadRate,
+    StandbyReadRate,
+    ClusterWriteRate,
+    EtcdPutRate,
     RestartTime,
     PeakMemory,
 }
@@ -187,8 +209,14 @@ pub enum Metric {
 impl Metric {
     pub fn unit(self) -> Unit {
         match self {
-            Self::Rate | Self::RateOf(_) | Self::MixRate => Unit::PerSecond,
-            Self::CpuPerRequest | Self::P99 => Unit::Microseconds,
+            Self::Rate
+            | Self::RateOf(_)
+            | Self::MixRate
+            | Self::PrimaryReadRate
+            | Self::StandbyReadRate
+            | Self::ClusterWriteRate
+            | Self::EtcdPutRate => Unit::PerSecond,
+            Self::CpuPerRequest | Self::TimePerRequest | Self::P99 => Unit::Microseconds,
             Self::WakeTime
             | Self::SearchTime
             | Self::RemovalTime

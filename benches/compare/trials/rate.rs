@@ -1,8 +1,8 @@
-//! Requests a second under wrk, from the server and from nginx.
+//! Requests a second, from the server and from nginx.
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Metric, Samples, Variant};
+use super::{Metric, Samples, Variant, writes};
 use crate::load::work::{Requests, Work};
 use crate::load::{Meter, attach, fetch, wrk};
 use crate::process;
@@ -35,12 +35,19 @@ pub fn chat(rig: &mut Rig, work: Work, variant: Variant, name: &str) -> Result<S
         {
             rig.bodies.insert(work, fetch(server.address, path)?);
         }
-        let seconds = if work.is_sustained() {
-            rig.options.sustained_seconds()
-        } else {
-            rig.options.short_seconds()
-        };
-        measure(rig, server, &requests, seconds, Some(name))
+        match requests {
+            Requests::Spread(spread) if work.is_write() => {
+                let _attached = attach(rig, server, name)?;
+                writes::measure(rig, server, work, spread)
+            }
+            _ => measure(
+                rig,
+                server,
+                &requests,
+                rig.options.short_seconds(),
+                Some(name),
+            ),
+        }
     })?;
     let cpu = rate.server_us.map(|value| {
         (

@@ -1,125 +1,12 @@
 //! The table's rows: which figure is set against which, and the target for their ratio.
 
-use anyhow::{Result, ensure};
-
+use super::{BASELINE_GROUP, CLUSTER_GROUP, Scenario};
 use crate::load::work::Work;
-use crate::options::Options;
 use crate::results::Target;
-use crate::servers::redis::Operation;
+use crate::rig::Storage;
 use crate::trials::size::Scale;
+use crate::trials::tail::Beside;
 use crate::trials::{Metric, Trial, Variant};
-
-const BASELINE_GROUP: &str = "baseline";
-
-/// One number that a trial gives.
-#[derive(Clone, Copy)]
-pub struct Figure {
-    pub label: &'static str,
-    pub trial: Trial,
-    pub metric: Metric,
-}
-
-pub struct Scenario {
-    pub group: &'static str,
-    pub name: &'static str,
-    pub title: &'static str,
-    pub ours: Figure,
-    /// The best of these is the ratio's other side. With none, the target is for the figure itself.
-    pub baselines: Vec<Figure>,
-    pub target: Option<Target>,
-}
-
-impl Scenario {
-    fn new(
-        group: &'static str,
-        name: &'static str,
-        title: &'static str,
-        trial: Trial,
-        metric: Metric,
-    ) -> Self {
-        let ours = Figure {
-            label: "technocore-chat",
-            trial,
-            metric,
-        };
-        Self {
-            group,
-            name,
-            title,
-            ours,
-            baselines: Vec::new(),
-            target: None,
-        }
-    }
-
-    fn against(mut self, label: &'static str, trial: Trial) -> Self {
-        self.baselines.push(Figure {
-            label,
-            trial,
-            metric: self.ours.metric,
-        });
-        self
-    }
-
-    fn target(self, target: Target) -> Self {
-        Self {
-            target: Some(target),
-            ..self
-        }
-    }
-
-    pub fn figures(&self) -> impl Iterator<Item = &Figure> {
-        [&self.ours].into_iter().chain(&self.baselines)
-    }
-
-    pub fn trials(&self) -> impl Iterator<Item = Trial> {
-        self.figures().map(|figure| figure.trial)
-    }
-
-    /// Whether it works on a server that the benchmark neither starts nor configures.
-    fn suits_running_server(&self, options: &Options) -> bool {
-        let needs_pid = self.ours.metric == Metric::MemoryPerWaiter;
-        self.trials()
-            .all(|trial| trial.has_default_settings() || trial.is_peer())
-            && (options.pid.is_some() || !needs_pid)
-    }
-}
-
-pub fn select(options: &Options) -> Result<Vec<Scenario>> {
-    let mut scenarios = all();
-    let is_named =
-        |scenario: &Scenario, word: &String| scenario.name == word || scenario.group == word;
-    for word in &options.scenarios {
-        let known = scenarios.iter().any(|scenario| is_named(scenario, word));
-        ensure!(
-            known,
-            "no scenario or group is called {word}: --list names them"
-        );
-    }
-    if options.baseline.is_none() && options.report.is_empty() {
-        scenarios.retain(|scenario| scenario.group != BASELINE_GROUP);
-    }
-    if options.url.is_some() {
-        scenarios.retain(|scenario| scenario.suits_running_server(options));
-    }
-    for word in &options.scenarios {
-        let possible = scenarios.iter().any(|scenario| is_named(scenario, word));
-        ensure!(
-            possible,
-            "{word} cannot run with these options: the baseline rows need --baseline, and with \
-             --url a row cannot start the server itself, and (for memory) needs --pid"
-        );
-    }
-    if !options.scenarios.is_empty() {
-        scenarios.retain(|scenario| {
-            options
-                .scenarios
-                .iter()
-                .any(|word| is_named(scenario, word))
-        });
-    }
-    Ok(scenarios)
-}
 
 pub fn all() -> Vec<Scenario> {
     [
@@ -130,7 +17,9 @@ pub fn all() -> Vec<Scenario> {
         flood(),
         against_baseline(),
         against_itself(),
+        tail(),
         size(),
+        cluster(),
     ]
     .into_iter()
     .flatten()
@@ -142,7 +31,7 @@ fn chat(work: Work) -> Trial {
 }
 
 fn reads() -> Vec<Scenario> {
-    let read = |name, title, work| {
+    let read = |name, title, work, least| {
         Scenario::new("reads", name, title, chat(work), Metric::Rate)
             .against(
                 "nginx, sendfile off",
@@ -158,16 +47,13 @@ fn reads() -> Vec<Scenario> {
                     sendfile: true,
                 },
             )
-            .target(Target::Aim {
-                goal: 1.0,
-                least: 0.95,
-            })
+            .target(Target::AtLeast(least))
     };
     vec![
-        read("read-text", "Read 50 messages, text", Work::ReadText),
-        read("read-json", "Read 50 messages, JSON", Work::ReadJson),
-        read("read-poll", "Poll with nothing new", Work::ReadPoll),
-        read("read-note", "Read a note", Work::ReadNote),
+        read("read-text", "Read 50 messages, text", Work::ReadText, 1.12),
+        read("read-json", "Read 50 messages, JSON", Work::ReadJson, 1.0),
+        read("read-poll", "Poll with nothing new", Work::ReadPoll, 1.12),
+        read("read-note", "Read a note", Work::ReadNote, 1.12),
     ]
 }
 
@@ -179,11 +65,18 @@ fn writes() -> Vec<Scenario> {
             "Durable writes, 1,000 rooms",
             Work::WriteRooms,
         )
-        .against("Redis XADD", Trial::Redis(Operation::Xadd))
-        .target(Target::AtLeast(1.0)),
+        .against("Redis XADD", Trial::Redis(Work::WriteRooms))
+        .target(Target::AtLeast(1.1)),
         write("write-ack", "Durable writes, short replies", Work::WriteAck)
-            .against("Redis XADD", Trial::Redis(Operation::Xadd))
-            .target(Target::AtLeast(1.2)),
+            .against("Redis XADD", Trial::Redis(Work::WriteRooms))
+            .target(Target::AtLeast(1.25)),
+        write(
+            "write-alone",
+            "Durable writes, one writer",
+            Work::WriteAlone,
+        )
+        .against("Redis XADD", Trial::Redis(Work::WriteAlone))
+        .target(Target::AtLeast(0.9)),
         write(
             "write-one-room",
             "Durable writes, one room",
@@ -192,17 +85,17 @@ fn writes() -> Vec<Scenario> {
         .against("1,000 rooms", chat(Work::WriteRooms))
         .target(Target::AtLeast(1.0)),
         write("write-notes", "Durable note overwrites", Work::WriteNotes)
-            .against("Redis SET", Trial::Redis(Operation::Set))
+            .against("Redis SET", Trial::Redis(Work::WriteNotes))
             .target(Target::AtLeast(0.7)),
         Scenario::new(
             "signed",
             "write-signed",
-            "Signed writes, a new key each",
-            Trial::Signed,
+            "Signed writes by 16,000 keys",
+            Trial::Signed(Storage::Disk),
             Metric::Rate,
         )
         .against("verify_strict alone", Trial::Verify)
-        .target(Target::AtLeast(0.65)),
+        .target(Target::AtLeast(0.8)),
     ]
 }
 
@@ -216,7 +109,7 @@ fn wake() -> Vec<Scenario> {
             Metric::WakeTime,
         )
         .against("Nchan", Trial::Nchan)
-        .target(Target::AtLeast(1.0)),
+        .target(Target::AtLeast(1.5)),
         Scenario::new(
             "wake",
             "wake-memory",
@@ -369,15 +262,76 @@ fn against_itself() -> Vec<Scenario> {
             "CPU a write with two cores",
             Work::WriteRooms,
         ),
+    ]
+}
+
+fn tail() -> Vec<Scenario> {
+    let row = |name, title, beside, storage| {
         Scenario::new(
             "tail",
-            "tail-p99",
-            "p99 of reads on a busy server",
-            Trial::Tail { busy: true },
+            name,
+            title,
+            Trial::Tail(beside, storage),
             Metric::P99,
         )
-        .against("reads alone", Trial::Tail { busy: false })
+    };
+    vec![
+        row(
+            "tail-signed",
+            "Read p99 beside signed writes",
+            Beside::SignedWrites,
+            Storage::Tmpfs,
+        )
+        .against_metric(
+            "one signed write",
+            Trial::Signed(Storage::Tmpfs),
+            Metric::TimePerRequest,
+        )
+        .target(Target::AtMost(12.0)),
+        row(
+            "tail-tmpfs",
+            "Read p99 beside writes, tmpfs",
+            Beside::Writes,
+            Storage::Tmpfs,
+        )
+        .against("reads alone", Trial::Tail(Beside::Nothing, Storage::Tmpfs))
         .target(Target::AtMost(3.0)),
+        row(
+            "tail-disk",
+            "Read p99 beside writes, disk",
+            Beside::Writes,
+            Storage::Disk,
+        )
+        .against("Redis", Trial::RedisTail)
+        .target(Target::AtMost(1.0)),
+    ]
+}
+
+fn cluster() -> Vec<Scenario> {
+    let row =
+        |name, title, metric| Scenario::new(CLUSTER_GROUP, name, title, Trial::Cluster, metric);
+    let read = |name, title, metric| {
+        row(name, title, metric).against_metric("a single node", chat(Work::ReadText), Metric::Rate)
+    };
+    vec![
+        read(
+            "cluster-read",
+            "Reads on the primary",
+            Metric::PrimaryReadRate,
+        )
+        .target(Target::AtLeast(0.9)),
+        read(
+            "cluster-standby",
+            "Reads on a standby",
+            Metric::StandbyReadRate,
+        ),
+        row(
+            "cluster-write",
+            "Writes to a cluster",
+            Metric::ClusterWriteRate,
+        )
+        .against_metric("etcd puts", Trial::Cluster, Metric::EtcdPutRate)
+        .target(Target::AtLeast(3.0)),
     ]
 }
 
@@ -405,7 +359,7 @@ fn size() -> Vec<Scenario> {
             "Peak resident memory, at size",
             Metric::PeakMemory,
         )
-        .target(Target::AtMost(512.0)),
+        .target(Target::AtMost(384.0)),
         full(
             "size-cold-room-reads",
             "Reads over all rooms",
