@@ -208,6 +208,8 @@ impl Backend for InProcess {
         true
     }
 
+    async fn let_cheap_requests_pass(&self) {}
+
     async fn survey(&self) -> Survey {
         Survey::default()
     }

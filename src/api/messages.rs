@@ -6,7 +6,7 @@ use super::body::Body;
 use super::dispatch::{Handled, Output};
 use super::room_view::RoomView;
 use super::route::{Route, parse_name};
-use super::spent::{Bucket, Spent};
+use super::spent::Spent;
 use super::table::parameters::{ACK, FROM, ID, TEXT};
 use super::text::{RawText, Warnings};
 use super::view::push_all;
@@ -40,7 +40,7 @@ fn parse_author(route: &Route<'_>, body: &Body) -> Result<Author, Refusal> {
 
 impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn write_room(&self, room: &[u8], route: &Route<'_>) -> Handled {
-        let spent = self.spend(Bucket::Write).await?;
+        let spent = self.spend_write(route).await?;
         // The call is sent inside this block, so that the task need not keep a copy of it.
         let (reply, ack, options, warnings) = {
             let CheckedPost {

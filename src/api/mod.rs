@@ -74,5 +74,7 @@ pub trait Backend {
     /// In a cluster, gives true once this host has every write that was answered before the call, and
     /// false if that cannot be confirmed in time.
     fn pass_barrier(&self) -> impl Future<Output = bool>;
+    /// Waits until this core has time to check a signature.
+    fn let_cheap_requests_pass(&self) -> impl Future<Output = ()>;
     fn survey(&self) -> impl Future<Output = Survey>;
 }

@@ -227,6 +227,15 @@ impl<'a> Route<'a> {
         Document::at(path).map(Self::Document)
     }
 
+    /// Whether the path holds a signature.
+    pub fn is_signed(&self) -> bool {
+        match self {
+            Self::SaySigned { .. } => true,
+            Self::Set { signed, .. } | Self::Delete { signed, .. } => signed.is_some(),
+            _ => false,
+        }
+    }
+
     pub fn endpoint(&self) -> Endpoint {
         match self {
             Self::Room { .. } => Endpoint::Room,

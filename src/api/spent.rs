@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::route::Route;
 use super::{Backend, Exchange};
 use crate::coordinator::{Client, Rate, Rates};
 use crate::http::Cache;
@@ -90,6 +91,18 @@ impl<B: Backend> Exchange<'_, B> {
 
     pub(super) fn rates(&self) -> &Rates {
         self.visitor.client.rates(&self.shared().rates)
+    }
+
+    /// Spends a write. One with a signature then waits behind the cheaper requests that are ready.
+    pub(super) async fn spend_write(&self, route: &Route<'_>) -> Result<Spent, Refusal> {
+        let spent = self.spend(Bucket::Write).await?;
+        // A body is not parsed yet. A wrong guess changes only the order in which requests run.
+        let looks_signed = || memchr::memmem::find(self.request.body, br#""sig""#).is_some();
+        if route.is_signed() || (!self.request.body.is_empty() && looks_signed()) {
+            Box::pin(self.backend.let_cheap_requests_pass()).await;
+            self.read_clock();
+        }
+        Ok(spent)
     }
 
     /// Spends reads for work that is costly before any route runs. A client whose whole bucket is

@@ -4,9 +4,9 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ed25519_dalek::{Signature, VerifyingKey};
+use ed25519_dalek::Signature;
 
-use super::{Name, NoteId, Refusal, SweptText};
+use super::{Name, NoteId, Refusal, SweptText, ed25519};
 use crate::config::limits::{DID_BYTES, NONCE_DIGITS_MAX, SIGNATURE_CHARS};
 
 const DID_METHOD: &str = "did:key:";
@@ -164,9 +164,10 @@ impl Credentials {
     }
 
     fn verify(&self, signed: &str) -> Result<(), Refusal> {
-        VerifyingKey::from_bytes(&self.did.key)
-            .and_then(|key| key.verify_strict(signed.as_bytes(), &self.signature))
-            .map_err(|_| Refusal::signature_does_not_verify(&self.did, signed))
+        if !ed25519::is_valid(&self.did.key, signed.as_bytes(), &self.signature) {
+            return Err(Refusal::signature_does_not_verify(&self.did, signed));
+        }
+        Ok(())
     }
 }
 

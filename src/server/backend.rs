@@ -114,6 +114,10 @@ impl Backend for Caller {
         self.core.pass_barrier().await
     }
 
+    async fn let_cheap_requests_pass(&self) {
+        self.core.await_signature_turn().await;
+    }
+
     async fn survey(&self) -> Survey {
         let core = self.core;
         let hub = self.core.hub;

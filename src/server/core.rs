@@ -15,7 +15,9 @@ use super::calls::Slots;
 use super::connections::Connections;
 use super::hub::{Hub, Message, send};
 use super::mailbox::BATCH_MESSAGES_MAX;
+use super::signature_queue::SignatureQueue;
 use crate::api::metrics::LocalRequests;
+use crate::config::limits::SIGNED_BATCH_INTERVAL;
 use crate::coordinator::{Client, ClientId};
 use crate::http::http_date;
 use crate::protocol::Now;
@@ -38,6 +40,9 @@ pub struct Core {
     pub date: RefCell<String>,
     pub slots: RefCell<Slots>,
     pub barrier: Barrier,
+    pub signatures: SignatureQueue,
+    /// When the last batch was closed, on the steady clock.
+    batch_closed_at: Cell<Duration>,
     /// For each core, what the next flush posts to it.
     outgoing: RefCell<Vec<Vec<Message>>>,
     /// Present while the flushing task sleeps.
@@ -62,6 +67,8 @@ pub async fn run(
         date: RefCell::default(),
         slots: RefCell::default(),
         barrier: Barrier::default(),
+        signatures: SignatureQueue::default(),
+        batch_closed_at: Cell::default(),
         outgoing: RefCell::new(hub.mailboxes.iter().map(|_| Vec::new()).collect()),
         flusher: Cell::new(None),
     }));
@@ -114,7 +121,12 @@ impl Core {
                 .readers
                 .submit(self.index, shard.outbox.loads.drain(..));
         }
-        if let Some(batch) = shard.take_batch(Now::steady()) {
+        let now = Now::steady();
+        // Each turn of the signature queue brings another flush, so a batch that waits is not forgotten.
+        let may_grow =
+            !self.signatures.is_empty() && now < self.batch_closed_at.get() + SIGNED_BATCH_INTERVAL;
+        if !may_grow && let Some(batch) = shard.take_batch(now) {
+            self.batch_closed_at.set(now);
             send(&self.hub.journals[self.index], JournalJob::Commit(batch));
         }
     }

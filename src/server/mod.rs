@@ -19,6 +19,7 @@ mod logging;
 pub mod mailbox;
 mod reader_threads;
 mod runtime;
+mod signature_queue;
 
 use std::sync::Arc;
 use std::time::Duration;

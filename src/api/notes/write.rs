@@ -10,7 +10,7 @@ use crate::api::body::Body;
 use crate::api::dispatch::{Handled, Output};
 use crate::api::params::Params;
 use crate::api::route::Route;
-use crate::api::spent::{Bucket, Spent};
+use crate::api::spent::Spent;
 use crate::api::table::parameters::VALUE;
 use crate::api::text::{RawText, Warnings};
 use crate::api::view::push_all;
@@ -114,7 +114,7 @@ impl<B: Backend> Exchange<'_, B> {
         key: &[u8],
         route: &Route<'_>,
     ) -> Handled {
-        let spent = self.spend(Bucket::Write).await?;
+        let spent = self.spend_write(route).await?;
         // The call is sent inside this block, so that the task need not keep a copy of it.
         let (reply, receipt) = {
             let (set, receipt) = self.check_set(ns, key, route)?;
@@ -129,7 +129,7 @@ impl<B: Backend> Exchange<'_, B> {
         key: &[u8],
         route: &Route<'_>,
     ) -> Handled {
-        let spent = self.spend(Bucket::Write).await?;
+        let spent = self.spend_write(route).await?;
         let (deletion, receipt) = self.check_deletion(ns, key, route)?;
         self.call_owner(&receipt.id.home(), deletion).await?;
         Ok(Output::stored(receipt.of_deletion(&spent)))
