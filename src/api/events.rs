@@ -150,7 +150,8 @@ impl EventStream {
             return Ok(true);
         }
         let now = Now::read();
-        if now.steady >= self.ends_at {
+        // A host that is cut off from its cluster would fall silent, so its followers must move on.
+        if now.steady >= self.ends_at || !backend.service().is_in_touch() {
             return Ok(false);
         }
         if let Err(pause) = self.pay(now) {

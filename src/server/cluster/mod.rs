@@ -2,7 +2,7 @@
 //!
 //! | Thread | Job |
 //! |---|---|
-//! | log | Steps the replica. It does the work of all the journal threads too. |
+//! | cluster-log | Steps the replica. It does the work of all the journal threads too. |
 //! | watch | Tells a standby's log thread at once when the log has changed. |
 //! | lease | Renews the lease, and ends a primary that has lost it. |
 //! | upkeep | Reports on this host. On the primary it also trims the log. |
@@ -94,7 +94,7 @@ impl Member {
         spawn("lease".into(), move || {
             lease_thread::run(hub, self, etcd, &promotions)
         })?;
-        spawn("log".into(), move || log.run())?;
+        spawn("cluster-log".into(), move || log.run())?;
         let etcd = self.etcd()?;
         spawn("watch".into(), move || log_thread::watch(hub, etcd, &hint))?;
         let etcd = self.etcd()?;
