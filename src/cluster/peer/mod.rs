@@ -12,7 +12,7 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use ring::hmac;
+use aws_lc_rs::hmac;
 
 pub use self::files::Sender;
 use self::tls::Tls;

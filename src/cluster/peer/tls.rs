@@ -39,11 +39,7 @@ impl Tls {
         let chain = read_certificates(certificate)?;
         let key = PrivateKeyDer::from_pem_file(key)
             .with_context(|| format!("cannot read {}", key.display()))?;
-        #[expect(
-            deprecated,
-            reason = "the binary's other TLS uses ring too, so it needs only one provider"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
         let server = ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?
