@@ -96,9 +96,14 @@ impl Roster {
         (point.index > self.start.index).then_some(point)
     }
 
+    /// A standby whose disk is full or hung counts as down. It saves nothing more, so waiting for it
+    /// would let the log grow until etcd refused every write.
     fn live_members(&self) -> impl Iterator<Item = &Host> {
         let hosts = self.hosts.iter();
-        hosts.filter(|host| host.is_alive && !host.report.is_joining)
+        hosts.filter(|host| {
+            let is_saving = host.report.can_store || host.is_primary;
+            host.is_alive && !host.report.is_joining && is_saving
+        })
     }
 }
 
@@ -124,6 +129,7 @@ mod tests {
             id: String::new(),
             report: HostReport {
                 saved: at(saved),
+                can_store: true,
                 ..HostReport::default()
             },
             is_alive,
@@ -156,6 +162,14 @@ mod tests {
             Some(at(95))
         );
         assert_eq!(roster(&[(DEAD, 95)]).trim_point(0), None);
+    }
+
+    #[test]
+    fn a_standby_with_a_full_disk_holds_the_log_only_within_the_budget() {
+        let mut roster = roster(&[(ALIVE, 95), (ALIVE, 30)]);
+        roster.hosts[1].report.can_store = false;
+        assert_eq!(roster.trim_point(700), Some(at(30)));
+        assert_eq!(roster.trim_point(699), Some(at(95)));
     }
 
     #[test]

@@ -34,6 +34,8 @@ pub const UNKNOWN_WRITE_WAIT_MAX: Duration = Duration::from_secs(10);
 pub const RESIGNATION_WAIT_MAX: Duration = Duration::from_millis(500);
 /// The primary gives way to a healthy standby once its own disk has failed for this long.
 pub const AILING_PRIMARY_TIME_MAX: Duration = Duration::from_secs(3);
+/// A disk counts as hung when writers have waited this long for one checkpoint.
+pub const STUCK_CHECKPOINT_TIME: Duration = Duration::from_secs(10);
 /// How often each host reports on itself, and the primary trims the log.
 pub const HOST_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// How long an erasure waits for the other hosts, before it names those that are not done.

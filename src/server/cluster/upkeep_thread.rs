@@ -9,7 +9,9 @@ use super::{Member, Outage};
 use crate::cluster::Failure;
 use crate::cluster::etcd::Etcd;
 use crate::cluster::hosts::{Host, HostReport, Roster};
-use crate::config::limits::{AILING_PRIMARY_TIME_MAX, HOST_REPORT_INTERVAL, SLOW_DISK};
+use crate::config::limits::{
+    AILING_PRIMARY_TIME_MAX, HOST_REPORT_INTERVAL, SLOW_DISK, STUCK_CHECKPOINT_TIME,
+};
 use crate::coordinator::Overview;
 use crate::protocol::Now;
 use crate::server::exit_for_restart;
@@ -21,6 +23,8 @@ struct Upkeep<'a> {
     etcd: Etcd,
     /// When this host's disk was first seen to fail, on the steady clock, if it still does.
     ailing_since: Option<Duration>,
+    /// The saved index at which writers wait for a checkpoint, and since when, if they do.
+    held_back: Option<(u64, Duration)>,
     compacted_revision: i64,
 }
 
@@ -30,6 +34,7 @@ pub(super) fn run(hub: &Hub, member: &Member, etcd: Etcd) {
         member,
         etcd,
         ailing_since: None,
+        held_back: None,
         compacted_revision: 0,
     };
     let mut outage = Outage::of("upkeep");
@@ -65,12 +70,26 @@ impl Upkeep<'_> {
     }
 
     /// Whether this host's own disk is well. A slow etcd is no fault of the disk.
-    fn can_store(&self) -> bool {
+    fn can_store(&mut self) -> bool {
         let stepping_since = self.member.stepping_since_millis.load(Relaxed);
         let hangs = stepping_since != 0
             && Duration::from_millis(stepping_since) + SLOW_DISK <= Now::steady();
         let cores = &self.hub.service.cores;
-        !hangs && !cores.iter().any(|core| core.disk_full.load(Relaxed))
+        let is_full = cores.iter().any(|core| core.disk_full.load(Relaxed));
+        !self.is_checkpoint_stuck() && !hangs && !is_full
+    }
+
+    /// The journals are not synced, so a hung disk may show only in the checkpoint.
+    fn is_checkpoint_stuck(&mut self) -> bool {
+        let status = &self.hub.journal_status;
+        if !status.is_far_behind() {
+            self.held_back = None;
+            return false;
+        }
+        let saved = status.saved_log().index;
+        self.held_back.take_if(|(index, _)| *index != saved);
+        let (_, since) = self.held_back.get_or_insert((saved, Now::steady()));
+        *since + STUCK_CHECKPOINT_TIME <= Now::steady()
     }
 
     fn report(&mut self, can_store: bool) -> Result<()> {

@@ -95,7 +95,7 @@ impl JournalStatus {
             || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES
     }
 
-    fn is_far_behind(&self) -> bool {
+    pub fn is_far_behind(&self) -> bool {
         self.lag_bytes.load(Relaxed) >= CHECKPOINT_LAG_BYTES_MAX
             || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES_MAX
     }
