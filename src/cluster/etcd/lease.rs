@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use anyhow::Result;
-use etcd_client::{Error, PutOptions, ResponseHeader};
+use etcd_client::{Error, PutOptions, ResponseHeader, Txn, TxnOp};
 use serde::{Deserialize, Serialize};
 
-use super::{ALIVE_PREFIX, Etcd, PRIMARY_KEY, from_json};
+use super::{ALIVE_PREFIX, Etcd, PRIMARY_KEY, found, from_json};
 use crate::config::limits::LEASE_TIME;
 
 /// etcd refuses a key under this lease, whereas 0 would mean a key that never expires.
@@ -67,9 +67,19 @@ impl Etcd {
         if renewed_in_term.is_none() {
             self.take_lease(us)?;
         }
-        let key = self.keys.of(PRIMARY_KEY);
-        let read = self.call(async |client| client.get(key, None).await)?;
-        let Some(pair) = read.kvs().first() else {
+        let alive_key = self.keys.of_host(ALIVE_PREFIX, us.host());
+        let txn = Txn::new().and_then([
+            TxnOp::get(self.keys.of(PRIMARY_KEY), None),
+            TxnOp::get(alive_key.clone(), None),
+        ]);
+        let read = self.call(async |client| client.txn(txn).await)?;
+        let [primary, alive] = found(&read)?;
+        // This is looked at each time, since a put under an earlier lease can land late.
+        if alive.first().is_none_or(|pair| pair.lease() != us.lease()) {
+            let leased = PutOptions::new().with_lease(us.lease());
+            self.call(async |client| client.put(alive_key, "", Some(leased)).await)?;
+        }
+        let Some(pair) = primary.first() else {
             return Ok(Renewal::NotPrimary);
         };
         if from_json::<Claim>(pair)? != us.claim {
@@ -105,16 +115,9 @@ impl Etcd {
     }
 
     fn take_lease(&mut self, us: &Candidate) -> Result<()> {
-        let key = self.keys.of_host(ALIVE_PREFIX, us.host());
-        let lease = self.call(async |client| {
-            let lease = client
-                .lease_grant(LEASE_TIME.as_secs() as i64, None)
-                .await?;
-            let leased = PutOptions::new().with_lease(lease.id());
-            client.put(key, "", Some(leased)).await?;
-            Ok(lease.id())
-        })?;
-        us.lease.store(lease, Relaxed);
+        let seconds = LEASE_TIME.as_secs() as i64;
+        let lease = self.call(async |client| client.lease_grant(seconds, None).await)?;
+        us.lease.store(lease.id(), Relaxed);
         Ok(())
     }
 }
