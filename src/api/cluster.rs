@@ -26,14 +26,20 @@ impl<B: Backend> Exchange<'_, B> {
         if self.operation(route).verb != Verb::Get {
             return Err(Refusal::not_primary());
         }
-        let is_in_touch = self.shared().standing.is_in_touch(Now::since_boot());
-        let is_current = is_in_touch && self.backend.pass_barrier().await;
-        self.read_clock();
+        let is_current = self.catch_up().await;
         match route {
             _ if is_current => self.run_handler(route).await,
             Route::Room { room } if self.allows_stale_reads() => self.read_stale_room(room).await,
             _ => Err(Refusal::out_of_touch()),
         }
+    }
+
+    /// Returns whether this host now has every write that was answered before the call.
+    pub(super) async fn catch_up(&self) -> bool {
+        let is_in_touch = self.shared().standing.is_in_touch(Now::since_boot());
+        let is_current = is_in_touch && self.backend.pass_barrier().await;
+        self.read_clock();
+        is_current
     }
 
     /// A standby is ready while it can serve reads.

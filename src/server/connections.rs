@@ -142,7 +142,10 @@ impl Connections {
         let open = self.open.borrow();
         let mut slow = Vec::new();
         for (_, control) in open.iter() {
-            if self.is_overdue(control, now) {
+            // On a standby a token is removed by the cluster's log, with no command to end its waits.
+            let is_revoked =
+                control.phase() == Phase::Holding && control.client_is(Client::is_revoked);
+            if is_revoked || self.is_overdue(control, now) {
                 control.interrupt();
             }
             if control.phase() == Phase::Running && now >= control.since() + ABANDONED_REQUEST_AGE {

@@ -75,13 +75,21 @@ impl<B: Backend> Exchange<'_, B> {
         spent: &Spent,
     ) -> Handled {
         let ReadNote { id, known_rev } = read;
-        let (stored, mut wait_note) = match wait {
+        let (mut stored, mut wait_note) = match wait {
             Some(duration) if !duration.is_zero() => {
                 self.long_poll(&spent.client, &id.home(), read, duration)
                     .await?
             }
             _ => (self.call_owner(&id.home(), read).await?, WaitNote::None),
         };
+        // A standby's own clock can end a wait on a lease that the primary has renewed meanwhile.
+        if wait.is_some() && stored.present().is_none() && !self.is_authoritative() {
+            if !Box::pin(self.catch_up()).await {
+                return Err(Refusal::out_of_touch());
+            }
+            let again = ReadNote { id, known_rev };
+            stored = self.call_owner(&id.home(), again).await?;
+        }
         let note = stored.present();
         if note.map_or(0, |note| note.rev) != known_rev {
             wait_note = WaitNote::None;
