@@ -12,7 +12,7 @@ use crate::storage::disk::{Contents, DataDirectory};
 use crate::storage::member::Membership;
 use crate::storage::{self, Report, destination};
 
-const TERMINAL: Report = Report {
+pub(super) const TERMINAL: Report = Report {
     on_line: |line| writeln!(io::stdout(), "{line}"),
     // The work matters more than whoever stopped watching it.
     on_progress: |line| _ = writeln!(io::stderr(), "{line}"),
@@ -94,7 +94,8 @@ pub fn verify(root: &Path, repair: bool) -> Result<()> {
     ensure!(
         !repair || Membership::read(&directory)?.is_none(),
         "{shown} belongs to a cluster, and a repair would set it apart from the other hosts; \
-         empty it, and the host copies itself anew"
+         if another has a copy, empty it and the host copies itself anew; if not, run \
+         `technocore-chat cluster leave` first"
     );
     let found = storage::verify(&directory, TERMINAL)?;
     if found.findings == 0 {

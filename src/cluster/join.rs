@@ -8,7 +8,7 @@ use super::peer::Credentials;
 use crate::config::limits::JOIN_RETRY_INTERVAL;
 use crate::config::{ClusterSettings, Settings};
 use crate::storage::disk::{Contents, DataDirectory, INCOMING_DIRECTORY};
-use crate::storage::member::{self, AppliedFile, Membership};
+use crate::storage::member::{self, Membership, ProgressFile};
 use crate::storage::{self, Report};
 
 /// A finding can hold an unlisted name, so only their number is logged.
@@ -99,6 +99,7 @@ impl Joiner<'_> {
         );
         member::clear_incoming(&self.directory)?;
         if membership.has_copy && self.can_follow(&roster)? {
+            ProgressFile::open(&self.directory)?.set_held(0)?;
             member::discard_journals(&self.directory)?;
             return Ok(Attempt::Joined(membership));
         }
@@ -119,7 +120,7 @@ impl Joiner<'_> {
     /// Whether the log still holds all that follows this host's checkpoint.
     fn can_follow(&self, roster: &Roster) -> Result<bool> {
         let saved = member::saved_ledger(&self.directory)?.log;
-        let applied = AppliedFile::read(&self.directory).max(saved.index);
+        let applied = member::progress(&self.directory)?.highest;
         ensure!(
             roster.head.index >= applied,
             "etcd's log ends at record {}, behind this host's record {applied}, so etcd has lost \

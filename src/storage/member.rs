@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::catalog::Ledger;
 use super::disk::{
-    APPLIED_FILE, CATALOG_FILE, DataDirectory, Disk, INCOMING_DIRECTORY, JOURNAL_DIRECTORY,
+    APPLIED_FILE, CATALOG_FILE, DataDirectory, Disk, File, INCOMING_DIRECTORY, JOURNAL_DIRECTORY,
     MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
 };
 use super::format::Format;
@@ -57,26 +57,53 @@ impl Membership {
     }
 }
 
-/// Notes how far a member has got, so that its next start can tell if etcd has since lost records.
-///
-/// This is not synced. After a power cut it may be too low, which only weakens that check.
-pub struct AppliedFile(Arc<dyn super::disk::File>);
+/// How far a member has got in its cluster's log, as the indexes of records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The last record that the directory holds. This falls when a start discards the journals.
+    pub held: u64,
+    /// The last record that the host has ever applied. A log that ends before it has lost writes.
+    pub highest: u64,
+}
 
-impl AppliedFile {
+/// The file that holds a member's `Progress`. It is not synced, so after a power cut it is only a guide.
+pub struct ProgressFile {
+    file: Arc<dyn File>,
+    pub progress: Progress,
+}
+
+impl ProgressFile {
     pub fn open(disk: &dyn Disk) -> io::Result<Self> {
-        disk.open(APPLIED_FILE, Mode::Write).map(Self)
+        let file = disk.open(APPLIED_FILE, Mode::Write)?;
+        let mut numbers = [[0; 8]; 2];
+        if file.size()? > 0 {
+            file.read_exact_at(numbers.as_flattened_mut(), 0)?;
+        }
+        let [held, highest] = numbers.map(u64::from_le_bytes);
+        let progress = Progress { held, highest };
+        Ok(Self { file, progress })
     }
 
-    pub fn read(disk: &dyn Disk) -> u64 {
-        let mut bytes = [0; 8];
-        let file = disk.open(APPLIED_FILE, Mode::Read);
-        let outcome = file.and_then(|file| file.read_exact_at(&mut bytes, 0));
-        outcome.map_or(0, |()| u64::from_le_bytes(bytes))
+    pub fn set_held(&mut self, held: u64) -> io::Result<()> {
+        let highest = self.progress.highest.max(held);
+        let progress = Progress { held, highest };
+        if progress != self.progress {
+            let numbers = [held, highest].map(u64::to_le_bytes);
+            self.file.write_all_at(numbers.as_flattened(), 0)?;
+            self.progress = progress;
+        }
+        Ok(())
     }
+}
 
-    pub fn write(&self, index: u64) -> io::Result<()> {
-        self.0.write_all_at(&index.to_le_bytes(), 0)
-    }
+/// What the file says, or what the checkpoint says where that is more.
+pub fn progress(directory: &DataDirectory) -> Result<Progress> {
+    let saved = saved_ledger(directory)?.log.index;
+    let noted = ProgressFile::open(directory)?.progress;
+    Ok(Progress {
+        held: noted.held.max(saved),
+        highest: noted.highest.max(saved),
+    })
 }
 
 pub fn saved_ledger(directory: &DataDirectory) -> Result<Ledger> {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::cli::data::TERMINAL;
 use crate::cluster::etcd::{Charter, Etcd};
 use crate::cluster::hosts::{HostReport, Roster};
 use crate::cluster::join::random_id;
 use crate::config::Settings;
+use crate::storage;
 use crate::storage::disk::{Contents, DataDirectory};
 use crate::storage::journal::LogPosition;
-use crate::storage::member::{self, AppliedFile, Membership};
+use crate::storage::member::{self, Membership, Progress};
 
 fn connect(settings: &Settings) -> Result<Etcd> {
     let cluster = settings.cluster.as_ref();
@@ -48,6 +50,13 @@ pub fn init(settings: Settings) -> Result<String> {
         "{shown} has had no copy of its cluster's data yet; run this on a host that has, or empty it"
     );
 
+    // No host accepts a damaged copy, and a member cannot be repaired.
+    ensure!(
+        storage::verify(&directory, TERMINAL)?.findings == 0,
+        "{shown} has the damage named above; run `technocore-chat verify --repair` first"
+    );
+    let warning = shortfall(member::progress(&directory)?, 0);
+
     let start = LogPosition {
         checksum: getrandom::u32()?,
         ..LogPosition::default()
@@ -76,7 +85,7 @@ pub fn init(settings: Settings) -> Result<String> {
         bail!("another host has just founded a cluster there");
     }
     Ok(format!(
-        "{shown} is the first member of cluster {}; start its server with the same settings",
+        "{shown} is the first member of cluster {}; start its server with the same settings{warning}",
         charter.id
     ))
 }
@@ -91,22 +100,29 @@ pub fn leave(settings: &Settings) -> Result<String> {
         membership.has_copy,
         "{shown} has had no copy of its cluster's data yet; empty it instead"
     );
-    let applied = AppliedFile::read(&directory).max(member::saved_ledger(&directory)?.log.index);
+    let progress = member::progress(&directory)?;
     Membership::remove(&directory)?;
 
     let done = format!("{shown} is a single node's again; start its server without CHAT_ETCD");
     Ok(match withdraw(settings, &membership) {
-        Ok(head) if head <= applied => done,
-        Ok(head) => format!(
-            "{done}\nwarning: it lacks the cluster's last {} records, which the other hosts have",
-            head - applied
-        ),
+        Ok(head) => done + &shortfall(progress, head),
         Err(error) => format!(
-            "{done}\nwarning: the cluster was not told ({error:#}); if it goes on, run \
+            "{done}{}\nwarning: the cluster was not told ({error:#}); if it goes on, run \
              `technocore-chat cluster forget {}`",
+            shortfall(progress, 0),
             membership.host
         ),
     })
+}
+
+/// A warning on a line of its own if the directory lacks records that exist, and otherwise nothing.
+fn shortfall(progress: Progress, head: u64) -> String {
+    match head.max(progress.highest) - progress.held {
+        0 => String::new(),
+        count => format!(
+            "\nwarning: it lacks the cluster's last {count} records, which other hosts may have"
+        ),
+    }
 }
 
 /// Removes a host's report from its cluster, and returns the index of the log's head.

@@ -13,7 +13,7 @@ use crate::server::exit_for_restart;
 use crate::server::hub::{Hub, Message};
 use crate::server::journal_threads::{self, Journals};
 use crate::shard::{Event, Responder};
-use crate::storage::member::AppliedFile;
+use crate::storage::member::ProgressFile;
 use crate::workers::JournalJob;
 
 pub(super) struct LogThread {
@@ -28,9 +28,7 @@ pub(super) struct LogThread {
     hints: Receiver<()>,
     /// Tells the lease thread to renew at once.
     promotion: Sender<()>,
-    applied_file: AppliedFile,
-    /// What that file says.
-    noted_index: u64,
+    progress_file: ProgressFile,
 }
 
 impl LogThread {
@@ -52,8 +50,7 @@ impl LogThread {
             barriers: journals.barriers,
             hints,
             promotion,
-            applied_file: AppliedFile::open(&*hub.directory)?,
-            noted_index: AppliedFile::read(&*hub.directory),
+            progress_file: ProgressFile::open(&*hub.directory)?,
         })
     }
 
@@ -115,9 +112,8 @@ impl LogThread {
             pass_on(hub, promotion, output)
         });
         let applied = hub.service.shared.standing.applied();
-        if applied > self.noted_index && self.applied_file.write(applied).is_ok() {
-            self.noted_index = applied;
-        }
+        // The file is only a guide, and the next step tries again.
+        let _ = self.progress_file.set_held(applied);
         stepping_since.store(0, Relaxed);
         outcome
     }

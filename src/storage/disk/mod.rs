@@ -24,7 +24,7 @@ pub const UNFINISHED_FILE: &str = "UNFINISHED";
 pub const SOCKET_FILE: &str = "admin.sock";
 /// Says which cluster the directory belongs to. A single node's has none.
 pub const MEMBERSHIP_FILE: &str = "CLUSTER";
-/// Holds the index of the last record that a member has applied.
+/// Says how far a member has got in its cluster's log.
 pub const APPLIED_FILE: &str = "CLUSTER.applied";
 /// Where a member receives a copy from another host.
 pub const INCOMING_DIRECTORY: &str = "incoming";
