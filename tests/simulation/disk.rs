@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 use rusqlite::Connection;
+use rusqlite::backup::{Backup, StepResult};
 use rustix::io::Errno;
 use technocore_chat::storage::catalog::Catalog;
 use technocore_chat::storage::disk::{
@@ -336,6 +337,14 @@ impl FakeDisk {
 
     pub fn volume(&self) -> MutexGuard<'_, Volume> {
         lock(&self.volume)
+    }
+
+    /// Replaces the catalog behind the server's back.
+    pub fn plant_catalog(&self, source: &Connection) {
+        let mut catalog = self.catalog.lock().unwrap();
+        let backup = Backup::new(source, &mut catalog).unwrap();
+        let outcome = backup.step(-1).unwrap();
+        assert_eq!(outcome, StepResult::Done);
     }
 
     pub fn set_catalog_fault(&self, fault: Option<CatalogFault>) {

@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use fastrand::Rng;
 use rusqlite::Connection;
-use rusqlite::backup::Backup;
 use rusqlite::types::Value;
 use technocore_chat::config::Settings;
 use technocore_chat::storage::catalog::Catalog;
@@ -64,10 +62,7 @@ impl FormatOne {
         for (path, content) in &self.files {
             disk.volume().plant(path, content);
         }
-        Backup::new(&self.catalog, &mut disk.catalog.lock().unwrap())
-            .unwrap()
-            .run_to_completion(i32::MAX, Duration::ZERO, None)
-            .unwrap();
+        disk.plant_catalog(&self.catalog);
         Arc::new(disk)
     }
 

@@ -190,6 +190,19 @@ impl Operation {
         self.subject().home()
     }
 
+    pub fn is_read(&self) -> bool {
+        matches!(
+            self,
+            Self::Read(_)
+                | Self::Search(..)
+                | Self::Export(_)
+                | Self::Summarize(_)
+                | Self::ListRooms(_)
+                | Self::ListKeys(_)
+                | Self::ReadNote(..)
+        )
+    }
+
     /// Whether this, as a long poll, must go on waiting and not give `answer`.
     pub fn finds_nothing_new(&self, answer: &Answer) -> bool {
         match (self, answer) {

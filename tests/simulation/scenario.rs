@@ -98,7 +98,7 @@ pub fn run(seed: u64, omitted: Option<SyncSite>, is_traced: bool) -> World {
 
 /// What takes more requests than a seed would otherwise send.
 #[derive(Clone, Copy, PartialEq)]
-enum Flood {
+pub enum Flood {
     /// A checkpoint with so many files that it syncs the volume.
     ManyRooms,
     /// Pages that lie too deep to be cached.
@@ -106,7 +106,7 @@ enum Flood {
 }
 
 /// Far under the floors that an operator gets, so that a few requests reach every limit.
-fn settings(rng: &mut Rng, flood: Option<Flood>) -> Settings {
+pub fn settings(rng: &mut Rng, flood: Option<Flood>) -> Settings {
     let mut pick = |choices: &[u64]| choices[rng.usize(..choices.len())];
     Settings {
         cores: pick(&[1, 2, 3]) as usize,

@@ -54,7 +54,7 @@ const EVENTS: [&str; 26] = [
     "StaleNonce",
 ];
 
-fn setting(variable: &str) -> Option<u64> {
+pub fn setting(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|value| {
         value
             .parse()

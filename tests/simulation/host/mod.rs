@@ -3,6 +3,7 @@
 //! The real shards and workers do all the work. This only plays the threads and the queues between
 //! them. It knows nothing of the model: it says what happens in [`Report`]s, for others to judge.
 
+mod member;
 mod threads;
 
 use std::collections::VecDeque;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use technocore_chat::cluster::Replica;
 use technocore_chat::config::Settings;
 use technocore_chat::protocol::{Name, Now, Timestamp};
 use technocore_chat::shard::{
@@ -37,6 +39,8 @@ pub enum Report {
     },
     /// The promise with this ticket holds its reply.
     Answered { core: usize, ticket: Ticket },
+    /// The barrier with this ticket is passed.
+    Passed(Ticket),
     /// A checkpoint has saved a core's batches, and left its rooms so.
     Saved {
         core: usize,
@@ -99,8 +103,11 @@ pub struct Core {
     pub committed: BatchNumber,
     /// Whether the last grant that the shard has heard said that the disk is full.
     pub is_full: bool,
+    /// Whether the shard has heard that its host is the primary of a cluster.
+    pub is_promoted: bool,
     mailbox: VecDeque<Mail>,
-    journal: JournalWorker,
+    /// A member's replica has the journals.
+    journal: Option<JournalWorker>,
     journal_jobs: Vec<JournalJob>,
     /// Where each frame ends in the stream, and its last batch.
     frames: Vec<(u64, BatchNumber)>,
@@ -113,11 +120,12 @@ pub struct Core {
 }
 
 impl Core {
-    fn new(shard: Shard, journal: JournalWorker) -> Self {
+    fn new(shard: Shard, journal: Option<JournalWorker>) -> Self {
         Self {
             shard,
             committed: REPLAYED_BATCH,
             is_full: false,
+            is_promoted: false,
             mailbox: VecDeque::new(),
             journal,
             journal_jobs: Vec::new(),
@@ -126,6 +134,11 @@ impl Core {
             absorbing: None,
             has_failed_load: false,
         }
+    }
+
+    /// Whether every entry that the shard has made is committed.
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty() && !self.shard.has_output()
     }
 
     /// How long the oldest batch in flight has been so.
@@ -140,14 +153,16 @@ pub struct Process {
     pub shared: Arc<Shared>,
     pub cores: Vec<Core>,
     pub journal_status: Arc<JournalStatus>,
+    /// A cluster's member has this.
+    replica: Option<Replica>,
     checkpoints: CheckpointWorker,
     loads: LoadQueue,
     /// The loads that readers have taken, each with its core.
     taken_loads: Vec<(usize, Load)>,
     /// The loads that readers have run, and not yet sent back.
     finished_loads: Vec<(usize, Lane, Mail)>,
-    /// A journal has failed.
-    has_exited: bool,
+    /// The process has ended itself, as it does when a journal fails.
+    pub has_exited: bool,
 }
 
 impl Process {
@@ -155,13 +170,24 @@ impl Process {
         disk.volume().phase = Phase::Recovery;
         let key = [(); 4].map(|()| rng.u64(..));
         let shared = Arc::new(Shared::new(settings.into(), key));
-        let started = workers::start(disk.clone(), &shared)?;
-        let cores = started.shards.into_iter().zip(started.journals);
+        let is_member = shared.settings.cluster.is_some();
+        if is_member {
+            storage::member::discard_journals(&**disk)?;
+        }
+        let mut started = workers::start(disk.clone(), &shared)?;
+        let replica = is_member.then(|| {
+            let journals = std::mem::take(&mut started.journals);
+            Replica::new(shared.clone(), journals, started.journal_status.clone())
+        });
+        let mut journals = started.journals.into_iter();
+        let cores = started
+            .shards
+            .into_iter()
+            .map(|shard| Core::new(shard, journals.next()));
         Ok(Self {
             shared,
-            cores: cores
-                .map(|(shard, journal)| Core::new(shard, journal))
-                .collect(),
+            cores: cores.collect(),
+            replica,
             journal_status: started.journal_status,
             checkpoints: started.checkpoints,
             loads: LoadQueue::new(READERS),
@@ -296,6 +322,9 @@ impl Host {
     /// wrong report hides nothing: it either drops an answered write, or makes later answers differ
     /// from the model's.
     fn last_surviving_batch(&self, old: &Process, core: usize) -> BatchNumber {
+        if old.replica.is_some() {
+            return REPLAYED_BATCH;
+        }
         let id = StreamId {
             run: old.journal_status.run,
             core,

@@ -7,7 +7,7 @@ use technocore_chat::shard::{Event, Ticket, reply_channel};
 use technocore_chat::storage::catalog::Scrub;
 use technocore_chat::storage::journal::frame::HEADER_BYTES;
 use technocore_chat::storage::{self, Error};
-use technocore_chat::workers::{JournalJob, JournalOutput, Notice, Stage};
+use technocore_chat::workers::{JournalJob, JournalOutput, JournalWorker, Notice, Stage};
 
 use super::{Core, Host, Mail, READERS, Report};
 use crate::disk::Phase;
@@ -163,8 +163,11 @@ impl Host {
 
     fn step_journal(&mut self, index: usize) -> bool {
         let core = &mut self.process.cores[index];
+        let Some(journal) = &core.journal else {
+            return false;
+        };
         let mut phase = Phase::Grant;
-        if core.journal.is_idle() {
+        if journal.is_idle() {
             if core.journal_jobs.is_empty() {
                 return false;
             }
@@ -173,7 +176,7 @@ impl Host {
             }
         }
         self.disk.volume().phase = phase;
-        match core.journal.step() {
+        match core.journal().step() {
             Ok(Some(JournalOutput::Committed(_))) => {
                 (_, core.committed) = *core.frames.last().expect("a commit writes a frame");
             }
@@ -201,6 +204,7 @@ impl Host {
                 core.is_full = grant.full;
                 core.in_flight.retain(|(batch, _)| *batch > grant.committed);
             }
+            Event::Promote => core.is_promoted = true,
             Event::Saved { through, .. } => core.absorbing = Some(*through),
             _ => {}
         }
@@ -259,17 +263,21 @@ impl Host {
 }
 
 impl Core {
+    fn journal(&mut self) -> &mut JournalWorker {
+        self.journal.as_mut().expect("the host is a single node")
+    }
+
     /// Returns whether there is a batch among them, so that the next step writes a frame.
     fn accept_journal_jobs(&mut self) -> bool {
         let start = self.frames.last().map_or(0, |(end, _)| *end);
         let mut end = start + HEADER_BYTES as u64;
         let mut last_batch = None;
-        for job in self.journal_jobs.drain(..) {
+        for job in std::mem::take(&mut self.journal_jobs) {
             if let JournalJob::Commit(batch) = &job {
                 end += batch.entries.len() as u64;
                 last_batch = Some(batch.number);
             }
-            self.journal.accept(job);
+            self.journal().accept(job);
         }
         self.frames.extend(last_batch.map(|batch| (end, batch)));
         last_batch.is_some()

@@ -33,7 +33,7 @@ impl Model {
             .collect::<Vec<_>>()
         {
             let history = &self.names[&name];
-            let before = history.last_cut();
+            let before = history.last_cut(self.host);
             let version = history.last_version_in(through);
             let state = &history.revisions[version].state;
             let update = rooms.iter().find(|update| update.room.name == name);
@@ -49,11 +49,7 @@ impl Model {
                     through,
                     None,
                 );
-                self.names
-                    .get_mut(&name)
-                    .expect("it is a key")
-                    .cuts
-                    .push(cut);
+                self.names.get_mut(&name).expect("it is a key").cuts[self.host].push(cut);
             }
         }
     }
@@ -61,8 +57,7 @@ impl Model {
     /// From now on, these names' answers must show every checkpoint that saved no batch after `through`.
     pub fn absorbed(&mut self, through: BatchNumber, is_concerned: impl Fn(&Name) -> bool) {
         for (_, history) in self.names.iter_mut().filter(|(name, _)| is_concerned(name)) {
-            for (.., absorbed) in history
-                .cuts
+            for (.., absorbed) in history.cuts[self.host]
                 .iter_mut()
                 .filter(|(_, batch, _)| *batch <= through)
             {

@@ -3,12 +3,13 @@
 use technocore_chat::storage::journal::BatchNumber;
 
 use super::rules::Cut;
-use super::{Change, State, Tick, Version};
+use super::{Change, HOSTS_MAX, State, Tick, Version};
 
 #[derive(Debug)]
 pub struct Revision {
     pub change: Option<Change>,
     pub state: State,
+    /// In a cluster, this is the index of its record.
     pub(super) batch: BatchNumber,
     /// Whether the change is part of a reap, which needs no request.
     pub(super) is_reap: bool,
@@ -16,6 +17,8 @@ pub struct Revision {
     pub(super) reading: usize,
     /// When an answer first showed it.
     pub(super) seen: Option<Tick>,
+    /// In a cluster, when it was matched with its request.
+    pub(super) matched: Option<Tick>,
 }
 
 #[derive(Debug)]
@@ -23,8 +26,8 @@ pub struct History {
     pub revisions: Vec<Revision>,
     /// Every change up to here has been matched with its request.
     pub(super) explained: Version,
-    /// Each with the last batch that its checkpoint saved, and when the name's core took it in.
-    pub(super) cuts: Vec<(Cut, BatchNumber, Option<Tick>)>,
+    /// Each host's, with the last batch that its checkpoint saved, and when the name's core took it in.
+    pub(super) cuts: [Vec<(Cut, BatchNumber, Option<Tick>)>; HOSTS_MAX],
 }
 
 impl Default for History {
@@ -36,11 +39,12 @@ impl Default for History {
             is_reap: false,
             reading: 0,
             seen: Some(0),
+            matched: Some(0),
         };
         Self {
             revisions: vec![blank],
             explained: 0,
-            cuts: vec![(Cut::default(), 0, Some(0))],
+            cuts: std::array::from_fn(|_| vec![(Cut::default(), 0, Some(0))]),
         }
     }
 }
@@ -59,8 +63,8 @@ impl History {
         later.flat_map(|revision| &revision.change)
     }
 
-    pub(super) fn last_cut(&self) -> Cut {
-        self.cuts[self.cuts.len() - 1].0
+    pub(super) fn last_cut(&self, host: usize) -> Cut {
+        self.cuts[host].last().expect("there is the blank one").0
     }
 
     pub(super) fn last_version_in(&self, batch: BatchNumber) -> Version {

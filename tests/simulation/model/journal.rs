@@ -35,6 +35,7 @@ impl Model {
             is_reap,
             reading: self.clock.len() - 1,
             seen: None,
+            matched: None,
         });
 
         let settings = &self.settings;

@@ -5,6 +5,7 @@
 //! seen before the request. Each journalled change must be the one that the rules give for some request.
 
 mod checkpoints;
+mod cluster;
 mod filters;
 mod history;
 mod journal;
@@ -23,6 +24,7 @@ use technocore_chat::shard::{Cursor, Subject};
 use technocore_chat::storage::journal::{BatchNumber, REPLAYED_BATCH};
 
 pub use self::checkpoints::Leeway;
+pub use self::cluster::Unanswered;
 pub use self::history::{History, Revision};
 pub use self::state::{Change, Rules, State, Version};
 use crate::operation::{Answer, Operation};
@@ -30,7 +32,11 @@ use crate::operation::{Answer, Operation};
 /// Counts requests. An event is stamped with the last request sent before it.
 pub type Tick = u64;
 
+pub const HOSTS_MAX: usize = 3;
+
 pub struct Model {
+    /// The host whose answers and checkpoints are being shown. Each trims its rings at its own moments.
+    pub host: usize,
     pub settings: Arc<Settings>,
     pub names: BTreeMap<Name, History>,
     pub tick: Tick,
@@ -50,6 +56,7 @@ impl Model {
         Self {
             settings,
             names: BTreeMap::from([(Name::SERVER, History::default())]),
+            host: 0,
             tick: 0,
             clock: vec![(0, now)],
             causes: BTreeMap::new(),
@@ -104,32 +111,14 @@ impl Model {
         answer: &Answer,
         committed: BatchNumber,
     ) {
-        let has_cause = |kind: &Kind| self.causes.get(kind).is_some_and(|tick| *tick >= sent);
-        let capped = match answer {
-            Answer::Refused(kind @ (Kind::CannotStore | Kind::CannotRead), _) => {
-                // If it stored anything all the same, that change will never be explained.
-                return assert!(has_cause(kind), "{kind:?} on a sound disk: {operation:?}");
-            }
-            Answer::TooSlow => return,
-            Answer::Refused(kind, _) => Some(*kind).filter(has_cause),
-            _ => None,
-        };
+        if self.is_refused_for_the_disk(operation, sent, answer) {
+            return;
+        }
+        let capped = self.cap_behind(sent, answer);
         let found = self.search(operation, sent, capped, |expected| expected == answer);
         let Some((version, changes)) = found else {
-            let history = &self.names[&operation.home()];
-            let expected = self
-                .views(
-                    history,
-                    &operation.home(),
-                    history.next_to_explain(),
-                    sent,
-                    capped,
-                )
-                .remove(0);
-            let expected = expected.decide(operation);
-            panic!(
-                "wrong answer to {operation:?}\n  got {answer:?}\n  one right answer is {expected:?}"
-            );
+            let version = self.names[&operation.home()].next_to_explain();
+            self.reject(operation, sent, answer, version)
         };
         let history = self
             .names
@@ -144,6 +133,40 @@ impl Model {
             "an uncommitted write showed in {answer:?}, to {operation:?}"
         );
         shown.seen.get_or_insert(self.tick);
+    }
+
+    /// If such a request stored anything all the same, that change will never be explained.
+    fn is_refused_for_the_disk(&self, operation: &Operation, sent: Tick, answer: &Answer) -> bool {
+        let Answer::Refused(kind @ (Kind::CannotStore | Kind::CannotRead), _) = *answer else {
+            return *answer == Answer::TooSlow;
+        };
+        assert!(
+            self.has_cause(kind, sent),
+            "{kind:?} on a sound disk: {operation:?}"
+        );
+        true
+    }
+
+    /// The kind of a refusal for which a cap has given cause since request `sent`.
+    fn cap_behind(&self, sent: Tick, answer: &Answer) -> Option<Kind> {
+        match *answer {
+            Answer::Refused(kind, _) if self.has_cause(kind, sent) => Some(kind),
+            _ => None,
+        }
+    }
+
+    fn has_cause(&self, kind: Kind, sent: Tick) -> bool {
+        self.causes.get(&kind).is_some_and(|tick| *tick >= sent)
+    }
+
+    fn reject(&self, operation: &Operation, sent: Tick, answer: &Answer, version: Version) -> ! {
+        let name = operation.home();
+        let capped = self.cap_behind(sent, answer);
+        let views = self.views(&self.names[&name], &name, version, sent, capped);
+        let expected = views[0].decide(operation);
+        panic!(
+            "wrong answer to request {sent}, {operation:?}\n  got {answer:?}\n  one right answer is {expected:?}"
+        );
     }
 
     /// For a moment at which nothing is in flight.

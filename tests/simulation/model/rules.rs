@@ -35,7 +35,7 @@ pub struct View<'a> {
     pub rules: &'a Rules,
     pub cut: Cut,
     pub now: Timestamp,
-    /// In an ephemeral room, lower seqs have expired.
+    /// Lower seqs have expired, or are beyond a cluster's reach.
     pub unexpired_from: Seq,
     /// The highest nonce of any key note that the name's core has forgotten.
     pub forgotten_nonce: u64,
@@ -313,16 +313,17 @@ impl View<'_> {
     }
 
     fn check_nonce(&self, post: &Post, key: [u8; 32], nonce: u64) -> Result<(), Refusal> {
-        let latest = self
-            .state
-            .messages_from(self.nonces_from)
-            .iter()
-            .rev()
+        // In a cluster, another host may still show a message that has left this one's ring.
+        let reach = self.settings.cluster_reach();
+        let is_in_reach = |seq| reach.is_some_and(|reach| seq + reach >= self.state.head);
+        let newest_first = self.state.messages.iter().rev();
+        let latest = newest_first
+            .take_while(|(version, message)| {
+                *version >= self.nonces_from || is_in_reach(message.seq)
+            })
             .find_map(|(_, message)| {
-                message
-                    .signer
-                    .filter(|(signer, _)| *signer == key)
-                    .map(|(_, last)| (message, last))
+                let (signer, last) = message.signer?;
+                (signer == key).then_some((message, last))
             });
         match latest {
             Some((message, last)) if nonce <= last => {

@@ -50,8 +50,7 @@ impl Model {
     ) -> Vec<View<'a>> {
         let settings = &*self.settings;
         let state = &history.revisions[version].state;
-        let cuts = history
-            .cuts
+        let cuts = history.cuts[self.host]
             .iter()
             .rposition(|(.., absorbed)| absorbed.is_some_and(|tick| tick < sent))
             .unwrap_or(0);
@@ -75,9 +74,11 @@ impl Model {
         };
         let is_key_namespace = self.key_namespaces.contains(name);
         let rules = self.rules_since(sent);
+        let reach = settings.cluster_reach();
+        let first_in_reach = reach.map_or(0, |reach| state.head.saturating_sub(reach));
         let mut views = Vec::new();
-        for &(cut, ..) in &history.cuts[cuts..] {
-            let firsts = distinct(cut.first, history.last_cut().first);
+        for &(cut, ..) in &history.cuts[self.host][cuts..] {
+            let firsts = distinct(cut.first, history.last_cut(self.host).first);
             for &(_, now) in &self.clock[times..] {
                 let nonces_from = cut.first;
                 let ids_from = (cut, now);
@@ -94,7 +95,8 @@ impl Model {
                     ids_from,
                     capped,
                 };
-                let expiries = unexpired_from(now)..=unexpired_from(highest);
+                let expiries = unexpired_from(now).max(first_in_reach)
+                    ..=unexpired_from(highest).max(first_in_reach);
                 let mut some: Vec<_> = expiries
                     .map(|unexpired_from| View {
                         unexpired_from,
@@ -110,7 +112,7 @@ impl Model {
                     }));
                 }
                 vary(&mut some, firsts, |view, first| view.nonces_from = first);
-                let later_cut = Some(history.last_cut()).filter(|last| {
+                let later_cut = Some(history.last_cut(self.host)).filter(|last| {
                     firsts.is_some() || (last.saved > cut.saved && !state.holes.is_empty())
                 });
                 vary(&mut some, later_cut, |view, cut| view.ids_from.0 = cut);

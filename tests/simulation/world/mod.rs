@@ -9,19 +9,20 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use technocore_chat::config::Settings;
+use technocore_chat::protocol::Timestamp;
 use technocore_chat::protocol::refusal::Kind;
-use technocore_chat::protocol::{RoomNote, Timestamp};
 use technocore_chat::storage::journal::{BatchNumber, Entry};
 use technocore_chat::storage::{self, RingUpdate};
 
-use self::clients::Pending;
-use crate::disk::{FakeDisk, Fault, Phase};
+use crate::checks;
+use crate::disk::{FakeDisk, Fault};
 use crate::host::{CoreStep, Host, Report};
-use crate::model::{Change, Leeway, Model, Tick};
+use crate::model::{Change, Model, Tick};
 use crate::operation::Answer;
+use crate::request::Request;
 
-const START: Timestamp = Timestamp(1_800_000_000_000_000);
-const ROUNDS_MAX: usize = 10_000;
+pub const START: Timestamp = Timestamp(1_800_000_000_000_000);
+pub const ROUNDS_MAX: usize = 10_000;
 
 pub static DEFAULTS: LazyLock<Settings> =
     LazyLock::new(|| Settings::from_variables([("CHAT_CORES", "2")]).unwrap());
@@ -38,7 +39,7 @@ pub struct World {
     pub is_traced: bool,
     /// A test has changed stored bytes, so reads may be refused.
     pub is_damaged: bool,
-    pending: BTreeMap<Tick, Pending>,
+    pending: BTreeMap<Tick, Request>,
     /// When each core's open batch was last seen to be empty.
     batches_opened: BTreeMap<usize, Tick>,
     /// Whether a crash may have lost answered writes, which only `CHAT_FSYNC=0` allows.
@@ -165,7 +166,7 @@ impl World {
             });
         }
         self.has_lost |= may_lose;
-        self.check_caps();
+        checks::check_caps(&self.model, &self.host, self.has_lost);
         Ok(())
     }
 
@@ -177,7 +178,10 @@ impl World {
 
     /// Shows the model what has happened in the last step, which was one of `core`'s.
     fn take_reports(&mut self, core: usize) {
-        self.note_causes(core);
+        checks::note_causes(&mut self.model, &self.host, core);
+        if self.is_damaged {
+            self.model.excuse(Kind::CannotRead);
+        }
         for report in std::mem::take(&mut self.host.reports) {
             match report {
                 Report::Journalled { batch, entries } => self.journalled(core, batch, &entries),
@@ -191,6 +195,7 @@ impl World {
                     let is_concerned = |name: &_| self.host.owner(name) == core;
                     self.model.absorbed(through, is_concerned);
                 }
+                Report::Passed(_) => unreachable!("a single node has no barrier"),
                 Report::LoadFailed => self.model.excuse(Kind::CannotRead),
                 Report::Reached(event) => self.count(event),
             }
@@ -221,11 +226,7 @@ impl World {
 
     fn saved(&mut self, core: usize, rooms: &[RingUpdate], through: BatchNumber) {
         self.trace(format_args!("  saved core {core} through {through}"));
-        let last_fault = self.disk.volume().struck.last().copied();
-        let leeway = Leeway {
-            is_squeezed: self.may_squeeze(),
-            has_met_error: last_fault == Some((Fault::Error, Phase::Checkpoint)),
-        };
+        let leeway = checks::leeway(&self.model, &self.host);
         let is_concerned = |name: &_| self.host.owner(name) == core;
         self.model
             .checkpointed(rooms, through, is_concerned, leeway);
@@ -234,32 +235,6 @@ impl World {
                 self.count("redaction");
             } else if update.trimmed {
                 self.count("compaction");
-            }
-        }
-    }
-
-    fn may_squeeze(&self) -> bool {
-        self.model.settings.max_total_room_bytes < DEFAULTS.max_total_room_bytes
-    }
-
-    /// Tells the model which of the refusals that depend on more than one name have a cause now.
-    fn note_causes(&mut self, core: usize) {
-        let caps = &self.host.process.shared.caps;
-        // A claim needs two notes at once.
-        let notes_are_full = caps.notes.used() + 2 > caps.notes.max
-            || RoomNote::ALL
-                .iter()
-                .any(|kind| caps.room_notes(*kind).is_spent());
-        let causes = [
-            (Kind::RoomLimit, caps.rooms.is_spent()),
-            (Kind::NoteLimit, notes_are_full),
-            (Kind::StorageFull, self.may_squeeze()),
-            (Kind::CannotRead, self.is_damaged),
-            (Kind::CannotStore, self.host.process.cores[core].is_full),
-        ];
-        for (kind, holds) in causes {
-            if holds {
-                self.model.excuse(kind);
             }
         }
     }
