@@ -11,17 +11,20 @@ const SEEDS_A_SYNC_MAX: u64 = 1000;
 const FAILURES_MAX: usize = 20;
 
 /// Every sync in the storage code, but for SQLite's own and those that lay out a new data directory.
-const SYNCS: [SyncSite; 10] = [
-    (Phase::Commit, Barrier::File),
-    (Phase::Grant, Barrier::File),
-    (Phase::Grant, Barrier::JournalDirectory),
-    (Phase::Checkpoint, Barrier::File),
-    (Phase::Checkpoint, Barrier::RoomsDirectory),
-    (Phase::Checkpoint, Barrier::Volume),
-    (Phase::Recovery, Barrier::File),
-    (Phase::Recovery, Barrier::DropCachedPages),
-    (Phase::Scrub, Barrier::RoomsDirectory),
-    (Phase::Scrub, Barrier::JournalDirectory),
+///
+/// The search for a seed that misses it starts at the one given here. A change to the workload can
+/// make that search longer, and the test prints the seed to give instead.
+const SYNCS: [(SyncSite, u64); 10] = [
+    ((Phase::Commit, Barrier::File), 2),
+    ((Phase::Grant, Barrier::File), 96),
+    ((Phase::Grant, Barrier::JournalDirectory), 2),
+    ((Phase::Checkpoint, Barrier::File), 0),
+    ((Phase::Checkpoint, Barrier::RoomsDirectory), 0),
+    ((Phase::Checkpoint, Barrier::Volume), 58),
+    ((Phase::Recovery, Barrier::File), 27),
+    ((Phase::Recovery, Barrier::DropCachedPages), 38),
+    ((Phase::Scrub, Barrier::RoomsDirectory), 7),
+    ((Phase::Scrub, Barrier::JournalDirectory), 7),
 ];
 
 /// A run that misses one of these has stopped testing it.
@@ -121,16 +124,16 @@ fn every_seed_keeps_every_promise() {
     syncs.remove(&(Phase::Cleanup, Barrier::JournalDirectory));
     assert_eq!(
         syncs,
-        BTreeSet::from(SYNCS),
+        BTreeSet::from(SYNCS.map(|(sync, _)| sync)),
         "each sync must be shown to be needed"
     );
 }
 
 #[test]
 fn each_missing_sync_is_caught() {
-    for sync in SYNCS {
+    for (sync, start) in SYNCS {
         let is_caught = |seed: &u64| catch_unwind(|| run(*seed, Some(sync), false)).is_err();
-        let first = (0..SEEDS_A_SYNC_MAX)
+        let first = (start..start + SEEDS_A_SYNC_MAX)
             .find(is_caught)
             .unwrap_or_else(|| panic!("no seed notices that {sync:?} is missing"));
         println!("without {sync:?}, seed {first} is the first to fail");
