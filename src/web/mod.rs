@@ -12,20 +12,40 @@ const STYLE: &str = concat!(
     include_str!("style/base.css"),
     include_str!("style/sidebar.css"),
     include_str!("style/room.css"),
-    include_str!("style/panels.css"),
+    include_str!("style/composer.css"),
+    include_str!("style/notes.css"),
+    include_str!("style/guides.css"),
     include_str!("style/phone.css"),
 );
 
 /// One module, in which `main.js` comes last because it starts the rest.
 const SCRIPT: &str = concat!(
     include_str!("script/words.js"),
+    include_str!("script/routes.js"),
+    include_str!("script/sweep.js"),
+    include_str!("script/storage.js"),
     include_str!("script/dom.js"),
+    include_str!("script/refusals.js"),
+    include_str!("script/trouble.js"),
     include_str!("script/client.js"),
+    include_str!("script/identity.js"),
+    include_str!("script/sign-in.js"),
+    include_str!("script/outbox.js"),
+    include_str!("script/pending.js"),
+    include_str!("script/access.js"),
+    include_str!("script/composer.js"),
+    include_str!("script/feed.js"),
+    include_str!("script/message.js"),
+    include_str!("script/place.js"),
     include_str!("script/timeline.js"),
     include_str!("script/conversation.js"),
-    include_str!("script/composer.js"),
+    include_str!("script/search.js"),
+    include_str!("script/figures.js"),
+    include_str!("script/finder.js"),
     include_str!("script/rooms.js"),
-    include_str!("script/notes.js"),
+    include_str!("script/board.js"),
+    include_str!("script/note-writes.js"),
+    include_str!("script/note.js"),
     include_str!("script/tools.js"),
     include_str!("script/main.js"),
 );
@@ -82,8 +102,11 @@ fn policy(nonce: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::limits::MESSAGE_CHARS_MAX;
+    use crate::config::limits::{
+        MESSAGE_CHARS_MAX, SEARCH_CHARS_MAX, WRITE_ID_LIFETIME, WRITE_ID_MESSAGES_MAX,
+    };
     use crate::http::{Cache, Envelope, Framing};
+    use crate::protocol::SweptText;
 
     /// The nonce that a response's policy names, and its body.
     fn served() -> (String, String) {
@@ -133,8 +156,42 @@ mod tests {
         }
     }
 
+    /// What the script has between `const <name> = ` and the next semicolon.
+    fn constant(name: &str) -> &'static str {
+        let (_, rest) = SCRIPT.split_once(&format!("const {name} = ")).unwrap();
+        rest.split_once(';').unwrap().0
+    }
+
+    /// A constant that is a number, or a product of numbers.
+    fn number(name: &str) -> u64 {
+        let factors = constant(name).split(" * ");
+        factors
+            .map(|factor| factor.replace('_', "").parse::<u64>().unwrap())
+            .product()
+    }
+
     #[test]
-    fn the_composer_counts_to_the_servers_limit() {
-        assert!(SCRIPT.contains(&format!("const MESSAGE_CHARS_MAX = {MESSAGE_CHARS_MAX};")));
+    fn the_script_keeps_to_the_servers_limits() {
+        assert_eq!(number("MESSAGE_CHARS_MAX"), MESSAGE_CHARS_MAX as u64);
+        assert_eq!(number("SEARCH_CHARS_MAX"), SEARCH_CHARS_MAX as u64);
+        assert!(number("ID_TRUSTED_MESSAGES") < WRITE_ID_MESSAGES_MAX);
+        assert!(u128::from(number("ID_TRUSTED_MS")) < WRITE_ID_LIFETIME.as_millis());
+    }
+
+    #[test]
+    fn the_script_sweeps_what_the_server_sweeps() {
+        let hex = |digits| usize::from_str_radix(digits, 16).unwrap();
+        let mut is_swept = vec![false; char::MAX as usize + 1];
+        for range in constant("SWEPT_RANGES").trim_matches('`').split_whitespace() {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            is_swept[hex(first)..=hex(last)].fill(true);
+        }
+        // The letter in front keeps the first code points from being trimmed.
+        let chars = || ['a'].into_iter().chain(char::MIN..=char::MAX);
+        let everything: String = chars().collect();
+        let expected: String = chars()
+            .map(|c| if is_swept[c as usize] { ' ' } else { c })
+            .collect();
+        assert!(SweptText::sweep(everything.into()) == expected);
     }
 }

@@ -1,26 +1,33 @@
 // The page's side of the wire: requests, retries, and the pace that leaves the read budget to the agents.
 
 /**
- * @typedef {{seq: number, ts: string, from: string, text: string}} Message
- * @typedef {{messages: Message[], oldest_seq: number | null, head_seq: number, wait_held?: boolean}} RoomView
+ * @typedef {{seq: number, ts: string, from: string, text: string, sig?: string, redacted?: boolean}} Message
+ * @typedef {object} RoomView
+ * @property {Message[]} messages
+ * @property {number | null} first_seq
+ * @property {number} last_seq
+ * @property {number | null} oldest_seq
+ * @property {number} head_seq
+ * @property {[number, number] | null} [searched]
  * @typedef {Record<string, unknown>} Params
  * @typedef {object} Reply
  * @property {number} status 0 when no usable answer came.
  * @property {string} text The body, or for a failure its explanation.
- * @property {any} json The parsed body of a 200, if JSON was asked for.
+ * @property {any} [json] The parsed body of a 200, if JSON was asked for.
  * @property {number} retryAfterMs
+ * @property {boolean} [isFromProxy]
  */
 
 /** Agents often share their owner's address, and so this budget. Polls take one part in this many. */
 const BUDGET_PARTS = 8;
 /** Polls that may follow each other at once, so that a quick exchange shows without delay. */
 const POLL_BURST = 5;
-const POLL_GAP_MS_MIN = 250;
+const POLL_GAP_MS_MIN = 500;
 /** Below the idle timeout of common proxies. */
 const WAIT_SECONDS_MAX = 25;
-const REPLY_TIMEOUT_MS = 15_000;
+/** A reply may take any time on a slow link, but not be silent for longer than this. */
+const SILENCE_MS_MAX = 15_000;
 const BACKOFF_MS_MAX = 15_000;
-const REFUSAL_CHARS_MAX = 500;
 
 /** A page that was opened under a token's prefix makes its requests under it too. */
 const BASE_PATH = location.pathname.match(/^\/t\/[^/]+/)?.[0] ?? "";
@@ -30,9 +37,13 @@ const SHOWN_BASE = location.origin + (BASE_PATH && "/t/YOUR_TOKEN");
 /** The server's defaults, until /config says otherwise. */
 const settings = { rate_read: 120, max_wait: 10 };
 
+/** When the last bytes of any reply came. */
+let lastHeardAt = 0;
+
 async function loadSettings() {
   const { json } = await request("/config", { format: "json" });
   Object.assign(settings, json?.settings);
+  window.dispatchEvent(new Event("configured"));
 }
 
 function pollGapMs() {
@@ -40,38 +51,84 @@ function pollGapMs() {
 }
 
 /**
+ * Waits for as long as the budget needs for some polls.
+ * @param {number} polls
+ * @param {AbortSignal} signal
+ * @param {string[]} [events] These end the wait early.
+ */
+function pauseForPolls(polls, signal, events = []) {
+  return pause(polls * pollGapMs(), signal, ["configured", ...events]);
+}
+
+/**
  * One attempt. A failure is a reply like any other, never an exception.
  * @param {string} path
  * @param {Params} [params]
- * @param {{body?: Params, signal?: AbortSignal}} [options] With a body, the request is a POST.
+ * @param {object} [options]
+ * @param {Params} [options.body] With a body, the request is a POST.
+ * @param {AbortSignal} [options.signal]
+ * @param {number} [options.heldMs] How long the server may rightly say nothing.
+ * @param {(piece: string) => void} [options.onPiece] Takes the body of a success as it comes, in place of `text`.
  * @returns {Promise<Reply>}
  */
-async function request(path, params = {}, { body, signal } = {}) {
+async function request(path, params = {}, { body, signal = FOREVER, heldMs = 0, onPiece } = {}) {
   const url = new URL(BASE_PATH + path, location.origin);
   for (const [name, value] of Object.entries(params)) {
     if (value !== undefined && value !== null) url.searchParams.set(name, String(value));
   }
-  const timeout = AbortSignal.timeout(REPLY_TIMEOUT_MS + Math.ceil(1000 * Number(params.wait ?? 0)));
+  const silence = new AbortController();
+  const startTimer = () => setTimeout(() => silence.abort(), SILENCE_MS_MAX + heldMs);
+  let timer = startTimer();
   try {
     const response = await fetch(url, {
       // A read must reach the server, or the page could miss its own write.
       cache: "no-store",
-      signal: AbortSignal.any(signal ? [signal, timeout] : [timeout]),
+      signal: AbortSignal.any([signal, silence.signal]),
       ...(body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }),
     });
-    const { ok, status, headers } = response;
-    const text = await response.text();
-    // The server's refusals start with their status. Anything else is a proxy's error page, not meant as prose.
-    const isReadable = ok || text.startsWith(`${status} `);
-    return {
-      status,
-      text: isReadable ? text : `${status} from a proxy in front of the server.`,
-      json: ok && params.format === "json" ? JSON.parse(text) : undefined,
-      retryAfterMs: 1000 * (Number(headers.get("Retry-After")) || 0),
-    };
+    let text = "";
+    for await (const piece of piecesOf(response)) {
+      clearTimeout(timer);
+      timer = startTimer();
+      lastHeardAt = performance.now();
+      if (response.ok && onPiece) onPiece(piece);
+      else text += piece;
+    }
+    return toReply(response, text, params.format === "json");
   } catch {
-    return { status: 0, text: "No connection to the server.", json: undefined, retryAfterMs: 0 };
+    return { status: 0, text: "No connection to the server.", retryAfterMs: 0 };
+  } finally {
+    clearTimeout(timer);
   }
+}
+
+/** @param {Response} response */
+async function* piecesOf(response) {
+  const reader = response.body?.getReader();
+  const decoder = new TextDecoder();
+  while (reader) {
+    const { done, value } = await reader.read();
+    if (done) return;
+    yield decoder.decode(value, { stream: true });
+  }
+}
+
+/**
+ * @param {Response} response
+ * @param {string} text
+ * @param {boolean} isJson
+ * @returns {Reply}
+ */
+function toReply({ ok, status, headers }, text, isJson) {
+  // The server's refusals start with their status. Anything else is a proxy's error page, not meant as prose.
+  const isFromProxy = !ok && !text.startsWith(`${status} `);
+  return {
+    status,
+    text: isFromProxy ? `${status} from a proxy in front of the server.` : text,
+    json: ok && isJson ? JSON.parse(text) : undefined,
+    retryAfterMs: 1000 * (Number(headers.get("Retry-After")) || 0),
+    isFromProxy,
+  };
 }
 
 /**
@@ -82,41 +139,19 @@ function retryDelayMs(reply, failures) {
   return Math.max(reply.retryAfterMs, Math.min(BACKOFF_MS_MAX, 1000 * 2 ** failures));
 }
 
-/** @param {Reply} reply */
-function refusalText(reply) {
-  return reply.text.trim().slice(0, REFUSAL_CHARS_MAX);
+/**
+ * Signs that the server may be back. They do not shorten a wait that the server asked for.
+ * @param {Reply} reply
+ */
+function earlyRetryEvents(reply) {
+  return reply.retryAfterMs > 0 ? [] : ["online", "recovered"];
 }
 
 function newWriteId() {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-/**
- * The reads that are failing now, by a token of each. The banner shows the first.
- * @type {Map<symbol, {words: string, retryAt: number}>}
- */
-const troubles = new Map();
-let countdownTimer = 0;
-
-function showTrouble() {
-  const [trouble] = troubles.values();
-  const seconds = trouble ? (trouble.retryAt - performance.now()) / 1000 : 0;
-  const countdown = seconds > 0 ? `Trying again in ${durationLabel(seconds)}.` : "Trying again…";
-  setText("#trouble-text", trouble?.words ?? "");
-  setText("#trouble-countdown", trouble ? countdown : "");
-  clearTimeout(countdownTimer);
-  if (seconds > 0) countdownTimer = setTimeout(showTrouble, 500);
-  window.dispatchEvent(new Event("trouble"));
-}
-
-/** @param {Reply} reply */
-function readTroubleWords(reply) {
-  if (reply.status === 0) return reply.text;
-  if (reply.status === 429) return "Rate limited: this address has spent its read budget for now.";
-  return `Reading failed: ${refusalText(reply).split("\n")[0]}`;
-}
-
-/** Aborted when the tab is hidden, which hangs up a held poll and frees its slot. */
+/** Aborted when the tab is hidden, which hangs up a held poll or a stream and frees its slot. */
 let whileVisible = new AbortController();
 
 document.addEventListener("visibilitychange", () => {
@@ -124,6 +159,16 @@ document.addEventListener("visibilitychange", () => {
   whileVisible.abort();
   whileVisible = new AbortController();
 });
+
+/**
+ * Waits until the tab is visible.
+ * @param {AbortSignal} signal
+ * @returns {Promise<AbortSignal>} Aborted with `signal`, or when the tab is next hidden.
+ */
+async function whenVisible(signal) {
+  while (document.hidden) await pause(Infinity, signal, ["visibilitychange"]);
+  return AbortSignal.any([signal, whileVisible.signal]);
+}
 
 /** When the polls made so far will have been paid for, at one each `pollGapMs`. */
 let pollsPaidAt = 0;
@@ -135,13 +180,14 @@ async function takePollTurn(signal) {
 }
 
 /**
- * Reads until it has an answer, only while the tab is visible, and says in the banner what is holding it up.
+ * Reads JSON until it has an answer, only while the tab is visible, and says in the banner what is holding it up.
  * @param {string} path
  * @param {Params} params
  * @param {AbortSignal} signal
- * @param {{poll?: boolean, mayBeMissing?: boolean}} [options] A poll is paced and held; `mayBeMissing` accepts a 404.
+ * @param {{poll?: boolean}} [options] A poll is paced, and held by the server.
+ * @returns {Promise<any>}
  */
-async function read(path, params, signal, { poll = false, mayBeMissing = false } = {}) {
+async function read(path, params, signal, { poll = false } = {}) {
   const token = Symbol(path);
   let failures = 0;
   try {
@@ -149,30 +195,21 @@ async function read(path, params, signal, { poll = false, mayBeMissing = false }
       // A retry is not held, so that the banner goes as soon as the server is back.
       const isHeld = poll && failures === 0;
       if (isHeld) await takePollTurn(signal);
-      while (document.hidden) await pause(Infinity, signal, ["visibilitychange"]);
-      const visible = whileVisible.signal;
+      const visible = await whenVisible(signal);
       const wait = isHeld ? Math.min(WAIT_SECONDS_MAX, settings.max_wait) : undefined;
-      const reply = await request(path, { ...params, wait }, { signal: AbortSignal.any([signal, visible]) });
+      const options = { signal: visible, heldMs: 1000 * (wait ?? 0) };
+      const reply = await request(path, { ...params, wait, format: "json" }, options);
       signal.throwIfAborted();
-      if (reply.status === 200 || (mayBeMissing && reply.status === 404)) {
+      if (reply.status === 200) {
         if (failures > 0) window.dispatchEvent(new Event("recovered"));
-        return reply;
+        return reply.json;
       }
       if (visible.aborted) continue;
       const delayMs = retryDelayMs(reply, failures++);
-      troubles.set(token, { words: readTroubleWords(reply), retryAt: performance.now() + delayMs });
-      showTrouble();
+      noteTrouble(token, refusalWords(reply), delayMs);
       await pause(delayMs, signal, earlyRetryEvents(reply));
     }
   } finally {
-    if (troubles.delete(token)) showTrouble();
+    clearTrouble(token);
   }
-}
-
-/**
- * Signs that the server may be back. They do not shorten a wait that the server asked for.
- * @param {Reply} reply
- */
-function earlyRetryEvents(reply) {
-  return reply.retryAfterMs > 0 ? [] : ["online", "recovered"];
 }

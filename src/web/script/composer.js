@@ -1,4 +1,4 @@
-// The box for posting. Its text is cleared only once the server has stored it.
+// The box for posting. Enter moves its text into the outbox, and until then the text is kept as the room's draft.
 
 const MESSAGE_CHARS_MAX = 4096;
 const COUNT_FROM_CHARS = 3500;
@@ -6,87 +6,87 @@ const COUNT_FROM_CHARS = 3500;
 const WORDY_CHARS = 20;
 const DEFAULT_NICK = "human";
 const NICK_STORAGE_KEY = "technocore-chat.nick";
-/** Well inside the ten minutes for which the server knows a write id, so a retry cannot post twice. */
-const RESEND_MS_MAX = 5 * 60_000;
-
-/**
- * @typedef {{from: string, text: string, id: string}} Write
- * @typedef {{text: string, write?: Write, isInFlight?: boolean}} Draft
- */
+const UNSIGNED_STORAGE_KEY = "technocore-chat.unsigned";
+const DRAFT_STORAGE_PREFIX = "technocore-chat.draft.";
+/** Safari ends a composition before it reports the Enter that confirmed it, and marks that key with this code. */
+const COMPOSITION_KEY_CODE = 229;
 
 class Composer {
   #form = pick("#composer", HTMLFormElement);
   #nick = pick("#composer-nick", HTMLInputElement);
   #text = pick("#composer-text", HTMLTextAreaElement);
-  /** @type {Map<string, Draft>} */
-  #drafts = new Map();
+  #signs = pick("#composer-signs", HTMLInputElement);
   #room = "";
-  /** @type {Draft} */
-  #draft = { text: "" };
-  /** @type {(view: RoomView) => void} */
-  #onPosted = () => {};
-  /** Aborted to call off a resend that is waiting its turn. */
-  #resend = new AbortController();
+  /** @type {Access} */
+  #access = { needsKey: false };
+  #onSend = () => {};
 
   constructor() {
-    this.#nick.value = withStorage((storage) => storage.getItem(NICK_STORAGE_KEY)) ?? DEFAULT_NICK;
+    this.#nick.value = recall(NICK_STORAGE_KEY) || DEFAULT_NICK;
     this.#nick.addEventListener("change", () => {
       this.#nick.value = this.#typedNick();
-      withStorage((storage) => storage.setItem(NICK_STORAGE_KEY, this.#nick.value));
+      keep(NICK_STORAGE_KEY, this.#nick.value);
     });
-    this.#form.addEventListener("input", () => {
-      this.#draft.text = this.#text.value;
-      this.#callOffResend();
-      this.#render();
-    });
-    this.#text.addEventListener("keydown", (event) => {
-      // A message is one line, so Enter always sends, unless it is confirming an input method's choice.
-      if (event.key !== "Enter" || event.isComposing) return;
-      event.preventDefault();
-      this.#form.requestSubmit();
-    });
-    this.#form.addEventListener("submit", (event) => {
+    this.#nick.addEventListener("keydown", (event) => {
+      if (!isEnter(event)) return;
       event.preventDefault();
       this.#text.focus();
-      spawn(this.#send());
     });
+    this.#signs.addEventListener("change", () => {
+      keep(UNSIGNED_STORAGE_KEY, this.#signs.checked ? "" : "1");
+      this.#render();
+    });
+    this.#nick.addEventListener("input", () => this.#complain(""));
+    this.#text.addEventListener("input", () => this.#onEdit());
+    this.#text.addEventListener("keydown", (event) => {
+      if (!isEnter(event) || event.shiftKey) return;
+      event.preventDefault();
+      this.#send();
+    });
+    // Enter on a checkbox would submit its form.
+    this.#signs.addEventListener("keydown", (event) => isEnter(event) && event.preventDefault());
+    onSubmit("#composer", () => this.#send());
+    window.addEventListener("identity", () => this.#render());
   }
 
   /**
    * @param {string} room
    * @param {AbortSignal} signal Aborted when the reader leaves the room.
-   * @param {(view: RoomView) => void} onPosted
+   * @param {() => void} onSend
    */
-  open(room, signal, onPosted) {
+  open(room, signal, onSend) {
     this.#room = room;
-    this.#onPosted = onPosted;
-    const draft = this.#drafts.get(room) ?? { text: "" };
-    this.#draft = draft;
-    this.#drafts.set(room, draft);
-    signal.addEventListener("abort", () => {
-      this.#callOffResend();
-      if (!draft.text) this.#drafts.delete(room);
-    });
-
-    const closedWords = whyClosed(room);
-    this.#form.hidden = closedWords !== "";
-    setText("#composer-closed", closedWords).hidden = closedWords === "";
+    this.#onSend = onSend;
+    this.#text.value = recall(DRAFT_STORAGE_PREFIX + room);
     this.#text.placeholder = `Message ${room}`;
-    const readers = hasClass(room, "p") ? "Anyone who knows this room's name" : "Anyone";
-    setText("#composer-hint", `Posts are unsigned. ${readers} can read them.`);
-    if (draft.write?.text === draft.text && !draft.isInFlight)
-      this.#complain("This message was not confirmed as sent.");
-    this.#render();
+    this.#complain("");
+    const onAccess = (/** @type {Access} */ access) => {
+      this.#access = access;
+      this.#render();
+    };
+    spawn(watchAccess(room, signal, onAccess));
+  }
+
+  /** @param {string} text From the outbox. It goes before whatever has been typed since. */
+  takeBack(text) {
+    this.#text.value = `${text} ${this.#text.value}`.trimEnd();
+    this.#onEdit();
+    this.#text.focus();
+  }
+
+  /** The key that will sign, if any. */
+  get #signer() {
+    return this.#access.needsKey || !recall(UNSIGNED_STORAGE_KEY) ? identity.signer : undefined;
   }
 
   #typedNick() {
-    return this.#nick.value.trim().toLowerCase().replace(/^[~@]/, "").replace(/\s+/g, "-") || DEFAULT_NICK;
+    return tidyNick(this.#nick.value) || DEFAULT_NICK;
   }
 
-  #callOffResend() {
-    this.#resend.abort();
-    this.#resend = new AbortController();
+  #onEdit() {
+    keep(DRAFT_STORAGE_PREFIX + this.#room, this.#text.value);
     this.#complain("");
+    this.#renderText();
   }
 
   /** @param {string} words */
@@ -95,99 +95,61 @@ class Composer {
   }
 
   #render() {
-    const { text, isInFlight } = this.#draft;
-    if (this.#text.value !== text) this.#text.value = text;
-    this.#form.ariaBusy = String(Boolean(isInFlight));
-    const chars = [...text.trim()].length;
+    const closedWords = whyClosed(this.#access, identity.signer);
+    this.#form.hidden = closedWords !== "";
+    part("#composer-closed").hidden = closedWords === "";
+    setText("#closed-words", closedWords);
+    part("#closed-sign-in").hidden = Boolean(identity.signer || this.#access.closedWords);
+
+    const signer = this.#signer;
+    part(".nick").hidden = Boolean(signer);
+    setText("#composer-key", signer ? authorLabel(signer.did) : "").hidden = !signer;
+    this.#signs.checked = Boolean(signer);
+    part("#composer-signing").hidden = !identity.signer || this.#access.needsKey;
+    const readers = hasClass(this.#room, "p") ? "Anyone who knows this room's name" : "Anyone";
+    setText("#composer-hint", `Posts are ${signer ? "signed" : "unsigned"}. ${readers} can read them.`);
+    this.#renderText();
+  }
+
+  #renderText() {
+    const typed = this.#text.value.trim();
+    const text = sweep(typed);
+    const chars = [...text].length;
+    const isOver = chars > MESSAGE_CHARS_MAX;
     this.#form.classList.toggle("wordy", chars > WORDY_CHARS);
     const count = `${wholeNumber.format(chars)} / ${wholeNumber.format(MESSAGE_CHARS_MAX)}`;
-    setText("#composer-count", chars < COUNT_FROM_CHARS ? "" : count).classList.toggle(
-      "over",
-      chars > MESSAGE_CHARS_MAX,
-    );
+    setText("#composer-count", chars < COUNT_FROM_CHARS ? "" : count).classList.toggle("over", isOver);
+    const isChanged = text !== typed && !isOver;
+    part("#composer-preview").hidden = !isChanged;
+    setText("#composer-stored", isChanged ? text : "");
   }
 
-  async #send() {
-    const [room, draft, from] = [this.#room, this.#draft, this.#typedNick()];
-    if (draft.isInFlight || !draft.text.trim()) return;
-    this.#callOffResend();
-    if (!NAME.test(from)) {
-      this.#complain(`Not sent. A nick is ${NAME_RULE}, with no accents.`);
+  #send() {
+    const text = sweep(this.#text.value);
+    const from = this.#signer?.did ?? this.#typedNick();
+    const excess = [...text].length - MESSAGE_CHARS_MAX;
+    this.#text.focus();
+    if (!text) return;
+    if (excess > 0) {
+      this.#complain(`This is ${counted(excess, "character")} too long for one message. Shorten it, or use a note.`);
+    } else if (!isAuthor(from)) {
+      this.#complain(`A nick is ${NAME_RULE}, with no accents.`);
       this.#nick.focus();
-      return;
+    } else if (outbox.messages.length >= OUTBOX_MESSAGES_MAX) {
+      this.#complain(`The outbox is full, with ${OUTBOX_MESSAGES_MAX} messages. Wait for them to go, or discard some.`);
+    } else {
+      outbox.add({ id: newWriteId(), room: this.#room, from, text });
+      this.#text.value = "";
+      this.#onEdit();
+      this.#onSend();
     }
-    // The same words keep their id, so sending again after a lost reply stores nothing new.
-    if (draft.write?.text !== draft.text || draft.write.from !== from) {
-      draft.write = { from, text: draft.text, id: newWriteId() };
-    }
-    const { write } = draft;
-    const { signal } = this.#resend;
-    // The wall clock, because the monotonic one may stand still while a laptop sleeps.
-    const giveUpAt = Date.now() + RESEND_MS_MAX;
-
-    for (let failures = 0; Date.now() < giveUpAt; failures++) {
-      const reply = await this.#attempt(room, draft, write);
-      if (reply.status === 200) return;
-      const delayMs = retryDelayMs(reply, failures);
-      const mayPass = reply.status === 0 || reply.status === 429 || reply.status >= 500;
-      const willResend = mayPass && !signal.aborted && Date.now() + delayMs < giveUpAt;
-      if (draft === this.#draft) this.#complain(writeTroubleWords(reply, willResend ? delayMs : undefined));
-      if (!willResend) return;
-      await pause(delayMs, signal, earlyRetryEvents(reply));
-    }
-    this.#complain("This message was not confirmed as sent.");
   }
-
-  /**
-   * @param {string} room
-   * @param {Draft} draft
-   * @param {Write} write
-   */
-  async #attempt(room, draft, write) {
-    draft.isInFlight = true;
-    this.#render();
-    const reply = await request(`/r/${room}`, { format: "json" }, { body: write });
-    draft.isInFlight = false;
-    if (reply.status === 200) {
-      // Whatever was typed meanwhile is the start of the next message.
-      if (draft.text.startsWith(write.text)) draft.text = draft.text.slice(write.text.length);
-      draft.write = undefined;
-      roomList.notePost(room);
-      if (draft === this.#draft) {
-        this.#complain("");
-        this.#onPosted(reply.json);
-      }
-    }
-    this.#render();
-    return reply;
-  }
-}
-
-/** @param {string} room */
-function whyClosed(room) {
-  if (room === EVENTS_ROOM) return "Only the server writes here.";
-  return hasClass(room, "mb") ? "A mailbox takes only signed messages, and this page holds no key." : "";
 }
 
 /**
- * @param {Reply} reply
- * @param {number | undefined} resendMs
+ * Not when it confirms an input method's choice.
+ * @param {KeyboardEvent} event
  */
-function writeTroubleWords(reply, resendMs) {
-  if (resendMs === undefined) return `${reply.status ? "Not sent" : "Not confirmed as sent"}. ${refusalText(reply)}`;
-  const cause = reply.status === 429 ? "This address is rate limited." : refusalText(reply).split("\n")[0];
-  return `Not sent yet. ${cause} Trying again within ${durationLabel(resendMs / 1000)}; edit the message to stop.`;
-}
-
-/**
- * A browser that blocks site data throws on any use of its storage. The nick then lasts as long as the tab.
- * @template T
- * @param {(storage: Storage) => T} use
- */
-function withStorage(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return undefined;
-  }
+function isEnter(event) {
+  return event.key === "Enter" && !event.isComposing && event.keyCode !== COMPOSITION_KEY_CODE;
 }

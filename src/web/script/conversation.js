@@ -1,222 +1,298 @@
-// An open room: which of its messages to fetch, and when.
+// An open room, or a search of one: which of its messages belong in the timeline, and when to fetch them.
 
-const PAGE_MESSAGES = 80;
-/** A poll takes the newest this many. In a room that outruns it, the rest are a scroll away. */
-const POLL_MESSAGES = 100;
 /** Shown after a permalink's message. This many of the longest messages still fit in one reply with it. */
 const CONTEXT_MESSAGES = 40;
 const ANNOUNCED_CHARS = 200;
+/** The stream says nothing of removals, so the messages in view are read again after this many polls. */
+const POLLS_PER_RECHECK = 4;
 
 class Conversation {
-  #room;
+  #route;
   #signal;
+  #feed;
+  #place;
   #timeline;
-  /** The newest seq that is known to exist, and so the poll's cursor. */
-  #headSeq = 0;
-  /** The window lacks nothing up to this seq. Below `#headSeq`, newer messages are waiting outside it. */
+  /** The timeline lacks nothing from the first of these seqs through the second. */
+  #fromSeq = 0;
   #throughSeq = 0;
-  /** The head when the reader was last at the bottom. */
-  #seenSeq = 0;
-  /** @type {number | null} */
-  #oldestSeq = null;
+  /** Nothing below this seq is retained. */
+  #oldestSeq = 1;
+  /** How many messages have come since the reader was last at the end. */
+  #unseen = 0;
   #isLoaded = false;
-  #isPaging = false;
-  #isHeld = true;
+  /** @type {AbortController | undefined} The one load that is under way. */
+  #loading;
 
   /**
    * @param {RoomRoute} route
    * @param {AbortSignal} signal Aborted when the reader leaves.
    */
-  constructor({ room, seq }, signal) {
-    this.#room = room;
+  constructor(route, signal) {
+    this.#route = route;
     this.#signal = signal;
-    this.#timeline = new Timeline(room, signal, () => this.#settle());
-    setText("#room-name", room);
+    this.#feed = new Feed(route, signal, {
+      onNews: (news) => this.#onNews(news),
+      onRestart: () => this.#onRestart(),
+      onState: () => this.#showState(),
+    });
+    const isAtEnd = () => this.#isAtEnd;
+    this.#place = new Place(signal, isAtEnd, () => this.#settle());
+    this.#timeline = new Timeline(route, this.#place);
+    setText("#room-name", route.room);
     setText("#room-notice", "");
-    part("#room-copy").addEventListener("click", () => copyPermalink(`#r/${room}`), { signal });
-    part("#jump").addEventListener("click", () => spawn(this.#jumpToLatest()), { signal });
-    window.addEventListener("trouble", () => this.#showState(), { signal });
-    document.addEventListener("visibilitychange", () => this.#noteAbsence(), { signal });
+    this.#listen();
     this.#settle();
-    spawn(this.#follow(seq));
+    spawn(this.#open());
   }
 
-  /**
-   * Shows the reader's own message from the reply to its write, which costs no read.
-   * @param {RoomView} view
-   */
-  showPosted(view) {
-    if (this.#signal.aborted || !this.#isLoaded) return;
-    this.#leavePermalink();
-    this.#absorb(view, true);
+  jumpToLatest() {
+    // A reload should not go back to a message that the reader has moved on from.
+    history.replaceState(history.state, "", roomHash(this.#route.room, this.#route.filter));
+    setText("#room-notice", "");
+    this.#loading?.abort();
+    this.#loading = undefined;
+    this.#place.pin();
+    this.#settle();
   }
 
-  get #isFollowing() {
-    return this.#timeline.isAtBottom && this.#throughSeq >= this.#headSeq;
+  /** @param {Outgoing} outgoing */
+  shows({ from, text, afterSeq = Infinity }) {
+    return this.#timeline.messages.some((shown) => shown.seq > afterSeq && shown.from === from && shown.text === text);
+  }
+
+  get #isAtEnd() {
+    return this.#throughSeq >= this.#feed.headSeq;
   }
 
   get #hasOlder() {
-    return (this.#timeline.firstSeq ?? 0) > (this.#oldestSeq ?? Infinity);
+    return this.#fromSeq > this.#oldestSeq;
   }
 
-  /**
-   * @param {Params} params
-   * @param {boolean} [poll]
-   * @returns {Promise<RoomView>}
-   */
-  async #read(params, poll) {
-    const query = { limit: PAGE_MESSAGES, ...params, format: "json" };
-    return (await read(`/r/${this.#room}`, query, this.#signal, { poll })).json;
+  #listen() {
+    const { room, filter } = this.#route;
+    const signal = this.#signal;
+    const jump = () => {
+      part("#log").focus({ preventScroll: true });
+      this.jumpToLatest();
+    };
+    const onKey = (/** @type {KeyboardEvent} */ event) => {
+      // The browser's own End would stop at the last row that is loaded.
+      if (event.key !== "End" || event.shiftKey) return;
+      event.preventDefault();
+      jump();
+    };
+    const onPosted = (/** @type {Event} */ event) => {
+      const view = /** @type {CustomEvent} */ (event).detail;
+      if (view.room === room && !filter && this.#isLoaded) this.#feed.takePosted(view);
+    };
+    part("#room-copy").addEventListener("click", () => copyPermalink(roomHash(room, filter)), { signal });
+    part("#jump").addEventListener("click", jump, { signal });
+    part("#log").addEventListener("keydown", onKey, { signal });
+    window.addEventListener("posted", onPosted, { signal });
+    window.addEventListener("trouble", () => this.#showState(), { signal });
   }
 
-  /** @param {number | undefined} seq */
-  async #follow(seq) {
-    await (seq ? this.#loadAround(seq) : this.#loadLatest());
-    for (;;) {
-      const since = this.#headSeq;
-      const view = await this.#read({ since, limit: POLL_MESSAGES }, true);
-      this.#isHeld = view.wait_held !== false && settings.max_wait > 0;
-      if (view.head_seq >= since) {
-        this.#announce(view.messages.filter((message) => message.seq > this.#headSeq));
-        this.#absorb(view, this.#isFollowing);
-      } else {
-        setText("#room-notice", "This room has started afresh: the server no longer has the messages that were here.");
-        await this.#loadLatest();
-      }
-    }
-  }
-
-  async #loadLatest() {
-    this.#show(await this.#read({}));
-    this.#timeline.scrollToBottom();
+  async #open() {
+    const { seq } = this.#route;
+    const view = (seq && (await this.#openAround(seq))) || (await this.#loadLatest(this.#signal));
+    this.#isLoaded = true;
+    spawn(this.#feed.follow(view.head_seq));
+    this.#noteHead();
     this.#settle();
+    for (;;) {
+      await pauseForPolls(POLLS_PER_RECHECK, this.#signal);
+      await this.#recheck();
+    }
   }
 
   /** @param {number} seq */
-  async #loadAround(seq) {
-    const view = await this.#read({ before: seq + CONTEXT_MESSAGES + 1 });
+  async #openAround(seq) {
+    const view = await this.#feed.read({ before: seq + CONTEXT_MESSAGES + 1 });
     if (!view.messages.some((message) => message.seq === seq)) {
       const fate = seq > view.head_seq ? "has not been posted in this room" : "is no longer retained";
       setText("#room-notice", `Message #${seq} ${fate}.${view.oldest_seq ? " These are the latest messages." : ""}`);
-      return this.#loadLatest();
+      return undefined;
     }
     this.#timeline.markedSeq = seq;
-    this.#show(view);
-    this.#timeline.scrollToMarked();
-    this.#settle();
+    this.#timeline.replace(view.messages);
+    this.#noteStart(view);
+    this.#throughSeq = this.#timeline.lastSeq ?? seq;
+    this.#place.show(part("#messages .marked"), 1 / 2);
+    return view;
   }
 
-  /** @param {RoomView} view Becomes the whole window. */
-  #show(view) {
-    this.#isLoaded = true;
-    this.#headSeq = this.#seenSeq = view.head_seq;
-    this.#oldestSeq = view.oldest_seq;
+  /** @param {AbortSignal} signal */
+  async #loadLatest(signal) {
+    const view = await this.#feed.read({}, signal);
     this.#timeline.replace(view.messages);
-    this.#throughSeq = this.#timeline.lastSeq ?? view.head_seq;
-    roomList.noteMessage(this.#room, view.head_seq);
+    this.#noteStart(view);
+    this.#throughSeq = view.head_seq;
+    this.#place.pin();
+    return view;
+  }
+
+  /** @param {AbortSignal} signal */
+  async #loadOlder(signal) {
+    const before = this.#fromSeq;
+    const view = await this.#feed.read({ before }, signal);
+    // Older rows push the newest ones out, and the reader may have gone back to those meanwhile.
+    if (before !== this.#fromSeq || !this.#place.isNearTop) return;
+    const { lastSeq } = this.#timeline;
+    this.#timeline.prepend(view.messages);
+    this.#noteStart(view);
+    if (lastSeq && lastSeq !== this.#timeline.lastSeq) this.#throughSeq = this.#timeline.lastSeq ?? 0;
+  }
+
+  /** @param {AbortSignal} signal */
+  async #loadNewer(signal) {
+    const after = this.#throughSeq;
+    const view = await this.#feed.read({ after }, signal);
+    if (after === this.#throughSeq) this.#append(view.messages, view.last_seq);
+  }
+
+  /** @param {RoomView} view The one that the timeline now starts with. */
+  #noteStart(view) {
+    // A search may have looked further back than its first match.
+    this.#fromSeq = view.searched?.[0] ?? view.first_seq ?? 0;
+    this.#oldestSeq = view.oldest_seq ?? view.head_seq + 1;
   }
 
   /**
-   * Takes in the newest messages, as far as the window has room for them without disturbing the reader.
-   * @param {RoomView} view
-   * @param {boolean} follow Whether to end at the bottom, whatever that pushes out.
+   * Adds as many messages as fit without disturbing the reader.
+   * @param {Message[]} messages All that there are between `#throughSeq` and `throughSeq`.
+   * @param {number} throughSeq
    */
-  #absorb(view, follow) {
-    const fresh = view.messages.filter((message) => message.seq > this.#throughSeq);
-    const joinsOn = fresh[0]?.seq === this.#throughSeq + 1;
-    if (joinsOn) this.#timeline.append(follow ? fresh : fresh.slice(0, this.#timeline.spareRows));
-    else if (follow && fresh.length > 0) this.#timeline.replace(fresh);
-    if (follow) this.#timeline.scrollToBottom();
-    this.#throughSeq = Math.max(this.#throughSeq, this.#timeline.lastSeq ?? 0);
-    this.#oldestSeq = view.oldest_seq;
-    const newest = view.messages.at(-1);
-    if (newest && newest.seq > this.#headSeq) {
-      this.#headSeq = newest.seq;
-      roomList.noteMessage(this.#room, newest.seq);
+  #append(messages, throughSeq) {
+    const fitting = this.#place.isPinned ? messages : messages.slice(0, this.#timeline.spareRows);
+    const firstSeq = this.#timeline.firstSeq ?? fitting[0]?.seq;
+    if (fitting.length > 0) this.#timeline.append(fitting);
+    if (firstSeq !== this.#timeline.firstSeq) this.#fromSeq = this.#timeline.firstSeq ?? 0;
+    this.#throughSeq = fitting.length === messages.length ? throughSeq : (fitting.at(-1)?.seq ?? this.#throughSeq);
+  }
+
+  /** Takes what the timeline lacks from the feed's recent messages, if they are enough. */
+  #catchUpWithFeed() {
+    const { recent, recentAfterSeq, headSeq } = this.#feed;
+    if (this.#throughSeq >= recentAfterSeq) {
+      const fresh = recent.filter(({ seq }) => seq > this.#throughSeq);
+      this.#append(fresh, headSeq);
+    } else if (this.#place.isPinned && recent.length >= PAGE_MESSAGES) {
+      this.#timeline.replace(recent);
+      this.#fromSeq = recentAfterSeq + 1;
+      this.#throughSeq = headSeq;
     }
+  }
+
+  /** Drops or changes the rows whose messages have been removed, redacted or have expired. */
+  async #recheck() {
+    await whenVisible(this.#signal);
+    const { nearby } = this.#timeline;
+    if (!nearby[0]) return;
+    const after = nearby[0].seq - 1;
+    const view = await this.#feed.read({ after, limit: nearby.length });
+    const stored = new Map(view.messages.map((message) => [message.seq, message]));
+    this.#oldestSeq = view.oldest_seq ?? view.head_seq + 1;
+    this.#timeline.revise((message) => {
+      if (message.seq < this.#oldestSeq) return undefined;
+      return message.seq > after && message.seq <= view.last_seq ? stored.get(message.seq) : message;
+    });
     this.#settle();
   }
 
-  async #loadOlder() {
-    const before = this.#timeline.firstSeq;
-    const view = await this.#read({ before });
-    if (before !== this.#timeline.firstSeq) return;
-    const lastSeq = this.#timeline.lastSeq;
-    this.#timeline.prepend(view.messages);
-    if (this.#timeline.lastSeq !== lastSeq) this.#throughSeq = this.#timeline.lastSeq ?? 0;
-    this.#oldestSeq = view.messages.length > 0 ? view.oldest_seq : null;
+  /** @param {News} news */
+  #onNews({ messages, count, wasAway }) {
+    const firstUnread = wasAway ? messages[0] : undefined;
+    const wasPinned = this.#place.isPinned;
+    if (firstUnread) this.#timeline.unread = { seq: firstUnread.seq, count };
+    if (firstUnread) this.#place.unpin();
+    this.#unseen += count;
+    this.#noteHead();
+    this.#announce(messages, count);
+    this.#settle();
+
+    // A reader who comes back starts at the first message that they missed.
+    const unreadRow = firstUnread && wasPinned && this.#timeline.elementOf(firstUnread.seq);
+    if (unreadRow) {
+      this.#place.show(unreadRow, 1 / 4);
+      if (this.#place.isAtBottom && this.#isAtEnd) this.#place.pin();
+      this.#settle();
+    }
+    pendingList.render();
   }
 
-  async #loadNewer() {
-    const after = this.#throughSeq;
-    const view = await this.#read({ after });
-    if (after !== this.#throughSeq) return;
-    this.#timeline.append(view.messages);
-    this.#throughSeq = view.messages.at(-1)?.seq ?? Math.max(this.#headSeq, view.head_seq);
-    this.#headSeq = Math.max(this.#headSeq, this.#throughSeq);
+  #onRestart() {
+    this.#timeline.replace([]);
+    // No seq is this low, so nothing that comes can seem to follow on from the old rows.
+    this.#throughSeq = -1;
+    this.#noteHead();
+    this.jumpToLatest();
+    setText("#room-notice", "This room has started afresh: the server no longer has the messages that were here.");
   }
 
-  async #jumpToLatest() {
-    this.#leavePermalink();
-    part("#log").focus({ preventScroll: true });
-    if (this.#throughSeq < this.#headSeq) await this.#loadLatest();
-    else this.#timeline.scrollToBottom();
+  #noteHead() {
+    roomList.noteMessage(this.#route.room, this.#feed.headSeq);
+    outbox.noteHead(this.#route.room, this.#feed.headSeq);
   }
 
-  /** Keeps a reload from going back to a message that the reader has moved on from. */
-  #leavePermalink() {
-    history.replaceState(null, "", `#r/${this.#room}`);
-    setText("#room-notice", "");
-  }
-
-  #noteAbsence() {
-    if (document.hidden && this.#headSeq > 0) this.#timeline.firstUnreadSeq = this.#headSeq + 1;
-  }
-
-  /** @param {Message[]} messages */
-  #announce(messages) {
+  /**
+   * @param {Message[]} messages
+   * @param {number} count
+   */
+  #announce(messages, count) {
     const newest = messages.at(-1);
     if (!newest) return;
-    const lead = messages.length > 1 ? `${counted(messages.length, "new message")}, the last from ` : "";
-    setText("#announcer", `${lead}${authorLabel(newest.from)}: ${newest.text.slice(0, ANNOUNCED_CHARS)}`);
+    const quote = `${authorLabel(newest.from)}: ${newest.text.slice(0, ANNOUNCED_CHARS)}`;
+    setText("#announcer", count > 1 ? `${newMessagesLabel(count)}. ${quote}` : quote);
   }
 
-  /** Brings everything around the rows up to date, and fetches more if the reader is near an end. */
+  /** Brings the rows and everything around them up to date, and starts the load that the reader's place calls for. */
   #settle() {
+    if (this.#isLoaded && !this.#isAtEnd) this.#catchUpWithFeed();
     this.#timeline.setStart(this.#startWords());
-    if (this.#isFollowing) this.#seenSeq = this.#headSeq;
-    const unseen = this.#headSeq - this.#seenSeq;
-    part("#jump").hidden = this.#isFollowing || !this.#isLoaded;
-    setText("#jump-text", unseen > 0 ? counted(unseen, "new message") : "Jump to latest");
+    const seesEnd = this.#isAtEnd && this.#place.isAtBottom;
+    if (seesEnd) this.#unseen = 0;
+    part("#jump").hidden = seesEnd || !this.#isLoaded;
+    const jumpWords = this.#unseen > 0 ? newMessagesLabel(this.#unseen) : "Jump to latest";
+    setText("#jump-text", this.#place.isPinned ? "Loading the latest…" : jumpWords);
     this.#showState();
-    if (this.#isPaging) return;
-    if (this.#hasOlder && this.#timeline.isNearTop) spawn(this.#page(this.#loadOlder()));
-    else if (this.#throughSeq < this.#headSeq && this.#timeline.isNearBottom) spawn(this.#page(this.#loadNewer()));
+    if (this.#isLoaded && !this.#loading) this.#loadWhatIsNeeded();
   }
 
-  /** @param {Promise<void>} loading */
-  async #page(loading) {
-    this.#isPaging = true;
-    await loading;
-    this.#isPaging = false;
+  #loadWhatIsNeeded() {
+    const { isPinned, isNearTop, isNearBottom } = this.#place;
+    // A full timeline that shows both of its ends would otherwise slide back and forth for ever.
+    const showsBothEnds = isNearTop && isNearBottom && this.#timeline.isFull;
+    if (isPinned && !this.#isAtEnd) spawn(this.#load(this.#loadLatest));
+    else if (showsBothEnds) return;
+    else if (this.#hasOlder && isNearTop) spawn(this.#load(this.#loadOlder));
+    else if (!this.#isAtEnd && isNearBottom && this.#timeline.spareRows > 0) spawn(this.#load(this.#loadNewer));
+  }
+
+  /** @param {(signal: AbortSignal) => Promise<unknown>} load */
+  async #load(load) {
+    this.#loading = new AbortController();
+    await load.call(this, AbortSignal.any([this.#signal, this.#loading.signal]));
+    this.#loading = undefined;
     this.#settle();
   }
 
   #startWords() {
+    const { room, filter } = this.#route;
     const first = this.#timeline.firstSeq;
+    if (filter && (!this.#isLoaded || this.#hasOlder)) return "Searching…";
+    if (filter) return first ? "No earlier message matches." : "No message matches yet. New ones will appear here.";
     if (!this.#isLoaded) return "Loading messages…";
     if (this.#hasOlder) return "Loading earlier messages…";
-    if (first === 1) return `This is the start of ${this.#room}.`;
+    if (first === 1) return `This is the start of ${room}.`;
     if (first) return "Earlier messages are no longer retained.";
-    if (this.#headSeq > 0) return "This room's messages are no longer retained. New ones will appear here.";
+    if (this.#feed.headSeq > 0) return "This room's messages are no longer retained. New ones will appear here.";
     return "Nothing has been said here yet. The first message creates the room.";
   }
 
   #showState() {
-    const connected = this.#isHeld ? "Live" : "Polling";
-    const state = troubles.size > 0 ? "Waiting" : this.#isLoaded ? connected : "Loading";
+    const state = troubles.size > 0 ? "Waiting" : this.#feed.state;
     const label = setText("#room-state", state);
     label.dataset.state = state;
-    label.title = state === "Polling" ? "The server is not holding this page's requests, so messages can be late." : "";
+    label.title = state === "Polling" ? "The server has no stream free for this page, so messages can be late." : "";
   }
 }

@@ -1,6 +1,8 @@
 // What every view needs from the document: typed look-ups, list keys, the clipboard and cancellable waits.
 
 const TOAST_MS = 2500;
+/** For work that lasts as long as the page. */
+const FOREVER = new AbortController().signal;
 
 /**
  * @template {Element} T
@@ -41,6 +43,43 @@ function newRow(selector) {
   return part("li", document.importNode(pick(selector, HTMLTemplateElement).content, true));
 }
 
+/**
+ * Makes these the list's rows. Taking a row out, even to put it straight back, would swallow a click that is under
+ * way on it, so a list that is already right is left alone.
+ * @param {HTMLElement} list
+ * @param {HTMLElement[]} rows
+ */
+function showRows(list, rows) {
+  if (rows.length === list.children.length && rows.every((row, at) => row === list.children[at])) return;
+  const focused = document.activeElement;
+  list.replaceChildren(...rows);
+  if (focused instanceof HTMLElement && list.contains(focused)) focused.focus({ preventScroll: true });
+}
+
+/** Whether the keyboard has nowhere to go on from, as when the control that had the focus has been hidden. */
+function isFocusLost() {
+  const focused = document.activeElement;
+  return !focused || focused === document.body || !focused.checkVisibility();
+}
+
+/** @param {string[]} selectors The first that is on show gets the focus. */
+function focusFirst(...selectors) {
+  const candidates = selectors.map((selector) => document.querySelector(selector));
+  const shown = candidates.find((element) => element?.checkVisibility());
+  if (shown instanceof HTMLElement) shown.focus({ preventScroll: true });
+}
+
+/**
+ * @param {string} selector A form.
+ * @param {() => void} act
+ */
+function onSubmit(selector, act) {
+  part(selector).addEventListener("submit", (event) => {
+    event.preventDefault();
+    act();
+  });
+}
+
 /** @param {ParentNode} list */
 function itemsOf(list) {
   return [...list.querySelectorAll("button")].filter((button) => "item" in button.dataset);
@@ -78,6 +117,23 @@ function markCurrent(list, value) {
   }
 }
 
+/**
+ * Asks before something that cannot be undone.
+ * @param {string} question
+ * @param {string} action The label of the button that goes ahead.
+ * @returns {Promise<boolean>}
+ */
+function confirmed(question, action) {
+  const dialog = pick("#confirm-dialog", HTMLDialogElement);
+  setText("#confirm-question", question);
+  setText("#confirm-yes", action);
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((answer) => {
+    dialog.addEventListener("close", () => answer(dialog.returnValue === "yes"), { once: true });
+  });
+}
+
 let toastTimer = 0;
 
 /** @param {string} text */
@@ -107,15 +163,6 @@ async function copyText(text, confirmation) {
 /** @param {string} hash */
 function copyPermalink(hash) {
   return copyText(`${SHOWN_BASE}/humans${hash}`, "Link copied");
-}
-
-/**
- * Goes to a route, or opens it afresh if it is the current one.
- * @param {string} hash
- */
-function navigate(hash) {
-  if (location.hash === hash) window.dispatchEvent(new HashChangeEvent("hashchange"));
-  else location.hash = hash;
 }
 
 /**

@@ -1,110 +1,33 @@
-// The rows of a conversation: a bounded window on the room that changes without moving what is being read.
+// The rows of a conversation: a bounded window on the room.
 
 const ROWS_MAX = 200;
-/** More is loaded when the reader is this close to an end of the window. */
-const EDGE_PX = 500;
-/** Within this of the bottom, the reader is following the conversation. */
-const BOTTOM_PX = 24;
-const FOLD_CHARS = 1000;
 /** An author's messages share a byline while they are this close together. */
 const RUN_MS = 5 * 60_000;
-
-/** @typedef {{message: Message, sent: Date, element: HTMLElement}} Row */
-
-/**
- * @param {string} room
- * @param {Message} message
- * @returns {Row}
- */
-function messageRow(room, message) {
-  const { seq, ts, from, text } = message;
-  const element = newRow("#message-row");
-  const sent = new Date(ts);
-  const isSigned = from.startsWith(DID_PREFIX);
-  element.dataset.seq = String(seq);
-  element.classList.toggle("signed", isSigned);
-  element.style.setProperty("--hue", String(authorHue(from)));
-
-  setText(".initial", from.charAt(0), element);
-  setText(".author", authorLabel(from), element).title = isSigned ? from : "Unsigned: anyone can use this nick";
-  for (const unused of element.querySelectorAll(isSigned ? ".initial" : ".badge, .avatar svg")) unused.remove();
-  // An imported record may carry a time that does not parse.
-  if (!Number.isNaN(sent.getTime())) {
-    setText("time", clockTime.format(sent), element).title = fullTime.format(sent);
-    part("time", element).setAttribute("datetime", sent.toISOString());
-  }
-  setText(".text", text, element);
-  setText(".seq", `#${seq}`, element);
-
-  const permalink = part(".permalink", element);
-  permalink.setAttribute("aria-label", `Copy link to message #${seq}`);
-  permalink.title = "Copy link";
-  permalink.addEventListener("click", () => copyPermalink(`#r/${room}/${seq}`));
-
-  const expand = part(".expand", element);
-  if (text.length > FOLD_CHARS) element.classList.add("folded");
-  else expand.remove();
-  expand.addEventListener("click", () => {
-    const isFolded = element.classList.toggle("folded");
-    expand.setAttribute("aria-expanded", String(!isFolded));
-    expand.textContent = isFolded ? "Show all" : "Show less";
-    element.scrollIntoView({ block: "nearest" });
-  });
-  return { message, sent, element };
-}
-
-/**
- * What to say between two rows: a new day, a hole, or nothing.
- * @param {Row | undefined} previous
- * @param {Row} row
- */
-function dividerWords(previous, row) {
-  const lost = previous ? row.message.seq - previous.message.seq - 1 : 0;
-  if (lost > 0) return `${counted(lost, "message")} no longer retained`;
-  const isSameDay = previous?.sent.toDateString() === row.sent.toDateString();
-  return isSameDay || Number.isNaN(row.sent.getTime()) ? "" : calendarDay.format(row.sent);
-}
 
 class Timeline {
   /** @type {Row[]} */
   #rows = [];
   #log = part("#log");
   #list = part("#messages");
-  #room;
-  #isAtBottom = true;
-  #scrolledTo = 0;
+  #route;
+  #place;
   /** The message that a permalink names. */
   markedSeq = 0;
-  /** The first message that came while the tab was hidden. */
-  firstUnreadSeq = 0;
+  /** The first message that came while the tab was hidden, and how many did. */
+  unread = { seq: 0, count: 0 };
 
   /**
-   * @param {string} room
-   * @param {AbortSignal} signal
-   * @param {() => void} onMove Called when the reader may have come near an end.
+   * @param {RoomRoute} route
+   * @param {Place} place
    */
-  constructor(room, signal, onMove) {
-    this.#room = room;
+  constructor(route, place) {
+    this.#route = route;
+    this.#place = place;
     this.#list.replaceChildren();
-    const onScroll = () => {
-      // The event for the script's own scrolling comes late, when the log may already have changed size.
-      if (this.#log.scrollTop !== this.#scrolledTo) this.#scrollTo(this.#log.scrollTop);
-      onMove();
-    };
-    this.#log.addEventListener("scroll", onScroll, { signal, passive: true });
-    // Unfolding a message can take the reader off the bottom without any scrolling.
-    const onClick = () => {
-      this.#scrollTo(this.#log.scrollTop);
-      onMove();
-    };
-    this.#log.addEventListener("click", onClick, { signal });
-    // A banner, a growing composer or a phone's keyboard must not push the newest message out of sight.
-    const sizes = new ResizeObserver(() => {
-      if (this.#isAtBottom) this.scrollToBottom();
-      onMove();
-    });
-    sizes.observe(this.#log);
-    signal.addEventListener("abort", () => sizes.disconnect());
+  }
+
+  get messages() {
+    return this.#rows.map((row) => row.message);
   }
 
   get firstSeq() {
@@ -115,17 +38,15 @@ class Timeline {
     return this.#rows.at(-1)?.message.seq;
   }
 
-  get isAtBottom() {
-    return this.#isAtBottom;
+  get isFull() {
+    return this.#rows.length === ROWS_MAX;
   }
 
-  get isNearTop() {
-    // A full window that shows both of its ends would otherwise slide back and forth for ever.
-    return this.#log.scrollTop < EDGE_PX && !(this.#rows.length === ROWS_MAX && this.isNearBottom);
-  }
-
-  get isNearBottom() {
-    return this.#pixelsBelow() < EDGE_PX;
+  /** The messages on the screen or close to it. */
+  get nearby() {
+    const view = this.#log.getBoundingClientRect();
+    const isNear = (/** @type {DOMRect} */ box) => box.bottom > view.top - EDGE_PX && box.top < view.bottom + EDGE_PX;
+    return this.#rows.filter((row) => isNear(row.element.getBoundingClientRect())).map((row) => row.message);
   }
 
   /** How many rows can be appended before ones near the reader would have to go. */
@@ -135,96 +56,95 @@ class Timeline {
     return ROWS_MAX - this.#rows.length + Math.max(0, farAbove);
   }
 
+  /** @param {number} seq */
+  elementOf(seq) {
+    return this.#rows.find((row) => row.message.seq === seq)?.element;
+  }
+
   /** @param {Message[]} messages */
   replace(messages) {
-    this.#drop(this.#rows.splice(0));
-    this.append(messages);
+    this.#show(this.#newRows(messages));
   }
 
   /** @param {Message[]} messages */
   append(messages) {
-    this.#keepingPlace(() => {
-      const rows = messages.map((message) => messageRow(this.#room, message));
-      this.#rows.push(...rows);
-      this.#list.append(...rows.map((row) => row.element));
-      this.#drop(this.#rows.splice(0, this.#rows.length - ROWS_MAX));
-    });
+    this.#show([...this.#rows, ...this.#newRows(messages)].slice(-ROWS_MAX));
   }
 
   /** @param {Message[]} messages */
   prepend(messages) {
-    this.#keepingPlace(() => {
-      const rows = messages.map((message) => messageRow(this.#room, message));
-      this.#rows.unshift(...rows);
-      this.#list.prepend(...rows.map((row) => row.element));
-      this.#drop(this.#rows.splice(ROWS_MAX));
+    this.#show([...this.#newRows(messages), ...this.#rows].slice(0, ROWS_MAX));
+  }
+
+  /** @param {(message: Message) => Message | undefined} current What has become of a message: nothing, if it has gone. */
+  revise(current) {
+    const rows = this.#rows.flatMap((row) => {
+      const message = current(row.message);
+      if (!message) return [];
+      const isSame = message.text === row.message.text && message.sig === row.message.sig;
+      return isSame ? [row] : this.#newRows([message]);
     });
+    if (this.#rows.some((row, index) => row !== rows[index])) this.#show(rows);
   }
 
   /** @param {string} words What stands above the first row. */
   setStart(words) {
-    if (part("#log-start").textContent !== words) this.#keepingPlace(() => setText("#log-start", words));
+    if (part("#log-start").textContent !== words) this.#place.keepThrough(() => setText("#log-start", words));
   }
 
-  scrollToBottom() {
-    this.#scrollTo(this.#log.scrollHeight);
+  /** @param {Message[]} messages */
+  #newRows(messages) {
+    return messages.map((message) => messageRow(this.#route, message));
   }
 
-  scrollToMarked() {
-    const { offsetTop, offsetHeight } = part(".marked", this.#list);
-    this.#scrollTo(offsetTop - Math.max(0, this.#log.clientHeight - offsetHeight) / 2);
-  }
-
-  #pixelsBelow() {
-    return this.#log.scrollHeight - this.#log.clientHeight - this.#log.scrollTop;
-  }
-
-  /** @param {number} top */
-  #scrollTo(top) {
-    if (top !== this.#log.scrollTop) this.#log.scrollTop = top;
-    this.#scrolledTo = this.#log.scrollTop;
-    this.#isAtBottom = this.#pixelsBelow() < BOTTOM_PX;
-  }
-
-  /** @param {Row[]} rows */
-  #drop(rows) {
-    for (const { element } of rows) {
-      if (element.contains(document.activeElement)) this.#log.focus({ preventScroll: true });
-      element.remove();
-    }
-  }
-
-  /** @param {() => void} change */
-  #keepingPlace(change) {
-    const top = this.#log.getBoundingClientRect().top;
-    // A row's bottom edge is the fixed point, because its top moves when it gains or loses a byline.
-    const anchor = this.#rows.find((row) => row.element.getBoundingClientRect().bottom > top)?.element;
-    const before = anchor?.getBoundingClientRect().bottom ?? 0;
-    change();
-    this.#decorate();
-    const shift = anchor?.isConnected ? anchor.getBoundingClientRect().bottom - before : 0;
-    this.#scrollTo(this.#log.scrollTop + shift);
-  }
-
-  /** Sets what depends on a row's neighbour or on the reader. */
-  #decorate() {
-    this.#rows.forEach((row, index) => {
-      const previous = this.#rows[index - 1];
-      const { message, sent, element } = row;
-      const isMarked = message.seq === this.markedSeq;
-      const isFirstUnread = message.seq === this.firstUnreadSeq;
-      const words = [dividerWords(previous, row), isFirstUnread && "New"].filter(Boolean).join(" · ");
-      const isRun = previous?.message.from === message.from && sent.getTime() - previous.sent.getTime() < RUN_MS;
-      setText(".divider", words, element).hidden = !words;
-      element.classList.toggle("continued", isRun && !words && !isMarked);
-      element.classList.toggle("first-unread", isFirstUnread);
-      element.classList.toggle("marked", isMarked);
-      element.ariaCurrent = isMarked ? "true" : null;
+  /** @param {Row[]} rows Those that are already shown are not moved, which keeps a selection or the focus in them. */
+  #show(rows) {
+    this.#place.keepThrough(() => {
+      const kept = new Set(rows);
+      for (const { element } of this.#rows.filter((row) => !kept.has(row))) {
+        if (element.contains(document.activeElement)) this.#log.focus({ preventScroll: true });
+        element.remove();
+      }
+      this.#rows = rows;
+      rows.forEach((row, index) => {
+        const previous = rows[index - 1];
+        if (!row.element.isConnected) this.#list.insertBefore(row.element, this.#list.children[index] ?? null);
+        this.#decorate(previous, row);
+      });
     });
   }
-}
 
-walkWithArrows(part("#log"), (items) => {
-  const { bottom } = part("#log").getBoundingClientRect();
-  return items.findLast((item) => item.getBoundingClientRect().bottom <= bottom);
-});
+  /**
+   * Sets what depends on a row's neighbour or on the reader.
+   * @param {Row | undefined} previous
+   * @param {Row} row
+   */
+  #decorate(previous, row) {
+    const { message, sent, element } = row;
+    const isMarked = message.seq === this.markedSeq;
+    const isFirstUnread = message.seq === this.unread.seq;
+    const unreadWords = isFirstUnread && newMessagesLabel(this.unread.count);
+    const words = [this.#dividerWords(previous, row), unreadWords].filter(Boolean).join(" · ");
+    // A signed message and a redacted one never share a byline, since its badge is true of only one.
+    const isSameAuthor = previous?.message.from === message.from && previous.message.redacted === message.redacted;
+    const isRun = isSameAuthor && sent.getTime() - previous.sent.getTime() < RUN_MS;
+    setText(".divider", words, element).hidden = !words;
+    element.classList.toggle("continued", isRun && !words && !isMarked && !this.#route.filter);
+    element.classList.toggle("first-unread", isFirstUnread);
+    element.classList.toggle("marked", isMarked);
+    element.ariaCurrent = isMarked ? "true" : null;
+  }
+
+  /**
+   * What to say between two rows: a hole, a new day, or nothing.
+   * @param {Row | undefined} previous
+   * @param {Row} row
+   */
+  #dividerWords(previous, row) {
+    // Seqs jump where messages were removed, and also after a restore, so the jump is no count of messages.
+    const hasHole = previous && row.message.seq > previous.message.seq + 1;
+    if (hasHole && !this.#route.filter) return "Any messages between these are no longer retained";
+    const isSameDay = previous?.sent.toDateString() === row.sent.toDateString();
+    return isSameDay || Number.isNaN(row.sent.getTime()) ? "" : calendarDay.format(row.sent);
+  }
+}

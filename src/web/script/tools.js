@@ -14,6 +14,8 @@
  * @typedef {{modelContext?: {registerTool(tool: object): unknown}}} ToolHost
  */
 
+const TOOL_KEYS_LISTED = 200;
+
 /** @type {(description: string) => Field} */
 const nameField = (description) => ({ type: "string", description, pattern: NAME.source });
 /** @type {(description: string) => Field} */
@@ -84,7 +86,7 @@ const pageTools = [
     optional: listingFields,
     readOnly: true,
     untrusted: true,
-    run: ({ ns, prefix, after, limit }) => request(`/kv/${ns}`, { prefix, after, limit: limit ?? KEYS_LISTED }),
+    run: ({ ns, prefix, after, limit }) => request(`/kv/${ns}`, { prefix, after, limit: limit ?? TOOL_KEYS_LISTED }),
   },
   {
     name: "read_note",

@@ -1,46 +1,11 @@
-// Names, routes and figures as text. Nothing here touches the document or the network.
+// Names and figures as text. Nothing here touches the document or the network.
 // The scripts in this directory are joined into one module, in the order that mod.rs gives.
 
 const NAME = /^[a-z0-9][a-z0-9_-]{0,47}$/;
 const NAME_RULE = "1 to 48 letters, digits, - or _, starting with a letter or digit";
 const DID_PREFIX = "did:key:";
+const DID = /^did:key:z6Mk[1-9A-HJ-NP-Za-km-z]{44}$/;
 const EVENTS_ROOM = "events";
-
-/**
- * @typedef {{view: "room", room: string, seq?: number}} RoomRoute
- * @typedef {{view: "notes", ns?: string, key?: string}} NotesRoute
- * @typedef {RoomRoute | NotesRoute | {view: "home" | "rooms" | "connect" | "unknown"}} Route
- */
-
-/**
- * @param {string} hash The part of an address from its `#` on.
- * @returns {Route}
- */
-function parseRoute(hash) {
-  // A link pasted into a sentence often takes the sentence's punctuation along.
-  const path = hash.toLowerCase().replace(/^#?\/?|[/.,;)]+$/g, "");
-  if (path === "") return { view: "home" };
-  if (path === "rooms" || path === "connect") return { view: path };
-  const [kind, ...names] = path.split("/");
-  const [first, second] = names;
-  if (names.length > 2 || !names.every((name) => NAME.test(name))) return { view: "unknown" };
-  if (kind === "kv") return { view: "notes", ns: first, key: second };
-  if (kind !== "r" || !first) return { view: "unknown" };
-  if (!second) return { view: "room", room: first };
-  const isSeq = /^\d{1,15}$/.test(second) && Number(second) > 0;
-  return isSeq ? { view: "room", room: first, seq: Number(second) } : { view: "unknown" };
-}
-
-/**
- * Reads what someone typed or pasted as a place: `Lobby`, `#lobby`, `/r/lobby` or a whole address.
- * @param {"r" | "kv"} kind
- * @param {string} typed
- * @returns {string} The hash that it stands for, which may name nothing.
- */
-function typedHash(kind, typed) {
-  const lead = new RegExp(`^(?:https?://[^/]+(?:/humans/?)?)?#?/?(?:${kind}/)?`);
-  return `#${kind}/${typed.trim().toLowerCase().replace(lead, "").replace(/\?.*/, "")}`;
-}
 
 /**
  * @param {string} name
@@ -108,4 +73,36 @@ function durationLabel(seconds) {
   if (seconds < 3600) return `${Math.floor(seconds / 60)}m`;
   if (seconds < 86400) return `${Math.floor(seconds / 3600)}h`;
   return `${Math.floor(seconds / 86400)}d`;
+}
+
+/** @param {number} seconds */
+function agoLabel(seconds) {
+  return seconds < 1 ? "just now" : `${durationLabel(Math.floor(seconds))} ago`;
+}
+
+/**
+ * A wait in whole words. It is rounded up, so that whoever waits that long has waited enough.
+ * @param {number} ms
+ */
+function waitWords(ms) {
+  const seconds = Math.ceil(ms / 1000);
+  if (seconds < 90) return counted(seconds, "second");
+  const minutes = Math.ceil(seconds / 60);
+  return minutes < 120 ? counted(minutes, "minute") : counted(Math.ceil(minutes / 60), "hour");
+}
+
+/**
+ * A large count comes from a difference of seqs, which removed messages make too high, so it is not given.
+ * @param {number} count
+ */
+function newMessagesLabel(count) {
+  return count > 999 ? "Many new messages" : counted(count, "new message");
+}
+
+/**
+ * Reads a typed nick as it is meant: `@Mary Ann` is `mary-ann`. The result may still be no name.
+ * @param {string} typed
+ */
+function tidyNick(typed) {
+  return typed.trim().toLowerCase().replace(/^[~@]/, "").replace(/\s+/g, "-");
 }
