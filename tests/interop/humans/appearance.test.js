@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import axe from "axe-core";
-import { DESKTOP, PHONE, eventually, scenario } from "./harness.js";
+import { DESKTOP, DID, PHONE, eventually, scenario } from "./support/harness.js";
 
 const SIGNED = Symbol("signed");
 const OTHER_ROOMS = [
@@ -35,57 +35,117 @@ async function seed(server) {
   }
 }
 
+const LONG_NAME = "integration-tests-for-the-storage-layer-shard-0";
+const LONG_TOPIC =
+  "Nightly runs of the storage layer on every supported file system, with the results and the owner of each failure";
+
+async function seedLongNames(server) {
+  for (const end of ["1", "2", "3"])
+    await server.say(LONG_NAME + end, "the-nightly-runner-for-the-storage-layer-on-xfs", "Green.");
+  await server.note(`topic/${LONG_NAME}1`, LONG_TOPIC);
+  await server.note(`release/${LONG_NAME}1?ttl=600`, LONG_TOPIC);
+  await server.note("release/tests?ttl=900", "tester");
+  await server.note(
+    "release/fix?lines=1",
+    "fn wait_for_lock(path: &Path) -> Result<Lock> {\n\tretry(|| Lock::take(path))\n}\n",
+  );
+}
+
+/** Names the controls that are too small for a finger. Those inside a message are sized by its text. */
+function smallControls() {
+  return [...document.querySelectorAll("button, .field, .places a")]
+    .filter((control) => control.checkVisibility() && !control.closest(".message"))
+    .filter((control) => Math.min(control.offsetWidth, control.offsetHeight) < 44)
+    .map((control) => control.outerHTML);
+}
+
 for (const viewport of [DESKTOP, PHONE]) {
-  for (const colorScheme of ["light", "dark"]) {
-    const look = `${viewport.width}x${viewport.height}-${colorScheme}`;
-    scenario(
-      `axe-core passes every view at ${look}`,
-      { viewport, colorScheme, failures: /400|net::ERR/ },
-      async (tab) => {
-        const { server, page, open, send, text, inView } = tab;
-        const inspect = async (view) => {
-          await page.screenshot({ path: `screenshots/${view}-${look}.png` });
-          await page.evaluate(axe.source);
-          const { violations } = await page.evaluate(() => window.axe.run());
+  scenario(
+    `axe-core passes every view at ${viewport.width} px`,
+    { viewport, failures: /403|net::ERR/ },
+    async (tab) => {
+      const { server, page, open, send, click, text, texts, inView } = tab;
+      await page.addInitScript(axe.source);
+      const inspect = async (view) => {
+        // Only colours differ between the themes, so the second needs only the rule about them.
+        for (const [colorScheme, rules] of [
+          ["dark", { runOnly: ["color-contrast"] }],
+          ["light", {}],
+        ]) {
+          await page.emulateMedia({ colorScheme });
+          await page.screenshot({ path: `screenshots/${view}-${viewport.width}-${colorScheme}.png` });
+          const run = (rules) => window.axe.run({ ...rules, resultTypes: ["violations"] });
+          const { violations } = await page.evaluate(run, rules);
           const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${view} ${id}: ${node.html}`));
           assert.deepEqual(found, []);
-        };
-        await open();
-        await eventually(() => inView("#connect-lead"));
-        await inspect("empty");
+        }
+        if (viewport === PHONE) assert.deepEqual(await page.evaluate(smallControls), []);
+      };
+      await open();
+      await eventually(() => inView("#connect-lead"));
+      await inspect("empty");
 
-        await page.goto("about:blank");
-        await seed(server);
-        await open("#r/release");
-        await eventually(() => inView('[data-seq="9"] .text'));
-        await inspect("room");
+      await page.goto("about:blank");
+      await seed(server);
+      await open("#r/release");
+      await eventually(() => inView('[data-seq="9"] .text'));
+      await inspect("room");
 
-        await open("#rooms");
-        await server.fill("docs", 42, 42);
-        await page.locator(".unread:not([hidden])").waitFor();
-        await inspect("rooms");
+      await open(`#r/release?q=in&from=${DID}`);
+      await eventually(() => texts("#messages .seq"), ["#6", "#9"]);
+      await inspect("search");
 
-        await open("#kv/topic/release");
-        await eventually(() => text("#note-value"), /Shipping/);
-        await page.locator('.key[aria-current="true"]').waitFor();
-        await inspect("notes");
+      await seedLongNames(server);
+      await open("#rooms");
+      await page.locator(".unread:not([hidden])").first().waitFor();
+      await inspect("rooms");
+      await page.getByLabel("Find or create a room").fill("storage-layer");
+      await eventually(() => text("#room-search-status"), "3 rooms found.");
+      await inspect("filter");
+      await page.getByLabel("Find or create a room").fill("");
 
-        await server.say("lobby", "rami", "مرحبا بالعالم، هذه رسالة من اليمين إلى اليسار!");
-        await server.say("lobby", "w".repeat(48), "W".repeat(4096));
-        await server.say("lobby", "mallory", '<a href="https://example.com">click</a> https://example.com');
-        await server.fill("lobby", 132, 150);
-        await open("#r/lobby/129");
-        await eventually(() => inView(".marked .text"));
-        await inspect("permalink");
+      await open("#kv/release");
+      await eventually(() => text("#notes-status"), "3 notes");
+      await inspect("board");
+      await page.locator('.key[value="fix"]').click();
+      await eventually(() => text("#note-value"), /retry/);
+      await inspect("note");
+      await click("Delete");
+      await inspect("delete");
+      await click("Cancel");
+      await click("Edit");
+      await server.note("release/fix?lines=1", "fn wait_for_lock() {\n\ttodo!()\n}\n");
+      await eventually(() => text("#note-conflict"), /changed/);
+      await inspect("conflict");
 
-        await open("#r/release/99");
-        await eventually(() => inView('[data-seq="9"] .text'));
-        await send("long ".repeat(900));
-        await eventually(() => text("#composer-problem"), /too long/);
-        await server.stop();
-        await eventually(() => text("#trouble-text"), /No connection/);
-        await inspect("trouble");
-      },
-    );
-  }
+      await open("#r/mb-reviewer");
+      await eventually(() => inView("#composer-closed"));
+      await inspect("mailbox");
+      await open("#key");
+      await inspect("sign-in");
+      await click("Generate a key");
+      await click("Show the seed");
+      await inspect("key");
+
+      await server.say("odd", "rami", "مرحبا بالعالم، هذه رسالة من اليمين إلى اليسار!");
+      await server.say("odd", "w".repeat(48), "W".repeat(4096));
+      await server.say("odd", "mallory", '<a href="https://example.com">click</a> https://example.com');
+      await server.fill("odd", 4, 20);
+      await open("#r/odd/1");
+      await eventually(() => inView(".marked .text"));
+      await inspect("permalink");
+
+      await open(`#r/${LONG_NAME}1`);
+      await server.admin("freeze", `r/${LONG_NAME}1`);
+      await send("Is this run on the new kernel?");
+      await eventually(() => texts(".pending-state"), /^Not sent/);
+      await server.stop();
+      await send("Hello?");
+      await page.locator("#composer-text").fill("two\nlines");
+      await eventually(() => text("#trouble-text"), /No connection/);
+      await inspect("outbox");
+      await open("#rooms");
+      await inspect("unsent");
+    },
+  );
 }

@@ -1,17 +1,15 @@
-// Posting: what is stored, and what stays in the box when it is not.
+// The box for posting: what goes into the outbox, what stays in the box, and how refusals are worded.
 
 import assert from "node:assert/strict";
-import { eventually, scenario } from "./harness.js";
-
-const draft = (page) => page.locator("#composer-text").inputValue();
+import { eventually, scenario } from "./support/harness.js";
 
 scenario("a post creates its room, under a tidied nick that is remembered", {}, async (tab) => {
-  const { server, page, open, send, texts } = tab;
+  const { server, page, open, send, texts, draft } = tab;
   await open("#r/fresh");
   await page.getByLabel("Your nick").fill(" Mary Ann ");
   await send("what now? 100% / a+b #1 🙂");
-  await eventually(() => texts("#messages .text"), ["what now? 100% / a+b #1 🙂"]);
-  await eventually(() => draft(page), "");
+  assert.equal(await draft(), "");
+  await eventually(() => texts("#log .text"), ["what now? 100% / a+b #1 🙂"]);
   await eventually(async () => (await texts(".room-title")).includes("fresh"));
   assert.deepEqual(await server.messages("fresh"), ["mary-ann: what now? 100% / a+b #1 🙂"]);
   await page.reload();
@@ -19,75 +17,96 @@ scenario("a post creates its room, under a tidied nick that is remembered", {}, 
 });
 
 scenario("a post from far back in a room goes to its end", {}, async ({ server, page, open, send, inView }) => {
-  await server.fill("long", 1, 400);
+  await server.fill("long", 1, 300);
   await open("#r/long/5");
   await eventually(() => inView(".marked .text"));
   await send("stepping in");
-  await eventually(() => inView('[data-seq="401"] .text'));
+  await eventually(() => inView('[data-seq="301"] .text'));
   assert.equal(new URL(page.url()).hash, "#r/long");
 });
 
-scenario("a refusal shows its cause and keeps the text", { failures: /400|422/ }, async (tab) => {
-  const { server, page, open, send, text } = tab;
-  const repeated = "the same sentence, over and over";
-  for (const nick of ["a", "b", "c", "d", "e"]) await server.say("lobby", nick, repeated);
+scenario("only a plain Enter in the box sends, and what will be stored shows beforehand", {}, async (tab) => {
+  const { server, page, open, press, text, visible, draft } = tab;
   await open("#r/lobby");
-  for (const [nick, words, cause] of [
-    ["ada", repeated, /Not sent\. 422 duplicate text/],
-    ["ada", "x".repeat(4097), /Not sent\. 400 text too long/],
-    ["zoë", "hello", /Not sent\. A nick is/],
-  ]) {
-    await page.getByLabel("Your nick").fill(nick);
-    await send(words);
-    await eventually(() => text("#composer-problem"), cause);
-    assert.equal(await draft(page), words);
-  }
-  assert.equal((await server.messages("lobby")).length, 5);
+  await page.locator("#composer-text").fill("one");
+  assert.equal(await visible("#composer-preview"), false);
+  await press("Shift+Enter");
+  await page.keyboard.insertText("👩\u200d💻 می\u200cروم");
+  await page.getByLabel("Your nick").press("Enter");
+  assert.equal(await draft(), "one\n👩\u200d💻 می\u200cروم");
+  assert.equal(await text("#composer-stored"), "one 👩 💻 می روم");
+  assert.ok(await visible("#composer-preview"));
+  await press("Enter");
+  await eventually(() => server.messages("lobby"), ["human: one 👩 💻 می روم"]);
 });
 
-scenario("a post whose reply is lost is sent again and stored once", { failures: /ERR_FAILED/ }, async (tab) => {
-  const { server, page, open, send, requests } = tab;
-  await open("#r/lobby");
-  const loseReply = async (route) => {
-    await route.fetch();
-    await route.abort();
-  };
-  await page.route("**/r/lobby?format=json", loseReply, { times: 1 });
-  await send("only once");
-  await eventually(() => draft(page), "");
-  assert.equal(requests.filter((request) => request.method() === "POST").length, 2);
-  assert.deepEqual(await server.messages("lobby"), ["human: only once"]);
-
-  await send("only once");
-  await eventually(() => server.messages("lobby"), ["human: only once", "human: only once"]);
-});
-
-scenario(
-  "a rate-limited post goes out by itself",
-  { settings: { CHAT_RATE_WRITE: "3" }, failures: /429/ },
-  async (tab) => {
-    const { server, page, open, send, text } = tab;
-    await open("#r/lobby");
-    await server.fill("lobby", 1, 3);
-    await send("worth the wait");
-    await eventually(() => text("#composer-problem"), /rate limited\. Trying again/);
-    assert.equal(await draft(page), "worth the wait");
-    await eventually(() => draft(page), "");
-    assert.equal(await text("#composer-problem"), "");
-    assert.equal((await server.messages("lobby")).at(-1), "human: worth the wait");
-  },
-);
-
-scenario("each room keeps its draft, and closed rooms say why", {}, async ({ page, open, text }) => {
+scenario("each room keeps its draft, across a reload too", {}, async ({ page, open, text, visible, draft }) => {
   await open("#r/one");
   await page.locator("#composer-text").fill("half a thought");
   await open("#r/two");
-  await eventually(() => draft(page), "");
-  for (const [room, reason] of Object.entries({ events: /Only the server/, "p-mb-ada": /only signed/ })) {
-    await open(`#r/${room}`);
-    await eventually(() => text("#composer-closed"), reason);
-    assert.equal(await page.locator("#composer").isVisible(), false);
-  }
+  await eventually(draft, "");
+  await open("#r/events");
+  await eventually(() => text("#closed-words"), /Only the server/);
+  assert.equal(await visible("#composer"), false);
+  await page.reload();
   await open("#r/one");
-  await eventually(() => draft(page), "half a thought");
+  await eventually(draft, "half a thought");
 });
+
+scenario("what cannot be posted stays in the box, with the cause", {}, async (tab) => {
+  const { page, link, open, send, text, draft } = tab;
+  await open("#r/lobby");
+  for (const [nick, words, cause] of [
+    ["ada", "x".repeat(300_000), /^This is 295,904 characters too long/],
+    ["zoë", "hello", /^A nick is/],
+  ]) {
+    await page.getByLabel("Your nick").fill(nick);
+    await send(words);
+    assert.match(await text("#composer-problem"), cause);
+    assert.equal(await draft(), words);
+  }
+  assert.deepEqual(link.matching(/^POST/), []);
+});
+
+scenario(
+  "refusals come in a person's words, and the text can be taken back",
+  { settings: { CHAT_RATE_ROOMS_PER_DAY: "1" }, failures: /40\d|42\d/ },
+  async ({ server, open, send, click, texts, draft }) => {
+    const repeated = "the same sentence, over and over";
+    for (const nick of ["a", "b", "c", "d", "e"]) await server.say("lobby", nick, repeated);
+    const expectRefusal = async (room, typed, words) => {
+      await open(`#r/${room}`);
+      await send(typed);
+      await eventually(() => texts(".pending-state"), [`Not sent. ${words}`]);
+      await click("Edit");
+      assert.equal(await draft(), typed);
+      assert.deepEqual(await texts(".pending"), []);
+    };
+    const copies = "This room has just had several copies of the same text. Wait a minute, or reword it.";
+    await expectRefusal("lobby", repeated, copies);
+    const rooms = "You have created as many rooms as the server allows for now. Existing rooms still work.";
+    await expectRefusal("second", "hello", `${rooms} Try again in 24 hours.`);
+    await server.admin("freeze", "r/lobby");
+    await expectRefusal("lobby", "hello", "The operator has closed this to writing for now.");
+    await server.admin("thaw", "r/lobby");
+
+    await server.admin("ban", "127.0.0.1");
+    await send("hello");
+    await eventually(() => texts(".pending-state"), ["Not sent. The operator has blocked this address or key."]);
+    await server.admin("unban", "127.0.0.1");
+    await click("Try again");
+    await eventually(() => server.messages("lobby", "from=human"), ["human: hello"]);
+  },
+);
+
+scenario(
+  "a server that is full of unlisted rooms says so",
+  { settings: { CHAT_MAX_ROOMS: "1" }, failures: /400/ },
+  async ({ server, open, send, text }) => {
+    await server.say("p-hidden", "ada", "hello");
+    await open("#r/lobby");
+    await send("hello");
+    await eventually(() => text(".pending-state"), /as many rooms as it may, counting unlisted ones/);
+    await eventually(() => text("#room-list-note"), /Unlisted ones are not shown or counted/);
+  },
+);

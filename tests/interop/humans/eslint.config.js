@@ -6,7 +6,7 @@ const markupSinks = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUns
 export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.browser }, rules: { eqeqeq: "error", "prefer-const": "error" } },
-  { files: ["*.js"], ignores: ["joined.js"], languageOptions: { globals: globals.node } },
+  { files: ["*.js", "support/*.js"], ignores: ["joined.js"], languageOptions: { globals: globals.node } },
   {
     files: ["page/script/*.js"],
     languageOptions: { sourceType: "script" },

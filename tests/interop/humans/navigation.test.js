@@ -1,9 +1,9 @@
-// Getting around: the list of rooms, the phone's views, the keyboard, notes, and an empty instance.
+// Getting around: the list of rooms and its filter, the phone's views, and an empty instance.
 
 import assert from "node:assert/strict";
-import { PHONE, eventually, range, scenario } from "./harness.js";
+import { PHONE, eventually, range, scenario } from "./support/harness.js";
 
-const focusedName = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.value);
+const filter = (page) => page.getByLabel("Find or create a room");
 
 scenario("an empty instance gives a command that works, then opens the first room", {}, async (tab) => {
   const { server, page, open, text, texts } = tab;
@@ -15,7 +15,7 @@ scenario("an empty instance gives a command that works, then opens the first roo
   const [program, url] = (await page.evaluate(() => navigator.clipboard.readText())).split(" ");
   assert.equal(program, "curl");
   assert.equal(new URL(url).origin, server.url);
-  await fetch(url);
+  await server.fetch(new URL(url).pathname);
   await eventually(() => texts("#messages .text"), ["hello"]);
 });
 
@@ -26,18 +26,18 @@ scenario("the list shows each room's figures and the service's, and filters", {}
   await server.note("topic/builds", "Nightly Results");
   await open("#r/lobby");
   await eventually(() => text('.room[value="builds"]'), /just now\s+Nightly Results\s+3 messages · \d+ B/);
-  assert.match(await text("#capacity-rooms"), /^\d of 5.1K$/);
-  assert.match(await text("#capacity-bytes"), /^\d+ B of 5 GiB$/);
-  assert.equal(await text("#capacity-notes"), "1 of 164K");
-  const { engagement } = await (await fetch(`${server.url}/rooms?format=json`)).json();
+  assert.match(await text("#capacity-rooms"), /^\d\sof 5.1K$/);
+  assert.match(await text("#capacity-bytes"), /^\d+ B\sof 5 GiB$/);
+  assert.equal(await text("#capacity-notes"), "1\nof 164K");
+  const { engagement } = await server.json("/rooms?format=json");
   assert.equal(await text("#engagement-unanswered"), `${Math.round(100 * engagement.zero_response_share)}%`);
   assert.equal(await text("#engagement-diversity"), engagement.nick_diversity.toFixed(2));
 
   for (const [typed, rooms] of Object.entries({ OBB: ["lobby"], "nightly res": ["builds"], "no such!": [] })) {
-    await page.getByRole("searchbox").fill(typed);
+    await filter(page).fill(typed);
     assert.deepEqual(await texts(".room-title"), rooms);
   }
-  await page.getByRole("searchbox").fill("");
+  await filter(page).fill("");
   await server.fill("builds", 4, 4);
   await eventually(() => texts(".room:has(.unread:not([hidden])) .room-title"), ["builds"]);
   await page.locator('.room[value="builds"]').click();
@@ -50,82 +50,128 @@ scenario("an unlisted room opens by name, however it is typed", {}, async ({ ser
   for (const typed of ["p-secret", " P-Secret ", "/r/p-secret", "#p-secret", `${server.url}/humans#r/p-secret/1`]) {
     await open("#r/elsewhere");
     await eventually(() => texts("#messages .text"), []);
-    await page.getByRole("searchbox").fill(typed);
+    await filter(page).fill(typed);
     await page.keyboard.press("Enter");
     await eventually(() => texts("#messages .text"), ["found me"]);
   }
   assert.ok(!(await texts(".room-title")).includes("p-secret"));
 });
 
-scenario("rooms beyond the first hundred are found, with their topics", {}, async (tab) => {
-  const { server, page, open, text, texts } = tab;
-  await server.say("ancient", "ada", "hello");
-  await server.note("topic/ancient", "the first room");
-  for (const number of range(1, 110)) await server.say(`room-${number}`, "ada", "hello");
-  await open("#r/ancient");
+scenario("among 500 rooms, any part of a name finds its room", { delayMs: 150 }, async (tab) => {
+  const { server, page, link, open, press, click, focused, text, texts, visible } = tab;
+  await server.say("the-ancient-one", "ada", "hello");
+  await server.note("topic/the-ancient-one", "the first room");
+  await server.say("p-ancient", "ada", "hello");
+  await server.say("room", "ada", "hello");
+  await Promise.all(
+    range(1, 10).map(async (ten) => {
+      for (const one of range(1, 50)) await server.say(`a-room-${ten}-${one}`, "ada", "hello");
+    }),
+  );
+  await open("#r/elsewhere");
+  await eventually(() => text("#room-list-note"), /^The latest 100 of 503 rooms/);
+
+  const release = link.hold(/\/rooms\?q=/);
+  await filter(page).fill("ncien");
+  await press("Enter");
+  assert.equal(await text("#room-search-status"), "Searching all listed rooms…");
+  assert.equal(await visible("#room-create"), false);
+  release();
+  await eventually(() => text("#room-name"), "the-ancient-one");
+  assert.equal(await focused(), "Message");
   await eventually(() => text("#room-topic"), "the first room");
-  assert.ok(!(await texts(".room-title")).includes("ancient"));
-  await page.getByRole("searchbox").fill("anc");
-  await eventually(() => texts(".room-title"), ["ancient"]);
+
+  await filter(page).fill("ancient");
+  await eventually(() => text("#room-search-status"), "1 room found.");
+  assert.deepEqual(await texts(".room-title"), ["the-ancient-one"]);
+
+  await filter(page).fill("room");
+  await eventually(() => text("#room-search-status"), /so far, and there may be more/);
+  assert.equal((await texts(".room-title"))[0], "room");
+  assert.equal(await visible("#room-create"), false);
+  while (await visible("#room-more")) {
+    await click("Find more");
+    await eventually(() => text("#room-search-status"), /^\d/);
+  }
+  assert.equal(await text("#room-search-status"), "501 rooms found.");
 });
 
-scenario("a phone shows the list or the room, never both", { viewport: PHONE, hasTouch: true }, async (tab) => {
-  const { server, page, open } = tab;
-  const showing = () => Promise.all([".sidebar", "#room-view"].map((view) => page.locator(view).isVisible()));
-  await server.fill("lobby", 1, 1);
-  await open();
-  await eventually(showing, [false, true]);
-  await page.getByRole("link", { name: "All rooms" }).tap();
-  await eventually(showing, [true, false]);
-  await page.locator('.room[value="lobby"]').tap();
-  await eventually(showing, [false, true]);
-  await page.goBack();
-  await eventually(showing, [true, false]);
+scenario("Enter opens a match, and creating a room is a choice of its own", {}, async (tab) => {
+  const { server, page, open, press, focused, text } = tab;
+  await server.fill("builds", 1, 1);
+  await open("#r/elsewhere");
+  await filter(page).fill("uild");
+  await eventually(() => text("#room-create"), "Create the room uild");
+  await press("Enter");
+  await page.keyboard.type("into the room\n");
+  await eventually(() => server.messages("builds", "from=human"), ["human: into the room"]);
+
+  await filter(page).fill("brand-new");
+  await press("Enter");
+  await eventually(focused, "Create the room brand-new");
+  assert.equal(await text("#room-name"), "builds");
+  await press("Enter");
+  await page.keyboard.type("first\n");
+  await eventually(() => server.messages("brand-new"), ["human: first"]);
 });
 
-scenario("the keyboard alone opens a room, copies a link and posts", {}, async ({ server, page, open, ...tab }) => {
-  const press = async (...keys) => {
-    for (const key of keys) await page.keyboard.press(key);
-  };
-  await server.fill("team-a", 1, 3);
-  await server.fill("team-b", 1, 1);
-  await open();
-  await eventually(tab.seqs, [1]);
-  await press("Control+k", "t", "e", "a", "ArrowDown", "ArrowDown", "Enter");
-  await eventually(tab.seqs, [1, 2, 3]);
-  assert.equal(await focusedName(page), "team-a");
+scenario(
+  "a phone's back arrow goes up a level and adds no history",
+  { viewport: PHONE, hasTouch: true },
+  async (tab) => {
+    const { server, page, open, visible } = tab;
+    const showing = async () => {
+      const shown = [];
+      for (const view of [".sidebar", "#room-view", ".board", "#note"]) if (await visible(view)) shown.push(view);
+      return shown;
+    };
+    const tapBack = () => page.getByRole("button", { name: "Back" }).tap();
+    await server.fill("lobby", 1, 1);
+    await server.note("team/plan", "ship");
+    await open();
+    await eventually(showing, ["#room-view"]);
+    await tapBack();
+    await eventually(showing, [".sidebar"]);
+    await page.locator('.room[value="lobby"]').tap();
+    await eventually(showing, ["#room-view"]);
+    await tapBack();
+    await eventually(showing, [".sidebar"]);
+    await page.goBack();
+    assert.equal(page.url(), "about:blank");
 
-  await press("Tab", "Tab", "Tab", "Tab", "Tab");
-  assert.equal(await focusedName(page), "Messages");
-  await press("ArrowUp", "ArrowUp", "Enter");
-  await eventually(() => page.evaluate(() => navigator.clipboard.readText()), /#r\/team-a\/2$/);
-  await press("Tab", "Tab", "h", "i", "Enter");
-  await eventually(async () => (await server.messages("team-a")).at(-1), "human: hi");
-});
+    await open("#kv/team/plan");
+    await eventually(showing, ["#note"]);
+    await tapBack();
+    await eventually(showing, [".board"]);
+    await tapBack();
+    await eventually(showing, [".sidebar"]);
+  },
+);
 
-scenario("notes are listed by page and read by key", { failures: /404/ }, async (tab) => {
+scenario("on a phone, long names are shown whole and the gauges line up", { viewport: PHONE }, async (tab) => {
   const { server, page, open, text, texts } = tab;
-  const keys = range(1000, 1204).map((number) => `task-${number}`);
-  for (const key of [...keys, "p-hidden"]) await server.note(`jobs/${key}`, `value of ${key}`);
-  const lookUp = async (path) => {
-    await page.getByLabel("Namespace, or namespace/key").fill(path);
-    await page.keyboard.press("Enter");
+  const rooms = ["1", "2", "3"].map((end) => `integration-tests-for-the-storage-layer-shard-0${end}`);
+  const nick = "the-nightly-runner-for-the-storage-layer-on-xfs";
+  const topic = "Nightly runs of the storage layer on every supported file system, with the owner of each failure";
+  const assertWhole = async (selector) => {
+    const isCut = (element) => element.scrollWidth > element.clientWidth || element.scrollHeight > element.clientHeight;
+    for (const element of await page.locator(selector).all()) {
+      assert.ok(await element.isVisible(), selector);
+      assert.equal(await element.evaluate(isCut), false, await element.textContent());
+    }
   };
-  await open();
-  await page.getByRole("link", { name: "Notes" }).click();
-  await lookUp("Jobs");
-  await eventually(() => texts(".key"), keys.slice(0, 200));
-  await page.getByRole("button", { name: "Next keys" }).click();
-  await page.getByRole("button", { name: "task-1203" }).click();
-  await eventually(() => text("#note-value"), "value of task-1203");
-  assert.deepEqual(await texts(".key"), keys.slice(200));
+  for (const room of rooms) await server.say(room, nick, "x".repeat(4000));
+  await server.note(`topic/${rooms[0]}`, topic);
+  await open("#rooms");
+  await eventually(async () => (await texts(".room-title")).sort(), ["events", ...rooms]);
+  await assertWhole(".room-title");
+  const bottoms = await page
+    .locator(".gauge")
+    .evaluateAll((all) => all.map((one) => one.getBoundingClientRect().bottom));
+  assert.deepEqual(bottoms, Array(3).fill(bottoms[0]));
 
-  await lookUp("/kv/jobs/p-hidden");
-  await eventually(() => text("#note-value"), "value of p-hidden");
-  await lookUp("jobs/absent");
-  await eventually(() => text("#note-status"), /no such note/);
-  await lookUp("empty");
-  await eventually(() => text("#notes-status"), "No listed notes in empty.");
-  await lookUp("not a name");
-  assert.match(await text("#notes-status"), /1 to 48 letters/);
+  await open(`#r/${rooms[0]}`);
+  await eventually(() => texts("#messages .author"), [`~${nick}`]);
+  assert.equal(await text("#room-topic"), topic);
+  await assertWhole("#room-name, #room-topic, #messages .author");
 });

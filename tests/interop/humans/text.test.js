@@ -1,7 +1,7 @@
 // Strangers' text stays text, and the response's policy would stop it if it did not.
 
 import assert from "node:assert/strict";
-import { DESKTOP, PHONE, eventually, scenario } from "./harness.js";
+import { DESKTOP, PHONE, eventually, scenario } from "./support/harness.js";
 
 const AWKWARD = {
   markup: `</script><img src=x onerror="console.error(1)"><a href="/x">a</a><b>b</b> &amp; <!--script-->`,
@@ -10,7 +10,7 @@ const AWKWARD = {
   word: "W".repeat(4096),
   accents: `a${"\u0301\u0316".repeat(200)}`,
 };
-const OWN_LINKS = ["#connect", "#kv", "#r/lobby", "#rooms", "/llms.txt"];
+const OWN_LINKS = ["#connect", "#key", "#kv", "#r/lobby", "/llms.txt"];
 
 /** Names what is too wide for the screen, or scrolls sideways. */
 function overflowing(page) {
@@ -58,6 +58,8 @@ for (const viewport of [DESKTOP, PHONE]) {
       await open(`#kv/topic/${room}`);
       await eventually(() => text("#note-value"), value);
       await assertInert("#note-value", kind);
+      await page.locator(`.key[value="${room}"]`).waitFor({ state: "attached" });
+      assert.equal(await text(`.key[value="${room}"] .key-value`), value.slice(0, 200));
     }
   });
 }
@@ -76,7 +78,7 @@ scenario(
   {},
   async ({ server }) => {
     const load = async () => {
-      const response = await fetch(`${server.url}/humans?x=<b>`);
+      const response = await server.fetch("/humans?x=<b>");
       const policy = response.headers.get("content-security-policy");
       const [, nonce] = /script-src 'nonce-([^']+)'/.exec(policy);
       return { headers: response.headers, policy, nonce, parts: (await response.text()).split(nonce) };
