@@ -48,7 +48,7 @@ scenario("every tool does its job", { failures: /409/ }, async ({ server, page, 
   assert.match(await call("write_note", { ...note, value: "wait", if_absent: true }), /^409 note plans\/today/);
   assert.match(await call("read_note", note), /UNTRUSTED CONTENT.*\n\nship\n$/);
   assert.match(await call("list_notes", { ns: "plans" }), /\/kv\/plans\/today/);
-  assert.equal(await call("get_manual"), await (await server.fetch("/llms.txt")).text());
+  assert.equal(await call("get_manual"), await (await fetch(`${server.url}/llms.txt`)).text());
 
   assert.match(await call("read_room", { room: "lobby/say/ada/oops" }), /^400 bad room/);
   assert.match(await call("read_note", { ns: "plans" }), /^400 bad key/);
