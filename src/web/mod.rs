@@ -107,6 +107,7 @@ mod tests {
     };
     use crate::http::{Cache, Envelope, Framing};
     use crate::protocol::SweptText;
+    use crate::protocol::refusal::Kind;
 
     /// The nonce that a response's policy names, and its body.
     fn served() -> (String, String) {
@@ -179,10 +180,26 @@ mod tests {
     }
 
     #[test]
+    fn the_script_rewords_refusals_that_the_server_makes() {
+        let patterns: Vec<_> = constant("REFUSAL_WORDS").split("[/^").skip(1).collect();
+        assert!(!patterns.is_empty());
+        for pattern in patterns {
+            let literal_start = pattern.split(['/', '|', '(', '.']).next().unwrap();
+            let is_made = Kind::ALL.iter().any(|kind| {
+                format!("{} {}", kind.status(), kind.opening()).starts_with(literal_start)
+            });
+            assert!(is_made, "no refusal starts with {literal_start:?}");
+        }
+    }
+
+    #[test]
     fn the_script_sweeps_what_the_server_sweeps() {
         let hex = |digits| usize::from_str_radix(digits, 16).unwrap();
         let mut is_swept = vec![false; char::MAX as usize + 1];
-        for range in constant("SWEPT_RANGES").trim_matches('`').split_whitespace() {
+        for range in constant("SWEPT_RANGES")
+            .trim_matches('`')
+            .split_whitespace()
+        {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             is_swept[hex(first)..=hex(last)].fill(true);
         }
