@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::catalog::Ledger;
 use super::disk::{
-    APPLIED_FILE, CATALOG_FILE, DataDirectory, Disk, File, INCOMING_DIRECTORY, JOURNAL_DIRECTORY,
-    MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
+    APPLIED_FILE, CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, File, INCOMING_DIRECTORY,
+    JOURNAL_DIRECTORY, MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
 };
 use super::format::Format;
 use super::journal::{LogPosition, list_streams};
+use super::ring::Ring;
 use super::{Result, recover};
 use crate::config::Settings;
 use crate::protocol::Timestamp;
@@ -183,4 +184,41 @@ pub fn install_copy(directory: &DataDirectory, membership: &mut Membership) -> R
 
     membership.has_copy = true;
     Ok(membership.write(directory)?)
+}
+
+/// Whether a copy from another host may hold a file of this path.
+pub fn is_data_file(path: &str) -> bool {
+    match path.split_once('/') {
+        Some((ROOMS_DIRECTORY, name)) => Ring::parse_file_name(name).is_some(),
+        Some(_) => false,
+        None => path == CATALOG_FILE || path == CATALOG_LOG_FILE,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Name;
+
+    #[test]
+    fn a_copy_can_hold_only_the_catalog_and_ring_files() {
+        let ring = Ring {
+            file: 7,
+            ..Ring::default()
+        };
+        let ring_path = ring.path(&Name::EVENTS);
+        for path in [CATALOG_FILE, CATALOG_LOG_FILE, &ring_path] {
+            assert!(is_data_file(path), "{path}");
+        }
+        let climbing = ring_path.replace("rooms/", "rooms/../");
+        for path in [
+            "FORMAT",
+            "../catalog.db",
+            "/catalog.db",
+            "rooms/",
+            &climbing,
+        ] {
+            assert!(!is_data_file(path), "{path}");
+        }
+    }
 }

@@ -211,3 +211,19 @@ fn a_second_server_can_take_neither_the_directory_nor_the_port() {
     assert!(said.contains(&address), "{said}");
     server.say("a", "the first is undisturbed");
 }
+
+#[test]
+#[cfg(not(feature = "cluster"))]
+fn a_binary_without_the_cluster_feature_refuses_etcd_and_says_how_to_get_it() {
+    let scratch = TempDir::new().unwrap();
+    let root = scratch.path().join("data");
+    let said = failed_start(&root, &[("CHAT_ETCD", "http://127.0.0.1:1")]);
+    assert_eq!(said.lines().count(), 1, "{said}");
+    assert!(said.contains("CHAT_ETCD"), "{said}");
+    assert!(said.contains("--features cluster"), "{said}");
+    assert!(!root.exists());
+
+    let output = run(&root, &["cluster", "init"], &[]);
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--features cluster"));
+}

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Channel;
 use crate::config::limits::PEER_LINE_BYTES_MAX;
-use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, ROOMS_DIRECTORY};
-use crate::storage::ring::Ring;
+use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk};
+use crate::storage::member::is_data_file;
 
 #[derive(Serialize, Deserialize)]
 enum Line {
@@ -83,41 +83,5 @@ pub(super) fn receive(channel: Box<dyn Channel>, copy: &DataDirectory) -> Result
             .open(copy.root().join(path))?;
         let received = io::copy(&mut input.by_ref().take(bytes), &mut file)?;
         ensure!(received == bytes, "the copy broke off");
-    }
-}
-
-fn is_data_file(path: &str) -> bool {
-    match path.split_once('/') {
-        Some((ROOMS_DIRECTORY, name)) => Ring::parse_file_name(name).is_some(),
-        Some(_) => false,
-        None => path == CATALOG_FILE || path == CATALOG_LOG_FILE,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::protocol::Name;
-
-    #[test]
-    fn a_copy_can_hold_only_the_catalog_and_ring_files() {
-        let ring = Ring {
-            file: 7,
-            ..Ring::default()
-        };
-        let ring_path = ring.path(&Name::EVENTS);
-        for path in [CATALOG_FILE, CATALOG_LOG_FILE, &ring_path] {
-            assert!(is_data_file(path), "{path}");
-        }
-        let climbing = ring_path.replace("rooms/", "rooms/../");
-        for path in [
-            "FORMAT",
-            "../catalog.db",
-            "/catalog.db",
-            "rooms/",
-            &climbing,
-        ] {
-            assert!(!is_data_file(path), "{path}");
-        }
     }
 }

@@ -443,9 +443,10 @@ impl Refusal {
         Self::new(Kind::CannotStore, rest).retry_after(TRANSIENT_RETRY_SECONDS)
     }
 
+    /// In a cluster the wait may be for etcd, so this does not name the disk.
     pub fn disk_is_slow() -> Self {
-        let rest =
-            " the server's disk is too slow just now, and nothing was stored. Try again shortly.";
+        let rest = " the server's storage is too slow just now, and nothing was stored. Try again \
+                    shortly.";
         Self::new(Kind::CannotStore, rest).retry_after(TRANSIENT_RETRY_SECONDS)
     }
 

@@ -46,11 +46,16 @@ pub(super) fn run(hub: &Hub, member: &Member, etcd: Etcd) {
 
 impl Upkeep<'_> {
     fn round(&mut self) -> Result<()> {
+        let standing = &self.hub.service.shared.standing;
+        // An idle primary sends no append, so only this tells it that etcd has gone back in time.
+        let applied = standing.applied();
         let roster = match self.etcd.insist(Etcd::cluster)? {
             Some((charter, roster)) if charter.id == self.member.cluster_id => roster,
             _ => exit_for_restart(Failure::OtherHistory),
         };
-        let standing = &self.hub.service.shared.standing;
+        if roster.head.index < applied {
+            exit_for_restart(Failure::OtherHistory);
+        }
         standing.set_overview(Overview {
             primary: roster.primary().map(|host| host.report.name.clone()),
             head: roster.head.index,
