@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use super::catalog::Ledger;
+use super::catalog::{Catalog, Ledger};
 use super::disk::{
     APPLIED_FILE, CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, File, INCOMING_DIRECTORY,
     JOURNAL_DIRECTORY, MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
@@ -147,6 +147,9 @@ pub fn save_as_log_start(
     recovered.journal_status.cut_at(position);
     recovered.checkpointer.checkpoint(Timestamp::now())?;
     recovered.checkpointer.delete_obsolete()?;
+    drop(recovered);
+    // The cluster's reach is measured in seqs, and a single node's rooms may have skipped some.
+    Catalog::open_for_writing(&*disk)?.count_from_heads()?;
     Ok(disk.remove(APPLIED_FILE)?)
 }
 

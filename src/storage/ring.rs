@@ -25,11 +25,22 @@ pub struct Ring {
     pub last_seq: Seq,
 }
 
+/// The first seq of a room that any host of a cluster may show, given `Settings::cluster_reach`.
+///
+/// A restore or a repair skips seqs, so before `born_seq` a difference of seqs is no count of messages.
+/// All of those are within reach until the reach has been spent on later ones.
+pub fn first_seq_in_reach(born_seq: Seq, head: Seq, reach: u64) -> Seq {
+    match head.saturating_sub(reach) {
+        first if first > born_seq => first,
+        _ => 0,
+    }
+}
+
 impl Ring {
-    /// The first seq whose nonce is still refused, given the room's `head` and any cluster's reach.
-    pub fn first_guarded_seq(&self, head: Seq, cluster_reach: Option<u64>) -> Seq {
+    /// The first seq whose nonce is still refused, in a room that runs from `born_seq` to `head`.
+    pub fn first_guarded_seq(&self, born_seq: Seq, head: Seq, cluster_reach: Option<u64>) -> Seq {
         match cluster_reach {
-            Some(reach) => self.first_seq.min(head.saturating_sub(reach)),
+            Some(reach) => first_seq_in_reach(born_seq, head, reach).min(self.first_seq),
             None => self.first_seq,
         }
     }

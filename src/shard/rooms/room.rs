@@ -18,7 +18,7 @@ use crate::storage::ring::Ring;
 
 pub(in crate::shard) struct Room {
     pub generation: u64,
-    /// The first seq of this generation.
+    /// As in `StoredRoom`.
     pub born_seq: Seq,
     /// The last seq that was given out, durable or not.
     pub head: Seq,
@@ -286,7 +286,9 @@ impl Room {
             return 0;
         };
         let lines = cached.tail.trim(self.ring.last_seq, items_max);
-        let first_guarded = self.ring.first_guarded_seq(self.head, cluster_reach);
+        let first_guarded = self
+            .ring
+            .first_guarded_seq(self.born_seq, self.head, cluster_reach);
         let nonces = cached.nonces.trim(first_guarded, items_max - lines);
         cached.recount(cache);
         lines + nonces

@@ -14,7 +14,7 @@ use crate::shard::rooms::{Found, Room, Selected, Window, fills};
 use crate::shard::{Cursor, Position};
 use crate::storage::catalog::{LastNonce, Remembered};
 use crate::storage::journal::BatchNumber;
-use crate::storage::ring::Ring;
+use crate::storage::ring::{Ring, first_seq_in_reach};
 
 /// What a removal or an erasure needs to know of a room. It is there even if the room is damaged.
 pub struct Extent {
@@ -132,7 +132,7 @@ impl View<'_> {
             first_readable = room.first_unexpired(name, cutoff, cache)?;
         }
         if let Some(reach) = cluster_reach {
-            first_readable = first_readable.max(head.saturating_sub(reach));
+            first_readable = first_readable.max(first_seq_in_reach(room.born_seq, head, reach));
         }
         let position = Position {
             room: *name,
@@ -240,7 +240,9 @@ impl<'a> RoomView<'a> {
         let Some(room) = &mut self.room else {
             return Ok(None);
         };
-        let first_seq = room.ring.first_guarded_seq(room.head, self.cluster_reach);
+        let first_seq = room
+            .ring
+            .first_guarded_seq(room.born_seq, room.head, self.cluster_reach);
         let last = room.cached(name, self.cache).nonces.last(name, key)?;
         Ok(last.filter(|last| last.seq >= first_seq))
     }

@@ -13,7 +13,7 @@ use crate::storage::ring::Ring;
 pub struct StoredRoom {
     pub name: Name,
     pub generation: u64,
-    /// The first seq of this generation.
+    /// The first seq of this generation, unless `Catalog::count_from_heads` has raised it.
     pub born_seq: Seq,
     pub written_at: Timestamp,
     pub ring: Ring,
@@ -137,6 +137,13 @@ impl Catalog {
             }
         }
         Ok(())
+    }
+
+    /// Raises each room's `born_seq` as near its head as it can go, so that no seq after that is skipped.
+    /// It stays below the head, since a room that is still at its `born_seq` counts as stillborn.
+    pub fn count_from_heads(&self) -> Result<()> {
+        let sql = "UPDATE rooms SET born_seq = last_seq - 1 WHERE born_seq < last_seq - 1";
+        self.execute(sql, []).map(drop)
     }
 
     pub fn delete_room(&self, name: &Name) -> Result<()> {

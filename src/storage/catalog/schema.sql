@@ -1,6 +1,7 @@
 -- Times are microseconds since the Unix epoch.
 
 -- Live rooms. The ring file is valid for `bytes`, and `checksum` is the CRC-32 of those.
+-- `born_seq` is the generation's first seq. `cluster init` raises it past any seqs that were skipped.
 CREATE TABLE IF NOT EXISTS rooms (
     name TEXT PRIMARY KEY,
     generation INTEGER NOT NULL,

@@ -73,7 +73,8 @@ fn write_guards(
 ) -> Result<()> {
     let name = &update.room.name;
     let ring = update.room.ring;
-    let first_guarded = ring.first_guarded_seq(ring.last_seq, bounds.cluster_reach);
+    let born_seq = update.room.born_seq;
+    let first_guarded = ring.first_guarded_seq(born_seq, ring.last_seq, bounds.cluster_reach);
     if update.trimmed {
         catalog.delete_guards_before(name, first_guarded)?;
     }

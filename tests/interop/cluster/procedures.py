@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from cluster import in_namespaces, on_loopback
-from harness import eventually
+from harness import Signer, eventually
 from load import Load
 
 
@@ -65,9 +65,11 @@ def a_lost_machine_is_replaced():
 
 
 def a_cluster_goes_back_to_a_backup():
-    with on_loopback(hosts=2) as cluster:
+    """A restore skips a billion seqs, which must neither hide the earlier messages nor let one be replayed."""
+    with on_loopback(hosts=2, ROOM_RING_BYTES=64 * 1024) as cluster:
         first, second = cluster.found().hosts
-        first.say("lobby", "kept")
+        signed = Signer(1).say_path("lobby", 5, "kept")
+        first.fetch(signed).expect(200)
         assert second.texts("lobby") == ["kept"]
         second.run("backup", "backup")
         first.say("lobby", "undone")
@@ -79,7 +81,13 @@ def a_cluster_goes_back_to_a_backup():
         second.run("restore", "backup")
         cluster.found([second, first])
         second.say("lobby", "next")
-        assert first.texts("lobby") == ["kept", "next"]
+        assert first.texts("lobby") == second.texts("lobby") == ["kept", "next"]
+
+        # Another host may trim later than this one, and so still show the message.
+        for n in range(20):
+            second.say("lobby", f"{n} ".ljust(4000, "x"))
+        eventually("the ring is trimmed", lambda: "kept" not in second.texts("lobby"))
+        assert "nonce 5 is not greater" in second.fetch(signed).expect(400).text
 
 
 CHECKS = [a_lost_machine_is_replaced, a_rolling_upgrade_loses_nothing, a_cluster_goes_back_to_a_backup]
