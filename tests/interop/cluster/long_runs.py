@@ -12,8 +12,8 @@ from harness import MIB
 from load import Load
 
 SOAK_WRITERS = 16
-SOAK_TEXT_BYTES = 2000
-SOAK_PAUSE_SECONDS = 0.01
+SOAK_TEXT_BYTES = 4000
+SOAK_PAUSE_SECONDS = 0.15
 SOAK_ROWS = 20
 
 # The peak of the last third may be this much above the peak of the middle third. Steady growth would give 1.5.
