@@ -16,6 +16,9 @@ SOAK_TEXT_BYTES = 4000
 SOAK_PAUSE_SECONDS = 0.15
 SOAK_ROWS = 20
 
+# The checkpoint that trims the rings is the slowest, and the log grows meanwhile. So every third must have such trims.
+SOAK_RING_BYTES = MIB
+
 # The peak of the last third may be this much above the peak of the middle third. Steady growth would give 1.5.
 GROWTH_MAX = 1.2
 
@@ -52,7 +55,7 @@ def sample(cluster):
 def soak(seconds):
     rooms = [f"soak{n}" for n in range(SOAK_WRITERS)]
     is_over = threading.Event()
-    with in_namespaces(ROOM_RING_BYTES=None) as cluster, ThreadPoolExecutor(SOAK_WRITERS) as pool:
+    with in_namespaces(ROOM_RING_BYTES=SOAK_RING_BYTES) as cluster, ThreadPoolExecutor(SOAK_WRITERS) as pool:
         writers = [pool.submit(write_until, is_over, cluster.proxy, room) for room in rooms]
         samples, started = [], time.monotonic()
         try:
