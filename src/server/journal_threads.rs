@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Context;
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Select};
 
 use super::hub::{Hub, Message};
 use super::{exit_for_restart, spawn};
@@ -34,7 +34,11 @@ pub fn start(hub: &'static Hub, journals: Journals) -> anyhow::Result<()> {
 }
 
 fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<JournalJob>) {
-    for first in jobs {
+    // `Receiver::recv` spins and yields before it sleeps, which takes the CPU from a core that has
+    // just been woken to send the replies. A `Select` sleeps at once.
+    let mut select = Select::new();
+    select.recv(jobs);
+    while let Ok(first) = select.select().recv(jobs) {
         worker.accept(first);
         for job in jobs.try_iter() {
             worker.accept(job);
