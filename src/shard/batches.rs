@@ -166,7 +166,12 @@ impl Batches {
         }
         self.spent_bytes += self.open.cost();
         self.open_commit().sent_at = Some(steady_now);
-        self.pending.push_back(PendingCommit::default());
+        // The next batch is probably about as large, and growing its lists costs copies.
+        self.pending.push_back(PendingCommit {
+            held: Vec::with_capacity(self.open.entry_count),
+            effects: Vec::with_capacity(self.open.entry_count),
+            ..PendingCommit::default()
+        });
         let next = Batch {
             number: self.open.number + 1,
             entries: Vec::with_capacity(self.open.entries.len()),

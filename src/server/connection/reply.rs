@@ -78,7 +78,7 @@ impl Connection {
         match stream {
             _ if options.head_only => {}
             Some(stream) => Box::pin(self.send_stream(body, stream, framing)).await?,
-            None => self.output.extend(body),
+            None => self.output.extend_from_slice(&body),
         }
         if self.output.len() >= OUTPUT_GATHERED_BYTES_MAX {
             self.flush().await?;
