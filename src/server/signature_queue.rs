@@ -1,6 +1,6 @@
 //! Where signed writes wait for their turn, so that a read never waits behind all that are ready.
 //!
-//! A signature costs as much as ten reads. So a core lets a few through, and sends itself a message
+//! A signature costs as much as ten reads. So a core lets one through, and sends itself a message
 //! to let through the next. That message comes by way of the kernel, with all else that is ready.
 
 use std::cell::{Cell, RefCell};
