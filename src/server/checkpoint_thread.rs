@@ -69,6 +69,7 @@ pub fn run(hub: &Hub, mut worker: CheckpointWorker, jobs: &Receiver<CheckpointJo
     let mut next_measurement = Duration::ZERO;
     loop {
         let now = Now::read();
+        worker.checkpointer.is_paced = true;
         if let Err(error) = worker.step(now, &mut |notice| pass_on(hub, notice, now)) {
             hub.service.metrics.checkpoint_failures.inc();
             tracing::error!(%error, "a checkpoint failed; its journals are kept, and it will be tried again");
@@ -77,6 +78,8 @@ pub fn run(hub: &Hub, mut worker: CheckpointWorker, jobs: &Receiver<CheckpointJo
             next_measurement = measure(hub, &worker);
         }
         if let Ok(job) = jobs.recv_timeout(worker.pause()) {
+            // Somebody waits for a job.
+            worker.checkpointer.is_paced = false;
             job(&mut worker);
         }
     }

@@ -9,7 +9,7 @@ use std::io;
 use std::time::Instant;
 
 use super::catalog::{Catalog, DamagedNote, Ledger, NoteRow};
-use super::checkpoint::{RingBounds, RingWriter, write_changes};
+use super::checkpoint::{Pace, RingBounds, RingWriter, write_changes};
 use super::disk::Disk;
 use super::format::{CHANGED_TABLES, DROP_TABLES, Format, raise_stamp};
 use super::recovery::read_unapplied;
@@ -71,7 +71,13 @@ fn migrate_format_one(disk: &dyn Disk, catalog: &Catalog, bounds: RingBounds) ->
         catalog.connection().execute_batch(DROP_TABLES)?;
 
         let mut writer = RingWriter::new(disk, bounds, ledger.last_file);
-        write_changes(catalog, &mut writer, &changes, &mut ledger)?;
+        write_changes(
+            catalog,
+            &mut writer,
+            &changes,
+            &mut ledger,
+            &Pace::flat_out(),
+        )?;
         Ok(())
     })
 }

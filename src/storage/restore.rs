@@ -4,7 +4,7 @@
 //! cursors would be past the head, and their holders would miss new messages without a sign.
 
 use super::catalog::{Catalog, Remembered};
-use super::checkpoint::{RingBounds, RingWriter, write_changes};
+use super::checkpoint::{Pace, RingBounds, RingWriter, write_changes};
 use super::disk::{DataDirectory, Disk};
 use super::format::Format;
 use super::journal::list_streams;
@@ -32,7 +32,13 @@ pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
     };
     catalog.transaction(|| {
         let mut writer = RingWriter::new(copy, bounds, ledger.last_file);
-        write_changes(&catalog, &mut writer, &changes, &mut ledger)?;
+        write_changes(
+            &catalog,
+            &mut writer,
+            &changes,
+            &mut ledger,
+            &Pace::flat_out(),
+        )?;
         catalog.move_heads(|_, head| ahead(head))?;
         ledger.origin = ahead(ledger.origin);
         ledger.high_water.pass(Timestamp::now(), skip);

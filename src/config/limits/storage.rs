@@ -21,6 +21,11 @@ pub const CHECKPOINT_PINNED_BYTES: u64 = 48 * MIB as u64;
 pub const CHECKPOINT_PINNED_BYTES_MAX: u64 = 2 * CHECKPOINT_PINNED_BYTES;
 /// Rings are trimmed by the checkpoint, so this is under the five seconds that trimming may lag.
 pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
+/// A checkpoint that nobody waits for works for this long at a time, and then rests for this long.
+pub const CHECKPOINT_PIECE: Duration = Duration::from_micros(100);
+pub const CHECKPOINT_REST: Duration = Duration::from_micros(400);
+/// After this long it rests no more, which leaves it time to end within those five seconds.
+pub const CHECKPOINT_PACED_TIME_MAX: Duration = Duration::from_secs(1);
 /// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space.
 pub const BALLAST_BYTES_MAX: u64 = 128 * MIB as u64;
 /// How often long work on a data directory says how far it has come.

@@ -4,12 +4,14 @@
 
 mod changes;
 mod files;
+mod pace;
 mod rewrite;
 mod rows;
 
 pub(super) use changes::Changes;
 pub use files::RingUpdate;
 pub(super) use files::RingWriter;
+pub(super) use pace::Pace;
 pub(super) use rewrite::RingBounds;
 
 use super::Result;
@@ -24,16 +26,18 @@ pub(super) fn write_changes(
     writer: &mut RingWriter<'_>,
     changes: &Changes<'_>,
     ledger: &mut Ledger,
+    pace: &Pace<'_>,
 ) -> Result<Vec<RingUpdate>> {
     let mut rooms: Vec<_> = changes.rooms.iter().collect();
     rooms.sort_unstable_by_key(|(name, _)| *name);
     let mut updates = Vec::new();
     for (name, change) in rooms {
+        pace.rest_if_due();
         let stored = catalog.room(name)?;
         updates.extend(writer.update(*name, stored, change)?);
     }
     writer.sync()?;
     ledger.last_file = writer.last_file();
-    rows::write_rows(catalog, changes, &updates, writer.bounds, ledger)?;
+    rows::write_rows(catalog, changes, &updates, writer.bounds, ledger, pace)?;
     Ok(updates)
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::changes::{Changes, RoomChange};
 use super::files::RingUpdate;
+use super::pace::Pace;
 use super::rewrite::RingBounds;
 use crate::config::limits::WRITE_ID_MESSAGES_MAX;
 use crate::storage::Result;
@@ -15,6 +16,7 @@ pub fn write_rows(
     updates: &[RingUpdate],
     bounds: RingBounds,
     ledger: &mut Ledger,
+    pace: &Pace<'_>,
 ) -> Result<()> {
     for (name, change) in &changes.rooms {
         if change.removed {
@@ -23,11 +25,13 @@ pub fn write_rows(
         }
     }
     for update in updates {
+        pace.rest_if_due();
         catalog.put_room(&update.room)?;
-        write_guards(catalog, update, &changes.rooms[&update.room.name], bounds)?;
+        let change = &changes.rooms[&update.room.name];
+        write_guards(catalog, update, change, bounds, pace)?;
     }
     write_remembered_names(catalog, changes, ledger)?;
-    write_notes(catalog, changes)?;
+    write_notes(catalog, changes, pace)?;
     for (&(kind, subject), terms) in &changes.rules {
         match terms {
             Some(terms) => catalog.put_rule(kind, subject, terms)?,
@@ -70,6 +74,7 @@ fn write_guards(
     update: &RingUpdate,
     change: &RoomChange<'_>,
     bounds: RingBounds,
+    pace: &Pace<'_>,
 ) -> Result<()> {
     let name = &update.room.name;
     let ring = update.room.ring;
@@ -85,6 +90,7 @@ fn write_guards(
     nonces.sort_unstable_by_key(|(key, last)| (key, Reverse(last.seq)));
     nonces.dedup_by_key(|(key, _)| *key);
     for (key, last) in nonces {
+        pace.rest_if_due();
         catalog.put_nonce(name, key, last)?;
     }
 
@@ -104,11 +110,12 @@ fn write_guards(
     Ok(())
 }
 
-fn write_notes(catalog: &Catalog, changes: &Changes<'_>) -> Result<()> {
+fn write_notes(catalog: &Catalog, changes: &Changes<'_>, pace: &Pace<'_>) -> Result<()> {
     // In key order, each page of the keys' table is visited once.
     let mut notes: Vec<_> = changes.notes.iter().collect();
     notes.sort_unstable_by_key(|(id, _)| *id);
     for (id, note) in notes {
+        pace.rest_if_due();
         match note {
             Some(note) => catalog.put_note(id, note)?,
             None => catalog.delete_note(id)?,

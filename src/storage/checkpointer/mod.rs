@@ -13,7 +13,7 @@ pub use self::backups::Backup;
 use self::backups::Backups;
 use super::Result;
 use super::catalog::{Catalog, Ledger};
-use super::checkpoint::{Changes, RingBounds, RingUpdate, RingWriter, write_changes};
+use super::checkpoint::{Changes, Pace, RingBounds, RingUpdate, RingWriter, write_changes};
 use super::disk::Disk;
 use super::journal::{
     BatchNumber, JournalStatus, LogPosition, Mark, Stream, StreamId, list_streams,
@@ -30,6 +30,8 @@ pub struct Saved {
 }
 
 pub struct Checkpointer {
+    /// Whether checkpoints rest between pieces of their work. That suits one that nobody waits for.
+    pub is_paced: bool,
     disk: Arc<dyn Disk>,
     settings: Arc<Settings>,
     journal_status: Arc<JournalStatus>,
@@ -65,6 +67,7 @@ impl Checkpointer {
         let lacks_ballast = disk.hold_ballast().is_err();
         journal_status.failing.store(lacks_ballast, Relaxed);
         Self {
+            is_paced: false,
             disk,
             settings,
             journal_status,
@@ -118,22 +121,28 @@ impl Checkpointer {
         if streams.is_empty() && self.inherited.is_none() {
             return Ok(None);
         }
+        let status = self.journal_status.clone();
+        let pace = if self.is_paced {
+            Pace::with_rests(&status)
+        } else {
+            Pace::flat_out()
+        };
         let mut changes = Changes::default();
         let mut saved_bytes = 0;
         for (stream, end) in &streams {
             saved_bytes += stream.bytes.len() as u64;
             stream.for_each_entry(*end, |entry| {
+                pace.rest_if_due();
                 changes.add(entry);
                 Ok(())
             })?;
         }
-        let rooms = self.apply(&changes, &marks, log, now)?;
+        let rooms = self.apply(&changes, &marks, log, now, &pace)?;
         self.inherited = None;
 
         let pinned_bytes: u64 = marks.iter().map(|mark| mark.pinned_bytes).sum();
         let newly_unpinned = pinned_bytes - self.unpinned_bytes;
         self.unpinned_bytes = pinned_bytes;
-        let status = &self.journal_status;
         status.set_saved_log(log);
         status.lag_bytes.fetch_sub(saved_bytes, Relaxed);
         status.pinned_bytes.fetch_sub(newly_unpinned, Relaxed);
@@ -170,6 +179,7 @@ impl Checkpointer {
         marks: &[Mark],
         log: LogPosition,
         now: Timestamp,
+        pace: &Pace<'_>,
     ) -> Result<Vec<RingUpdate>> {
         let bounds = RingBounds::of(&self.settings, now);
         let mut writer = RingWriter::new(&*self.disk, bounds, self.last_file);
@@ -183,7 +193,7 @@ impl Checkpointer {
         let mut updates = Vec::new();
         let mut committing = false;
         let outcome = self.catalog.transaction(|| {
-            updates = write_changes(&self.catalog, &mut writer, changes, &mut ledger)?;
+            updates = write_changes(&self.catalog, &mut writer, changes, &mut ledger, pace)?;
             committing = true;
             Ok(())
         });

@@ -14,7 +14,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::catalog::{Catalog, Ledger};
-use super::checkpoint::{Changes, RingBounds, RingWriter, write_changes};
+use super::checkpoint::{Changes, Pace, RingBounds, RingWriter, write_changes};
 use super::disk::{
     ASIDE_DIRECTORY, CATALOG_FILE, CATALOG_LOG_FILE, Contents, DataDirectory, Disk,
     STAGE_DIRECTORY, aside_name,
@@ -120,7 +120,13 @@ impl Repair<'_> {
         self.ledger.pass_run(salvage.last_run);
         // The operator's shell may not have the server's settings, so nothing is trimmed by them.
         let mut writer = RingWriter::new(self.directory, RingBounds::NONE, self.ledger.last_file);
-        write_changes(self.new, &mut writer, &changes, &mut self.ledger)?;
+        write_changes(
+            self.new,
+            &mut writer,
+            &changes,
+            &mut self.ledger,
+            &Pace::flat_out(),
+        )?;
 
         // A gap may have held messages for any room at all, even one that it created.
         let skipped = salvage.seqs_in_doubt(None);
