@@ -47,7 +47,7 @@ fn check_entries(mut payload: &[u8]) -> Option<usize> {
         );
         assert_eq!(Entry::decode(&encoded), Some((entry, &[][..])));
         payload = rest;
-        count = count + 1;
+        count += 1;
     }
     Some(count)
 }
