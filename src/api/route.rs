@@ -32,7 +32,11 @@ pub(super) fn parse_namespace(segment: Segment<'_>) -> Result<Namespace, Refusal
         return Ok(name.into());
     }
     let decoded = decode_path(segment);
-    Namespace::parse(decoded.as_bytes()).ok_or_else(|| Refusal::bad_name("namespace"))
+    match Namespace::parse(decoded.as_bytes()) {
+        Some(namespace) => Ok(namespace),
+        None if decoded.starts_with("did:") => Err(Refusal::bad_key_namespace()),
+        None => Err(Refusal::bad_name("namespace")),
+    }
 }
 
 /// The segments that sign a write.

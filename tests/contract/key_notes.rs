@@ -171,3 +171,11 @@ fn a_used_nonce_outlives_its_note_and_the_process() {
     });
     server.get(&set(&key, nonce + 2, "|", "again")).ok();
 }
+
+#[test]
+fn a_namespace_that_is_a_cut_did_is_told_so() {
+    let server = Server::start(&[]);
+    server
+        .get("/kv/did:key:z6Mkon3Nec/plan")
+        .refused("400 bad name for the namespace: it starts like a DID");
+}

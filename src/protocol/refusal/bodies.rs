@@ -96,6 +96,13 @@ impl Refusal {
         Self::new(Kind::BadName, format_args!(" for the {what}: {NAME_RULE}."))
     }
 
+    pub fn bad_key_namespace() -> Self {
+        Self::new(
+            Kind::BadName,
+            " for the namespace: it starts like a DID, and is no Ed25519 did:key. Copy the whole DID.",
+        )
+    }
+
     pub fn empty_text() -> Self {
         Self::new(
             Kind::EmptyText,
