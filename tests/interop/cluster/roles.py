@@ -3,7 +3,9 @@
 import errno
 import itertools
 import os
+import re
 import subprocess
+from pathlib import Path
 
 from cluster import on_loopback
 from harness import DISCONNECTED, MIB, eventually
@@ -25,6 +27,16 @@ def sigterm_hands_over():
             old.start()
             cluster.await_whole()
         assert not any(host.exits for host in cluster.hosts)
+
+
+def every_host_feeds_the_alerts():
+    alerts = Path(__file__).parents[3] / "docs/deploy/alerts.yml"
+    used = set(re.findall(r"\bchat_cluster_\w+", alerts.read_text()))
+    assert used
+    with on_loopback(hosts=2) as cluster:
+        cluster.found()
+        for host, name in itertools.product(cluster.hosts, used):
+            assert host.metric(name) >= 0
 
 
 def fill(path):
@@ -113,6 +125,7 @@ def an_erasure_names_a_host_that_is_down():
 
 
 CHECKS = [
+    every_host_feeds_the_alerts,
     a_primary_with_a_full_disk_gives_way,
     an_erasure_names_a_host_that_is_down,
     admin_changes_run_on_the_primary_and_bind_the_next,

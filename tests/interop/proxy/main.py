@@ -28,6 +28,8 @@ def metrics_pass_promtool_and_feed_the_alerts():
     subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
     served = set(re.findall(r"^chat_\w+", metrics, re.MULTILINE))
     used = set(re.findall(r"\bchat_\w+", (DEPLOY / "alerts.yml").read_text()))
+    # Only a cluster's hosts serve these, and the cluster's own checks look for them there.
+    used = {name for name in used if not name.startswith("chat_cluster_")}
     assert used and used <= served, f"the alerts use metrics that are not served: {used - served}"
 
 
