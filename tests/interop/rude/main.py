@@ -5,6 +5,7 @@ afterwards descriptors, waiter slots and memory are back where they began. Laten
 judged, since it depends on the machine.
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -45,6 +46,8 @@ def check(scenario, driver, filled):
     """Returns one row of the report."""
     server = Server(IO_DRIVER=driver, **scenario.settings)
     shutil.copytree(filled, server.root, ignore=shutil.ignore_patterns("*.sock"))
+    # Otherwise the bystander's first writes would wait for the disk to take this copy.
+    os.sync()
     with server:
         warm_up(server)
         memory, descriptors = server.resident_bytes(), server.descriptors()
