@@ -38,7 +38,16 @@ fn a_ring_that_cannot_be_opened_costs_its_room_and_no_message() {
     assert_eq!(server.next("p-secret").0, 2);
     server.next("other");
     assert_says(&checkpoint(&server).failed("holds the damage"), &[&ring]);
-    server.get("/r/p-secret/export").refused("503");
+    // A core learns of a checkpoint at its next tick. Until then it may have the whole room in memory.
+    eventually("the room is refused", || {
+        let export = server.get("/r/p-secret/export");
+        if export.status == 200 {
+            assert_eq!(export.lines().len(), 2);
+            return false;
+        }
+        export.refused("503");
+        true
+    });
     assert_eq!(server.next("other").0, 2);
     server.get("/readyz").ok();
     server.stop();
