@@ -56,7 +56,7 @@ def take_last_inodes(volume):
             raise
 
 
-def start_on_a_full_volume(mkfs):
+def start_on_a_full_volume(mkfs, stays_full=True):
     """Returns the log of a server that served reads on the full volume, and all else once it had space."""
     ledger = Ledger()
     with mounted_volume(VOLUME_BYTES, mkfs) as volume:
@@ -69,8 +69,11 @@ def start_on_a_full_volume(mkfs):
         take_last_inodes(volume)
         with Server(ROOT=root) as server:
             assert_whole(ledger, server)
-            server.fetch("/r/lobby/say/alice/hello").expect(503)
-            server.fetch("/readyz").expect(503)
+            with Client(server.address) as client:
+                stored = ledger.say(client, "room0", "on a full volume")
+            if stays_full:
+                assert not stored, stored
+                server.fetch("/readyz").expect(503)
             volume.free()
             write_to_each_room(server, ledger)
             eventually("admin commands work", lambda: run(root, "admin", "bans").returncode == 0)
@@ -90,7 +93,8 @@ def start_on_full_xfs():
 
 
 def start_on_full_btrfs():
-    assert WARNING in start_on_a_full_volume(BTRFS)
+    """btrfs gives blocks back in the background, so the write may find space. The audit holds it to either answer."""
+    assert WARNING in start_on_a_full_volume(BTRFS, stays_full=False)
 
 
 def fill_under_load(mkfs):
