@@ -38,23 +38,34 @@ fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<Journa
     // just been woken to send the replies. A `Select` sleeps at once.
     let mut select = Select::new();
     select.recv(jobs);
+    let mut is_busy = false;
     while let Ok(first) = select.select().recv(jobs) {
+        // Waking this thread can take the CPU from its core, which may have more writes ready. A
+        // sync costs as much CPU as several writes, so the core goes first and they share one. A
+        // lone writer has nobody to share with.
+        if is_busy {
+            std::thread::yield_now();
+        }
         worker.accept(first);
         for job in jobs.try_iter() {
             worker.accept(job);
         }
-        if let Err(error) = work(hub, core, &mut worker) {
+        match work(hub, core, &mut worker) {
+            Ok(entries) => is_busy = entries > 1 || !jobs.is_empty(),
             // Memory already holds what the journal may not, and a failed sync cannot be trusted again.
-            exit_for_restart(format_args!("the journal failed: {error}"));
+            Err(error) => exit_for_restart(format_args!("the journal failed: {error}")),
         }
     }
 }
 
-/// Steps the worker until it is idle, and passes on what it puts out.
-fn work(hub: &Hub, core: usize, worker: &mut JournalWorker) -> io::Result<()> {
+/// Steps the worker until it is idle, and passes on what it puts out. Returns how many entries it
+/// committed.
+fn work(hub: &Hub, core: usize, worker: &mut JournalWorker) -> io::Result<usize> {
     let started = Now::steady();
+    let mut committed_entries = 0;
     while let Some(output) = worker.step()? {
-        if let JournalOutput::Committed(_) = output {
+        if let JournalOutput::Committed(entries) = output {
+            committed_entries += entries;
             let took = Now::steady() - started;
             hub.service
                 .metrics
@@ -63,7 +74,7 @@ fn work(hub: &Hub, core: usize, worker: &mut JournalWorker) -> io::Result<()> {
         }
         pass_on(hub, core, output);
     }
-    Ok(())
+    Ok(committed_entries)
 }
 
 pub fn pass_on(hub: &Hub, core: usize, output: JournalOutput) {
