@@ -59,13 +59,17 @@ impl<'x, B: Backend> Exchange<'x, B> {
                 Ok(slot) => slot,
                 Err(cap) => return Ok((reply.await?, WaitNote::NotHeld(cap))),
             };
-            let replies = std::slice::from_mut(&mut reply);
-            let (outcome, note) = first_reply(self.backend, replies, duration).await;
-            drop(slot);
-            self.read_clock();
-            if let Some(outcome) = outcome {
-                return Ok((outcome?, note));
-            }
+            // The outcome is in a block of its own, so that a held poll has no space for it.
+            let note = {
+                let replies = std::slice::from_mut(&mut reply);
+                let (outcome, note) = first_reply(self.backend, replies, duration).await;
+                drop(slot);
+                self.read_clock();
+                if let Some(outcome) = outcome {
+                    return Ok((outcome?, note));
+                }
+                note
+            };
             reply.end_wait();
             Ok((reply.await?, note))
         }

@@ -35,12 +35,20 @@ use crate::protocol::Now;
 pub fn start(core: &'static Core, stream: std::net::TcpStream, peer: IpAddr) {
     let control = Rc::new(Control::of_socket(stream.as_raw_fd()));
     let key = core.connections.add(control.clone());
+    let release_place = move || {
+        core.connections.remove(key);
+        core.hub.connections.fetch_sub(1, Relaxed);
+    };
+    // The connection is made out here, since a task has space for every value that it makes.
+    let Ok(socket) = Socket::new(stream, control.clone(), Turn::new(core)) else {
+        return release_place();
+    };
+    let caller = Caller::new(core, control.clone());
+    let mut connection = Connection::new(caller, socket, peer.to_canonical());
     monoio::spawn(async move {
         let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
         control.set_waker(waker);
-        if let Ok(socket) = Socket::new(stream, control.clone(), Turn::new(core)) {
-            let caller = Caller::new(core, control.clone());
-            let mut connection = Connection::new(caller, socket, peer.to_canonical());
+        {
             let mut serving = pin!(connection.serve());
             poll_fn(|context| {
                 if control.is_aborted() {
@@ -50,8 +58,8 @@ pub fn start(core: &'static Core, stream: std::net::TcpStream, peer: IpAddr) {
             })
             .await;
         }
-        core.connections.remove(key);
-        core.hub.connections.fetch_sub(1, Relaxed);
+        drop(connection);
+        release_place();
     });
 }
 
