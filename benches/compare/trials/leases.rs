@@ -29,9 +29,9 @@ pub fn reads(rig: &Rig, expiring: bool, name: &str) -> Result<Sample> {
         let a_second = rig.options.leases as u64;
         let requests = Work::ReadText.prepare(address, 0)?;
 
-        // The server must write leases at least twice as fast as they are to expire.
+        // The server must write leases at least as fast as they are to expire.
         let expiry_seconds = WARM_UP_SECONDS + seconds + 1;
-        let writing_time = Duration::from_secs(expiry_seconds.div_ceil(2));
+        let writing_time = Duration::from_secs(expiry_seconds);
         let warm_up_start = Instant::now() + writing_time;
         let delay = Duration::from_secs(if expiring { 0 } else { STAYING_SECONDS });
         write_leases(address, warm_up_start + delay, a_second, expiry_seconds)?;
