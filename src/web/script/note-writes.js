@@ -50,7 +50,7 @@ async function writeNote(ns, note, { value, keepsLines }) {
   const secondsLeft = leaseSecondsLeft(note);
   const ttl = secondsLeft === undefined ? undefined : Math.max(1, Math.ceil(secondsLeft));
   const signature = await noteSignature(ns, (nonce) => `!set|${key}|${nonce}|${rev}|${ttl ?? ""}|${value}`);
-  const params = { if_rev: rev, ttl, lines: keepsLines ? 1 : undefined };
+  const params = { if_rev: rev, ttl, lines: keepsLines ? 1 : undefined, format: "json" };
   return request(`/kv/${ns}/${key}`, params, { body: { value, ...signature } });
 }
 

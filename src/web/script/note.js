@@ -18,7 +18,8 @@ class OpenNote {
   #note;
   /** @type {Edit | undefined} */
   #edit;
-  #isWriting = false;
+  /** @type {Promise<Reply> | undefined} The write that is under way. */
+  #writing;
   /** Whether a deletion got no reply, so that only reading the note can confirm it. */
   #isDeleteInDoubt = false;
   /** Aborted to make the poll start again from a version that was read beside it. */
@@ -71,9 +72,11 @@ class OpenNote {
       const params = { rev: this.#note?.rev ?? 0 };
       const note = await read(`/kv/${this.#ns}/${this.#key}`, params, signal, { poll });
       const hasChanged = this.#note !== undefined && this.#note.value !== note.value;
+      // Every write names the rev that it replaces, so a new rev decides it, however late its reply comes.
+      if (note.rev !== this.#note?.rev) this.#writing = undefined;
       this.#note = { ...note, readAt: Date.now() };
       if (hasChanged) window.dispatchEvent(new Event("note-changed"));
-      if (this.#edit?.sent === note.value) this.#finishSave(note.value);
+      if (this.#edit?.sent === note.value) this.#finishSave(note.value, note.rev);
       if (this.#isDeleteInDoubt && note.value === null) this.#finishDelete();
       this.#render();
     }
@@ -105,23 +108,26 @@ class OpenNote {
   }
 
   async #save() {
-    if (!this.#edit || !this.#note || this.#isWriting) return;
+    if (!this.#edit || !this.#note || this.#writing) return;
     const content = noteValue(this.#ns, this.#edit.text, this.#edit.original);
     // Saving over someone's change is the writer's choice by now, so that version becomes the starting point.
     this.#changeEdit({ sent: content.value, original: this.#note.value });
     const reply = await this.#write(writeNote(this.#ns, this.#note, content));
     if (this.#edit?.sent !== content.value) return;
-    if (reply.status === 200) return this.#finishSave(content.value);
+    if (reply.status === 200) return this.#finishSave(content.value, reply.json.rev);
     if (leavesDoubt(reply)) return this.#complain(`Not confirmed. ${refusalAdvice(reply)} Saving again is safe.`);
     this.#complain(`Not saved. ${refusalAdvice(reply)}`);
   }
 
-  /** @param {string} value What the server is now known to have taken. */
-  #finishSave(value) {
+  /**
+   * @param {string} value What the server is now known to have taken.
+   * @param {number} rev The rev that it gave that value.
+   */
+  #finishSave(value, rev) {
     if (!this.#edit || !this.#note) return;
     const { text, original } = this.#edit;
-    // The read that follows a write may be slow, and until then the old value would look like someone's change.
-    if (this.#note.value === original) this.#note = { ...this.#note, value, age_seconds: 0 };
+    // The read that follows a write may be slow, and until then the old version would look like someone's change.
+    if (this.#note.value === original) this.#note = { ...this.#note, value, rev, age_seconds: 0 };
     toast("Note saved");
     // What was typed while the save was on its way is still to be saved.
     if (noteValue(this.#ns, text, original).value === value) this.#stopEditing();
@@ -130,7 +136,7 @@ class OpenNote {
 
   async #delete() {
     const seen = this.#note;
-    if (!seen || this.#isWriting) return;
+    if (!seen || this.#writing) return;
     if (!(await confirmed(`Delete ${this.#ns}/${this.#key}? This cannot be undone.`, "Delete the note"))) return;
     const note = this.#note?.value === seen.value ? this.#note : seen;
     const reply = await this.#write(deleteNote(this.#ns, note));
@@ -149,14 +155,14 @@ class OpenNote {
 
   /** @param {Promise<Reply>} writing */
   async #write(writing) {
-    this.#isWriting = true;
+    this.#writing = writing;
     this.#complain("");
     this.#render();
     const reply = await writing;
     // An edit that the reader has left is settled when they return, by comparing what was sent with the note.
     if (this.#signal.aborted && reply.status !== 200) toast(`The change to ${this.#key} was not confirmed`);
     this.#signal.throwIfAborted();
-    this.#isWriting = false;
+    if (this.#writing === writing) this.#writing = undefined;
     this.#render();
     spawn(this.#follow());
     return reply;
@@ -195,7 +201,7 @@ class OpenNote {
     if (!edit) return;
     // Replacing has a button of its own, so that a change which comes just before a press on Save is not lost.
     pick("#note-save", HTMLButtonElement).disabled = this.#hasConflict || !this.#note;
-    setText("#note-save", this.#isWriting ? "Saving…" : "Save");
+    setText("#note-save", this.#writing ? "Saving…" : "Save");
     part("#note-replace").hidden = !this.#hasConflict;
 
     const { value } = noteValue(this.#ns, edit.text, null);

@@ -142,3 +142,27 @@ scenario("a save that is lost says so, and one whose reply is lost is known", { 
   assert.equal(await text("#note-value"), "mine");
   assert.equal(await text("#note-problem"), "");
 });
+
+// A save is confirmed by its own reply or by a read, and the page must go on from whichever comes first.
+for (const [what, pattern] of [
+  ["the save's own reply", /^POST \/kv\/team\/plan\?/],
+  ["every later read", /^GET \/kv\/team\/plan\?.*rev=[1-9]/],
+]) {
+  scenario(`a saved note can be saved again and deleted while ${what} is late`, {}, async (tab) => {
+    const { server, page, link, open, click, visible } = tab;
+    await server.note("team/plan", "ship");
+    const release = link.hold(pattern);
+    await open("#kv/team/plan");
+    for (const value of ["mine", "mine again"]) {
+      await click("Edit");
+      await page.getByLabel("Value").fill(value);
+      await click("Save");
+      await eventually(() => visible("#note-editor"), false);
+      assert.equal(await server.value("team/plan"), value);
+    }
+    await click("Delete");
+    await click("Delete the note");
+    await eventually(() => server.value("team/plan"), null);
+    release();
+  });
+}
