@@ -99,12 +99,11 @@ impl Backend for Caller {
         let _holding = self
             .control
             .enter_for_a_while(Phase::Holding, Now::steady());
-        // A timer is aligned to 128 bytes, which would pad every future around it.
-        let mut sleep = Box::pin(monoio::time::sleep(duration));
+        let alarm = self.core.alarms.after(duration);
         poll_fn(
             |context| match self.control.ends_holds() || self.core.connections.is_stopping() {
                 true => Poll::Ready(!self.control.ends_holds()),
-                false => sleep.as_mut().poll(context).map(|()| true),
+                false => alarm.poll(context).map(|()| true),
             },
         )
         .await

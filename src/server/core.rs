@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use ahash::AHashMap;
 
+use super::alarms::Alarms;
 use super::barrier::Barrier;
 use super::calls::Slots;
 use super::connections::Connections;
@@ -39,6 +40,7 @@ pub struct Core {
     pub requests: RefCell<LocalRequests>,
     pub date: RefCell<String>,
     pub slots: RefCell<Slots>,
+    pub alarms: Alarms,
     pub barrier: Barrier,
     pub signatures: SignatureQueue,
     /// When the last batch was closed, on the steady clock.
@@ -66,6 +68,7 @@ pub async fn run(
         requests: RefCell::default(),
         date: RefCell::default(),
         slots: RefCell::default(),
+        alarms: Alarms::default(),
         barrier: Barrier::default(),
         signatures: SignatureQueue::default(),
         batch_closed_at: Cell::default(),
@@ -78,6 +81,7 @@ pub async fn run(
         core.flusher.set(Some(context.waker().clone()));
         Poll::<()>::Pending
     }));
+    monoio::spawn(core.alarms.ring());
     monoio::spawn(core.keep_house());
     if index == 0 {
         monoio::spawn(super::coordinator_thread::take_samples(core));

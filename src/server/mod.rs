@@ -2,6 +2,7 @@
 
 mod acceptor;
 pub mod admin;
+mod alarms;
 mod backend;
 mod barrier;
 mod calls;

@@ -50,11 +50,13 @@ impl ReplyOptions {
 impl Connection {
     /// Returns whether the connection stays open. A small reply may be left in `output`, to go out
     /// together with the next.
-    pub(super) async fn reply(
+    ///
+    /// The head is written before the future is made, so that a stream does not keep the whole answer.
+    pub(super) fn reply(
         &mut self,
         answer: Answer,
         options: ReplyOptions,
-    ) -> Result<bool, Closed> {
+    ) -> impl Future<Output = Result<bool, Closed>> {
         let framing = options.framing(&answer);
         let Answer {
             response,
@@ -75,16 +77,18 @@ impl Connection {
             &mut self.output,
         );
         let body = response.body;
-        match stream {
-            _ if options.head_only => {}
-            Some(stream) => Box::pin(self.send_stream(body, stream, framing)).await?,
-            None => self.output.extend_from_slice(&body),
+        async move {
+            match stream {
+                _ if options.head_only => {}
+                Some(stream) => self.send_stream(body, stream, framing).await?,
+                None => self.output.extend_from_slice(&body),
+            }
+            if self.output.len() >= OUTPUT_GATHERED_BYTES_MAX {
+                self.flush().await?;
+            }
+            drop(held);
+            Ok(keep_alive)
         }
-        if self.output.len() >= OUTPUT_GATHERED_BYTES_MAX {
-            self.flush().await?;
-        }
-        drop(held);
-        Ok(keep_alive)
     }
 
     /// The status has gone out, so a failure can only be shown by cutting the reply short.
