@@ -1,20 +1,24 @@
 //! Keeps cached rooms and notes within this core's share of `CHAT_CACHE_BYTES`.
 //!
+//! The entries of live rooms, which always stay, count against that share too.
+//!
 //! Eviction follows the clock algorithm: entries stand in a circle, and one that has been used since
 //! the hand last passed it is spared once.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use super::rooms::Rooms;
 use super::{Shard, Subject};
 use crate::config::Settings;
 use crate::protocol::{Name, Namespace, NoteId};
 use crate::storage::journal::BatchNumber;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(super) enum Key {
     /// A live room's cached part, or what is remembered of its name.
     Room(Name),
-    Note(NoteId),
+    Note(Arc<NoteId>),
     Namespace(Namespace),
 }
 
@@ -32,8 +36,10 @@ pub(super) struct CacheSlot {
 
 pub(super) struct Cache {
     clock: VecDeque<Key>,
-    pub bytes: usize,
+    bytes: usize,
     bytes_max: usize,
+    /// How many entries in a row the hand has found that cannot be evicted.
+    passed_in_vain: usize,
     /// Changes up to this batch are in the catalog or a ring file, and may leave memory.
     pub saved: BatchNumber,
     /// The memory that the open batch keeps from eviction.
@@ -46,9 +52,15 @@ impl Cache {
             clock: VecDeque::new(),
             bytes: 0,
             bytes_max: settings.cache_bytes as usize / settings.cores,
+            passed_in_vain: 0,
             saved: 0,
             newly_pinned_bytes: 0,
         }
+    }
+
+    /// The live rooms' entries count too, but for half of the cache at most, since they never go.
+    pub fn used_bytes(&self, rooms: &Rooms) -> usize {
+        self.bytes + rooms.resident_bytes().min(self.bytes_max / 2)
     }
 
     /// Keeps a changed thing in memory until `batch` is saved.
@@ -68,7 +80,7 @@ impl Cache {
 
     pub fn resize(&mut self, slot: &mut CacheSlot, bytes: usize) {
         // The allocator rounds sizes up, and eviction leaves its pages partly used.
-        let bytes = (bytes + KEY_BYTES) * 5 / 4;
+        let bytes = (bytes + KEY_BYTES) * 3 / 2;
         self.bytes = self.bytes - slot.bytes + bytes;
         slot.bytes = bytes;
     }
@@ -79,22 +91,24 @@ impl Shard {
     pub(super) fn evict(&mut self, steps: usize) -> bool {
         let state = &mut self.state;
         let cache = &mut state.cache;
-        let mut found_evictable = false;
         for _ in 0..steps.min(cache.clock.len()) {
-            if cache.bytes <= cache.bytes_max {
+            if cache.used_bytes(&state.rooms) <= cache.bytes_max {
                 return false;
             }
             let key = cache.clock.pop_front().expect("each was counted");
-            let (slot, subject) = match key {
-                Key::Room(name) => (state.rooms.slot(&name), Some(Subject::Room(name))),
-                Key::Note(id) => (state.notes.slot(&id), Some(Subject::Note(id))),
-                Key::Namespace(ns) => (state.notes.namespace_slot(&ns), None),
+            let (slot, subject) = match &key {
+                Key::Room(name) => (state.rooms.slot(name), Some(Subject::Room(*name))),
+                Key::Note(id) => (state.notes.slot(id), Some(Subject::Note(**id))),
+                Key::Namespace(ns) => (state.notes.namespace_slot(ns), None),
             };
             // A call that waits for a load keeps what its earlier loads brought, or it might never run.
             let is_needed =
                 subject.is_some_and(|subject| self.queues.is_loading(&subject.load_key()));
             let is_evictable = !is_needed && slot.batch <= cache.saved;
-            found_evictable |= is_evictable;
+            cache.passed_in_vain += 1;
+            if is_evictable {
+                cache.passed_in_vain = 0;
+            }
             let was_used = std::mem::take(&mut slot.used);
             if was_used || !is_evictable {
                 cache.clock.push_back(key);
@@ -104,12 +118,80 @@ impl Shard {
             match key {
                 Key::Room(name) => state.rooms.evict(&name),
                 Key::Note(id) => {
-                    let has_waiters = self.waiters.has_any(&Subject::Note(id));
+                    let has_waiters = self.waiters.has_any(&Subject::Note(*id));
                     state.notes.evict(&id, has_waiters);
                 }
                 Key::Namespace(ns) => state.notes.evict_namespace(&ns),
             }
         }
-        found_evictable
+        // Unsaved entries come in long runs, so only a whole circle shows that nothing can go.
+        cache.passed_in_vain < cache.clock.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{RoomNote, Timestamp};
+    use crate::shard::Shared;
+    use crate::storage::catalog::{Ledger, StoredNote, StoredRoom};
+
+    fn shard_with_cache_of(bytes: &str) -> Shard {
+        let variables = [("CHAT_CORES", "1"), ("CHAT_CACHE_BYTES", bytes)];
+        let settings = Settings::from_variables(variables).unwrap();
+        let shared = Shared::new(Arc::new(settings), [0; 4]);
+        Shard::new(Arc::new(shared), 0, &Ledger::default())
+    }
+
+    fn name(number: usize) -> Name {
+        Name::parse(format!("n{number}").as_bytes()).unwrap()
+    }
+
+    fn cache_notes(shard: &mut Shard, count: usize) -> Vec<NoteId> {
+        let state = &mut shard.state;
+        let ids = Vec::from_iter((0..count).map(|number| RoomNote::Owner.id(name(number))));
+        for id in &ids {
+            let note = StoredNote::Absent { spent_nonce: None };
+            state.notes.install(id, note, &mut state.cache);
+        }
+        ids
+    }
+
+    /// Evicts as maintenance does, and returns how many of the notes are left.
+    fn evict_and_count(shard: &mut Shard, ids: &[NoteId]) -> usize {
+        assert!((0..1000).any(|_| !shard.evict(10)), "eviction never rests");
+        let notes = &mut shard.state.notes;
+        ids.iter().filter(|id| notes.get(id).is_some()).count()
+    }
+
+    #[test]
+    fn eviction_goes_on_past_a_long_run_of_unsaved_entries() {
+        let mut shard = shard_with_cache_of("0");
+        let ids = cache_notes(&mut shard, 100);
+        let state = &mut shard.state;
+        for id in &ids[..70] {
+            state.notes.keep_until_saved(id, 5, &mut state.cache);
+        }
+        assert_eq!(evict_and_count(&mut shard, &ids), 70);
+    }
+
+    #[test]
+    fn live_rooms_take_their_memory_from_the_cache_but_leave_it_half() {
+        let notes_beside = |room_count: usize| {
+            let mut shard = shard_with_cache_of("100000");
+            let rooms = Vec::from_iter((0..room_count).map(|number| StoredRoom {
+                name: name(number),
+                generation: 1,
+                born_seq: 1,
+                written_at: Timestamp::MIN,
+                ring: Default::default(),
+            }));
+            shard.state.rooms.restore(rooms.iter().collect());
+            let ids = cache_notes(&mut shard, 1000);
+            evict_and_count(&mut shard, &ids)
+        };
+        let alone = notes_beside(0);
+        assert!((alone / 2 + 1..alone).contains(&notes_beside(50)));
+        assert_eq!(notes_beside(5000), alone / 2);
     }
 }

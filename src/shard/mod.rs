@@ -165,7 +165,7 @@ impl Shard {
 
     pub fn gauges(&self) -> Gauges {
         Gauges {
-            cache_bytes: self.state.cache.bytes,
+            cache_bytes: self.state.cache.used_bytes(&self.state.rooms),
             cache_hits: self.cache_hits,
             cache_misses: self.cache_misses,
             waiters: self.waiters.count(),

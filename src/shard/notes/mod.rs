@@ -3,9 +3,9 @@
 mod keys;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use ahash::{AHashMap, RandomState};
-use hashlink::LinkedHashMap;
+use ahash::AHashMap;
 
 pub use keys::KeyChange;
 
@@ -50,8 +50,8 @@ pub(super) struct NamespaceSize {
 
 #[derive(Default)]
 pub(super) struct Notes {
-    /// This map's order is unused. It boxes its entries, so its table stays small when it doubles.
-    cached: LinkedHashMap<NoteId, CachedNote, RandomState>,
+    /// The table holds only pointers, so it stays small when it doubles. The clock shares each id.
+    cached: AHashMap<Arc<NoteId>, Box<CachedNote>>,
     /// The namespaces that live on this core alone. `Caps` counts those that are spread over all.
     namespaces: AHashMap<Namespace, NamespaceSize>,
     /// When each note that has a ttl ends, if it is cached or has waiters.
@@ -144,15 +144,18 @@ impl Notes {
 
     /// A note that is cached already is at least as new, and stays.
     pub fn install(&mut self, id: &NoteId, note: StoredNote, cache: &mut Cache) {
-        self.cached.entry(*id).or_insert_with(|| {
-            self.timers.extend(timer_of(id, &note));
-            CachedNote {
-                slot: cache.admit(Key::Note(*id), memory_bytes(&note)),
-                latest: note,
-                earlier: Vec::new(),
-                is_damaged: false,
-            }
-        });
+        if self.cached.contains_key(id) {
+            return;
+        }
+        self.timers.extend(timer_of(id, &note));
+        let id = Arc::new(*id);
+        let cached = CachedNote {
+            slot: cache.admit(Key::Note(id.clone()), memory_bytes(&note)),
+            latest: note,
+            earlier: Vec::new(),
+            is_damaged: false,
+        };
+        self.cached.insert(id, Box::new(cached));
     }
 
     fn install_damaged(&mut self, id: &NoteId, note: Note, cache: &mut Cache) {

@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::{AHashMap, RandomState};
-use hashlink::{LinkedHashMap, LinkedHashSet};
+use hashlink::LinkedHashMap;
 
 pub use census::Census;
 pub(super) use duplicates::Duplicates;
@@ -27,7 +27,7 @@ use super::cache::{Cache, CacheSlot, Key};
 use super::loads::Fill;
 use crate::config::limits::{MAINTENANCE_STEP_ITEMS, PINNED_NOTE_BYTES, PINNED_ROOM_BYTES};
 use crate::coordinator::Caps;
-use crate::protocol::{Line, Name};
+use crate::protocol::{Line, Name, Timestamp};
 use crate::storage::RingUpdate;
 use crate::storage::catalog::{Remembered, StoredRoom};
 use crate::storage::journal::{BatchNumber, Message};
@@ -39,6 +39,10 @@ pub(super) struct Discontinuity;
 
 /// Rooms in the order of their last writes, oldest first.
 type ByLastWrite = LinkedHashMap<Name, Room, RandomState>;
+
+/// What a live room always takes: its entry, its name in a tree whose nodes may be half empty, and
+/// about as much as a name for the entry's links.
+const RESIDENT_ROOM_BYTES: usize = size_of::<(Name, Room)>() + 3 * size_of::<Name>();
 
 /// What is cached of a name that has no room.
 pub(super) struct Tombstone {
@@ -86,8 +90,8 @@ impl LiveRooms {
 pub(super) struct Rooms {
     live: LiveRooms,
     listed_names: BTreeSet<Name>,
-    /// Rooms that have taken just one message, oldest first.
-    stillborn: LinkedHashSet<Name, RandomState>,
+    /// Rooms that have taken just one message, each with its `written_at`.
+    stillborn: BTreeSet<(Timestamp, Name)>,
     tombstones: AHashMap<Name, Tombstone>,
     /// Where a name starts if nothing is remembered of it.
     origin: Remembered,
@@ -108,6 +112,11 @@ impl Rooms {
             cluster_reach,
             ..Self::default()
         }
+    }
+
+    /// The memory that the live rooms take, cached or not.
+    pub fn resident_bytes(&self) -> usize {
+        (self.live.listed.len() + self.live.unlisted.len()) * RESIDENT_ROOM_BYTES
     }
 
     pub fn census(&self) -> Census {
@@ -147,7 +156,7 @@ impl Rooms {
     fn insert_newest(&mut self, name: Name, room: Room) {
         self.census.add_room(&name, room.bytes);
         if room.head <= room.born_seq && name != Name::EVENTS {
-            self.stillborn.insert(name);
+            self.stillborn.insert((room.written_at, name));
         }
         self.live.table_mut(&name).insert(name, room);
     }
@@ -172,8 +181,10 @@ impl Rooms {
         if room.is_being_removed || message.seq != room.head + 1 {
             return Err(Discontinuity);
         }
-        if room.head == room.born_seq {
-            self.stillborn.remove(name);
+        let was_stillborn =
+            room.head <= room.born_seq && self.stillborn.remove(&(room.written_at, *name));
+        if was_stillborn && message.seq <= room.born_seq {
+            self.stillborn.insert((message.at, *name));
         }
         *self.census.bytes_of(name) += line.exported_bytes() as u64;
         Ok(room.append(message, line, batch, cache))
@@ -220,7 +231,7 @@ impl Rooms {
         let room = self.live.get_mut(name).expect("it was just found");
         room.is_being_removed = true;
         self.census.remove_room(name, room.bytes);
-        self.stillborn.remove(name);
+        self.stillborn.remove(&(room.written_at, *name));
         Ok(())
     }
 

@@ -35,7 +35,7 @@ impl Rooms {
             && stillborn_cutoff >= idle_cutoff
         {
             let names = self.stillborn.iter();
-            let rooms = names.map(|name| (name, &self.live.table(name)[name]));
+            let rooms = names.map(|(_, name)| (name, &self.live.table(name)[name]));
             due.extend(idle_since(rooms, cutoff, pins).map(|name| (name, Removal::Stillborn)));
         }
         if let Some(cutoff) = idle_cutoff {
