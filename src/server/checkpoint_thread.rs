@@ -6,6 +6,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 
 use super::hub::{Hub, Message, send};
+use crate::config::limits::CHECKPOINT_PURGED_BYTES_MIN;
 use crate::protocol::Now;
 use crate::storage;
 use crate::workers::{CheckpointWorker, JournalJob, Notice};
@@ -70,10 +71,7 @@ pub fn run(hub: &Hub, mut worker: CheckpointWorker, jobs: &Receiver<CheckpointJo
     loop {
         let now = Now::read();
         worker.checkpointer.is_paced = true;
-        if let Err(error) = worker.step(now, &mut |notice| pass_on(hub, notice, now)) {
-            hub.service.metrics.checkpoint_failures.inc();
-            tracing::error!(%error, "a checkpoint failed; its journals are kept, and it will be tried again");
-        }
+        step(hub, &mut worker, now);
         if now.steady >= next_measurement {
             next_measurement = measure(hub, &worker);
         }
@@ -82,6 +80,25 @@ pub fn run(hub: &Hub, mut worker: CheckpointWorker, jobs: &Receiver<CheckpointJo
             worker.checkpointer.is_paced = false;
             job(&mut worker);
         }
+    }
+}
+
+fn step(hub: &Hub, worker: &mut CheckpointWorker, now: Now) {
+    let pinned_bytes = hub.journal_status.pinned_bytes.load(Relaxed);
+    let mut has_checkpointed = false;
+    let outcome = worker.step(now, &mut |notice| {
+        has_checkpointed |= matches!(notice, Notice::Checkpointed { .. });
+        pass_on(hub, notice, now);
+    });
+    if let Err(error) = outcome {
+        hub.service.metrics.checkpoint_failures.inc();
+        tracing::error!(%error, "a checkpoint failed; its journals are kept, and it will be tried again");
+    }
+    // The allocator keeps freed memory for four seconds, which is into the next checkpoint. That
+    // saves busy rooms many page faults. But changes to many rooms or notes free far more, and cost
+    // so much themselves that the faults do not count.
+    if has_checkpointed && pinned_bytes >= CHECKPOINT_PURGED_BYTES_MIN {
+        mimalloc::collect(true);
     }
 }
 

@@ -21,7 +21,7 @@ pub enum Notice {
     ToShard(usize, Vec<Event>),
     /// Each journal must get a `JournalJob::Review`.
     ReviewJournals,
-    /// A checkpoint has succeeded. This is only for the metrics.
+    /// A checkpoint has succeeded.
     Checkpointed { saved_anything: bool },
 }
 

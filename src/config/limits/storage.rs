@@ -17,8 +17,10 @@ pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 64 * MIB as u64;
 pub const PINNED_ROOM_BYTES: u64 = 2 * KIB as u64;
 pub const PINNED_NOTE_BYTES: u64 = KIB as u64 / 2;
 /// Of those, the totals at which a checkpoint starts early, and at which writers wait for it.
-pub const CHECKPOINT_PINNED_BYTES: u64 = 48 * MIB as u64;
+pub const CHECKPOINT_PINNED_BYTES: u64 = 40 * MIB as u64;
 pub const CHECKPOINT_PINNED_BYTES_MAX: u64 = 2 * CHECKPOINT_PINNED_BYTES;
+/// After a checkpoint of this much pinned memory, what is free goes back to the kernel at once.
+pub const CHECKPOINT_PURGED_BYTES_MIN: u64 = CHECKPOINT_PINNED_BYTES / 4;
 /// Rings are trimmed by the checkpoint, so this is under the five seconds that trimming may lag.
 pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(3);
 /// A checkpoint that nobody waits for works for this long at a time, and then rests for this long.

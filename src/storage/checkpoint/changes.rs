@@ -6,13 +6,14 @@ use crate::protocol::{Name, Namespace, Note, NoteId, Policy, PublicKey, RoomNote
 use crate::storage::catalog::{HighWater, LastNonce, Remembered, Scrub, StoredWriteId, Tally};
 use crate::storage::journal::{Entry, Message, RuleKind};
 
-/// In each map that holds an `Option`, `None` means that the row is deleted.
+/// In each map that holds an `Option`, `None` means that the row is deleted. The two maps that
+/// grow large box their entries, since a table that doubles has space for up to three times as many.
 #[derive(Default)]
 pub struct Changes<'a> {
-    pub rooms: AHashMap<Name, RoomChange<'a>>,
+    pub rooms: AHashMap<Name, Box<RoomChange<'a>>>,
     /// What is remembered of each name, and since when.
     pub remembered: AHashMap<Name, Option<(Remembered, Timestamp)>>,
-    pub notes: AHashMap<NoteId, Option<Note<&'a str>>>,
+    pub notes: AHashMap<Box<NoteId>, Option<Box<Note<&'a str>>>>,
     pub namespace_growth: AHashMap<Namespace, i64>,
     pub spent_nonces: AHashMap<NoteId, Option<u64>>,
     /// When each room's ownership counter was reaped. Its name is remembered from then on.
@@ -86,11 +87,11 @@ impl<'a> Changes<'a> {
                         self.spent_nonces.insert(id, None);
                     }
                 }
-                self.notes.insert(id, Some(note));
+                self.notes.insert(id.into(), Some(note.into()));
             }
             Entry::DeleteNote { id, .. } => {
                 *self.namespace_growth.entry(id.ns).or_default() -= 1;
-                self.notes.insert(id, None);
+                self.notes.insert(id.into(), None);
             }
             Entry::SpendNonce { id, nonce, at } => {
                 self.spent_nonces.insert(id, Some(nonce));
