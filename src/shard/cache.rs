@@ -38,7 +38,7 @@ pub(super) struct Cache {
     clock: VecDeque<Key>,
     bytes: usize,
     bytes_max: usize,
-    /// How many entries in a row the hand has found that cannot be evicted.
+    /// How many entries the hand has passed since it last met one that it could evict.
     passed_in_vain: usize,
     /// Changes up to this batch are in the catalog or a ring file, and may leave memory.
     pub saved: BatchNumber,

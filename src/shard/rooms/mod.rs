@@ -181,6 +181,8 @@ impl Rooms {
         if room.is_being_removed || message.seq != room.head + 1 {
             return Err(Discontinuity);
         }
+        // A room is in `stillborn` from its creation, under its latest time. Its first message keeps
+        // it there, and its second takes it out.
         let was_stillborn =
             room.head <= room.born_seq && self.stillborn.remove(&(room.written_at, *name));
         if was_stillborn && message.seq <= room.born_seq {
