@@ -2,8 +2,8 @@
 
 FROM docker.io/library/rust:1.95-slim-bookworm AS build
 ARG PROFILE=release
-# The cluster feature's etcd client is generated from protobuf files.
-RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler
+# The cluster feature's etcd client is generated from protobuf files, which import those in libprotobuf-dev.
+RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev
 WORKDIR /source
 COPY . .
 # Linked statically, so that the image needs no other file. `cargo rustc` gives the flag to the binary alone;
