@@ -17,7 +17,8 @@ FROM scratch
 COPY --from=build /image/technocore-chat /usr/local/bin/technocore-chat
 # A new named volume takes this directory's owner.
 COPY --from=build --chown=65532:65532 /image/volume/ /
-ENV CHAT_ROOT=/data CHAT_LISTEN=0.0.0.0:8080 PATH=/usr/local/bin
+# For a team, run it with `--env CHAT_AUDIENCE=team`, which raises the limits and keeps idle data.
+ENV CHAT_AUDIENCE=public CHAT_ROOT=/data CHAT_LISTEN=0.0.0.0:8080 PATH=/usr/local/bin
 USER 65532:65532
 VOLUME /data
 EXPOSE 8080

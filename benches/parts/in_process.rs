@@ -44,11 +44,11 @@ impl InProcess {
             "CHAT_RATE_ROOMS_PER_DAY",
         ]
         .map(|rate| (rate, "1000000000"));
-        let settings = Settings::from_variables(
-            rates
-                .into_iter()
-                .chain([("CHAT_CORES", "1"), ("CHAT_FSYNC", "0")]),
-        )
+        let settings = Settings::from_variables(rates.into_iter().chain([
+            ("CHAT_AUDIENCE", "public"),
+            ("CHAT_CORES", "1"),
+            ("CHAT_FSYNC", "0"),
+        ]))
         .unwrap();
         let directory = crate::commits::scratch_directory();
         let shared = Arc::new(Shared::new(settings.into(), [1; 4]));

@@ -104,7 +104,7 @@ pub fn main() -> ExitCode {
 fn run(command: Option<Command>) -> anyhow::Result<ExitCode> {
     let settings = Settings::from_environment;
     match command {
-        None => server::run(settings()?),
+        None => server::run(),
         Some(Command::Mcp) => crate::client::stdio::run(),
         Some(Command::Client(command)) => return Ok(client::main(command)),
         Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
@@ -123,6 +123,11 @@ fn check_config(settings: &Settings) -> anyhow::Result<()> {
     for warning in &settings.warnings {
         eprintln!("warning: {warning}");
     }
+    let audience = settings.audience.name();
+    eprintln!(
+        "note: the audience is {audience}, because {}",
+        settings.audience_reason
+    );
     for setting in &settings.described {
         let value = match (&setting.value, setting.visibility) {
             (Value::Null, _) => String::new(),

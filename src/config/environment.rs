@@ -1,120 +1,25 @@
-//! Reads the settings from their variables. Each one's default, floor and meaning is stated here.
+//! Reads the settings from their variables. Each one's default, floor and meaning is stated here,
+//! except that `audience` has the defaults that depend on who the server is for.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::audience::{Audience, Exposure};
 use super::limits::{SETTING_CORES_MAX, SETTING_INTEGER_MAX, SETTING_WAIT_SECONDS_MAX};
 use super::settings::{IoDriver, Settings, seconds_value};
 use super::variables::{SettingError, Variables, Visibility};
 
 const KIB: u64 = 1024;
 pub(super) const MIB: u64 = 1024 * KIB;
-const GIB: u64 = 1024 * MIB;
-const DAY_SECONDS: u64 = 86_400;
+pub(super) const GIB: u64 = 1024 * MIB;
+pub(super) const DAY_SECONDS: u64 = 86_400;
 const NO_EFFECT: &str = "accepted for compatibility; has no effect";
 
-/// `/config` and `check-config` list the variables in the order in which they are read here.
+/// `/config` and `check-config` list the public variables and then the others, each in the order in
+/// which they are read here.
 /// The arguments of `integer` are the variable, its default, its floor and its meaning.
 pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError> {
-    let max_rooms = v.integer("CHAT_MAX_ROOMS", 5120, 1, "rooms that may exist at once")?;
-    let rate_read = v.integer("CHAT_RATE_READ", 120, 1, "reads a minute for one client")?;
-    let rate_write = v.integer("CHAT_RATE_WRITE", 30, 1, "writes a minute for one client")?;
-    let rate_rooms_per_day = v.integer(
-        "CHAT_RATE_ROOMS_PER_DAY",
-        20,
-        1,
-        "new rooms a day for one client",
-    )?;
-    let max_notes_per_ns = v.integer(
-        "CHAT_MAX_NOTES_PER_NS",
-        max_rooms,
-        max_rooms,
-        "notes in one namespace",
-    )?;
-    let max_notes_total = v.integer(
-        "CHAT_MAX_NOTES_TOTAL",
-        32 * max_rooms,
-        4 * max_rooms,
-        "notes in all namespaces",
-    )?;
-    let room_ring_bytes = v.integer(
-        "CHAT_ROOM_RING_BYTES",
-        10 * MIB,
-        64 * KIB,
-        "bytes that one room keeps",
-    )?;
-    let max_total_room_bytes = v.integer(
-        "CHAT_MAX_TOTAL_ROOM_BYTES",
-        5 * GIB,
-        64 * KIB,
-        "bytes that all rooms keep",
-    )?;
-    let idle_seconds = v.integer(
-        "CHAT_IDLE_SECONDS",
-        7 * DAY_SECONDS,
-        0,
-        "seconds that an unwritten room or note lasts; 0 is for ever",
-    )?;
-    let stillborn_seconds = v.integer(
-        "CHAT_STILLBORN_SECONDS",
-        DAY_SECONDS,
-        0,
-        "seconds that a one-message room lasts; 0 sets no such limit",
-    )?;
-    let ephemeral_ttl_seconds = v.integer(
-        "CHAT_EPHEMERAL_TTL_SECONDS",
-        900,
-        1,
-        "seconds an e- message lasts",
-    )?;
-    let max_wait = max_wait(v)?;
-    let max_waiters_total = v.integer(
-        "CHAT_MAX_WAITERS_TOTAL",
-        16384,
-        0,
-        "long polls held at once",
-    )?;
-    let max_waiters_per_ip = v.integer(
-        "CHAT_MAX_WAITERS_PER_IP",
-        4,
-        0,
-        "long polls held at once for one client",
-    )?;
-    let dupe_window = dupe_window(v)?;
-    let dupe_min_length = v.integer(
-        "CHAT_DUPE_MIN_LENGTH",
-        16,
-        0,
-        "code points from which copies are counted",
-    )?;
-    let dupe_max_copies = v.integer(
-        "CHAT_DUPE_MAX_COPIES",
-        5,
-        1,
-        "copies of a text that one room accepts",
-    )?;
-    let fsync = v.flag(
-        "CHAT_FSYNC",
-        true,
-        "whether a write is synced to disk before its reply",
-    )?;
-    let edge_cache_seconds = v.integer(
-        "CHAT_EDGE_CACHE_SECONDS",
-        1,
-        0,
-        "seconds a proxy may cache a room read",
-    )?;
-    let static_cache_seconds = v.integer(
-        "CHAT_STATIC_CACHE_SECONDS",
-        300,
-        0,
-        "seconds a proxy may cache a page",
-    )?;
-    without_effect(v, "CHAT_WAIT_POLL")?;
-    without_effect(v, "CHAT_ROOMS_CACHE_SECONDS")?;
-    without_effect(v, "CHAT_NOTE_STATS_CACHE_SECONDS")?;
-
     v.visibility = Visibility::Withheld("describes the host, not the service");
     let root = root(v)?;
     let listen = listen(v)?;
@@ -170,12 +75,145 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
 
     let cluster = super::cluster::read(v)?;
 
+    v.visibility = Visibility::Public;
+    let exposure = Exposure {
+        requires_token: require_token,
+        listen,
+        has_public_url: public_url.is_some(),
+        has_client_ip_header: client_ip_header.is_some(),
+        is_in_cluster: cluster.is_some(),
+    };
+    let (audience, audience_reason) = audience(v, &exposure)?;
+    let defaults = audience.defaults();
+    let max_rooms = v.integer(
+        "CHAT_MAX_ROOMS",
+        defaults.max_rooms,
+        1,
+        "rooms that may exist at once",
+    )?;
+    // A team's many rooms must not overrule a cap on notes that its operator has given.
+    let rooms_with_notes = if v.given.contains("CHAT_MAX_ROOMS") {
+        max_rooms
+    } else {
+        Audience::Public.defaults().max_rooms
+    };
+    let rate_read = v.integer(
+        "CHAT_RATE_READ",
+        defaults.rate_read,
+        1,
+        "reads a minute for one client",
+    )?;
+    let rate_write = v.integer(
+        "CHAT_RATE_WRITE",
+        defaults.rate_write,
+        1,
+        "writes a minute for one client",
+    )?;
+    let rate_rooms_per_day = v.integer(
+        "CHAT_RATE_ROOMS_PER_DAY",
+        defaults.rate_rooms_per_day,
+        1,
+        "new rooms a day for one client",
+    )?;
+    let max_notes_per_ns = v.integer(
+        "CHAT_MAX_NOTES_PER_NS",
+        max_rooms,
+        rooms_with_notes,
+        "notes in one namespace",
+    )?;
+    let max_notes_total = v.integer(
+        "CHAT_MAX_NOTES_TOTAL",
+        32 * max_rooms,
+        4 * rooms_with_notes,
+        "notes in all namespaces",
+    )?;
+    let room_ring_bytes = v.integer(
+        "CHAT_ROOM_RING_BYTES",
+        defaults.room_ring_bytes,
+        64 * KIB,
+        "bytes that one room keeps",
+    )?;
+    let max_total_room_bytes = v.integer(
+        "CHAT_MAX_TOTAL_ROOM_BYTES",
+        defaults.max_total_room_bytes,
+        64 * KIB,
+        "bytes that all rooms keep",
+    )?;
+    let idle_seconds = v.integer(
+        "CHAT_IDLE_SECONDS",
+        defaults.idle_seconds,
+        0,
+        "seconds that an unwritten room or note lasts; 0 is for ever",
+    )?;
+    let stillborn_seconds = v.integer(
+        "CHAT_STILLBORN_SECONDS",
+        defaults.stillborn_seconds,
+        0,
+        "seconds that a one-message room lasts; 0 sets no such limit",
+    )?;
+    let ephemeral_ttl_seconds = v.integer(
+        "CHAT_EPHEMERAL_TTL_SECONDS",
+        900,
+        1,
+        "seconds an e- message lasts",
+    )?;
+    let max_wait = max_wait(v, defaults.max_wait_seconds)?;
+    let max_waiters_total = v.integer(
+        "CHAT_MAX_WAITERS_TOTAL",
+        16384,
+        0,
+        "long polls held at once",
+    )?;
+    let max_waiters_per_ip = v.integer(
+        "CHAT_MAX_WAITERS_PER_IP",
+        defaults.max_waiters_per_ip,
+        0,
+        "long polls held at once for one client",
+    )?;
+    let dupe_window = dupe_window(v, defaults.dupe_filter_seconds)?;
+    let dupe_min_length = v.integer(
+        "CHAT_DUPE_MIN_LENGTH",
+        16,
+        0,
+        "code points from which copies are counted",
+    )?;
+    let dupe_max_copies = v.integer(
+        "CHAT_DUPE_MAX_COPIES",
+        5,
+        1,
+        "copies of a text that one room accepts",
+    )?;
+    let fsync = v.flag(
+        "CHAT_FSYNC",
+        true,
+        "whether a write is synced to disk before its reply",
+    )?;
+    let edge_cache_seconds = v.integer(
+        "CHAT_EDGE_CACHE_SECONDS",
+        1,
+        0,
+        "seconds a proxy may cache a room read",
+    )?;
+    let static_cache_seconds = v.integer(
+        "CHAT_STATIC_CACHE_SECONDS",
+        300,
+        0,
+        "seconds a proxy may cache a page",
+    )?;
+    without_effect(v, "CHAT_WAIT_POLL")?;
+    without_effect(v, "CHAT_ROOMS_CACHE_SECONDS")?;
+    without_effect(v, "CHAT_NOTE_STATS_CACHE_SECONDS")?;
+
     v.visibility = Visibility::Withheld(NO_EFFECT);
     without_effect(v, "CHAT_STATS_CACHE_SECONDS")?;
     v.text("CHAT_DEBUG", "one line", NO_EFFECT, one_line)?;
 
-    v.warn_of_unknown();
+    v.check_unknown()?;
+    v.described
+        .sort_by_key(|setting| setting.visibility != Visibility::Public);
     Ok(Settings {
+        audience,
+        audience_reason,
         max_rooms,
         rate_read,
         rate_write,
@@ -211,12 +249,29 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         stats_token,
         cluster,
         described: std::mem::take(&mut v.described),
+        given: std::mem::take(&mut v.given),
         warnings: std::mem::take(&mut v.warnings),
     })
 }
 
-fn max_wait(v: &mut Variables) -> Result<Duration, SettingError> {
-    let seconds = v.seconds("CHAT_MAX_WAIT", 10.0)?;
+fn audience(
+    v: &mut Variables,
+    exposure: &Exposure,
+) -> Result<(Audience, &'static str), SettingError> {
+    let (audience, reason) = match v.parse("CHAT_AUDIENCE", "team or public", Audience::parse)? {
+        Some(audience) => (audience, "CHAT_AUDIENCE says so"),
+        None => Audience::infer(exposure),
+    };
+    v.describe(
+        "CHAT_AUDIENCE",
+        audience.name(),
+        "who the server is for, which picks the defaults",
+    );
+    Ok((audience, reason))
+}
+
+fn max_wait(v: &mut Variables, default: f64) -> Result<Duration, SettingError> {
+    let seconds = v.seconds("CHAT_MAX_WAIT", default)?;
     let wait = Duration::from_secs_f64(seconds.min(SETTING_WAIT_SECONDS_MAX));
     v.describe(
         "CHAT_MAX_WAIT",
@@ -226,8 +281,8 @@ fn max_wait(v: &mut Variables) -> Result<Duration, SettingError> {
     Ok(wait)
 }
 
-fn dupe_window(v: &mut Variables) -> Result<Duration, SettingError> {
-    let seconds = v.seconds("CHAT_DUPE_FILTER_SECONDS", 60.0)?;
+fn dupe_window(v: &mut Variables, default: f64) -> Result<Duration, SettingError> {
+    let seconds = v.seconds("CHAT_DUPE_FILTER_SECONDS", default)?;
     let window = Duration::from_secs_f64(seconds.min(SETTING_INTEGER_MAX as f64));
     v.describe(
         "CHAT_DUPE_FILTER_SECONDS",

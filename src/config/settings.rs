@@ -1,11 +1,13 @@
 //! The effective settings, and the values that follow from them. `environment` has the defaults.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::audience::Audience;
 use super::cluster::ClusterSettings;
 use super::environment::read_settings;
 use super::limits::{MESSAGE_BYTES_MIN, NOTE_TTL_SECONDS_MAX, REAP_SLACK_SECONDS_MAX};
@@ -31,6 +33,9 @@ impl IoDriver {
 
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub audience: Audience,
+    /// Why the audience is that one, in words that follow "because".
+    pub audience_reason: &'static str,
     pub rate_read: u64,
     pub rate_write: u64,
     pub rate_rooms_per_day: u64,
@@ -74,13 +79,21 @@ pub struct Settings {
 
     /// Every variable with its effective value, public ones first.
     pub described: Vec<Setting>,
+    /// The variables that the operator has given a value.
+    pub given: BTreeSet<&'static str>,
     pub warnings: Vec<String>,
 }
 
 impl Settings {
     pub fn from_environment() -> Result<Self, SettingError> {
-        let text = |value: std::ffi::OsString| value.to_string_lossy().into_owned();
-        Self::from_variables(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+        Self::from_variables(environment())
+    }
+
+    /// For a server that has inherited its socket. That socket's address takes the place of
+    /// `CHAT_LISTEN`, since it is what decides who can reach the server.
+    pub fn from_environment_listening_on(address: SocketAddr) -> Result<Self, SettingError> {
+        let listen = ("CHAT_LISTEN".to_owned(), address.to_string());
+        Self::from_variables(environment().chain([listen]))
     }
 
     pub fn from_variables<N: Into<String>, V: Into<String>>(
@@ -90,6 +103,11 @@ impl Settings {
             .into_iter()
             .map(|(name, value)| (name.into(), value.into()));
         read_settings(&mut Variables::new(variables))
+    }
+
+    /// Tells whether the operator has set `variable`, rather than left it to its default.
+    pub fn is_given(&self, variable: &str) -> bool {
+        self.given.contains(variable)
     }
 
     /// Returns the size of a room's ring while all rooms together are at or over their budget.
@@ -130,6 +148,11 @@ impl Settings {
     }
 }
 
+fn environment() -> impl Iterator<Item = (String, String)> {
+    let text = |value: std::ffi::OsString| value.to_string_lossy().into_owned();
+    std::env::vars_os().map(move |(name, value)| (text(name), text(value)))
+}
+
 pub(super) fn seconds_value(duration: Duration) -> Value {
     if duration.subsec_nanos() == 0 {
         duration.as_secs().into()
@@ -151,6 +174,7 @@ mod tests {
             ("CHAT_MAX_WAIT", "inf"),
             ("CHAT_WAIT_POLL", "nan"),
             ("CHAT_FSYNC", "2"),
+            ("CHAT_AUDIENCE", "private"),
             ("CHAT_LISTEN", "8080"),
             ("CHAT_IO_DRIVER", "kqueue"),
             ("CHAT_PUBLIC_URL", "chat.example"),
@@ -169,7 +193,7 @@ mod tests {
         let given = [
             ("CHAT_MAX_ROOMS", "10"),
             ("CHAT_MAX_NOTES_TOTAL", "-3"),
-            ("CHAT_RATE_RAED", "1"),
+            ("CHAT_COLOUR", "1"),
         ];
         let settings = Settings::from_variables(given).unwrap();
         assert_eq!(
@@ -177,7 +201,55 @@ mod tests {
             (10, 40)
         );
         assert!(settings.warnings[0].starts_with("CHAT_MAX_NOTES_TOTAL"));
-        assert!(settings.warnings[1].starts_with("CHAT_RATE_RAED"));
+        assert!(settings.warnings[1].starts_with("CHAT_COLOUR"));
+    }
+
+    #[test]
+    fn a_name_that_is_nearly_a_settings_is_refused_with_the_right_one() {
+        for (name, meant) in [
+            ("CHAT_REQUIRE_TOKENS", "CHAT_REQUIRE_TOKEN"),
+            ("CHAT_REQUIRED_TOKENS", "CHAT_REQUIRE_TOKEN"),
+            ("CAHT_REQUIRE_TOKEN", "CHAT_REQUIRE_TOKEN"),
+            ("chat_require_token", "CHAT_REQUIRE_TOKEN"),
+            ("CHAT-REQUIRE-TOKEN", "CHAT_REQUIRE_TOKEN"),
+            ("\u{feff}CHAT_REQUIRE_TOKEN", "CHAT_REQUIRE_TOKEN"),
+            ("CHAT_REQUIRE_TOKEN   ", "CHAT_REQUIRE_TOKEN"),
+            ("CHAT_RATE_RAED", "CHAT_RATE_READ"),
+            ("CHAT_PEER_KA", "CHAT_PEER_CA"),
+        ] {
+            let error = Settings::from_variables([(name, "1")]).unwrap_err();
+            let expected = format!("{name:?} is not a setting; rename it to {meant}, or unset it");
+            assert_eq!(error.to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn the_variables_of_other_programs_stop_nothing() {
+        let given = [
+            ("CHAT_PORT", "tcp://10.0.0.1:80"),
+            ("CHAT_ETCD_PORT", "tcp://10.0.0.2:2379"),
+            ("CHAT_SERVICE_HOST", "10.0.0.1"),
+            ("CHEF_ROOT", "/opt/chef"),
+            ("CHAT_ROOM", ""),
+            ("GREETING", "'hello'"),
+        ];
+        assert_eq!(Settings::from_variables(given).unwrap().warnings.len(), 4);
+    }
+
+    #[test]
+    fn a_value_in_quotation_marks_is_refused_without_being_shown() {
+        for value in [
+            "\"hunter2\"",
+            "'hunter2'",
+            " \u{201c}hunter2\u{201d}",
+            "\"\"",
+        ] {
+            let error = Settings::from_variables([("CHAT_STATS_TOKEN", value)]).unwrap_err();
+            let error = error.to_string();
+            assert!(error.starts_with("CHAT_STATS_TOKEN"), "{error}");
+            assert!(error.contains("quotation marks") && !error.contains("hunter2"));
+        }
+        assert!(Settings::from_variables([("CHAT_ROOT", "/srv/the agents'")]).is_ok());
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! Reads `CHAT_*` variables one at a time, keeping a description of each for `/config` and
 //! `check-config`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde_json::Value;
 
 use super::limits::SETTING_INTEGER_MAX;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {
@@ -27,20 +29,33 @@ pub struct Setting {
 }
 
 #[derive(Debug)]
-pub struct SettingError {
-    variable: &'static str,
-    expected: &'static str,
+pub enum SettingError {
+    BadValue {
+        variable: &'static str,
+        expected: &'static str,
+    },
+    /// A variable nearly has the name of the setting `meant`.
+    Misspelt { name: String, meant: &'static str },
 }
 
 impl SettingError {
     pub(super) fn new(variable: &'static str, expected: &'static str) -> Self {
-        Self { variable, expected }
+        Self::BadValue { variable, expected }
     }
 }
 
 impl fmt::Display for SettingError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} must be {}", self.variable, self.expected)
+        match self {
+            Self::BadValue { variable, expected } => write!(f, "{variable} must be {expected}"),
+            // The name is quoted and escaped, so that a space or a byte-order mark shows.
+            Self::Misspelt { name, meant } => {
+                write!(
+                    f,
+                    "{name:?} is not a setting; rename it to {meant}, or unset it"
+                )
+            }
+        }
     }
 }
 
@@ -51,6 +66,7 @@ pub(super) struct Variables {
     /// Each variable that is read from now on gets this visibility.
     pub visibility: Visibility,
     pub described: Vec<Setting>,
+    pub given: BTreeSet<&'static str>,
     pub warnings: Vec<String>,
 }
 
@@ -61,6 +77,7 @@ impl Variables {
             unread,
             visibility: Visibility::Public,
             described: Vec::new(),
+            given: BTreeSet::new(),
             warnings: Vec::new(),
         }
     }
@@ -72,12 +89,20 @@ impl Variables {
         expected: &'static str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, SettingError> {
-        match self.unread.remove(variable).as_deref().map(str::trim) {
-            None | Some("") => Ok(None),
-            Some(text) => parse(text)
-                .map(Some)
-                .ok_or(SettingError { variable, expected }),
+        let value = self.unread.remove(variable).unwrap_or_default();
+        let text = value.trim();
+        if text.is_empty() {
+            return Ok(None);
         }
+        if is_quoted(text) {
+            let expected =
+                "given without quotation marks, which `docker --env-file` does not remove";
+            return Err(SettingError::new(variable, expected));
+        }
+        self.given.insert(variable);
+        parse(text)
+            .map(Some)
+            .ok_or(SettingError::new(variable, expected))
     }
 
     pub fn describe(
@@ -152,13 +177,46 @@ impl Variables {
         Ok(value)
     }
 
-    pub fn warn_of_unknown(&mut self) {
-        for name in self.unread.keys() {
+    /// Refuses a variable that nearly has a setting's name, since the setting would silently keep
+    /// its default. Any other unknown `CHAT_*` variable gets a warning.
+    pub fn check_unknown(&mut self) -> Result<(), SettingError> {
+        for (name, value) in &self.unread {
+            if !value.trim().is_empty()
+                && let Some(meant) = self.nearest_setting(name)
+            {
+                return Err(SettingError::Misspelt {
+                    name: name.clone(),
+                    meant,
+                });
+            }
             if name.starts_with("CHAT_") {
                 self.warnings
                     .push(format!("{name} is not a setting and is ignored"));
             }
         }
+        Ok(())
+    }
+
+    fn nearest_setting(&self, name: &str) -> Option<&'static str> {
+        let name = name.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK);
+        let name = name.to_ascii_uppercase();
+        // Kubernetes makes CHAT_PORT for a service named chat, and CHAT_PEER_PORT for chat-peer.
+        if name.ends_with("_PORT") {
+            return None;
+        }
+        // A name that starts otherwise is likelier to be another program's, as CHEF_ROOT is.
+        let edits_max = if name.starts_with("CHAT") { 2 } else { 1 };
+        let (edits, nearest) = self
+            .described
+            .iter()
+            .map(|setting| {
+                (
+                    strsim::osa_distance(&name, setting.variable),
+                    setting.variable,
+                )
+            })
+            .min()?;
+        (edits <= edits_max).then_some(nearest)
     }
 
     /// Returns `value`, or warns and returns `floor` if the value is under it.
@@ -171,4 +229,9 @@ impl Variables {
         ));
         floor
     }
+}
+
+fn is_quoted(text: &str) -> bool {
+    const MARKS: [char; 6] = ['"', '\'', '“', '”', '‘', '’'];
+    text.starts_with(MARKS) && text.ends_with(MARKS)
 }

@@ -46,9 +46,13 @@ use crate::storage::member::Membership;
 use crate::workers::{self, Started};
 
 /// Serves until SIGTERM or SIGINT.
-pub fn run(settings: Settings) -> anyhow::Result<()> {
+pub fn run() -> anyhow::Result<()> {
     // First, because it takes an inherited socket out of the environment, which no other thread may be reading.
     let inherited = acceptor::inherited_listener()?;
+    let settings = match &inherited {
+        Some(listener) => Settings::from_environment_listening_on(listener.local_addr()?)?,
+        None => Settings::from_environment()?,
+    };
     let log = logging::start();
     for warning in &settings.warnings {
         tracing::warn!("{warning}");
@@ -79,7 +83,9 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let cores = settings.cores;
     let fsync = settings.fsync;
     let connections = acceptor.connections_max;
-    tracing::info!(%address, cores, driver = driver.name(), why = driver.reason, %root, fsync, connections, "serving");
+    let audience = settings.audience.name();
+    let audience_why = settings.audience_reason;
+    tracing::info!(%address, audience, audience_why, cores, driver = driver.name(), why = driver.reason, %root, fsync, connections, "serving");
     acceptor.run(hub).context("cannot accept connections")?;
     stop(hub);
     Ok(())

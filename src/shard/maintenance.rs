@@ -142,7 +142,8 @@ mod tests {
 
     #[test]
     fn a_large_checkpoint_is_taken_in_by_steps() {
-        let settings = Settings::from_variables([("CHAT_CORES", "1")]).unwrap();
+        let settings =
+            Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "1")]).unwrap();
         let shared = Shared::new(Arc::new(settings), [0; 4]);
         let mut shard = Shard::new(Arc::new(shared), 0, &Ledger::default());
         let now = Now::read();

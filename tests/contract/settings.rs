@@ -1,17 +1,22 @@
 //! Settings from the environment, and starts that must fail.
 
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::common::*;
-use crate::support::{Request, STATS_TOKEN, Server, Settings, run};
+use crate::support::{Request, STATS_TOKEN, Server, Settings, binary, run};
 
 /// The settings that a server enforces, as numbers.
 fn published(server: &Server) -> Value {
     let mut settings = server.get("/config").ok().json()["settings"].take();
+    settings.as_object_mut().unwrap().remove("audience");
     for value in settings.as_object_mut().unwrap().values_mut() {
         *value = json!(value.as_f64().or(value.as_bool().map(f64::from)).unwrap());
     }
@@ -40,6 +45,13 @@ fn log_events(server: &Server) -> Vec<Value> {
         .collect()
 }
 
+fn serving_line(server: &Server) -> Value {
+    log_events(server)
+        .into_iter()
+        .find(|event| event["message"] == "serving")
+        .unwrap()
+}
+
 fn warns_of(server: &Server, variable: &str) -> bool {
     log_events(server)
         .iter()
@@ -58,6 +70,89 @@ fn the_defaults_are_the_stated_ones() {
         "note_stats_cache_seconds": 0.0,
     });
     assert_eq!(published(&Server::stock(&[])), defaults);
+}
+
+#[test]
+fn a_team_has_defaults_of_its_own() {
+    let server = Server::stock(&[("CHAT_AUDIENCE", "")]);
+    let defaults = json!({
+        "rate_read": 12000.0, "rate_write": 3000.0, "rate_rooms_per_day": 10000.0, "max_rooms": 100000.0,
+        "max_notes_per_ns": 100000.0, "max_notes_total": 3200000.0, "room_ring_bytes": 268435456.0,
+        "max_total_room_bytes": 1e15, "idle_seconds": 0.0, "stillborn_seconds": 0.0, "max_wait": 50.0,
+        "max_waiters_per_ip": 256.0, "dupe_filter_seconds": 0.0,
+    });
+    assert_has(&published(&server), defaults);
+    assert_eq!(server.get("/config").json()["settings"]["audience"], "team");
+
+    let reason = "the server listens on loopback alone";
+    assert_has(
+        &serving_line(&server),
+        json!({"audience": "team", "audience_why": reason}),
+    );
+    let checked = run(&server.root(), &["check-config"], &[("CHAT_AUDIENCE", "")]);
+    assert!(checked.stdout.starts_with(b"CHAT_AUDIENCE=team\n"));
+    assert!(String::from_utf8(checked.stderr).unwrap().contains(reason));
+}
+
+#[test]
+fn an_inherited_socket_that_strangers_can_reach_makes_the_audience_public() {
+    let scratch = TempDir::new().unwrap();
+    let listener = TcpListener::bind("0.0.0.0:0").unwrap();
+    let mut server = Command::new("/bin/sh")
+        .args([
+            "-c",
+            r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$0" 3<&0 </dev/null"#,
+        ])
+        .arg(binary().get_program())
+        .env_clear()
+        .env("CHAT_ROOT", scratch.path().join("data"))
+        .stdin(OwnedFd::from(listener))
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let log = BufReader::new(server.stderr.take().unwrap());
+    let serving = log
+        .lines()
+        .map(Result::unwrap)
+        .find(|line| line.contains(r#""serving""#));
+    server.kill().unwrap();
+    server.wait().unwrap();
+    let serving: Value = serde_json::from_str(&serving.unwrap()).unwrap();
+    assert_eq!(serving["audience"], "public");
+}
+
+/// Each agent reads the board, takes a lease, reports in the task's room, and waits for an answer.
+#[test]
+fn six_busy_agents_meet_no_refusal_with_no_setting() {
+    let server = Server::stock(&[("CHAT_AUDIENCE", "")]);
+    let work = |agent: usize| {
+        for task in (agent..120).step_by(6) {
+            server.get("/kv/board?values=1").ok();
+            server
+                .get(&format!(
+                    "/kv/board/t{task}/set/w{agent}?if_absent=1&ttl=60"
+                ))
+                .ok();
+            for room in [&format!("task{task}"), "team"] {
+                server
+                    .get(&format!(
+                        "/r/{room}/say/w{agent}/the%20build%20passed%20on%20main"
+                    ))
+                    .ok();
+            }
+            let poll = server.json(&format!("/r/task{task}?after=1&wait=0.02"));
+            assert_eq!(poll["wait_held"], true);
+            server
+                .get(&format!("/kv/board/t{task}/set/done?if=w{agent}"))
+                .ok();
+        }
+    };
+    std::thread::scope(|scope| {
+        for agent in 0..6 {
+            scope.spawn(move || work(agent));
+        }
+    });
+    assert_eq!(server.json("/r/team")["last_seq"], 120);
 }
 
 #[test]
@@ -125,6 +220,8 @@ fn a_value_that_does_not_parse_stops_the_start_with_one_line_that_names_it() {
         ("CHAT_CORES", "many"),
         ("CHAT_IO_DRIVER", "kqueue"),
         ("CHAT_LISTEN", "127.0.0.1:99999"),
+        ("CHAT_REQUIRE_TOKEN", "\"1\""),
+        ("CHAT_REQUIRE_TOKENS", "1"),
     ] {
         let said = failed_start(&root, &[(name, value)]);
         assert!(
@@ -167,11 +264,11 @@ fn an_unknown_variable_gets_a_warning_and_a_retired_one_is_accepted() {
     let server = Server::start(
         &[
             &retired.map(|name| (name, "1"))[..],
-            &[("CHAT_STAT_TOKEN", "hunter2")],
+            &[("CHAT_ADMIN_TOKEN", "hunter2")],
         ]
         .concat(),
     );
-    assert!(warns_of(&server, "CHAT_STAT_TOKEN"), "{}", server.log());
+    assert!(warns_of(&server, "CHAT_ADMIN_TOKEN"), "{}", server.log());
     assert!(!server.log().contains("hunter2") && !server.log().contains(STATS_TOKEN));
     assert_has(
         &published(&server),
@@ -186,10 +283,7 @@ fn the_start_up_line_says_how_the_server_runs() {
         ("WEB_CONCURRENCY", "3"),
         ("CHAT_IO_DRIVER", "epoll"),
     ]);
-    let serving = log_events(&server)
-        .into_iter()
-        .find(|event| event["message"] == "serving")
-        .unwrap();
+    let serving = serving_line(&server);
     assert_has(&serving, json!({"cores": 5, "driver": "epoll"}));
     for fact in [server.root().to_str().unwrap(), "fsync"] {
         assert!(serving.to_string().contains(fact), "{fact} in {serving}");

@@ -24,7 +24,8 @@ const MIB: usize = 1 << 20;
 
 fn open(data: &Folder) -> (Arc<DataDirectory>, Checkpointer) {
     let disk = Arc::new(DataDirectory::open(data.root(), Contents::Any).unwrap());
-    let settings = Settings::from_variables([("CHAT_CORES", "1")]).unwrap();
+    let settings =
+        Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "1")]).unwrap();
     let recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
     (disk, recovered.checkpointer)
 }

@@ -58,7 +58,8 @@ fn exceed_quota_by(file: PathBuf) {
 fn a_spent_quota_releases_the_ballast() {
     let data = sample();
     let disk = Arc::new(DataDirectory::open(data.root(), Contents::Any).unwrap());
-    let settings = Settings::from_variables([("CHAT_CORES", "1")]).unwrap();
+    let settings =
+        Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "1")]).unwrap();
     let mut checkpointer = recover(disk, Arc::new(settings)).unwrap().checkpointer;
 
     exceed_quota_by(data.path("FORMAT"));

@@ -55,7 +55,8 @@ pub fn extended_sample(commit: CommitIn, extend: fn(&mut Writer, &str)) -> Folde
     let alice = Signer::new(ALICE);
     let bob = Signer::new(BOB);
     let disk = Arc::new(DataDirectory::open(folder.root(), Contents::Any).unwrap());
-    let settings = Settings::from_variables([("CHAT_CORES", "2")]).unwrap();
+    let settings =
+        Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "2")]).unwrap();
     let mut recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
     let [mut first, mut second] = [0, 1].map(|core| {
         let status = recovered.journal_status.clone();

@@ -106,7 +106,8 @@ fn the_reference_names_every_variable_and_no_other() {
 
 #[test]
 fn the_reference_gives_the_real_defaults_and_floors() {
-    let defaults = effective(&[]);
+    let for_public = effective(&[("CHAT_AUDIENCE", "public")]);
+    let for_team = effective(&[("CHAT_AUDIENCE", "team")]);
     let rows: Vec<_> = REFERENCE
         .lines()
         .filter(|line| line.starts_with("| `CHAT_"))
@@ -120,11 +121,13 @@ fn the_reference_gives_the_real_defaults_and_floors() {
         let variable = cells[1];
         let default = cells[2];
         let floor = cells[3];
-        if variable != "CHAT_CORES" {
+        if !matches!(variable, "CHAT_CORES" | "CHAT_AUDIENCE") {
+            let default = default.replace("unset", "");
+            let (public, team) = default.split_once("`, `").unwrap_or((&default, &default));
             assert_eq!(
-                defaults[variable],
-                default.replace("unset", ""),
-                "the default of {variable}"
+                [&for_public[variable], &for_team[variable]],
+                [public, team],
+                "the defaults of {variable}"
             );
         }
         if !floor.is_empty() {

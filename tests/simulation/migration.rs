@@ -109,7 +109,8 @@ struct Migrated {
 }
 
 fn start(disk: &Arc<FakeDisk>) -> storage::Result<()> {
-    let settings = Settings::from_variables([("CHAT_CORES", "1")]).unwrap();
+    let settings =
+        Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "1")]).unwrap();
     let recovered = recover(disk.clone(), Arc::new(settings))?;
     assert!(
         recovered.streams.is_empty(),

@@ -23,6 +23,7 @@ const UNTHROTTLED: Settings = &[
 ];
 
 /// The binary, with none of the caller's settings but `CHAT_IO_DRIVER`, by which CI picks a driver.
+/// It has the defaults for the public, unless a test empties `CHAT_AUDIENCE` or names another.
 pub fn binary() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_technocore-chat"));
     for (name, _) in std::env::vars_os() {
@@ -32,6 +33,7 @@ pub fn binary() -> Command {
     }
     command
         .env_remove("WEB_CONCURRENCY")
+        .env("CHAT_AUDIENCE", "public")
         .env("CHAT_LISTEN", "127.0.0.1:0")
         .stdin(Stdio::null());
     command
@@ -109,7 +111,7 @@ impl Server {
         Self::stock(&[UNTHROTTLED, settings].concat())
     }
 
-    /// Two cores and the product's own defaults, unless `settings` say otherwise. Give `CHAT_ROOT` to
+    /// Two cores and the defaults for the public, unless `settings` say otherwise. Give `CHAT_ROOT` to
     /// serve a directory that the test has prepared.
     pub fn stock(settings: Settings) -> Self {
         let scratch = TempDir::new().unwrap();

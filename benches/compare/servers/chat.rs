@@ -75,6 +75,7 @@ pub fn command(rig: &Rig, setup: &Setup) -> Command {
         command.env_remove(name);
     }
     command
+        .env("CHAT_AUDIENCE", "public")
         .envs(RAISED_LIMITS)
         .env("CHAT_STATS_TOKEN", STATS_TOKEN)
         .envs(rig.options.env.iter().cloned())

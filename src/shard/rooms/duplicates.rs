@@ -91,7 +91,9 @@ mod tests {
 
     #[test]
     fn a_flood_expires_in_steps() {
-        let mut filter = Duplicates::new(&Settings::from_variables([("CHAT_CORES", "1")]).unwrap());
+        let mut filter = Duplicates::new(
+            &Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "1")]).unwrap(),
+        );
         for text in 0..=MAINTENANCE_STEP_LINES as u64 {
             filter.accept(text, Duration::ZERO);
         }
@@ -104,7 +106,9 @@ mod tests {
 
     #[test]
     fn each_copy_counts_for_the_window_and_memory_is_bounded() {
-        let mut filter = Duplicates::new(&Settings::from_variables([("CHAT_CORES", "1")]).unwrap());
+        let mut filter = Duplicates::new(
+            &Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "1")]).unwrap(),
+        );
         let at = Duration::from_secs;
         filter.accept(7, at(0));
         filter.accept(7, at(30));

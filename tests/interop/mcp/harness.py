@@ -89,6 +89,7 @@ class ServerCase(unittest.IsolatedAsyncioTestCase):
         self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
         settings = {
             "CHAT_ROOT": str(self.scratch / "data"),
+            "CHAT_AUDIENCE": "public",
             "CHAT_LISTEN": "127.0.0.1:0",
             "CHAT_IO_DRIVER": os.environ.get("CHAT_IO_DRIVER", "auto"),
             "CHAT_RATE_READ": "1000000",

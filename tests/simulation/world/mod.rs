@@ -24,8 +24,9 @@ use crate::request::Request;
 pub const START: Timestamp = Timestamp(1_800_000_000_000_000);
 pub const ROUNDS_MAX: usize = 10_000;
 
-pub static DEFAULTS: LazyLock<Settings> =
-    LazyLock::new(|| Settings::from_variables([("CHAT_CORES", "2")]).unwrap());
+pub static DEFAULTS: LazyLock<Settings> = LazyLock::new(|| {
+    Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "2")]).unwrap()
+});
 
 pub struct World {
     pub host: Host,

@@ -27,6 +27,7 @@ STATS_TOKEN = "token-of-the-checks"
 
 # Ports come from the kernel, and rate limits are out of the way.
 BASE_SETTINGS = {
+    "AUDIENCE": "public",
     "LISTEN": "127.0.0.1:0",
     "CORES": 2,
     "RATE_READ": 10**9,

@@ -38,6 +38,7 @@ export class Server {
     server.lanUrl = `http://${LAN_HOST}:${linkPort}`;
     server.env = {
       CHAT_ROOT: join(root, "data"),
+      CHAT_AUDIENCE: "public",
       CHAT_LISTEN: "127.0.0.1:0",
       CHAT_CORES: "1",
       CHAT_FSYNC: "0",
