@@ -1,5 +1,7 @@
 //! What each host reports of itself, and how far the log may be trimmed on their word.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Settings, VERSION};
@@ -17,6 +19,8 @@ pub struct HostReport {
     /// A host that is joining has no data yet. It only keeps the log from being trimmed.
     pub is_joining: bool,
     pub can_store: bool,
+    /// Whether it has lately had all of the log, and so serves reads.
+    pub is_current: bool,
     /// The index of the last record in its journals.
     pub applied: u64,
     /// How much of the log its last checkpoint has saved.
@@ -47,6 +51,25 @@ pub struct Host {
     pub is_primary: bool,
 }
 
+/// One host's finding that etcd has lost records. No host goes on with such a log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogLoss {
+    pub host: String,
+    /// The index of the last record that the host had applied.
+    pub record: u64,
+}
+
+impl fmt::Display for LogLoss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the cluster is halted: its log lacks the record {} that {} has applied, so etcd has \
+             lost answered writes; see \"If etcd loses its data\" in docs/cluster.md",
+            self.record, self.host
+        )
+    }
+}
+
 /// All that etcd holds of a cluster but its records, at one moment.
 #[derive(Clone, Debug)]
 pub struct Roster {
@@ -54,6 +77,7 @@ pub struct Roster {
     /// The log has been trimmed up to here.
     pub start: LogPosition,
     pub head: LogPosition,
+    pub loss: Option<LogLoss>,
 }
 
 impl Roster {
@@ -66,8 +90,14 @@ impl Roster {
         host.report.saved.index >= self.start.index
     }
 
-    /// The live hosts that have the data and can follow the log.
+    /// The live hosts that have the data and keep up with the log.
     pub fn copies(&self) -> impl Iterator<Item = &Host> {
+        self.followers()
+            .filter(|host| host.is_primary || host.report.is_current)
+    }
+
+    /// The live hosts that have the data and can follow the log, however far behind they are.
+    pub fn followers(&self) -> impl Iterator<Item = &Host> {
         self.live_members()
             .filter(|host| host.report.applied >= self.start.index)
     }
@@ -139,6 +169,7 @@ mod tests {
             hosts: hosts.iter().map(host).collect(),
             start: at(10),
             head: at(100),
+            loss: None,
         }
     }
 
@@ -178,6 +209,19 @@ mod tests {
             roster(&[(ALIVE, 95), (DEAD, 9)]).trim_point(u64::MAX),
             Some(at(95))
         );
+    }
+
+    #[test]
+    fn a_live_host_is_a_copy_only_while_it_is_current() {
+        let mut roster = roster(&[(ALIVE, 95), (ALIVE, 40), (ALIVE, 40), (DEAD, 95)]);
+        for host in &mut roster.hosts {
+            host.report.applied = host.report.saved.index;
+        }
+        roster.hosts[0].is_primary = true;
+        roster.hosts[1].report.is_current = true;
+        roster.hosts[3].report.is_current = true;
+        assert_eq!(roster.copies().count(), 2);
+        assert_eq!(roster.followers().count(), 3);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::etcd::Etcd;
 use super::hosts::{HostReport, Roster};
-use super::peer::Credentials;
+use super::peer::PeerCredentials;
 use crate::config::limits::JOIN_RETRY_INTERVAL;
 use crate::config::{ClusterSettings, Settings};
 use crate::storage::disk::{Contents, DataDirectory, INCOMING_DIRECTORY};
@@ -30,7 +30,7 @@ struct Joiner<'a> {
     introduction: &'a HostReport,
 }
 
-enum Attempt {
+enum JoinAttempt {
     Joined(Membership),
     /// This may pass by itself.
     MustWait(anyhow::Error),
@@ -56,8 +56,8 @@ pub fn join(settings: &Settings, introduction: &HostReport) -> Result<Membership
     };
     loop {
         match joiner.attempt()? {
-            Attempt::Joined(membership) => return Ok(membership),
-            Attempt::MustWait(cause) => {
+            JoinAttempt::Joined(membership) => return Ok(membership),
+            JoinAttempt::MustWait(cause) => {
                 tracing::warn!(cause = format!("{cause:#}"), "cannot join the cluster yet");
             }
         }
@@ -66,7 +66,7 @@ pub fn join(settings: &Settings, introduction: &HostReport) -> Result<Membership
 }
 
 impl Joiner<'_> {
-    fn attempt(&mut self) -> Result<Attempt> {
+    fn attempt(&mut self) -> Result<JoinAttempt> {
         let known = Membership::read(&self.directory)?;
         let (charter, roster) = match self.etcd.insist(Etcd::cluster) {
             Ok(Some(cluster)) => cluster,
@@ -77,9 +77,9 @@ impl Joiner<'_> {
             ),
             Ok(None) => {
                 let cause = "etcd has no cluster; run `technocore-chat cluster init` on one host";
-                return Ok(Attempt::MustWait(anyhow!(cause)));
+                return Ok(JoinAttempt::MustWait(anyhow!(cause)));
             }
-            Err(error) => return Ok(Attempt::MustWait(error)),
+            Err(error) => return Ok(JoinAttempt::MustWait(error)),
         };
         charter.check(self.settings)?;
         let mut membership = match known {
@@ -97,37 +97,39 @@ impl Joiner<'_> {
             membership.cluster,
             charter.id
         );
+        if let Some(loss) = &roster.loss {
+            bail!("{loss}");
+        }
         member::clear_incoming(&self.directory)?;
-        if membership.has_copy && self.can_follow(&roster)? {
-            ProgressFile::open(&self.directory)?.set_held(0)?;
-            member::discard_journals(&self.directory)?;
-            return Ok(Attempt::Joined(membership));
+        if membership.has_copy {
+            // This comes before anything is discarded, since it may be the last copy of lost writes.
+            let applied = member::progress(&self.directory)?.highest;
+            let name = &self.introduction.name;
+            let check = |etcd: &mut Etcd| etcd.check_history(&charter.id, name, applied);
+            match self.etcd.insist(check) {
+                Ok(None) => {}
+                Ok(Some(loss)) => bail!("{loss}"),
+                Err(error) => return Ok(JoinAttempt::MustWait(error)),
+            }
+            let saved = member::saved_ledger(&self.directory)?.log;
+            if saved.index >= roster.start.index {
+                ProgressFile::open(&self.directory)?.note_discard()?;
+                member::discard_journals(&self.directory)?;
+                return Ok(JoinAttempt::Joined(membership));
+            }
         }
 
-        let credentials = Credentials::new(self.cluster, &charter.id)?.context(
+        let credentials = PeerCredentials::new(self.cluster, &charter.id)?.context(
             "this host needs a copy from another; set CHAT_CLUSTER_SECRET as it is set there",
         )?;
         membership.write(&self.directory)?;
         if let Err(error) = self.fetch_copy(&membership, &roster, &credentials) {
             member::clear_incoming(&self.directory)?;
-            return Ok(Attempt::MustWait(error));
+            return Ok(JoinAttempt::MustWait(error));
         }
         member::install_copy(&self.directory, &mut membership)?;
         // A long copy may have been overtaken by a trim, so the checks are made again.
         self.attempt()
-    }
-
-    /// Whether the log still holds all that follows this host's checkpoint.
-    fn can_follow(&self, roster: &Roster) -> Result<bool> {
-        let saved = member::saved_ledger(&self.directory)?.log;
-        let applied = member::progress(&self.directory)?.highest;
-        ensure!(
-            roster.head.index >= applied,
-            "etcd's log ends at record {}, behind this host's record {applied}, so etcd has lost \
-             answered writes; see \"If etcd loses its data\" in docs/cluster.md",
-            roster.head.index
-        );
-        Ok(saved.index >= roster.start.index)
     }
 
     /// Leaves a checked copy in `INCOMING_DIRECTORY`.
@@ -135,7 +137,7 @@ impl Joiner<'_> {
         &mut self,
         membership: &Membership,
         roster: &Roster,
-        credentials: &Credentials,
+        credentials: &PeerCredentials,
     ) -> Result<()> {
         // This keeps the log from being trimmed past the copy while that is on its way.
         let report = HostReport {
@@ -146,9 +148,9 @@ impl Joiner<'_> {
         self.etcd
             .insist(|etcd| etcd.report(&membership.host, &report))?;
 
-        let mut givers: Vec<_> = roster.copies().collect();
-        // A standby has more time to spare than the primary.
-        givers.sort_by_key(|host| host.is_primary);
+        let mut givers: Vec<_> = roster.followers().collect();
+        // A standby that keeps up has more time to spare than the primary.
+        givers.sort_by_key(|host| (!host.report.is_current, host.is_primary));
         let mut outcome = Err(anyhow!("no host that is alive gives copies"));
         for address in givers
             .iter()
@@ -169,7 +171,7 @@ impl Joiner<'_> {
         outcome
     }
 
-    fn fetch_from(&self, address: &str, credentials: &Credentials) -> Result<()> {
+    fn fetch_from(&self, address: &str, credentials: &PeerCredentials) -> Result<()> {
         member::clear_incoming(&self.directory)?;
         let incoming = self.directory.root().join(INCOMING_DIRECTORY);
         let copy = DataDirectory::open(&incoming, Contents::New)?;

@@ -11,7 +11,7 @@ pub type Epoch = u64;
 
 /// Where the log ends, and in which epoch its last record was appended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Head {
+pub struct LogHead {
     #[serde(flatten)]
     pub position: LogPosition,
     pub epoch: Epoch,
@@ -19,7 +19,7 @@ pub struct Head {
 
 /// The entries of one or more batches. It names no core, so hosts may have different numbers of them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Record {
+pub struct LogRecord {
     /// Where the log ended before this record.
     pub follows: LogPosition,
     #[serde(with = "serde_bytes")]
@@ -29,16 +29,16 @@ pub struct Record {
 /// If all `conditions` hold, `change` is made. Otherwise the log's state is read.
 #[derive(Clone, Debug)]
 pub struct Transaction {
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<LogCondition>,
     pub change: Change,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
+pub enum LogCondition {
     /// There is a primary, and this is its epoch.
     EpochIs(Epoch),
     NoPrimary,
-    HeadIs(Head),
+    HeadIs(LogHead),
 }
 
 #[derive(Clone, Debug)]
@@ -46,8 +46,8 @@ pub enum Change {
     /// Nothing changes. The state is read, with the first few records above this index.
     ReadAfter(u64),
     Append {
-        record: Arc<Record>,
-        head: Head,
+        record: Arc<LogRecord>,
+        head: LogHead,
     },
     /// The sender becomes the primary in a new epoch, for as long as its lease lasts.
     Claim,
@@ -55,19 +55,19 @@ pub enum Change {
 
 /// The answer to a transaction. One that gets none may have been made, and may still be made later.
 #[derive(Clone, Debug)]
-pub enum Outcome {
+pub enum LogOutcome {
     Changed,
-    Found(LogState),
+    Found(LogReading),
 }
 
 /// The log at one moment between the sending of a transaction and its answer.
 #[derive(Clone, Debug)]
-pub struct LogState {
+pub struct LogReading {
     pub primary: Option<Primary>,
-    /// An etcd that has lost its data has no head.
-    pub head: Option<Head>,
+    /// An etcd that has lost its data, or is marked as having lost some, has no head.
+    pub head: Option<LogHead>,
     /// These are in order. Those that have been trimmed away are missing.
-    pub records: Vec<Record>,
+    pub records: Vec<LogRecord>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -14,5 +14,7 @@ mod log;
 pub mod peer;
 mod replica;
 
-pub use log::{Change, Condition, Epoch, Head, LogState, Outcome, Primary, Record, Transaction};
-pub use replica::{Failure, Output, Replica};
+pub use log::{
+    Change, Epoch, LogCondition, LogHead, LogOutcome, LogReading, LogRecord, Primary, Transaction,
+};
+pub use replica::{Replica, ReplicaFailure, ReplicaOutput};

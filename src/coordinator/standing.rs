@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use crate::config::limits::BARRIER_WAIT_MAX;
+use crate::config::limits::{BARRIER_WAIT_MAX, STALE_READS_SILENCE_MIN};
 
 /// The whole cluster, as this host last heard of it.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Overview {
     pub primary: Option<String>,
     /// The index of the log's last record.
     pub head: u64,
-    /// The live hosts that have the data and can follow the log.
+    /// The live hosts that have the data and keep up with the log.
     pub copies: u64,
     /// The size of the records that etcd still keeps.
     pub log_bytes: u64,
@@ -26,7 +26,12 @@ pub struct Standing {
     /// A host is the primary only once every shard has heard so, and has applied all before that.
     standby_shards: AtomicUsize,
     lease_ends_micros: AtomicU64,
-    touch_ends_micros: AtomicU64,
+    /// When this host last had all of the log, or 0 if it has not since its start.
+    touched_micros: AtomicU64,
+    /// When etcd last told this host how the cluster stands.
+    heard_micros: AtomicU64,
+    /// When this host last had no trim or compaction of etcd left to do.
+    trimmed_micros: AtomicU64,
     is_stopping: AtomicBool,
     applied: AtomicU64,
     /// The index of the last record that this host has followed and that erases something.
@@ -40,7 +45,9 @@ impl Standing {
         Self {
             standby_shards: standby_shards.into(),
             lease_ends_micros: 0.into(),
-            touch_ends_micros: 0.into(),
+            touched_micros: 0.into(),
+            heard_micros: 0.into(),
+            trimmed_micros: 0.into(),
             is_stopping: false.into(),
             applied: 0.into(),
             last_erasure: 0.into(),
@@ -53,7 +60,8 @@ impl Standing {
     }
 
     pub fn count_promoted_shard(&self) {
-        self.standby_shards.fetch_sub(1, Release);
+        let before = self.standby_shards.fetch_sub(1, Release);
+        assert!(before > 0, "each shard is promoted once");
     }
 
     /// Whether this host is the primary, and no other can have become so.
@@ -69,13 +77,44 @@ impl Standing {
 
     /// Whether this host was lately up to date, so that a read is worth waiting for.
     pub fn is_in_touch(&self, now: Duration) -> bool {
-        micros(now) < self.touch_ends_micros.load(Relaxed)
+        let touched = self.touched_at();
+        self.holds_lease(now) || touched.is_some_and(|then| now < then + BARRIER_WAIT_MAX)
     }
 
     /// Says that this host has applied all that the log held at `then`.
     pub fn record_touch(&self, then: Duration) {
-        let until = then + BARRIER_WAIT_MAX;
-        self.touch_ends_micros.store(micros(until), Relaxed);
+        self.touched_micros.fetch_max(micros(then), Relaxed);
+    }
+
+    /// The latest time at which this host is known to have had all of the log.
+    pub fn current_at(&self, now: Duration) -> Option<Duration> {
+        if self.holds_lease(now) {
+            return Some(now);
+        }
+        self.touched_at()
+    }
+
+    fn touched_at(&self) -> Option<Duration> {
+        let touched = self.touched_micros.load(Relaxed);
+        (touched > 0).then(|| Duration::from_micros(touched))
+    }
+
+    /// Whether a host that cannot confirm its copy may serve it as stale, if the operator allows that.
+    ///
+    /// A host that has just started, or that hears from etcd, is about to learn of removed tokens
+    /// and of erasures. So it refuses until it has.
+    pub fn may_read_stale(&self, now: Duration) -> bool {
+        let heard = Duration::from_micros(self.heard_micros.load(Relaxed));
+        self.touched_at().is_some() && now >= heard + STALE_READS_SILENCE_MIN
+    }
+
+    /// How long the primary has been unable to trim and compact etcd.
+    pub fn trim_age(&self, now: Duration) -> Duration {
+        now.saturating_sub(Duration::from_micros(self.trimmed_micros.load(Relaxed)))
+    }
+
+    pub fn record_trim(&self, now: Duration) {
+        self.trimmed_micros.store(micros(now), Relaxed);
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -109,11 +148,30 @@ impl Standing {
         self.overview.lock().expect("no holder panics").clone()
     }
 
-    pub fn set_overview(&self, overview: Overview) {
+    pub fn set_overview(&self, overview: Overview, now: Duration) {
+        self.heard_micros.store(micros(now), Relaxed);
         *self.overview.lock().expect("no holder panics") = overview;
     }
 }
 
 fn micros(time: Duration) -> u64 {
     time.as_micros() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stale_reads_need_a_copy_that_was_once_current_and_an_etcd_that_is_silent() {
+        let at = Duration::from_secs;
+        let standing = Standing::new(1);
+        assert!(!standing.may_read_stale(at(100)));
+
+        standing.record_touch(at(100));
+        standing.set_overview(Overview::default(), at(110));
+        assert!(!standing.is_in_touch(at(111)));
+        assert!(!standing.may_read_stale(at(111)));
+        assert!(standing.may_read_stale(at(112)));
+    }
 }

@@ -100,17 +100,21 @@ impl Backend for Caller {
             .control
             .enter_for_a_while(Phase::Holding, Now::steady());
         let alarm = self.core.alarms.after(duration);
-        poll_fn(
-            |context| match self.control.ends_holds() || self.core.connections.is_stopping() {
-                true => Poll::Ready(!self.control.ends_holds()),
-                false => alarm.poll(context).map(|()| true),
-            },
-        )
+        let lapses = self.core.barrier.lapses();
+        poll_fn(|context| {
+            if self.control.ends_holds() {
+                return Poll::Ready(false);
+            }
+            if self.core.connections.is_stopping() || self.core.barrier.lapses() != lapses {
+                return Poll::Ready(true);
+            }
+            alarm.poll(context).map(|()| true)
+        })
         .await
     }
 
     async fn pass_barrier(&self) -> bool {
-        self.core.pass_barrier().await
+        self.core.confirm_current().await
     }
 
     async fn let_cheap_requests_pass(&self) {

@@ -122,6 +122,15 @@ impl Connections {
         }
     }
 
+    /// Makes each request that is held look again whether it should be.
+    pub fn interrupt_holds(&self) {
+        for (_, control) in self.open.borrow().iter() {
+            if control.phase() == Phase::Holding {
+                control.interrupt();
+            }
+        }
+    }
+
     /// Closes each connection whose request has been running for `age` or longer, with no reply.
     #[cfg(feature = "cluster")]
     pub fn abort_running_for(&self, age: Duration) {

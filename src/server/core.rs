@@ -185,6 +185,7 @@ impl Core {
                 next_tick = now.steady + TICK / 2;
                 self.date.replace(http_date(now.wall));
                 self.connections.interrupt_overdue(now.steady);
+                self.end_waits_if_cut_off();
                 let are_stuck = self.shard.borrow().writes_are_stuck(now);
                 let state = &self.hub.service.cores[self.index];
                 state.writes_are_stuck.store(are_stuck, Relaxed);

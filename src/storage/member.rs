@@ -58,53 +58,90 @@ impl Membership {
     }
 }
 
-/// How far a member has got in its cluster's log, as the indexes of records.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
-    /// The last record that the directory holds. This falls when a start discards the journals.
+/// How far a member has got in its cluster's log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogProgress {
+    /// The index of the last record that the directory holds. This falls when a start discards the
+    /// journals.
     pub held: u64,
-    /// The last record that the host has ever applied. A log that ends before it has lost writes.
-    pub highest: u64,
+    /// The last record that the host has ever applied. A log that lacks it has lost writes.
+    pub highest: LogPosition,
+    /// The last second, in Unix time, at which the directory is known to have held all of the log.
+    pub current_at: Option<u64>,
 }
 
-/// The file that holds a member's `Progress`. It is not synced, so after a power cut it is only a guide.
+/// The file that holds a member's `LogProgress`, after its checksum.
+///
+/// It is not synced, so after a power cut it may say too little, or nothing.
 pub struct ProgressFile {
     file: Arc<dyn File>,
-    pub progress: Progress,
+    progress: LogProgress,
 }
 
 impl ProgressFile {
     pub fn open(disk: &dyn Disk) -> io::Result<Self> {
         let file = disk.open(APPLIED_FILE, Mode::Write)?;
-        let mut numbers = [[0; 8]; 2];
-        if file.size()? > 0 {
-            file.read_exact_at(numbers.as_flattened_mut(), 0)?;
-        }
-        let [held, highest] = numbers.map(u64::from_le_bytes);
-        let progress = Progress { held, highest };
+        let mut bytes = vec![0; file.size()? as usize];
+        file.read_exact_at(&mut bytes, 0)?;
+        let progress = Self::decode(&bytes).unwrap_or_default();
         Ok(Self { file, progress })
     }
 
-    pub fn set_held(&mut self, held: u64) -> io::Result<()> {
-        let highest = self.progress.highest.max(held);
-        let progress = Progress { held, highest };
+    pub fn note_applied(
+        &mut self,
+        position: LogPosition,
+        current_at: Option<u64>,
+    ) -> io::Result<()> {
+        self.write(LogProgress {
+            held: position.index,
+            highest: later(self.progress.highest, position),
+            current_at,
+        })
+    }
+
+    /// Says that the directory holds no more than its checkpoint.
+    pub fn note_discard(&mut self) -> io::Result<()> {
+        self.note_applied(LogPosition::default(), None)
+    }
+
+    fn decode(bytes: &[u8]) -> Option<LogProgress> {
+        let (checksum, progress): (u32, LogProgress) = postcard::from_bytes(bytes).ok()?;
+        (checksum == Self::checksum(&progress)).then_some(progress)
+    }
+
+    fn checksum(progress: &LogProgress) -> u32 {
+        crc32fast::hash(&postcard::to_stdvec(progress).expect("numbers always serialize"))
+    }
+
+    fn write(&mut self, progress: LogProgress) -> io::Result<()> {
         if progress != self.progress {
-            let numbers = [held, highest].map(u64::to_le_bytes);
-            self.file.write_all_at(numbers.as_flattened(), 0)?;
+            let bytes = postcard::to_stdvec(&(Self::checksum(&progress), progress));
+            self.file
+                .write_all_at(&bytes.expect("numbers always serialize"), 0)?;
             self.progress = progress;
         }
         Ok(())
     }
 }
 
+fn later(one: LogPosition, other: LogPosition) -> LogPosition {
+    std::cmp::max_by_key(one, other, |position| position.index)
+}
+
 /// What the file says, or what the checkpoint says where that is more.
-pub fn progress(directory: &DataDirectory) -> Result<Progress> {
-    let saved = saved_ledger(directory)?.log.index;
-    let noted = ProgressFile::open(directory)?.progress;
-    Ok(Progress {
-        held: noted.held.max(saved),
-        highest: noted.highest.max(saved),
+pub fn progress(directory: &DataDirectory) -> Result<LogProgress> {
+    let saved = saved_ledger(directory)?.log;
+    let noted = noted_progress(directory)?;
+    Ok(LogProgress {
+        held: noted.held.max(saved.index),
+        highest: later(noted.highest, saved),
+        ..noted
     })
+}
+
+/// What the file alone says. This can be asked beside a running server.
+pub fn noted_progress(directory: &DataDirectory) -> io::Result<LogProgress> {
+    Ok(ProgressFile::open(directory)?.progress)
 }
 
 pub fn saved_ledger(directory: &DataDirectory) -> Result<Ledger> {

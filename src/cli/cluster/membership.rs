@@ -12,7 +12,7 @@ use crate::config::Settings;
 use crate::storage;
 use crate::storage::disk::{Contents, DataDirectory};
 use crate::storage::journal::LogPosition;
-use crate::storage::member::{self, Membership, Progress};
+use crate::storage::member::{self, LogProgress, Membership};
 
 fn connect(settings: &Settings) -> Result<Etcd> {
     let cluster = settings.cluster.as_ref();
@@ -24,6 +24,9 @@ pub(super) fn find_cluster(settings: &Settings) -> Result<(Etcd, Charter, Roster
     let (charter, roster) = etcd.insist(Etcd::cluster)?.context(
         "etcd has no cluster; check CHAT_ETCD_PREFIX, or run `technocore-chat cluster init`",
     )?;
+    if let Some(loss) = &roster.loss {
+        bail!("{loss}");
+    }
     Ok((etcd, charter, roster))
 }
 
@@ -34,7 +37,10 @@ pub fn init(settings: Settings) -> Result<String> {
     let mut etcd = connect(&settings)?;
     let directory = Arc::new(DataDirectory::open(&settings.root, Contents::Any)?);
     let known = Membership::read(&directory)?;
-    if let Some((charter, _)) = etcd.insist(Etcd::cluster)? {
+    if let Some((charter, roster)) = etcd.insist(Etcd::cluster)? {
+        if let Some(loss) = &roster.loss {
+            bail!("{loss}");
+        }
         ensure!(
             known.is_some_and(|known| known.cluster == charter.id),
             "etcd has cluster {} already; a host joins it by starting with an empty CHAT_ROOT",
@@ -116,8 +122,8 @@ pub fn leave(settings: &Settings) -> Result<String> {
 }
 
 /// A warning on a line of its own if the directory lacks records that exist, and otherwise nothing.
-fn shortfall(progress: Progress, head: u64) -> String {
-    match head.max(progress.highest) - progress.held {
+fn shortfall(progress: LogProgress, head: u64) -> String {
+    match head.max(progress.highest.index) - progress.held {
         0 => String::new(),
         count => format!(
             "\nwarning: it lacks the cluster's last {count} records, which other hosts may have"

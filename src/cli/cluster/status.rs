@@ -11,7 +11,7 @@ use crate::cluster::hosts::{Host, Roster};
 use crate::config::Settings;
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct HostRow<'a> {
     name: &'a str,
     id: &'a str,
     role: &'static str,
@@ -26,8 +26,10 @@ fn role(host: &Host, roster: &Roster) -> &'static str {
         "joining"
     } else if host.is_primary {
         "primary"
-    } else if host.is_alive {
+    } else if host.is_alive && host.report.is_current {
         "standby"
+    } else if host.is_alive {
+        "behind"
     } else if roster.reaches(host) {
         "down"
     } else {
@@ -45,7 +47,7 @@ pub fn status(settings: &Settings, as_json: bool) -> Result<String> {
         } else {
             host.report.applied
         };
-        rows.push(Row {
+        rows.push(HostRow {
             name: &host.report.name,
             id: &host.id,
             role: role(host, &roster),
@@ -65,7 +67,7 @@ pub fn status(settings: &Settings, as_json: bool) -> Result<String> {
 
     let width = rows.iter().map(|row| row.name.len()).max().unwrap_or(0);
     let mut text = format!("cluster {id}: head {head}, copies {copies}, log {log_bytes} bytes");
-    for Row {
+    for HostRow {
         name,
         id,
         role,
@@ -78,7 +80,7 @@ pub fn status(settings: &Settings, as_json: bool) -> Result<String> {
             text,
             "\n{name:width$}  {role:7}  lag {lag:<6}  version {version}  id {id}"
         )?;
-        if !can_store && matches!(role, "primary" | "standby") {
+        if !can_store && matches!(role, "primary" | "standby" | "behind") {
             text.push_str("  (its disk is full or failing)");
         }
     }

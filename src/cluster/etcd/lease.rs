@@ -14,7 +14,7 @@ const NO_LEASE: i64 = -1;
 
 /// The value of the `primary` key.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Claim {
+pub(super) struct PrimaryClaim {
     pub host: String,
     /// Tells this process from the host's earlier ones, whose claims may not have expired yet.
     run: u64,
@@ -23,14 +23,14 @@ pub(super) struct Claim {
 /// This process, as it appears in etcd.
 #[derive(Debug)]
 pub struct Candidate {
-    pub(super) claim: Claim,
+    pub(super) claim: PrimaryClaim,
     lease: AtomicI64,
 }
 
 impl Candidate {
     pub fn new(host: String) -> Result<Self> {
         Ok(Self {
-            claim: Claim {
+            claim: PrimaryClaim {
                 host,
                 run: getrandom::u64()?,
             },
@@ -72,17 +72,18 @@ impl Etcd {
             TxnOp::get(self.keys.of(PRIMARY_KEY), None),
             TxnOp::get(alive_key.clone(), None),
         ]);
-        let read = self.call(async |client| client.txn(txn).await)?;
+        let read = self.connection.call(async |client| client.txn(txn).await)?;
         let [primary, alive] = found(&read)?;
         // This is looked at each time, since a put under an earlier lease can land late.
         if alive.first().is_none_or(|pair| pair.lease() != us.lease()) {
             let leased = PutOptions::new().with_lease(us.lease());
-            self.call(async |client| client.put(alive_key, "", Some(leased)).await)?;
+            self.connection
+                .call(async |client| client.put(alive_key, "", Some(leased)).await)?;
         }
         let Some(pair) = primary.first() else {
             return Ok(Renewal::NotPrimary);
         };
-        if from_json::<Claim>(pair)? != us.claim {
+        if from_json::<PrimaryClaim>(pair)? != us.claim {
             return Ok(Renewal::NotPrimary);
         }
         let term = read.header().map(ResponseHeader::raft_term);
@@ -94,12 +95,13 @@ impl Etcd {
 
     /// Ends the lease now, so that another host can take over without waiting for it.
     pub fn give_up_lease(&mut self, us: &Candidate) -> Result<()> {
-        self.call(async |client| client.lease_revoke(us.lease()).await.map(drop))
+        self.connection
+            .call(async |client| client.lease_revoke(us.lease()).await.map(drop))
     }
 
     /// Returns the Raft term in which the lease was renewed, or `None` if it has run out.
     fn keep_alive(&mut self, lease: i64) -> Result<Option<u64>> {
-        self.call(async |client| {
+        self.connection.call(async |client| {
             // Opening the stream renews the lease once, but does not pass on the reply's term.
             let (mut keeper, mut replies) = match client.lease_keep_alive(lease).await {
                 Err(Error::LeaseKeepAliveError(_)) => return Ok(None),
@@ -116,7 +118,18 @@ impl Etcd {
 
     fn take_lease(&mut self, us: &Candidate) -> Result<()> {
         let seconds = LEASE_TIME.as_secs() as i64;
-        let lease = self.call(async |client| client.lease_grant(seconds, None).await)?;
+        let lease = self
+            .connection
+            .call(async |client| client.lease_grant(seconds, None).await)?;
+        // etcd grants no lease that is shorter than one and a half of its election timeouts.
+        if lease.ttl() > seconds {
+            tracing::warn!(
+                asked_seconds = seconds,
+                granted_seconds = lease.ttl(),
+                "etcd granted a longer lease than was asked, so a takeover takes that much longer; \
+                 lower its ETCD_ELECTION_TIMEOUT"
+            );
+        }
         us.lease.store(lease.id(), Relaxed);
         Ok(())
     }

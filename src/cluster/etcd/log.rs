@@ -1,15 +1,23 @@
 //! A replica's transactions, in etcd's terms.
 
 use anyhow::{Context, Result};
-use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp};
+use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, PutOptions, Txn, TxnOp};
 
-use super::lease::Claim;
+use super::history::StoredHead;
+use super::lease::PrimaryClaim;
 use super::{Candidate, Etcd, HEAD_KEY, PRIMARY_KEY, found, from_json, to_json};
-use crate::cluster::{Change, Condition, LogState, Outcome, Primary, Transaction};
+use crate::cluster::{
+    Change, LogCondition, LogOutcome, LogReading, LogRecord, Primary, Transaction,
+};
 use crate::config::limits::{ETCD_REPLY_BYTES_MAX, ETCD_TIMEOUT, RECORDS_A_READ_MAX};
+use crate::protocol::Now;
+
+pub(super) fn decode_record(pair: &KeyValue) -> Result<LogRecord> {
+    postcard::from_bytes(pair.value()).context("cannot understand a record of the log")
+}
 
 impl Etcd {
-    pub fn execute(&mut self, transaction: &Transaction, us: &Candidate) -> Result<Outcome> {
+    pub fn execute(&mut self, transaction: &Transaction, us: &Candidate) -> Result<LogOutcome> {
         let conditions = transaction.conditions.iter();
         let compares: Vec<_> = conditions
             .map(|condition| self.compare(condition))
@@ -22,7 +30,7 @@ impl Etcd {
         let txn = Txn::new().when(compares);
         let txn = match &transaction.change {
             Change::ReadAfter(index) => {
-                reads.push(self.read_records(index + 1, RECORDS_A_READ_MAX));
+                reads.push(self.read_records(index + 1, self.records_a_read));
                 txn.and_then(reads)
             }
             change => {
@@ -30,34 +38,45 @@ impl Etcd {
                 txn.and_then(self.writes(change, us)?).or_else(reads)
             }
         };
-        let response = self.call(async |client| {
+        let started = Now::steady();
+        let response = self.connection.call(async |client| {
             let keys = client.kv_client();
             let mut keys = keys.max_decoding_message_size(ETCD_REPLY_BYTES_MAX);
             keys.txn(txn).await
-        })?;
+        });
+        if response.is_err() {
+            // The link may be too slow to bring that many records in time.
+            self.records_a_read = 1;
+        }
+        let response = response?;
         if response.succeeded() && !matches!(transaction.change, Change::ReadAfter(_)) {
-            return Ok(Outcome::Changed);
+            return Ok(LogOutcome::Changed);
         }
 
         let [primary, head, stored_records] = found(&response)?;
-        let mut state = LogState {
+        let was_full = stored_records.len() as u64 == self.records_a_read;
+        // Twice as many records would still take only half of the time that a call has.
+        if was_full && Now::steady() - started < ETCD_TIMEOUT / 4 {
+            self.records_a_read = (2 * self.records_a_read).min(RECORDS_A_READ_MAX);
+        }
+
+        let head: Option<StoredHead> = head.first().map(from_json).transpose()?;
+        let head = head.filter(|stored| stored.loss.is_none());
+        let mut state = LogReading {
             primary: None,
-            head: head.first().map(from_json).transpose()?,
+            head: head.map(|stored| stored.head),
             records: Vec::new(),
         };
         if let Some(pair) = primary.first() {
             state.primary = Some(Primary {
                 epoch: pair.create_revision() as u64,
-                is_us: from_json::<Claim>(pair)? == us.claim,
+                is_us: from_json::<PrimaryClaim>(pair)? == us.claim,
             });
         }
-        for pair in stored_records {
-            let record = postcard::from_bytes(pair.value());
-            state
-                .records
-                .push(record.context("cannot understand a record of the log")?);
+        for pair in &stored_records {
+            state.records.push(decode_record(pair)?);
         }
-        Ok(Outcome::Found(state))
+        Ok(LogOutcome::Found(state))
     }
 
     /// Calls `on_change` whenever the head or the primary changes, until all has been quiet for a while.
@@ -66,12 +85,12 @@ impl Etcd {
     pub fn watch(&mut self, mut on_change: impl FnMut() -> bool) -> Result<()> {
         let head = self.keys.of(HEAD_KEY);
         let primary = self.keys.of(PRIMARY_KEY);
-        let mut changes = self.call(async |client| {
+        let mut changes = self.connection.call(async |client| {
             let mut changes = client.watch(head, None).await?;
             changes.watch(primary, None).await?;
             Ok(changes)
         })?;
-        self.runtime.block_on(async {
+        self.connection.runtime.block_on(async {
             let quiet_max = 2 * ETCD_TIMEOUT;
             while let Ok(Ok(Some(_))) = tokio::time::timeout(quiet_max, changes.message()).await
                 && on_change()
@@ -80,15 +99,15 @@ impl Etcd {
         Ok(())
     }
 
-    fn compare(&self, condition: &Condition) -> Compare {
+    fn compare(&self, condition: &LogCondition) -> Compare {
         // A key that does not exist has 0 as the revision of its creation.
         let primary_created_at = |revision| {
             Compare::create_revision(self.keys.of(PRIMARY_KEY), CompareOp::Equal, revision)
         };
         match condition {
-            Condition::EpochIs(epoch) => primary_created_at(*epoch as i64),
-            Condition::NoPrimary => primary_created_at(0),
-            Condition::HeadIs(head) => {
+            LogCondition::EpochIs(epoch) => primary_created_at(*epoch as i64),
+            LogCondition::NoPrimary => primary_created_at(0),
+            LogCondition::HeadIs(head) => {
                 Compare::value(self.keys.of(HEAD_KEY), CompareOp::Equal, to_json(head))
             }
         }

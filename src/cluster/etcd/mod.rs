@@ -1,26 +1,26 @@
-//! The connection to etcd, and the keys that a cluster keeps there.
+//! The keys that a cluster keeps in etcd, and the calls that read and change them.
 //!
 //! Every call blocks, so each thread that needs etcd has an [`Etcd`] of its own. A slow trim then
 //! holds up no append, and a slow append no renewal of the lease.
 
+mod connection;
+mod history;
 mod lease;
 mod log;
 mod roster;
-
-use std::fs;
-use std::path::Path;
+mod trim;
 
 use anyhow::{Context, Result, anyhow};
-use etcd_client::{
-    Certificate, Client, ConnectOptions, Identity, KeyValue, TlsOptions, TxnOpResponse, TxnResponse,
-};
+use etcd_client::{KeyValue, TxnOpResponse, TxnResponse};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::connection::EtcdConnection;
 pub use self::lease::{Candidate, Renewal};
 pub use self::roster::Charter;
-use crate::config::limits::{ETCD_COMMAND_TIMEOUT, ETCD_RETRY_PAUSE, ETCD_TIMEOUT};
-use crate::config::{Certificates, ClusterSettings};
+pub use self::trim::Compaction;
+use crate::config::ClusterSettings;
+use crate::config::limits::{ETCD_COMMAND_TIMEOUT, RECORDS_A_READ_MAX};
 use crate::protocol::Now;
 
 /// The cluster's id, and the settings that its hosts must agree on.
@@ -55,33 +55,20 @@ impl Keys {
 }
 
 pub struct Etcd {
-    runtime: tokio::runtime::Runtime,
+    connection: EtcdConnection,
     keys: Keys,
-    endpoints: Vec<String>,
-    options: ConnectOptions,
-    /// The index of the endpoint that is in use, and its client once there is one.
-    current: usize,
-    client: Option<Client>,
+    /// How many records the next read of the log asks for.
+    records_a_read: u64,
 }
 
 impl Etcd {
-    /// This reads the certificates, but connects only at the first call.
     pub fn new(settings: &ClusterSettings) -> Result<Self> {
-        // A member that has no leader then refuses at once, and the next one is tried sooner.
-        let mut options = ConnectOptions::new().with_require_leader(true);
-        if let Some(tls) = tls_options(&settings.etcd_certificates)? {
-            options = options.with_tls(tls);
-        }
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
         Ok(Self {
-            runtime: runtime.enable_all().build()?,
+            connection: EtcdConnection::new(settings)?,
             keys: Keys {
                 prefix: settings.etcd_prefix.clone(),
             },
-            endpoints: settings.etcd.clone(),
-            options,
-            current: 0,
-            client: None,
+            records_a_read: RECORDS_A_READ_MAX,
         })
     }
 
@@ -95,57 +82,6 @@ impl Etcd {
             }
         }
     }
-
-    /// After an error or a timeout the request's fate is unknown, and the next goes to another member.
-    fn call<T>(
-        &mut self,
-        request: impl AsyncFnOnce(&mut Client) -> Result<T, etcd_client::Error>,
-    ) -> Result<T> {
-        let endpoint = &self.endpoints[self.current];
-        let client = &mut self.client;
-        let attempt = async {
-            let client = match client {
-                Some(client) => client,
-                None => {
-                    client.insert(Client::connect([endpoint], Some(self.options.clone())).await?)
-                }
-            };
-            request(client).await
-        };
-        let in_time = async { tokio::time::timeout(ETCD_TIMEOUT, attempt).await };
-        let error = match self.runtime.block_on(in_time) {
-            Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(etcd_client::Error::GRpcStatus(status))) => describe(&status, status.message()),
-            Ok(Err(error)) => anyhow!(error),
-            Err(_) => anyhow!("no answer in time"),
-        };
-        let error = error.context(format!("etcd at {endpoint}"));
-        self.client = None;
-        self.current = (self.current + 1) % self.endpoints.len();
-        std::thread::sleep(ETCD_RETRY_PAUSE);
-        Err(error)
-    }
-}
-
-/// A status prints as a dump of its fields, so this keeps only its message and its deepest cause.
-fn describe(status: &(dyn std::error::Error + 'static), message: &str) -> anyhow::Error {
-    match anyhow::Chain::new(status).skip(1).last() {
-        Some(cause) => anyhow!("{message}: {cause}"),
-        None => anyhow!("{message}"),
-    }
-}
-
-fn tls_options(certificates: &Certificates) -> Result<Option<TlsOptions>> {
-    let read =
-        |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-    let Some(authority) = &certificates.authority else {
-        return Ok(None);
-    };
-    let mut tls = TlsOptions::new().ca_certificate(Certificate::from_pem(read(authority)?));
-    if let Some((certificate, key)) = &certificates.identity {
-        tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
-    }
-    Ok(Some(tls))
 }
 
 /// Values are JSON, so that `etcdctl` shows them. Equal values give equal bytes, as compares need.

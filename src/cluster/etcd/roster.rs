@@ -1,19 +1,19 @@
-//! Founding a cluster, its hosts' reports, and trimming its log.
+//! Founding a cluster, and its hosts' reports.
 
 use anyhow::{Result, ensure};
-use etcd_client::{Compare, CompareOp, DeleteOptions, GetOptions, ResponseHeader, Txn, TxnOp};
+use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp};
 use serde::{Deserialize, Serialize};
 
-use super::lease::Claim;
+use super::history::StoredHead;
+use super::lease::PrimaryClaim;
 use super::{
     ALIVE_PREFIX, CHARTER_KEY, Etcd, HEAD_KEY, HOSTS_PREFIX, PRIMARY_KEY, START_KEY, found,
     from_json, to_json,
 };
-use crate::cluster::Head;
+use crate::cluster::LogHead;
 use crate::cluster::hosts::{Host, HostReport, Roster};
 use crate::config::Settings;
 use crate::storage::disk::FORMAT_VERSION;
-use crate::storage::journal::LogPosition;
 
 /// What makes a cluster one: its id, and all that decides what a host shows of the same log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,16 +81,18 @@ impl Etcd {
             all(HOSTS_PREFIX),
             all(ALIVE_PREFIX),
         ]);
-        let response = self.call(async |client| client.txn(txn).await)?;
+        let response = self.connection.call(async |client| client.txn(txn).await)?;
         let [charter, start, head, primary, reports, alive] = found(&response)?;
         let ([charter], [start], [head]) = (&charter[..], &start[..], &head[..]) else {
             return Ok(None);
         };
-        let primary: Option<Claim> = primary.first().map(from_json).transpose()?;
+        let primary: Option<PrimaryClaim> = primary.first().map(from_json).transpose()?;
+        let StoredHead { head, loss } = from_json(head)?;
         let mut roster = Roster {
             hosts: Vec::new(),
             start: from_json(start)?,
-            head: from_json::<Head>(head)?.position,
+            head: head.position,
+            loss,
         };
         for pair in &reports {
             let id = &pair.key_str()?[self.keys.of(HOSTS_PREFIX).len()..];
@@ -112,7 +114,7 @@ impl Etcd {
         host: &str,
         report: &HostReport,
     ) -> Result<()> {
-        let head = Head {
+        let head = LogHead {
             position: report.saved,
             epoch: 0,
         };
@@ -124,49 +126,26 @@ impl Etcd {
             TxnOp::put(key(HEAD_KEY), to_json(&head), None),
             TxnOp::put(self.keys.of_host(HOSTS_PREFIX, host), to_json(report), None),
         ]);
-        self.call(async |client| client.txn(txn).await.map(drop))
+        self.connection
+            .call(async |client| client.txn(txn).await.map(drop))
     }
 
     pub fn amend_charter(&mut self, charter: &Charter) -> Result<()> {
         let key = self.keys.of(CHARTER_KEY);
-        self.call(async |client| client.put(key, to_json(charter), None).await.map(drop))
+        self.connection
+            .call(async |client| client.put(key, to_json(charter), None).await.map(drop))
     }
 
     pub fn report(&mut self, host: &str, report: &HostReport) -> Result<()> {
         let key = self.keys.of_host(HOSTS_PREFIX, host);
-        self.call(async |client| client.put(key, to_json(report), None).await.map(drop))
+        self.connection
+            .call(async |client| client.put(key, to_json(report), None).await.map(drop))
     }
 
     /// Removes a host's report, so that the log is no longer kept for it.
     pub fn forget(&mut self, host: &str) -> Result<()> {
         let key = self.keys.of_host(HOSTS_PREFIX, host);
-        self.call(async |client| client.delete(key, None).await.map(drop))
-    }
-
-    /// Deletes the records from `start` up to `point`, unless another trim has come between.
-    pub fn trim(&mut self, start: LogPosition, point: LogPosition) -> Result<()> {
-        let key = self.keys.of(START_KEY);
-        let is_unchanged = Compare::value(key.clone(), CompareOp::Equal, to_json(&start));
-        let records = DeleteOptions::new().with_range(self.keys.of_record(point.index + 1));
-        let txn = Txn::new().when([is_unchanged]).and_then([
-            TxnOp::delete(self.keys.of_record(0), Some(records)),
-            TxnOp::put(key, to_json(&point), None),
-        ]);
-        self.call(async |client| client.txn(txn).await.map(drop))
-    }
-
-    /// Lets etcd reuse the space of all that has been deleted or replaced, under any prefix.
-    ///
-    /// `done` is the revision that the last call returned. etcd refuses to compact that one again.
-    pub fn compact(&mut self, done: i64) -> Result<i64> {
-        let key = self.keys.of(START_KEY);
-        self.call(async |client| {
-            let read = client.get(key, None).await?;
-            let revision = read.header().map_or(done, ResponseHeader::revision);
-            if revision > done {
-                client.compact(revision, None).await?;
-            }
-            Ok(revision)
-        })
+        self.connection
+            .call(async |client| client.delete(key, None).await.map(drop))
     }
 }

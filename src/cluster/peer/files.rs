@@ -14,7 +14,7 @@ use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk};
 use crate::storage::member::is_data_file;
 
 #[derive(Serialize, Deserialize)]
-enum Line {
+enum CopyLine {
     File {
         path: String,
         bytes: u64,
@@ -25,9 +25,9 @@ enum Line {
 }
 
 /// The way to a host that has proved itself.
-pub struct Sender(BufWriter<Box<dyn Channel>>);
+pub struct CopySender(BufWriter<Box<dyn Channel>>);
 
-impl Sender {
+impl CopySender {
     pub(super) fn new(channel: Box<dyn Channel>) -> Self {
         Self(BufWriter::new(channel))
     }
@@ -40,7 +40,7 @@ impl Sender {
         };
         let bytes = file.metadata()?.len().min(bytes_max);
         let path = path.to_owned();
-        self.send_line(&Line::File { path, bytes })?;
+        self.send_line(&CopyLine::File { path, bytes })?;
         let sent = io::copy(&mut file.take(bytes), &mut self.0)?;
         ensure!(sent == bytes, "a file shrank while it was being sent");
         Ok(())
@@ -48,11 +48,11 @@ impl Sender {
 
     /// Ends the copy. An `error` must not have come from the middle of `send_file`.
     pub fn finish(mut self, error: Option<String>) -> Result<()> {
-        self.send_line(&error.map_or(Line::End, Line::Failed))?;
+        self.send_line(&error.map_or(CopyLine::End, CopyLine::Failed))?;
         Ok(self.0.flush()?)
     }
 
-    fn send_line(&mut self, line: &Line) -> Result<()> {
+    fn send_line(&mut self, line: &CopyLine) -> Result<()> {
         serde_json::to_writer(&mut self.0, line)?;
         Ok(self.0.write_all(b"\n")?)
     }
@@ -68,9 +68,9 @@ pub(super) fn receive(channel: Box<dyn Channel>, copy: &DataDirectory) -> Result
         let mut limited = input.by_ref().take(PEER_LINE_BYTES_MAX);
         limited.read_until(b'\n', &mut line)?;
         let (path, bytes) = match serde_json::from_slice(&line).context("the copy broke off")? {
-            Line::File { path, bytes } => (path, bytes),
-            Line::End => return Ok(()),
-            Line::Failed(cause) => bail!("{cause}"),
+            CopyLine::File { path, bytes } => (path, bytes),
+            CopyLine::End => return Ok(()),
+            CopyLine::Failed(cause) => bail!("{cause}"),
         };
         ensure!(
             is_data_file(&path),

@@ -14,10 +14,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use aws_lc_rs::hmac;
 
-pub use self::files::Sender;
+pub use self::files::CopySender;
 use self::tls::Tls;
-use crate::config::ClusterSettings;
 use crate::config::limits::{PEER_HANDSHAKE_TIMEOUT, PEER_STALL_TIMEOUT};
+use crate::config::{Certificates, ClusterSettings};
 use crate::storage::disk::DataDirectory;
 
 const CHALLENGE_BYTES: usize = 32;
@@ -32,30 +32,33 @@ trait Channel: Read + Write {}
 impl<T: Read + Write> Channel for T {}
 
 /// What a host needs at either end of the peer port.
-pub struct Credentials {
+pub struct PeerCredentials {
     key: hmac::Key,
     cluster: String,
-    tls: Option<Tls>,
+    /// The files are read for each connection, since certificates are renewed.
+    certificates: Certificates,
 }
 
-impl Credentials {
+impl PeerCredentials {
     /// Returns `None` if no secret is set.
     pub fn new(settings: &ClusterSettings, cluster: &str) -> Result<Option<Self>> {
         let Some(secret) = &settings.secret else {
             return Ok(None);
         };
+        // A file that cannot be read stops the start, and not a copy much later.
+        Tls::new(&settings.peer_certificates)?;
         Ok(Some(Self {
             key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()),
             cluster: cluster.to_owned(),
-            tls: Tls::new(&settings.peer_certificates)?,
+            certificates: settings.peer_certificates.clone(),
         }))
     }
 
     /// Lets a caller prove itself. Until it has, it is sent nothing but random bytes.
-    pub fn admit(&self, socket: TcpStream) -> Result<Sender> {
+    pub fn admit(&self, socket: TcpStream) -> Result<CopySender> {
         let timeouts = socket.try_clone()?;
         set_timeouts(&timeouts, PEER_HANDSHAKE_TIMEOUT)?;
-        let mut channel: Box<dyn Channel> = match &self.tls {
+        let mut channel: Box<dyn Channel> = match Tls::new(&self.certificates)? {
             Some(tls) => Box::new(tls.accept(socket)?),
             None => Box::new(socket),
         };
@@ -65,7 +68,7 @@ impl Credentials {
         self.check_proof(&mut channel, TAKER, &challenges)?;
         self.prove(&mut channel, GIVER, &challenges)?;
         set_timeouts(&timeouts, PEER_STALL_TIMEOUT)?;
-        Ok(Sender::new(channel))
+        Ok(CopySender::new(channel))
     }
 
     /// Fills the new directory `copy` from the host whose peer port is at `address`.
@@ -74,7 +77,7 @@ impl Credentials {
         let socket = TcpStream::connect_timeout(&resolved, PEER_HANDSHAKE_TIMEOUT)?;
         let timeouts = socket.try_clone()?;
         set_timeouts(&timeouts, PEER_HANDSHAKE_TIMEOUT)?;
-        let mut channel: Box<dyn Channel> = match &self.tls {
+        let mut channel: Box<dyn Channel> = match Tls::new(&self.certificates)? {
             Some(tls) => Box::new(tls.connect(socket, address)?),
             None => Box::new(socket),
         };

@@ -18,13 +18,13 @@ use std::{fmt, io};
 
 use self::primary::Appender;
 use self::standby::Follower;
-use super::{Outcome, Transaction};
+use super::{LogOutcome, Transaction};
 use crate::shard::{Event, Responder, Shared, Ticket};
 use crate::storage::journal::{Batch, JournalStatus, LogPosition};
 use crate::workers::{JournalJob, JournalOutput, JournalWorker};
 
 /// What a replica has for other threads. Each must be passed on in order, before the step goes on.
-pub enum Output {
+pub enum ReplicaOutput {
     ToShard(usize, Event),
     /// This core's journal has put this out.
     FromJournal(usize, JournalOutput),
@@ -34,7 +34,7 @@ pub enum Output {
 
 /// Why the process must exit. Nothing is ever rolled back, so only a new start can go on from here.
 #[derive(Debug)]
-pub enum Failure {
+pub enum ReplicaFailure {
     Journal(io::Error),
     /// Memory holds writes that the log may never have.
     Deposed,
@@ -45,7 +45,7 @@ pub enum Failure {
     UnknownEntry,
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for ReplicaFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Journal(error) => return write!(f, "the journal failed: {error}"),
@@ -61,7 +61,7 @@ impl fmt::Display for Failure {
     }
 }
 
-enum Role {
+enum ReplicaRole {
     Standby(Follower),
     Primary(Appender),
 }
@@ -73,7 +73,7 @@ struct Round {
 }
 
 /// What both roles work on.
-struct Host {
+struct LocalLog {
     shared: Arc<Shared>,
     journals: Vec<JournalWorker>,
     journal_status: Arc<JournalStatus>,
@@ -86,8 +86,8 @@ struct Host {
 }
 
 pub struct Replica {
-    host: Host,
-    role: Role,
+    local: LocalLog,
+    role: ReplicaRole,
     /// The barriers that no transaction under way speaks for.
     barriers: Vec<Responder<()>>,
     /// This is present between a `step` that returns a transaction and the `receive` for it.
@@ -104,7 +104,7 @@ impl Replica {
         let position = journal_status.saved_log();
         journal_status.cut_at(position);
         shared.standing.set_applied(position.index);
-        let host = Host {
+        let local = LocalLog {
             shared,
             full_disks: vec![false; journals.len()],
             journals,
@@ -113,8 +113,8 @@ impl Replica {
             position,
         };
         Self {
-            host,
-            role: Role::Standby(Follower::default()),
+            local,
+            role: ReplicaRole::Standby(Follower::default()),
             barriers: Vec::new(),
             sent: None,
         }
@@ -123,8 +123,8 @@ impl Replica {
     /// Takes what a single node would give to this core's journal thread.
     pub fn accept(&mut self, core: usize, job: JournalJob) {
         match job {
-            JournalJob::Commit(batch) => self.host.batches.push_back((core, batch)),
-            job => self.host.journals[core].accept(job),
+            JournalJob::Commit(batch) => self.local.batches.push_back((core, batch)),
+            job => self.local.journals[core].accept(job),
         }
     }
 
@@ -136,16 +136,21 @@ impl Replica {
 
     /// Takes a hint that the log's head or its primary has changed. A lost hint only costs time.
     pub fn notice_change(&mut self) {
-        if let Role::Standby(follower) = &mut self.role {
+        if let ReplicaRole::Standby(follower) = &mut self.role {
             follower.read_soon();
         }
+    }
+
+    /// The journals hold the log up to here.
+    pub fn position(&self) -> LogPosition {
+        self.local.position
     }
 
     /// When the append that is still unanswered was first sent.
     pub fn unknown_since(&self) -> Option<Duration> {
         match &self.role {
-            Role::Primary(appender) => appender.unknown_since(),
-            Role::Standby(_) => None,
+            ReplicaRole::Primary(appender) => appender.unknown_since(),
+            ReplicaRole::Standby(_) => None,
         }
     }
 
@@ -155,22 +160,26 @@ impl Replica {
     pub fn step(
         &mut self,
         now: Duration,
-        send: &mut impl FnMut(Output),
-    ) -> Result<Option<Transaction>, Failure> {
+        send: &mut impl FnMut(ReplicaOutput),
+    ) -> Result<Option<Transaction>, ReplicaFailure> {
         assert!(
             self.sent.is_none(),
             "one transaction is under way at a time"
         );
-        self.host.step_journals(send)?;
-        if let Role::Standby(follower) = &mut self.role
-            && let Some(appender) = follower.apply(&mut self.host, send)?
+        self.local.step_journals(send)?;
+        if let ReplicaRole::Standby(follower) = &mut self.role
+            && let Some(appender) = follower.apply(&mut self.local, send)?
         {
-            self.role = Role::Primary(appender);
+            self.role = ReplicaRole::Primary(appender);
         }
         let has_barriers = !self.barriers.is_empty();
         let transaction = match &mut self.role {
-            Role::Standby(follower) => follower.next_transaction(&self.host, has_barriers, now),
-            Role::Primary(appender) => appender.next_transaction(&mut self.host, has_barriers, now),
+            ReplicaRole::Standby(follower) => {
+                follower.next_transaction(&self.local, has_barriers, now)
+            }
+            ReplicaRole::Primary(appender) => {
+                appender.next_transaction(&mut self.local, has_barriers, now)
+            }
         };
         if transaction.is_some() {
             self.sent = Some(Round {
@@ -184,37 +193,40 @@ impl Replica {
     /// Takes the outcome of the last transaction, or `None` after an error or a timeout.
     pub fn receive(
         &mut self,
-        outcome: Option<Outcome>,
-        send: &mut impl FnMut(Output),
-    ) -> Result<(), Failure> {
+        outcome: Option<LogOutcome>,
+        send: &mut impl FnMut(ReplicaOutput),
+    ) -> Result<(), ReplicaFailure> {
         let round = self.sent.take().expect("a transaction is under way");
         let unanswered = match (&mut self.role, outcome) {
-            (Role::Standby(follower), Some(Outcome::Found(state))) => {
-                return follower.receive(&self.host, state, round);
+            (ReplicaRole::Standby(follower), Some(LogOutcome::Found(state))) => {
+                return follower.receive(&self.local, state, round);
             }
-            (Role::Primary(appender), Some(outcome)) => {
-                return appender.receive(&mut self.host, outcome, round, send);
+            (ReplicaRole::Primary(appender), Some(outcome)) => {
+                return appender.receive(&mut self.local, outcome, round, send);
             }
             // A standby learns how its claim has fared from its next read, whatever it was told.
-            (Role::Standby(follower), _) => {
+            (ReplicaRole::Standby(follower), _) => {
                 follower.read_soon();
                 round.barriers
             }
-            (Role::Primary(_), None) => round.barriers,
+            (ReplicaRole::Primary(_), None) => round.barriers,
         };
         self.barriers.extend(unanswered);
         Ok(())
     }
 }
 
-impl Host {
-    fn step_journals(&mut self, send: &mut impl FnMut(Output)) -> Result<(), Failure> {
+impl LocalLog {
+    fn step_journals(
+        &mut self,
+        send: &mut impl FnMut(ReplicaOutput),
+    ) -> Result<(), ReplicaFailure> {
         for (core, journal) in self.journals.iter_mut().enumerate() {
-            while let Some(output) = journal.step().map_err(Failure::Journal)? {
+            while let Some(output) = journal.step().map_err(ReplicaFailure::Journal)? {
                 if let JournalOutput::Granted(grant) = &output {
                     self.full_disks[core] = grant.full;
                 }
-                send(Output::FromJournal(core, output));
+                send(ReplicaOutput::FromJournal(core, output));
             }
         }
         Ok(())
@@ -225,14 +237,19 @@ impl Host {
         &mut self,
         batches: Vec<(usize, Batch)>,
         position: LogPosition,
-        send: &mut impl FnMut(Output),
-    ) -> Result<(), Failure> {
+        send: &mut impl FnMut(ReplicaOutput),
+    ) -> Result<(), ReplicaFailure> {
+        assert_eq!(
+            position.index,
+            self.position.index + 1,
+            "the journals skip no record"
+        );
         for (core, batch) in batches {
             self.journals[core].accept(JournalJob::Commit(batch));
         }
         for (core, journal) in self.journals.iter_mut().enumerate() {
-            if let Some(output) = journal.commit().map_err(Failure::Journal)? {
-                send(Output::FromJournal(core, output));
+            if let Some(output) = journal.commit().map_err(ReplicaFailure::Journal)? {
+                send(ReplicaOutput::FromJournal(core, output));
             }
         }
         // The cut comes before the grants, so that a checkpoint saves every write that is answered.
@@ -243,10 +260,10 @@ impl Host {
     }
 
     /// The grants for all that the round's transaction found must have been sent.
-    fn answer(&self, round: Round, send: &mut impl FnMut(Output)) {
+    fn answer(&self, round: Round, send: &mut impl FnMut(ReplicaOutput)) {
         self.shared.standing.record_touch(round.sent_at);
         for barrier in round.barriers {
-            send(Output::Answered(barrier.fill(())));
+            send(ReplicaOutput::Answered(barrier.fill(())));
         }
     }
 }

@@ -3,28 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Failure, Host, Output, Round};
-use crate::cluster::{Change, Condition, Epoch, Head, Outcome, Record, Transaction};
+use super::{LocalLog, ReplicaFailure, ReplicaOutput, Round};
+use crate::cluster::{Change, Epoch, LogCondition, LogHead, LogOutcome, LogRecord, Transaction};
 use crate::config::limits::LOG_RECORD_BYTES_MAX;
 use crate::storage::journal::Batch;
 
 /// An append that has been sent, and has had no answer.
 struct Append {
-    record: Arc<Record>,
+    record: Arc<LogRecord>,
     /// The head that the log has once the record is in it.
-    head: Head,
+    head: LogHead,
     batches: Vec<(usize, Batch)>,
     first_sent_at: Duration,
 }
 
 pub(super) struct Appender {
     epoch: Epoch,
-    head: Head,
+    head: LogHead,
     append: Option<Append>,
 }
 
 impl Appender {
-    pub fn new(epoch: Epoch, head: Head) -> Self {
+    pub fn new(epoch: Epoch, head: LogHead) -> Self {
         Self {
             epoch,
             head,
@@ -40,12 +40,12 @@ impl Appender {
     /// after the read has shown it absent.
     pub fn next_transaction(
         &mut self,
-        host: &mut Host,
+        local: &mut LocalLog,
         has_barriers: bool,
         now: Duration,
     ) -> Option<Transaction> {
-        if self.append.is_none() && !host.batches.is_empty() {
-            self.append = Some(self.join_batches(host, now));
+        if self.append.is_none() && !local.batches.is_empty() {
+            self.append = Some(self.join_batches(local, now));
         }
         let Some(append) = &self.append else {
             return has_barriers.then(|| Transaction {
@@ -55,7 +55,10 @@ impl Appender {
         };
         Some(Transaction {
             // The epoch fences a primary that was deposed. The head makes a late copy do nothing.
-            conditions: vec![Condition::EpochIs(self.epoch), Condition::HeadIs(self.head)],
+            conditions: vec![
+                LogCondition::EpochIs(self.epoch),
+                LogCondition::HeadIs(self.head),
+            ],
             change: Change::Append {
                 record: append.record.clone(),
                 head: append.head,
@@ -63,22 +66,23 @@ impl Appender {
         })
     }
 
-    fn join_batches(&self, host: &mut Host, now: Duration) -> Append {
+    fn join_batches(&self, local: &mut LocalLog, now: Duration) -> Append {
         let mut entries = Vec::new();
         let mut batches = Vec::new();
-        while let Some((core, batch)) = host.batches.pop_front_if(|(_, next)| {
+        while let Some((core, batch)) = local.batches.pop_front_if(|(_, next)| {
             entries.is_empty() || entries.len() + next.entries.len() <= LOG_RECORD_BYTES_MAX
         }) {
             entries.extend_from_slice(&batch.entries);
             batches.push((core, batch));
         }
         let follows = self.head.position;
-        let head = Head {
+        assert_eq!(follows, local.position, "one append is in flight at a time");
+        let head = LogHead {
             position: follows.after(&entries),
             epoch: self.epoch,
         };
         Append {
-            record: Arc::new(Record { follows, entries }),
+            record: Arc::new(LogRecord { follows, entries }),
             head,
             batches,
             first_sent_at: now,
@@ -87,27 +91,27 @@ impl Appender {
 
     pub fn receive(
         &mut self,
-        host: &mut Host,
-        outcome: Outcome,
+        local: &mut LocalLog,
+        outcome: LogOutcome,
         round: Round,
-        send: &mut impl FnMut(Output),
-    ) -> Result<(), Failure> {
+        send: &mut impl FnMut(ReplicaOutput),
+    ) -> Result<(), ReplicaFailure> {
         let expected = self.append.as_ref().map_or(self.head, |append| append.head);
         // A compare that failed with the head at this record shows that an earlier copy has landed.
-        if let Outcome::Found(state) = outcome {
+        if let LogOutcome::Found(state) = outcome {
             let epoch = state.primary.map(|primary| primary.epoch);
             if epoch != Some(self.epoch) {
-                return Err(Failure::Deposed);
+                return Err(ReplicaFailure::Deposed);
             }
             if state.head != Some(expected) {
-                return Err(Failure::OtherHistory);
+                return Err(ReplicaFailure::OtherHistory);
             }
         }
         if let Some(append) = self.append.take() {
-            host.store(append.batches, append.head.position, send)?;
+            local.store(append.batches, append.head.position, send)?;
             self.head = append.head;
         }
-        host.answer(round, send);
+        local.answer(round, send);
         Ok(())
     }
 }

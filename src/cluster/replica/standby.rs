@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::primary::Appender;
-use super::{Failure, Host, Output, Round};
-use crate::cluster::{Change, Condition, Head, LogState, Primary, Record, Transaction};
+use super::{LocalLog, ReplicaFailure, ReplicaOutput, Round};
+use crate::cluster::{Change, LogCondition, LogHead, LogReading, LogRecord, Primary, Transaction};
 use crate::config::limits::{AILING_CLAIM_DELAY, LOG_POLL_INTERVAL};
 use crate::shard::Event;
 use crate::storage::catalog::Scrub;
@@ -21,10 +21,10 @@ struct Applying {
 #[derive(Default)]
 pub(super) struct Follower {
     /// The head and the primary that the last read found.
-    head: Head,
+    head: LogHead,
     primary: Option<Primary>,
     /// The records that have been read, and that no shard has yet.
-    records: VecDeque<Record>,
+    records: VecDeque<LogRecord>,
     applying: Option<Applying>,
     /// The rounds that wait for the log to be applied up to an index, oldest first.
     rounds: VecDeque<(u64, Round)>,
@@ -46,50 +46,54 @@ impl Follower {
     /// committed before the write that follows it, as the primary's shard did.
     pub fn apply(
         &mut self,
-        host: &mut Host,
-        send: &mut impl FnMut(Output),
-    ) -> Result<Option<Appender>, Failure> {
-        let is_back = |applying: &mut Applying| applying.shares == host.batches.len();
+        local: &mut LocalLog,
+        send: &mut impl FnMut(ReplicaOutput),
+    ) -> Result<Option<Appender>, ReplicaFailure> {
+        let is_back = |applying: &mut Applying| applying.shares == local.batches.len();
         if let Some(applying) = self.applying.take_if(is_back) {
-            let batches = host.batches.drain(..).collect();
-            host.store(batches, applying.position, send)?;
+            let batches = local.batches.drain(..).collect();
+            local.store(batches, applying.position, send)?;
         }
-        let applied = host.position.index;
+        let applied = local.position.index;
         while let Some((_, round)) = self.rounds.pop_front_if(|(index, _)| *index <= applied) {
-            host.answer(round, send);
+            local.answer(round, send);
         }
         if self.applying.is_none()
             && let Some(record) = self.records.pop_front()
         {
-            self.applying = Some(share_out(host, &record, send)?);
+            self.applying = Some(share_out(local, &record, send)?);
         }
 
         let Some(primary) = self.primary.filter(|primary| primary.is_us) else {
             return Ok(None);
         };
-        if host.position != self.head.position {
+        if local.position != self.head.position {
             return Ok(None);
         }
-        for core in 0..host.journals.len() {
-            send(Output::ToShard(core, Event::Promote));
+        assert!(
+            self.applying.is_none() && local.batches.is_empty(),
+            "a standby has applied the whole log before it takes over"
+        );
+        for core in 0..local.journals.len() {
+            send(ReplicaOutput::ToShard(core, Event::Promote));
         }
         Ok(Some(Appender::new(primary.epoch, self.head)))
     }
 
     pub fn next_transaction(
         &mut self,
-        host: &Host,
+        local: &LocalLog,
         has_barriers: bool,
         now: Duration,
     ) -> Option<Transaction> {
         if self.applying.is_some() {
             return None;
         }
-        let is_behind = host.position.index < self.head.position.index;
-        if !is_behind && self.may_claim(host, now) {
+        let is_behind = local.position.index < self.head.position.index;
+        if !is_behind && self.may_claim(local, now) {
             self.has_fresh_read = false;
             return Some(Transaction {
-                conditions: vec![Condition::NoPrimary, Condition::HeadIs(self.head)],
+                conditions: vec![LogCondition::NoPrimary, LogCondition::HeadIs(self.head)],
                 change: Change::Claim,
             });
         }
@@ -100,30 +104,35 @@ impl Follower {
         self.has_fresh_read = true;
         Some(Transaction {
             conditions: Vec::new(),
-            change: Change::ReadAfter(host.position.index),
+            change: Change::ReadAfter(local.position.index),
         })
     }
 
-    fn may_claim(&self, host: &Host, now: Duration) -> bool {
+    fn may_claim(&self, local: &LocalLog, now: Duration) -> bool {
         let Some(vacant_since) = self.vacant_since.filter(|_| self.has_fresh_read) else {
             return false;
         };
-        let is_ailing = host.full_disks.contains(&true);
+        let is_ailing = local.full_disks.contains(&true);
         !is_ailing || now >= vacant_since + AILING_CLAIM_DELAY
     }
 
     /// Takes the state that a read has found, or that a claim has when its compare failed.
-    pub fn receive(&mut self, host: &Host, state: LogState, round: Round) -> Result<(), Failure> {
-        let head = state.head.ok_or(Failure::OtherHistory)?;
-        let position = host.position;
+    pub fn receive(
+        &mut self,
+        local: &LocalLog,
+        state: LogReading,
+        round: Round,
+    ) -> Result<(), ReplicaFailure> {
+        let head = state.head.ok_or(ReplicaFailure::OtherHistory)?;
+        let position = local.position;
         if head.position.index <= position.index && head.position != position {
-            return Err(Failure::OtherHistory);
+            return Err(ReplicaFailure::OtherHistory);
         }
         // Only a read brings records.
         let first_follows = state.records.first().map(|record| record.follows.index);
         if self.has_fresh_read && head.position != position && first_follows != Some(position.index)
         {
-            return Err(Failure::LeftBehind);
+            return Err(ReplicaFailure::LeftBehind);
         }
         self.head = head;
         self.primary = state.primary;
@@ -139,23 +148,23 @@ impl Follower {
 
 /// Sends each shard the entries of `record` that it owns.
 fn share_out(
-    host: &Host,
-    record: &Record,
-    send: &mut impl FnMut(Output),
-) -> Result<Applying, Failure> {
-    if record.follows != host.position {
-        return Err(Failure::OtherHistory);
+    local: &LocalLog,
+    record: &LogRecord,
+    send: &mut impl FnMut(ReplicaOutput),
+) -> Result<Applying, ReplicaFailure> {
+    if record.follows != local.position {
+        return Err(ReplicaFailure::OtherHistory);
     }
-    let position = host.position.after(&record.entries);
-    let mut shares = vec![Vec::new(); host.journals.len()];
+    let position = local.position.after(&record.entries);
+    let mut shares = vec![Vec::new(); local.journals.len()];
     let mut rest = record.entries.as_slice();
     while !rest.is_empty() {
-        let (entry, after) = Entry::decode(rest).ok_or(Failure::UnknownEntry)?;
+        let (entry, after) = Entry::decode(rest).ok_or(ReplicaFailure::UnknownEntry)?;
         if Scrub::owed_by(&entry) != Scrub::Nothing {
-            host.shared.standing.record_erasure(position.index);
+            local.shared.standing.record_erasure(position.index);
         }
         let encoded = &rest[..rest.len() - after.len()];
-        shares[host.shared.owner(&entry.home())].extend_from_slice(encoded);
+        shares[local.shared.owner(&entry.home())].extend_from_slice(encoded);
         rest = after;
     }
     let mut applying = Applying {
@@ -165,7 +174,7 @@ fn share_out(
     for (core, share) in shares.into_iter().enumerate() {
         if !share.is_empty() {
             applying.shares += 1;
-            send(Output::ToShard(core, Event::Follow(share)));
+            send(ReplicaOutput::ToShard(core, Event::Follow(share)));
         }
     }
     Ok(applying)

@@ -6,16 +6,23 @@ use super::{KIB, MIB};
 
 /// Batches are joined into one record up to this size. etcd takes requests of up to 1.5 MiB.
 pub const LOG_RECORD_BYTES_MAX: usize = 256 * KIB;
-/// How many records one read of the log brings.
+/// The most records that one read of the log brings.
 pub const RECORDS_A_READ_MAX: u64 = 16;
 /// The largest reply that etcd may send, which is above that many records.
 pub const ETCD_REPLY_BYTES_MAX: usize = 16 * MIB;
 /// After this much silence, a request has an unknown fate and the next one goes to another member.
 pub const ETCD_TIMEOUT: Duration = Duration::from_secs(1);
+/// That silence is doubled, up to this, each time that every member has been too slow for it.
+pub const ETCD_TIMEOUT_MAX: Duration = Duration::from_secs(4);
 /// The pause after an error from etcd, so that a member that fails fast is not flooded.
 pub const ETCD_RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How long a command goes on trying etcd's members.
 pub const ETCD_COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
+/// The most that one transaction of a trim deletes.
+pub const TRIM_RECORDS_MAX: u64 = 2000;
+pub const TRIM_BYTES_MAX: u64 = 8 * MIB as u64;
+/// Compactions lie a second apart for each this many records that the log holds.
+pub const COMPACTED_RECORDS_A_SECOND: u64 = 20_000;
 
 /// How long a host's lease lasts after a renewal, and how often it is renewed.
 pub const LEASE_TIME: Duration = Duration::from_secs(3);
@@ -28,10 +35,14 @@ pub const LOG_POLL_INTERVAL: Duration = Duration::from_millis(250);
 pub const AILING_CLAIM_DELAY: Duration = Duration::from_secs(2);
 /// A read waits this long for etcd's word. A host that has not had it for as long refuses at once.
 pub const BARRIER_WAIT_MAX: Duration = Duration::from_secs(3);
+/// A host gives stale reads only once etcd has been silent for this long.
+pub const STALE_READS_SILENCE_MIN: Duration = Duration::from_secs(2);
 /// A numbered write whose fate is still unknown after this long has its connection closed.
 pub const UNKNOWN_WRITE_WAIT_MAX: Duration = Duration::from_secs(10);
 /// A stopping primary lets requests finish for this long before it gives up its lease.
 pub const RESIGNATION_WAIT_MAX: Duration = Duration::from_millis(500);
+/// How often it looks whether they have.
+pub const RESIGNATION_POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// The primary gives way to a healthy standby once its own disk has failed for this long.
 pub const AILING_PRIMARY_TIME_MAX: Duration = Duration::from_secs(3);
 /// A disk counts as hung when writers have waited this long for one checkpoint.

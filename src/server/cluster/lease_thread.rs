@@ -3,7 +3,7 @@
 use crossbeam_channel::Receiver;
 
 use super::{Member, Outage};
-use crate::cluster::Failure;
+use crate::cluster::ReplicaFailure;
 use crate::cluster::etcd::{Etcd, Renewal};
 use crate::config::limits::{LEASE_MARGIN, LEASE_RENEWAL_INTERVAL, LEASE_TIME};
 use crate::protocol::Now;
@@ -18,9 +18,14 @@ pub(super) fn run(hub: &Hub, member: &Member, mut etcd: Etcd, promotions: &Recei
         let was_primary = !standing.is_standby();
         let sent_at = Now::since_boot();
         match outage.observe(etcd.renew_lease(&member.us)) {
-            Some(Renewal::Primary) => standing.extend_lease(sent_at + LEASE_TIME - LEASE_MARGIN),
+            Some(Renewal::Primary) => {
+                standing.extend_lease(sent_at + LEASE_TIME - LEASE_MARGIN);
+                if was_primary {
+                    standing.record_touch(sent_at);
+                }
+            }
             Some(Renewal::NotPrimary) if was_primary && !standing.is_stopping() => {
-                exit_for_restart(Failure::Deposed);
+                exit_for_restart(ReplicaFailure::Deposed);
             }
             Some(Renewal::NotPrimary | Renewal::Doubtful) => {}
             // The next member is tried at once, since the lease is running out.

@@ -6,9 +6,9 @@ use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, never};
 
 use super::{Member, Outage};
 use crate::cluster::etcd::Etcd;
-use crate::cluster::{Change, Failure, Outcome, Output, Replica, Transaction};
+use crate::cluster::{Change, LogOutcome, Replica, ReplicaFailure, ReplicaOutput, Transaction};
 use crate::config::limits::{ETCD_RETRY_PAUSE, LOG_POLL_INTERVAL, UNKNOWN_WRITE_WAIT_MAX};
-use crate::protocol::Now;
+use crate::protocol::{Name, Now, Timestamp};
 use crate::server::exit_for_restart;
 use crate::server::hub::{Hub, Message};
 use crate::server::journal_threads::{self, Journals};
@@ -59,7 +59,10 @@ impl LogThread {
             match self.turn() {
                 Ok(()) => {}
                 // A host that is stopping has given up its lease, and ends with a last checkpoint.
-                Err(Failure::Deposed) if self.is_stopping() => {}
+                Err(ReplicaFailure::Deposed) if self.is_stopping() => {}
+                Err(ReplicaFailure::OtherHistory) => self
+                    .member
+                    .exit_for_other_history(&mut self.etcd, self.replica.position()),
                 Err(failure) => exit_for_restart(failure),
             }
         }
@@ -69,7 +72,7 @@ impl LogThread {
         self.hub.service.shared.standing.is_stopping()
     }
 
-    fn turn(&mut self) -> Result<(), Failure> {
+    fn turn(&mut self) -> Result<(), ReplicaFailure> {
         self.take_input();
         let Some(transaction) =
             self.use_disk(|replica, mut send| replica.step(Now::since_boot(), &mut send))?
@@ -84,7 +87,7 @@ impl LogThread {
         self.use_disk(|replica, mut send| replica.receive(outcome, &mut send))
     }
 
-    fn execute(&mut self, transaction: &Transaction) -> Option<Outcome> {
+    fn execute(&mut self, transaction: &Transaction) -> Option<LogOutcome> {
         if self.is_stopping() && matches!(transaction.change, Change::Claim) {
             std::thread::sleep(ETCD_RETRY_PAUSE);
             return None;
@@ -102,8 +105,8 @@ impl LogThread {
     /// Runs a method of the replica, where the upkeep thread can see if the disk hangs under it.
     fn use_disk<T>(
         &mut self,
-        method: impl FnOnce(&mut Replica, &mut dyn FnMut(Output)) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        method: impl FnOnce(&mut Replica, &mut dyn FnMut(ReplicaOutput)) -> Result<T, ReplicaFailure>,
+    ) -> Result<T, ReplicaFailure> {
         let stepping_since = &self.member.stepping_since_millis;
         stepping_since.store(Now::steady().as_millis() as u64, Relaxed);
         let hub = self.hub;
@@ -111,11 +114,22 @@ impl LogThread {
         let outcome = method(&mut self.replica, &mut |output| {
             pass_on(hub, promotion, output)
         });
-        let applied = hub.service.shared.standing.applied();
-        // The file is only a guide, and the next step tries again.
-        let _ = self.progress_file.set_held(applied);
+        self.note_progress();
         stepping_since.store(0, Relaxed);
         outcome
+    }
+
+    fn note_progress(&mut self) {
+        let now = Now::since_boot();
+        let current_at = self.hub.service.shared.standing.current_at(now);
+        let unix_seconds = |then| {
+            let wall = Timestamp::now().minus_seconds(now.saturating_sub(then).as_secs());
+            wall.seconds_since(Timestamp(0))
+        };
+        // The file is only a guide, and the next step tries again.
+        let _ = self
+            .progress_file
+            .note_applied(self.replica.position(), current_at.map(unix_seconds));
     }
 
     fn take_input(&mut self) {
@@ -158,9 +172,9 @@ impl LogThread {
     }
 }
 
-fn pass_on(hub: &'static Hub, promotion: &Sender<()>, output: Output) {
+fn pass_on(hub: &'static Hub, promotion: &Sender<()>, output: ReplicaOutput) {
     match output {
-        Output::ToShard(core, event) => {
+        ReplicaOutput::ToShard(core, event) => {
             let is_promotion = matches!(event, Event::Promote);
             hub.mailboxes[core].post([Message::Shard(event)]);
             if is_promotion && core == 0 {
@@ -168,8 +182,13 @@ fn pass_on(hub: &'static Hub, promotion: &Sender<()>, output: Output) {
                 let _ = promotion.try_send(());
             }
         }
-        Output::FromJournal(core, output) => journal_threads::pass_on(hub, core, output),
-        Output::Answered(ticket) => hub.notify(ticket),
+        ReplicaOutput::FromJournal(core, output) => journal_threads::pass_on(hub, core, output),
+        // One core publishes tokens and other rules to all. The answer goes by way of that core, so
+        // that whoever passes the barrier sees the rules that came before it.
+        ReplicaOutput::Answered(ticket) => {
+            let rules_core = hub.service.shared.owner(&Name::SERVER);
+            hub.run_on(rules_core, move |core| core.hub.notify(ticket));
+        }
     }
 }
 

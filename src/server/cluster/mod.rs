@@ -5,7 +5,8 @@
 //! | cluster-log | Steps the replica. It does the work of all the journal threads too. |
 //! | watch | Tells a standby's log thread at once when the log has changed. |
 //! | lease | Renews the lease, and ends a primary that has lost it. |
-//! | upkeep | Reports on this host. On the primary it also trims the log. |
+//! | upkeep | Reports on this host, and makes a primary with a failing disk give way. |
+//! | trim | On the primary, trims the log and compacts etcd. |
 //! | scrub | Takes what the primary has erased off a standby's disk. |
 //! | peer | Gives copies to hosts that join. |
 
@@ -13,12 +14,12 @@ mod erasures;
 mod lease_thread;
 mod log_thread;
 mod peer_thread;
+mod trim_thread;
 mod upkeep_thread;
 
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 use anyhow::Context;
 use crossbeam_channel::bounded;
@@ -26,14 +27,16 @@ use crossbeam_channel::bounded;
 use super::admin::Admin;
 use super::hub::Hub;
 use super::journal_threads::Journals;
-use super::spawn;
+use super::{exit_for_restart, spawn};
+use crate::cluster::ReplicaFailure;
 use crate::cluster::etcd::{Candidate, Etcd};
 use crate::cluster::hosts::HostReport;
 use crate::cluster::join::join;
-use crate::cluster::peer::Credentials;
-use crate::config::limits::RESIGNATION_WAIT_MAX;
+use crate::cluster::peer::PeerCredentials;
+use crate::config::limits::{RESIGNATION_POLL_INTERVAL, RESIGNATION_WAIT_MAX};
 use crate::config::{ClusterSettings, Settings};
 use crate::protocol::Now;
+use crate::storage::journal::LogPosition;
 
 /// What the threads of a member share.
 pub struct Member {
@@ -99,11 +102,16 @@ impl Member {
         spawn("watch".into(), move || log_thread::watch(hub, etcd, &hint))?;
         let etcd = self.etcd()?;
         spawn("upkeep".into(), move || upkeep_thread::run(hub, self, etcd))?;
+        let etcd = self.etcd()?;
+        let standing = &hub.service.shared.standing;
+        spawn("trim".into(), move || {
+            trim_thread::run(standing, self, etcd)
+        })?;
         let scrubber = admin.clone();
         spawn("scrub".into(), move || erasures::run(hub, self, &scrubber))?;
 
         if let Some(listener) = &self.peer_port
-            && let Some(credentials) = Credentials::new(&self.settings, &self.cluster_id)?
+            && let Some(credentials) = PeerCredentials::new(&self.settings, &self.cluster_id)?
         {
             let admin = admin.clone();
             spawn("peer".into(), move || {
@@ -120,7 +128,7 @@ impl Member {
         // A write that is numbered already can be answered only while the lease runs.
         let deadline = Now::steady() + RESIGNATION_WAIT_MAX;
         while !standing.is_standby() && hub.connections() > 0 && Now::steady() < deadline {
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(RESIGNATION_POLL_INTERVAL);
         }
         let given_up = self.etcd().and_then(|mut etcd| {
             // The first member may be the one that is down.
@@ -130,6 +138,15 @@ impl Member {
         if let Err(error) = given_up {
             let error = format!("{error:#}");
             tracing::warn!(error, "cannot give up the lease, so it runs out by itself");
+        }
+    }
+
+    /// Exits because the log is not the one that this host has `applied`. It first halts the cluster,
+    /// before a host that knows less takes over. If that fails, the next start does it.
+    fn exit_for_other_history(&self, etcd: &mut Etcd, applied: LogPosition) -> ! {
+        match etcd.check_history(&self.cluster_id, &self.introduction.name, applied) {
+            Ok(Some(loss)) => exit_for_restart(loss),
+            Ok(None) | Err(_) => exit_for_restart(ReplicaFailure::OtherHistory),
         }
     }
 

@@ -8,7 +8,7 @@ use std::thread::{Builder, Scope};
 
 use anyhow::Result;
 
-use crate::cluster::peer::{Credentials, Sender};
+use crate::cluster::peer::{CopySender, PeerCredentials};
 use crate::config::limits::{
     ADMIN_RETRY_INTERVAL, PEER_CONNECTIONS_AN_ADDRESS_MAX, PEER_CONNECTIONS_MAX,
 };
@@ -17,7 +17,7 @@ use crate::storage::catalog::Catalog;
 use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE};
 
 struct PeerPort<'a> {
-    credentials: &'a Credentials,
+    credentials: &'a PeerCredentials,
     admin: &'a Admin,
     root: &'a Path,
     /// The address of each open connection.
@@ -25,12 +25,12 @@ struct PeerPort<'a> {
 }
 
 /// One caller's place among the open connections, which it has until this is dropped.
-struct Place<'a> {
+struct PeerSlot<'a> {
     callers: &'a Mutex<Vec<IpAddr>>,
     address: IpAddr,
 }
 
-impl Drop for Place<'_> {
+impl Drop for PeerSlot<'_> {
     fn drop(&mut self) {
         let mut callers = self.callers.lock().expect("no holder panics");
         let index = callers.iter().position(|address| *address == self.address);
@@ -38,7 +38,12 @@ impl Drop for Place<'_> {
     }
 }
 
-pub(super) fn run(listener: &TcpListener, credentials: &Credentials, admin: &Admin, root: &Path) {
+pub(super) fn run(
+    listener: &TcpListener,
+    credentials: &PeerCredentials,
+    admin: &Admin,
+    root: &Path,
+) {
     let port = PeerPort {
         credentials,
         admin,
@@ -69,14 +74,14 @@ impl PeerPort<'_> {
         thread.spawn_scoped(scope, serve).map(drop)
     }
 
-    fn take_place(&self, address: IpAddr) -> Option<Place<'_>> {
+    fn take_place(&self, address: IpAddr) -> Option<PeerSlot<'_>> {
         let mut callers = self.callers.lock().expect("no holder panics");
         let from_there = callers.iter().filter(|other| **other == address).count();
         if callers.len() >= PEER_CONNECTIONS_MAX || from_there >= PEER_CONNECTIONS_AN_ADDRESS_MAX {
             return None;
         }
         callers.push(address);
-        Some(Place {
+        Some(PeerSlot {
             callers: &self.callers,
             address,
         })
@@ -93,7 +98,7 @@ impl PeerPort<'_> {
         }
     }
 
-    fn give_copy(&self, mut sender: Sender) -> Result<()> {
+    fn give_copy(&self, mut sender: CopySender) -> Result<()> {
         let (held, rooms) = match self.admin.hold_files(Catalog::rooms) {
             Ok(held) => held,
             Err(error) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Member, Outage};
-use crate::cluster::Failure;
+use crate::cluster::ReplicaFailure;
 use crate::cluster::etcd::Etcd;
 use crate::cluster::hosts::{Host, HostReport, Roster};
 use crate::config::limits::{
@@ -16,6 +16,7 @@ use crate::coordinator::Overview;
 use crate::protocol::Now;
 use crate::server::exit_for_restart;
 use crate::server::hub::Hub;
+use crate::storage::member;
 
 struct Upkeep<'a> {
     hub: &'a Hub,
@@ -25,7 +26,6 @@ struct Upkeep<'a> {
     ailing_since: Option<Duration>,
     /// The saved index at which writers wait for a checkpoint, and since when, if they do.
     held_back: Option<(u64, Duration)>,
-    compacted_revision: i64,
 }
 
 pub(super) fn run(hub: &Hub, member: &Member, etcd: Etcd) {
@@ -35,7 +35,6 @@ pub(super) fn run(hub: &Hub, member: &Member, etcd: Etcd) {
         etcd,
         ailing_since: None,
         held_back: None,
-        compacted_revision: 0,
     };
     let mut outage = Outage::of("upkeep");
     loop {
@@ -51,27 +50,27 @@ impl Upkeep<'_> {
         let applied = standing.applied();
         let roster = match self.etcd.insist(Etcd::cluster)? {
             Some((charter, roster)) if charter.id == self.member.cluster_id => roster,
-            _ => exit_for_restart(Failure::OtherHistory),
+            _ => exit_for_restart(ReplicaFailure::OtherHistory),
         };
-        if roster.head.index < applied {
-            exit_for_restart(Failure::OtherHistory);
+        if let Some(loss) = &roster.loss {
+            exit_for_restart(loss);
         }
-        standing.set_overview(Overview {
+        if roster.head.index < applied {
+            let applied = member::noted_progress(&self.hub.directory)?.highest;
+            self.member.exit_for_other_history(&mut self.etcd, applied);
+        }
+        let overview = Overview {
             primary: roster.primary().map(|host| host.report.name.clone()),
             head: roster.head.index,
             copies: roster.copies().count() as u64,
             log_bytes: roster.log_bytes(),
-        });
+        };
+        standing.set_overview(overview, Now::since_boot());
         let can_store = self.can_store();
-        // An etcd that is over its quota refuses the report and the trim, but still lets the log be compacted.
-        let reported = self.report(can_store);
         if standing.holds_lease(Now::since_boot()) {
             self.give_way_if_ailing(&roster, can_store);
-            let trimmed = self.trim(&roster);
-            self.compacted_revision = self.etcd.compact(self.compacted_revision)?;
-            trimmed?;
         }
-        reported
+        self.report(can_store)
     }
 
     /// Whether this host's own disk is well. A slow etcd is no fault of the disk.
@@ -98,9 +97,11 @@ impl Upkeep<'_> {
     }
 
     fn report(&mut self, can_store: bool) -> Result<()> {
+        let standing = &self.hub.service.shared.standing;
         let report = HostReport {
             can_store,
-            applied: self.hub.service.shared.standing.applied(),
+            is_current: standing.is_in_touch(Now::since_boot()),
+            applied: standing.applied(),
             saved: self.hub.journal_status.saved_log(),
             scrubbed: self.member.scrubbed.load(Relaxed),
             ..self.member.introduction.clone()
@@ -121,20 +122,5 @@ impl Upkeep<'_> {
             self.member.resign(self.hub);
             exit_for_restart("this host's disk is full or failing, so a standby takes over");
         }
-    }
-
-    fn trim(&mut self, roster: &Roster) -> Result<()> {
-        if let Some(point) = roster.trim_point(self.member.settings.log_bytes) {
-            self.etcd.trim(roster.start, point)?;
-        }
-        // A host that was wiped comes back under a new id, and its old report would hold the log back.
-        for gone in roster.hosts.iter().filter(|host| !host.is_alive) {
-            let address = &gone.report.peer_address;
-            let replaces = |host: &Host| host.is_alive && host.report.peer_address == *address;
-            if address.is_some() && roster.hosts.iter().any(replaces) {
-                self.etcd.forget(&gone.id)?;
-            }
-        }
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use technocore_chat::cluster::{
-    Change, Condition, Epoch, Head, LogState, Outcome, Primary, Record, Transaction,
+    Change, Epoch, LogCondition, LogHead, LogOutcome, LogReading, LogRecord, Primary, Transaction,
 };
 use technocore_chat::config::limits::LEASE_TIME;
 use technocore_chat::storage::journal::LogPosition;
@@ -31,11 +31,11 @@ impl Candidate {
 
 #[derive(Default)]
 pub struct Log {
-    pub head: Head,
+    pub head: LogHead,
     /// The log has been trimmed up to here.
     pub start: LogPosition,
     pub omitted: Option<Safeguard>,
-    records: BTreeMap<u64, Record>,
+    records: BTreeMap<u64, LogRecord>,
     claim: Option<(Epoch, Candidate)>,
     last_epoch: Epoch,
     /// When each lease ends.
@@ -49,17 +49,17 @@ impl Log {
         transaction: &Transaction,
         sender: Candidate,
         now: Duration,
-    ) -> Option<Outcome> {
+    ) -> Option<LogOutcome> {
         let claim = self.claim(now);
-        let holds = |condition: &Condition| match *condition {
-            Condition::EpochIs(epoch) => {
+        let holds = |condition: &LogCondition| match *condition {
+            LogCondition::EpochIs(epoch) => {
                 self.omitted == Some(Safeguard::EpochCompare)
                     || claim.is_some_and(|(current, _)| current == epoch)
             }
-            Condition::HeadIs(head) => {
+            LogCondition::HeadIs(head) => {
                 self.omitted == Some(Safeguard::HeadCompare) || self.head == head
             }
-            Condition::NoPrimary => claim.is_none(),
+            LogCondition::NoPrimary => claim.is_none(),
         };
         let mut records = Vec::new();
         match &transaction.change {
@@ -72,14 +72,14 @@ impl Log {
             }
             Change::Append { record, head } => {
                 self.records
-                    .insert(head.position.index, Record::clone(record));
+                    .insert(head.position.index, LogRecord::clone(record));
                 self.head = *head;
-                return Some(Outcome::Changed);
+                return Some(LogOutcome::Changed);
             }
             Change::Claim if self.is_alive(sender, now) => {
                 self.last_epoch += 1;
                 self.claim = Some((self.last_epoch, sender));
-                return Some(Outcome::Changed);
+                return Some(LogOutcome::Changed);
             }
             Change::Claim => return None,
         }
@@ -87,7 +87,7 @@ impl Log {
             epoch,
             is_us: claimant.is_same_process(sender),
         });
-        Some(Outcome::Found(LogState {
+        Some(LogOutcome::Found(LogReading {
             primary,
             head: Some(self.head),
             records,

@@ -2,7 +2,7 @@
 //! can its answer.
 
 use technocore_chat::cluster::hosts::{self, Roster};
-use technocore_chat::cluster::{self, Outcome, Transaction};
+use technocore_chat::cluster::{self, LogOutcome, Transaction};
 use technocore_chat::config::limits::{LEASE_MARGIN, LEASE_TIME};
 use technocore_chat::storage::journal::Entry;
 
@@ -24,7 +24,7 @@ pub struct Letter {
 pub struct Network {
     pub letters: Vec<Letter>,
     /// The answers on their way back, each with its letter's number.
-    answers: Vec<(u64, Outcome)>,
+    answers: Vec<(u64, LogOutcome)>,
     letters_sent: u64,
     /// The entries of each record that the log has ever held, trimmed or not.
     landed: Vec<Vec<u8>>,
@@ -63,7 +63,7 @@ impl Cluster {
         let outcome = self
             .log
             .execute(&letter.transaction, letter.sender, self.now.steady);
-        let has_changed = matches!(outcome, Some(Outcome::Changed));
+        let has_changed = matches!(outcome, Some(LogOutcome::Changed));
         self.trace(format_args!(
             "letter {} lands; changed: {has_changed}; the head is {:?}",
             letter.number, self.log.head
@@ -166,6 +166,7 @@ impl Cluster {
             hosts: hosts.collect(),
             start: self.log.start,
             head: self.log.head.position,
+            loss: None,
         };
         if let Some(point) = roster.trim_point(log_bytes_max) {
             self.log.trim(point);

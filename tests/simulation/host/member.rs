@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use technocore_chat::cluster::{Failure, Outcome, Output, Replica, Transaction};
+use technocore_chat::cluster::{LogOutcome, Replica, ReplicaFailure, ReplicaOutput, Transaction};
 use technocore_chat::shard::{Event, Ticket, reply_channel};
 use technocore_chat::storage::Reader;
 use technocore_chat::storage::catalog::Catalog;
@@ -25,7 +25,7 @@ impl Host {
         self.run_replica(|replica, mut send| replica.step(now, &mut send))?
     }
 
-    pub fn receive(&mut self, outcome: Option<Outcome>) {
+    pub fn receive(&mut self, outcome: Option<LogOutcome>) {
         self.run_replica(|replica, mut send| replica.receive(outcome, &mut send));
     }
 
@@ -65,7 +65,7 @@ impl Host {
 
     fn run_replica<T>(
         &mut self,
-        method: impl FnOnce(&mut Replica, &mut dyn FnMut(Output)) -> Result<T, Failure>,
+        method: impl FnOnce(&mut Replica, &mut dyn FnMut(ReplicaOutput)) -> Result<T, ReplicaFailure>,
     ) -> Option<T> {
         if self.is_down() {
             return None;
@@ -76,9 +76,9 @@ impl Host {
         let mut send = |output| pass_on(output, &mut process.cores, &mut self.reports);
         let event = match method(replica, &mut send) {
             Ok(value) => return Some(value),
-            Err(Failure::Deposed) => "deposed by the log",
-            Err(Failure::LeftBehind) => "left behind",
-            Err(Failure::Journal(error)) if error.kind() != ErrorKind::StorageFull => {
+            Err(ReplicaFailure::Deposed) => "deposed by the log",
+            Err(ReplicaFailure::LeftBehind) => "left behind",
+            Err(ReplicaFailure::Journal(error)) if error.kind() != ErrorKind::StorageFull => {
                 "journal failed"
             }
             Err(failure) => panic!("the replica failed: {failure}"),
@@ -89,18 +89,18 @@ impl Host {
     }
 }
 
-fn pass_on(output: Output, cores: &mut [Core], reports: &mut Vec<Report>) {
+fn pass_on(output: ReplicaOutput, cores: &mut [Core], reports: &mut Vec<Report>) {
     match output {
-        Output::ToShard(core, event) => {
+        ReplicaOutput::ToShard(core, event) => {
             if core == 0 && matches!(event, Event::Promote) {
                 reports.push(Report::Reached("promotion"));
             }
             cores[core].mailbox.push_back(event.into());
         }
-        Output::FromJournal(core, JournalOutput::Granted(grant)) => {
+        ReplicaOutput::FromJournal(core, JournalOutput::Granted(grant)) => {
             cores[core].mailbox.push_back(Event::Grant(grant).into());
         }
-        Output::FromJournal(..) => {}
-        Output::Answered(ticket) => reports.push(Report::Passed(ticket)),
+        ReplicaOutput::FromJournal(..) => {}
+        ReplicaOutput::Answered(ticket) => reports.push(Report::Passed(ticket)),
     }
 }
