@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::admin;
 use crate::config::Settings;
+use crate::protocol::Timestamp;
 use crate::storage::backup::Copier;
 use crate::storage::disk::{Contents, DataDirectory};
-use crate::storage::member::Membership;
+use crate::storage::member::{self, Membership};
 use crate::storage::{self, Report, destination};
 
 pub(super) const TERMINAL: Report = Report {
@@ -22,16 +23,25 @@ pub fn import(settings: &Settings, source: &Path) -> Result<()> {
     storage::import::import(settings, source, TERMINAL)
 }
 
-pub fn backup(root: &Path, target: &Path) -> Result<()> {
+pub fn backup(root: &Path, target: &Path, may_be_stale: bool) -> Result<()> {
     let shown = target.display();
     let unfinished = || format!("the backup in {shown} is unfinished");
-    let copy = if let Some(hold) = admin::hold(root)? {
+    let copy = if let Some(hold) = admin::hold(root, may_be_stale)? {
         let source = DataDirectory::beside_server(root)?;
+        if may_be_stale {
+            warn_of_age(&source)?;
+        }
         let copy = destination::create(target, root)?;
         copy_running(&copier(&source, &copy), hold).with_context(unfinished)?;
         copy
     } else {
         let source = DataDirectory::open(root, Contents::Existing)?;
+        ensure!(
+            may_be_stale || Membership::read(&source)?.is_none(),
+            "this member of a cluster is not serving, so it may lack the latest writes; back up \
+             another host, or take this old copy with `backup --stale`"
+        );
+        warn_of_age(&source)?;
         let copy = destination::create(target, root)?;
         copier(&source, &copy).copy_all().with_context(unfinished)?;
         copy
@@ -46,6 +56,24 @@ pub fn backup(root: &Path, target: &Path) -> Result<()> {
          run `verify --repair` on the data"
     );
     Ok(TERMINAL.say(format_args!("backed up to {shown}: {survey}"))?)
+}
+
+/// Says how old a member's data is. A single node's is the latest there is.
+fn warn_of_age(source: &DataDirectory) -> Result<()> {
+    if Membership::read(source)?.is_none() {
+        return Ok(());
+    }
+    let Some(seconds) = member::noted_progress(source)?.current_at else {
+        let warning = "warning: this host has not caught up since its last start, so the age of its copy is unknown";
+        return Ok(TERMINAL.say(format_args!("{warning}"))?);
+    };
+    let then = Timestamp::from_millis(seconds * 1000);
+    Ok(TERMINAL.say(format_args!(
+        "warning: this host was last known to be current at {}, {} seconds ago; the copy may lack \
+         any later write, erasure or removal of a token",
+        then.to_text(),
+        Timestamp::now().seconds_since(then)
+    ))?)
 }
 
 fn copier<'a>(source: &'a DataDirectory, copy: &'a DataDirectory) -> Copier<'a> {

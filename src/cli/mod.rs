@@ -43,7 +43,12 @@ enum Command {
     /// Read the Python server's data directory into a new one at CHAT_ROOT
     Import { dir: PathBuf },
     /// Copy CHAT_ROOT into a new directory, whether or not the server is running
-    Backup { dir: PathBuf },
+    Backup {
+        dir: PathBuf,
+        /// Copy a cluster's member even if it is stopped or cut off, and may lack the latest writes
+        #[arg(long)]
+        stale: bool,
+    },
     /// Check a backup, and fill an empty CHAT_ROOT from it so that no follower misses a message
     Restore {
         backup: PathBuf,
@@ -60,7 +65,7 @@ enum Command {
     },
     /// Found, inspect or leave a cluster of hosts on etcd
     #[command(subcommand)]
-    Cluster(cluster::Act),
+    Cluster(cluster::ClusterAct),
     /// Print the effective settings, with secrets masked
     CheckConfig,
     /// Exit 0 if the server at CHAT_LISTEN answers
@@ -109,7 +114,7 @@ fn run(command: Option<Command>) -> anyhow::Result<ExitCode> {
         Some(Command::Client(command)) => return Ok(client::main(command)),
         Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
         Some(Command::Import { dir }) => data::import(&settings()?, &dir),
-        Some(Command::Backup { dir }) => data::backup(&settings()?.root, &dir),
+        Some(Command::Backup { dir, stale }) => data::backup(&settings()?.root, &dir, stale),
         Some(Command::Restore { backup, skip }) => data::restore(&settings()?.root, &backup, skip),
         Some(Command::Verify { repair }) => data::verify(&settings()?.root, repair),
         Some(Command::Cluster(act)) => cluster::run(settings()?, act),

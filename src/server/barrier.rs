@@ -7,7 +7,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::core::Core;
-use super::hub::send;
+use super::hub::{Hub, send};
 use crate::config::limits::BARRIER_WAIT_MAX;
 use crate::protocol::Now;
 use crate::shard::Responder;
@@ -25,6 +25,20 @@ impl Barrier {
     /// A wait ends when this changes, since what it waits for may no longer reach this host.
     pub fn lapses(&self) -> u32 {
         self.lapses.get()
+    }
+}
+
+impl Hub {
+    /// As `Core::confirm_current`, from a plain thread.
+    pub fn confirm_current(&self) -> bool {
+        self.ask(|responder| {
+            self.run_on(0, move |core| {
+                monoio::spawn(async move {
+                    let is_current = core.confirm_current().await;
+                    core.hub.answer(responder, is_current);
+                });
+            })
+        })
     }
 }
 

@@ -63,11 +63,15 @@ pub struct Hold {
 }
 
 /// Has the running server, if there is one, checkpoint every write that it has answered.
-pub fn hold(root: &Path) -> anyhow::Result<Option<Hold>> {
+pub fn hold(root: &Path, may_be_stale: bool) -> anyhow::Result<Option<Hold>> {
     let Some(mut session) = Session::connect(root)? else {
         return Ok(None);
     };
-    let Ok(log_bytes) = session.exchange(&BackupRequest::Hold)?.parse() else {
+    let request = match may_be_stale {
+        true => BackupRequest::HoldStale,
+        false => BackupRequest::Hold,
+    };
+    let Ok(log_bytes) = session.exchange(&request)?.parse() else {
         bail!("the running server is an older version; stop it, or back it up with its own binary");
     };
     Ok(Some(Hold { session, log_bytes }))

@@ -10,7 +10,7 @@ use clap::Subcommand;
 use crate::config::Settings;
 
 #[derive(Subcommand)]
-pub enum Act {
+pub enum ClusterAct {
     /// Make the data in CHAT_ROOT the first member's, with its server stopped
     Init,
     /// Show each host's role, and how far it is behind
@@ -30,21 +30,21 @@ pub enum Act {
 }
 
 #[cfg(feature = "cluster")]
-pub fn run(settings: Settings, act: Act) -> anyhow::Result<()> {
+pub fn run(settings: Settings, act: ClusterAct) -> anyhow::Result<()> {
     use std::io::Write;
 
     let lines = match act {
-        Act::Init => membership::init(settings),
-        Act::Status { json } => status::status(&settings, json),
-        Act::Leave => membership::leave(&settings),
-        Act::Forget { host } => membership::forget(&settings, &host),
-        Act::Configure => membership::configure(&settings),
+        ClusterAct::Init => membership::init(settings),
+        ClusterAct::Status { json } => status::status(&settings, json),
+        ClusterAct::Leave => membership::leave(&settings),
+        ClusterAct::Forget { host } => membership::forget(&settings, &host),
+        ClusterAct::Configure => membership::configure(&settings),
     };
     Ok(writeln!(std::io::stdout(), "{}", lines?)?)
 }
 
 #[cfg(not(feature = "cluster"))]
-pub fn run(_: Settings, _: Act) -> anyhow::Result<()> {
+pub fn run(_: Settings, _: ClusterAct) -> anyhow::Result<()> {
     anyhow::bail!(
         "this binary has no cluster support; install protoc and build it with \
          `cargo build --release --features cluster`"

@@ -5,7 +5,7 @@ use std::sync::RwLockReadGuard;
 
 use anyhow::Context;
 
-use super::{Admin, Output};
+use super::{Admin, BackupRequest, Output};
 use crate::server::checkpoint_thread;
 use crate::server::hub::Hub;
 use crate::storage::catalog::Catalog;
@@ -68,9 +68,15 @@ impl Admin {
     /// copied the catalog, and another when it has copied the rooms.
     pub(super) fn hold_for_backup(
         &self,
+        request: BackupRequest,
         input: impl BufRead,
         output: Output<'_>,
     ) -> io::Result<()> {
+        if let BackupRequest::Hold = request
+            && let Err(error) = self.ensure_current()
+        {
+            return output.conclude(Err(error));
+        }
         let held = match self.hold_files(|_| Ok(())) {
             Ok((held, ())) => held,
             Err(error) => return output.conclude(Err(error)),

@@ -22,18 +22,7 @@ pub(super) fn explain(refusal: Refusal) -> anyhow::Error {
 impl Admin {
     /// Runs a call on the core that owns `home`.
     pub(super) fn call<C: Call>(&self, home: &Name, call: C) -> anyhow::Result<C::Reply> {
-        self.hub.call(home, call).map_err(|refusal| {
-            let standing = &self.hub.service.shared.standing;
-            if refusal.kind() != Kind::CannotStore || !standing.is_standby() {
-                return explain(refusal);
-            }
-            match standing.overview().primary {
-                Some(primary) => {
-                    anyhow!("this host is a standby; run this on the primary, {primary}")
-                }
-                None => anyhow!("this host is a standby, and there is no primary just now"),
-            }
-        })
+        self.hub.call(home, call).map_err(explain)
     }
 
     /// Runs each call on the core that owns its subject, and returns the replies in order. A call

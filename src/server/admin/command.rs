@@ -75,6 +75,8 @@ pub enum Command {
 pub enum BackupRequest {
     /// The server checkpoints, and then keeps its files for the backup. The same line ends each step.
     Hold,
+    /// The same, though a cluster's member may lack the latest writes.
+    HoldStale,
 }
 
 /// A command is answered by any number of pieces of output, and then by `Ok` or `Err`.

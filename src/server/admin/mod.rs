@@ -14,6 +14,7 @@ mod listing;
 mod removal;
 mod saved;
 mod socket;
+mod standing;
 mod terminal;
 mod tokens;
 mod top;
@@ -44,6 +45,7 @@ pub(super) struct Admin {
 impl Admin {
     /// Returns the last line to print. A listing prints through `output`, and returns none.
     fn perform(&self, command: Command, output: Output<'_>) -> anyhow::Result<String> {
+        self.check_standing(&command)?;
         match command {
             Command::Redact { room, seq } => self.redact(room, seq),
             Command::Purge { room } => self.purge(room),

@@ -97,8 +97,8 @@ impl Admin {
         let mut input = BufReader::new(stream.take(ADMIN_COMMAND_BYTES_MAX));
         let mut line = String::new();
         input.read_line(&mut line)?;
-        if let Ok(BackupRequest::Hold) = serde_json::from_str(&line) {
-            return self.hold_for_backup(input, output);
+        if let Ok(request) = serde_json::from_str::<BackupRequest>(&line) {
+            return self.hold_for_backup(request, input, output);
         }
         let outcome = match serde_json::from_str(&line) {
             Ok(command) => self.perform(command, output),

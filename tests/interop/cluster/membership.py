@@ -148,7 +148,9 @@ def a_backup_of_a_member_starts_as_a_single_node():
             serves_alone(backup, ["one"])
         standby.kill()
         backup = standby.root.with_suffix(".stopped")
-        standby.run("backup", backup)
+        standby.refuses("backup", backup, saying="take this old copy with `backup --stale`")
+        assert not backup.exists()
+        assert "was last known to be current" in standby.run("backup", "--stale", backup)
         serves_alone(backup, ["one"])
 
 
