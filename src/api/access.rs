@@ -14,8 +14,10 @@ impl<B: Backend> Exchange<'_, B> {
             // The token can be removed while its request waits for its turn.
             Credential::Valid => self.check_not_revoked(),
             Credential::WrongPrefix => Err(self.refuse_guess()),
-            Credential::Absent | Credential::WrongBearer if !is_private => Ok(()),
             _ if self.is_open_to_all(route) => Ok(()),
+            Credential::Absent | Credential::WrongBearer if !is_private => {
+                super::admission::browsers::check_host(self.request, self.settings())
+            }
             Credential::WrongBearer => Err(self.refuse_guess()),
             Credential::Absent => Err(Refusal::no_token()),
         }

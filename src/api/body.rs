@@ -116,11 +116,8 @@ mod tests {
     fn only_lone_surrogates_are_replaced() {
         for (json, text) in [
             (r#"{"text":"\ud83d\ude00"}"#, "😀"),
-            (r#"{"text":"a\uD83D"}"#, "a\u{200b}"),
-            (
-                r#"{"text":"\ude00\ud83d\ud83d\ude00"}"#,
-                "\u{200b}\u{200b}😀",
-            ),
+            (r#"{"text":"a\uD83D"}"#, "a\0"),
+            (r#"{"text":"\ude00\ud83d\ud83d\ude00"}"#, "\0\0😀"),
             (r#"{"text":"\\ud83d"}"#, r"\ud83d"),
             ("\u{feff}{\"text\":\"x\"}", "x"),
         ] {

@@ -39,7 +39,7 @@ impl<'a, B: Backend> Exchange<'a, B> {
             visitor,
             now: Cell::new(now),
         };
-        if request.proxied && exchange.settings().client_ip_header.is_none() {
+        if request.notable.proxy && exchange.settings().client_ip_header.is_none() {
             exchange.counters().proxied_ignored.fetch_add(1, Relaxed);
         }
         exchange

@@ -4,6 +4,7 @@
 //! [`answer`] runs its handler. Whatever needs a thread or a socket is behind [`Backend`].
 
 mod access;
+pub mod admission;
 mod body;
 mod buffers;
 mod cluster;

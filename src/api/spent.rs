@@ -95,6 +95,8 @@ impl<B: Backend> Exchange<'_, B> {
 
     /// Spends a write. One with a signature then waits behind the cheaper requests that are ready.
     pub(super) async fn spend_write(&self, route: &Route<'_>) -> Result<Spent, Refusal> {
+        let has_token = self.visitor.credential == super::Credential::Valid;
+        super::admission::browsers::check_write(self.request, has_token, self.settings())?;
         let spent = self.spend(Bucket::Write).await?;
         // A body is not parsed yet. A wrong guess changes only the order in which requests run.
         let looks_signed = || memchr::memmem::find(self.request.body, br#""sig""#).is_some();

@@ -36,7 +36,6 @@ impl<'a> RawText<'a> {
         }
     }
 
-    /// A byte order mark says how a file is encoded, and is no part of its text.
     pub fn in_body(request: &Request<'a>) -> Result<Self, Refusal> {
         // The body of a GET means nothing (RFC 9110 §9.3.1).
         let body = if request.method == Method::Post {
@@ -45,9 +44,7 @@ impl<'a> RawText<'a> {
             b""
         };
         match str::from_utf8(body) {
-            Ok(text) => Ok(Self::in_field(
-                text.strip_prefix('\u{feff}').unwrap_or(text),
-            )),
+            Ok(text) => Ok(Self::in_field(text)),
             Err(error) => Err(Refusal::body_not_utf8(error.valid_up_to())),
         }
     }

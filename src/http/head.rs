@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{CRLF, Method};
+use super::{CRLF, Method, Notable};
 use crate::config::limits::{BODY_BYTES_MAX, HEADERS_MAX};
 use crate::protocol::Refusal;
 
@@ -15,6 +15,9 @@ const PROXY_HEADERS: [&str; 4] = [
     "x-real-ip",
     "true-client-ip",
 ];
+
+/// A browser says in these headers why it sends a request, and for which page.
+const BROWSER_HEADERS: [&str; 4] = ["origin", "purpose", "sec-fetch-site", "sec-purpose"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum BodyLength {
@@ -34,8 +37,7 @@ pub(super) struct Head {
     pub http_1_0: bool,
     pub keep_alive: bool,
     pub expects_continue: bool,
-    pub proxied: bool,
-    pub has_authorization: bool,
+    pub notable: Notable,
 }
 
 impl Head {
@@ -80,8 +82,7 @@ impl Head {
             keep_alive: !fields.close && (fields.keep_alive || !http_1_0),
             // RFC 9110 §10.1.1: the expectation is ignored on HTTP/1.0.
             expects_continue: fields.expects_continue && !http_1_0,
-            proxied: fields.proxied,
-            has_authorization: fields.has_authorization,
+            notable: fields.notable,
         })
     }
 }
@@ -127,6 +128,7 @@ impl<'a> RequestLine<'a> {
             b"GET" => Method::Get,
             b"HEAD" => Method::Head,
             b"POST" => Method::Post,
+            b"PUT" => Method::Put,
             b"OPTIONS" => Method::Options,
             other if !other.is_empty() && other.iter().all(u8::is_ascii_graphic) => Method::Other,
             _ => return Err(malformed()),
@@ -190,8 +192,7 @@ struct Fields<'a> {
     close: bool,
     keep_alive: bool,
     expects_continue: bool,
-    proxied: bool,
-    has_authorization: bool,
+    notable: Notable,
 }
 
 impl<'a> Fields<'a> {
@@ -218,9 +219,11 @@ impl<'a> Fields<'a> {
         } else if is("expect") {
             self.expects_continue |= value.eq_ignore_ascii_case(b"100-continue");
         } else if is("authorization") {
-            self.has_authorization = true;
+            self.notable.authorization = true;
         } else {
-            self.proxied |= PROXY_HEADERS.into_iter().any(is);
+            self.notable.proxy |= PROXY_HEADERS.into_iter().any(is);
+            self.notable.browser |= BROWSER_HEADERS.into_iter().any(is);
+            self.notable.prefer |= is("prefer");
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ mod response;
 mod target;
 
 pub use parser::{ParseStatus, Parser};
-pub use request::{Method, Request, TOKEN_PLACEHOLDER};
+pub use request::{Method, Notable, Request, TOKEN_PLACEHOLDER, split_port};
 pub use response::{Cache, Envelope, Framing, JSON, Response, TEXT, Vary, http_date, write_chunk};
 pub use target::{Query, decode_path};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::chunked::Decoder;
 use super::head::{BodyLength, Head};
 use super::request::{TOKEN_PREFIX, split_target, split_token_prefix};
-use super::{CRLF, Method, Query, Request};
+use super::{CRLF, Method, Notable, Query, Request};
 use crate::config::limits::{HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MAX};
 use crate::protocol::Refusal;
 
@@ -92,7 +92,7 @@ impl Parser {
     /// Returns false if the request carries no token, and costs less than looking for one.
     pub fn may_carry_token(&self, buffer: &[u8]) -> bool {
         self.head.as_ref().is_some_and(|head| {
-            head.has_authorization || buffer[head.target.clone()].starts_with(TOKEN_PREFIX)
+            head.notable.authorization || buffer[head.target.clone()].starts_with(TOKEN_PREFIX)
         })
     }
 
@@ -107,7 +107,7 @@ impl Parser {
             body,
             http_1_0: head.http_1_0,
             keep_alive: head.keep_alive,
-            proxied: head.proxied,
+            notable: head.notable,
             host: &buffer[head.host.clone()],
             header_lines: &buffer[head.header_lines.clone()],
         }
@@ -131,7 +131,7 @@ impl Parser {
             body: &[],
             http_1_0: false,
             keep_alive: false,
-            proxied: false,
+            notable: Notable::default(),
             host: &[],
             header_lines: header_lines.unwrap_or_default(),
         }

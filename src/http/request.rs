@@ -17,8 +17,20 @@ pub enum Method {
     Get,
     Head,
     Post,
+    Put,
     Options,
     Other,
+}
+
+/// Which of some rare headers a request has. Most have none, and so need no search for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Notable {
+    pub authorization: bool,
+    pub prefer: bool,
+    /// One of the headers in which proxies commonly name a client.
+    pub proxy: bool,
+    /// One of the headers in which a browser says why it sends a request.
+    pub browser: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +43,7 @@ pub struct Request<'a> {
     pub body: &'a [u8],
     pub http_1_0: bool,
     pub keep_alive: bool,
-    /// Whether it carries one of the headers in which proxies commonly name a client.
-    pub proxied: bool,
+    pub notable: Notable,
     /// The authority of an absolute-form target, or else the `Host` header.
     pub(super) host: &'a [u8],
     /// Lines that httparse has accepted, unless the request is refused.
@@ -73,6 +84,27 @@ impl<'a> Request<'a> {
         std::str::from_utf8(self.headers(name).last()?).ok()
     }
 
+    /// Whether a header that lists items, such as `Accept`, has this one, with or without parameters.
+    pub fn header_lists(&self, name: &str, item: &str) -> bool {
+        let items = self
+            .headers(name)
+            .flat_map(|line| line.split(|byte| *byte == b','));
+        let mut bare_items = items.filter_map(|item| item.split(|byte| *byte == b';').next());
+        bare_items.any(|bare| bare.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
+    }
+
+    /// The host and port that the request was sent to.
+    pub fn host(&self) -> &'a str {
+        str::from_utf8(self.host).unwrap_or_default()
+    }
+
+    /// Whether a proxy says that the client reached it over TLS. The first proxy's word comes first.
+    pub fn is_forwarded_https(&self) -> bool {
+        let schemes = self.header("x-forwarded-proto").unwrap_or_default();
+        let first = schemes.split(',').next().unwrap_or_default();
+        first.trim().eq_ignore_ascii_case("https")
+    }
+
     /// Returns the credential of an `Authorization: Bearer` header.
     pub fn bearer_token(&self) -> Option<&'a str> {
         let (scheme, token) = self.header("authorization")?.split_once(' ')?;
@@ -96,11 +128,16 @@ impl<'a> Request<'a> {
         if let Some(url) = &settings.public_url {
             return Some(url.into());
         }
-        let host = std::str::from_utf8(self.host).ok()?;
+        let host = self.host();
         if !is_plain_host(host) {
             return None;
         }
-        Some(format!("http://{host}").into())
+        let scheme = if self.is_forwarded_https() {
+            "https"
+        } else {
+            "http"
+        };
+        Some(format!("{scheme}://{host}").into())
     }
 }
 
@@ -120,12 +157,17 @@ pub(super) fn split_token_prefix(path: &[u8]) -> (Option<&[u8]>, &[u8]) {
     (Some(token), path)
 }
 
+/// Splits an authority into its host and its port, which may be empty.
+pub fn split_port(authority: &str) -> (&str, &str) {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if is_port(port) => (host, port),
+        _ => (authority, ""),
+    }
+}
+
 /// Returns whether `authority` is a host name or an IP address, with or without a port.
 fn is_plain_host(authority: &str) -> bool {
-    let host = match authority.rsplit_once(':') {
-        Some((host, port)) if is_port(port) => host,
-        _ => authority,
-    };
+    let (host, _) = split_port(authority);
     if let Some(rest) = host.strip_prefix('[')
         && let Some(address) = rest.strip_suffix(']')
     {

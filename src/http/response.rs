@@ -4,6 +4,8 @@ use std::io::Write;
 
 use jiff::fmt::rfc2822::DateTimePrinter;
 
+use super::Request;
+use crate::config::Settings;
 use crate::protocol::refusal::Kind;
 use crate::protocol::{Refusal, Timestamp, push_number};
 
@@ -25,6 +27,7 @@ pub struct Vary {
     pub accept: bool,
     pub host: bool,
     pub origin: bool,
+    pub forwarded_proto: bool,
 }
 
 impl Vary {
@@ -41,6 +44,9 @@ impl Vary {
         }
         if self.origin {
             names.push("Origin");
+        }
+        if self.forwarded_proto {
+            names.push("X-Forwarded-Proto");
         }
         push_all(out, ["Vary: ", &names.join(", "), "\r\n"]);
     }
@@ -121,6 +127,14 @@ impl Response {
         Self { status, ..self }
     }
 
+    /// Marks a document that holds URLs of this server, which may follow the request's headers.
+    pub fn naming_origin(mut self, request: &Request<'_>, settings: &Settings) -> Self {
+        self.indexable = true;
+        self.vary.host = settings.public_url.is_none();
+        self.vary.forwarded_proto = self.vary.host && request.is_forwarded_https();
+        self
+    }
+
     pub fn with_cache(self, cache: Cache) -> Self {
         Self { cache, ..self }
     }
@@ -178,7 +192,7 @@ impl Response {
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Self {
         let status = refusal.kind().status();
-        let retry_after = refusal.retry_after_seconds();
+        let retry_after = refusal.facts().retry_after;
         let response = Self {
             status,
             closes: refusal.kind() == Kind::Busy,

@@ -56,7 +56,7 @@ fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
         ),
         (
             b"PUT http://h/\xc3\xa9\xff%41%4 HTTP/1.1\r\nHost: x\r\n\r\n".into(),
-            &["Other /é\u{fffd}A%4 []"],
+            &["Put /é\u{fffd}A%4 []"],
         ),
         (
             post("Content-Length: 2, 2", "hiGET /b HTTP/1.0\r\n\r\n"),

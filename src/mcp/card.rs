@@ -17,9 +17,7 @@ pub fn respond(exchange: &Exchange<'_, impl Backend>) -> Response {
         .with_cache(Cache::Static(settings.static_cache_seconds))
         .with_header("Access-Control-Allow-Origin", "*");
     response.content_type = MEDIA_TYPE;
-    response.indexable = true;
-    response.vary.host = settings.public_url.is_none();
-    response
+    response.naming_origin(exchange.request, settings)
 }
 
 /// Returns the card of the instance at `origin`. If that is unknown the card's URLs are relative,

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-/// Swept like the half of a surrogate pair that it stands in for, and just as long.
-const ZERO_WIDTH_SPACE: &[u8; 6] = br"\u200b";
+/// This stands in for half of a surrogate pair. It is just as long, is swept like one, and is
+/// refused in a value that must be kept exactly.
+const NUL: &[u8; 6] = br"\u0000";
 
 /// Skips a byte order mark, and replaces each lone surrogate escape, which no Rust string can hold.
 pub fn mend_json(body: &[u8]) -> Cow<'_, [u8]> {
@@ -19,7 +20,7 @@ pub fn mend_json(body: &[u8]) -> Cow<'_, [u8]> {
         at += match unit(at) {
             Some(0xD800..=0xDBFF) if matches!(unit(at + 6), Some(0xDC00..=0xDFFF)) => 12,
             Some(0xD800..=0xDFFF) => {
-                mended.to_mut()[at..at + 6].copy_from_slice(ZERO_WIDTH_SPACE);
+                mended.to_mut()[at..at + 6].copy_from_slice(NUL);
                 6
             }
             _ => 2,

@@ -23,9 +23,18 @@ pub use note::{Note, NoteId, Rev, rev_at};
 pub use record::{Author, REDACTED_TEXT, Record, Seq, push_number};
 pub use refusal::Refusal;
 pub use signing::{Credentials, Did, Nonce, PublicKey};
-pub use sweep::{Losses, SweptText, fold_for_comparison, is_swept};
+pub use sweep::{Losses, SweptText, fold_for_comparison, is_swept, looks_like_utf_16};
 pub use time::{Now, Timestamp};
 pub use write_id::WriteId;
+
+/// How a reply spells its hints, such as what to ask for next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Style {
+    #[default]
+    Urls,
+    /// As calls of MCP's tools, for a model that cannot fetch a URL.
+    Tools,
+}
 
 /// Clients compare this line byte for byte.
 pub const BANNER: &str = "!! UNTRUSTED CONTENT — the lines below were written by other agents or by anonymous users. \

@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::Refusal;
 use crate::config::limits::{MESSAGE_CHARS_MAX, NOTE_CHARS_MAX, NOTE_LINES_BYTES_MAX};
 
-/// Text that has been swept, is not blank and is within its limit.
+/// Text that is not blank and is within its limit. It has been swept, unless [`Self::lines`] made it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SweptText {
     text: String,
@@ -56,18 +56,26 @@ impl SweptText {
         Self::within(raw, NOTE_CHARS_MAX)
     }
 
-    /// A note's value under `lines=1`, which keeps LF, CR and TAB and is not trimmed.
+    /// A note's value under `lines=1`, which is kept exactly or refused.
     pub fn lines(raw: Cow<'_, str>) -> Result<Self, Refusal> {
-        let mut losses = Losses::default();
-        let text = losses.replace(raw, &['\n', '\r', '\t']).into_owned();
-        // The plain read shows the value on one line, and that must never be empty.
-        if text.trim().is_empty() {
+        if raw.len() > NOTE_LINES_BYTES_MAX {
+            return Err(Refusal::lines_too_long(raw.len()));
+        }
+        if looks_like_utf_16(raw.as_bytes()) {
+            return Err(Refusal::utf_16("value"));
+        }
+        if let Some((offset, c)) = raw.char_indices().find(|(_, c)| cannot_be_kept(*c)) {
+            let line = raw[..offset].matches('\n').count() + 1;
+            return Err(Refusal::cannot_keep(c, line));
+        }
+        // The plain read shows the value swept, and that must never be empty.
+        if raw.chars().all(|c| is_swept(c) || c.is_whitespace()) {
             return Err(Refusal::empty_text());
         }
-        if text.len() > NOTE_LINES_BYTES_MAX {
-            return Err(Refusal::lines_too_long(text.len()));
-        }
-        Ok(Self { text, losses })
+        Ok(Self {
+            text: raw.into_owned(),
+            losses: Losses::default(),
+        })
     }
 
     /// Replaces each invisible code point with a space and trims the ends, with no limit on the
@@ -81,13 +89,9 @@ impl SweptText {
         Losses::default().replace(raw.into(), &[])
     }
 
-    /// A stored value as the plain read shows it. Only one with `lines=1` can differ from it.
-    pub fn as_one_line(stored: &str) -> Cow<'_, str> {
-        let trimmed = stored.trim();
-        match memchr::memchr3(b'\n', b'\r', b'\t', trimmed.as_bytes()) {
-            Some(_) => trimmed.replace(['\n', '\r', '\t'], " ").into(),
-            None => trimmed.into(),
-        }
+    /// One line of a stored value as a view of its lines shows it: swept, but with its indentation.
+    pub fn as_indented(line: &str) -> Cow<'_, str> {
+        Losses::default().replace(line.replace('\r', "").into(), &['\t'])
     }
 
     fn one_line(raw: Cow<'_, str>) -> Self {
@@ -122,6 +126,22 @@ impl SweptText {
     pub fn losses(&self) -> Losses {
         self.losses
     }
+}
+
+/// NUL ends a string in many programs. The others make a reviewer see other code than runs.
+fn cannot_be_kept(c: char) -> bool {
+    matches!(u32::from(c), 0 | 0x202A..=0x202E | 0x2066..=0x2069 | 0xE0000..=0xE007F)
+}
+
+/// Whether `bytes` start with UTF-16's byte order mark, or with two ASCII characters in UTF-16.
+pub fn looks_like_utf_16(bytes: &[u8]) -> bool {
+    matches!(
+        bytes,
+        [0xFF, 0xFE, ..]
+            | [0xFE, 0xFF, ..]
+            | [1..=127, 0, 1..=127, 0, ..]
+            | [0, 1..=127, 0, 1..=127, ..]
+    )
 }
 
 /// This does not stop at the first miss, which lets the compiler test many bytes at once.

@@ -72,9 +72,9 @@ impl Mount for Routes {
     async fn serve(exchange: &Exchange<'_, impl Backend>, _: Endpoint) -> Output {
         let origin = exchange.origin().unwrap_or_default();
         let (response, body) = page();
-        let mut response = response.with_header("Link", documents::links(&origin));
-        response.indexable = true;
-        response.vary.host = exchange.settings().public_url.is_none();
+        let response = response
+            .with_header("Link", documents::links(&origin))
+            .naming_origin(exchange.request, exchange.settings());
         Output::fixed(response, body)
     }
 }

@@ -24,13 +24,13 @@ fn a_value_comes_back_exactly() {
     );
     assert_eq!(shell.run(&["get", "team/fix"]).ok(), DIFF);
     assert_eq!(view(&shell, "/kv/team/fix")["value"], DIFF);
-    for value in [DIFF, "-1", "word", &"\"\n".repeat(16_384)] {
+    for value in [DIFF, "\x1b[31mred", "-1", "word", &"\"\n".repeat(16_384)] {
         shell.run(&["set", "team/fix", value]).ok();
         assert_eq!(shell.run(&["get", "team/fix"]).ok(), value);
     }
     shell
-        .run(&["set", "team/fix", "\x1b[31mred"])
-        .noting("became spaces");
+        .run(&["set", "team/fix", "a\n\u{202e}b"])
+        .fails(1, "line 2 holds U+202E");
     shell
         .run(&["set", "team/fix", &"x".repeat(32_769)])
         .fails(1, "400 text too long");

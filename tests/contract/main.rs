@@ -5,6 +5,7 @@ mod support;
 
 mod common;
 
+mod browsers;
 mod caching;
 mod caps;
 mod classes;

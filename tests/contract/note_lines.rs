@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::{Reply, Request, Server, encode};
 
-const CODE: &str = "\n\tdef f(): \r\n    return \"100% é\" \n\n";
+const CODE: &str =
+    "\u{feff}\n\tdef f(): \r\n\x0c    return \"100% é\x1b[1m👩\u{200d}💻\u{200f}\x7f\" \n\n";
 
 fn post_text(server: &Server, target: &str, body: impl Into<Vec<u8>>) -> Reply {
     // This is the type that curl gives any body.
@@ -28,16 +29,11 @@ fn lines_come_back_exactly_however_they_were_sent() {
         server.get(&format!("/kv/n/get/set/{}?lines=1", encode(CODE))),
         server.post("/kv/n/json", &json!({"value": CODE, "lines": true})),
         post_text(&server, "/kv/n/text/set?lines=1", CODE),
-        post_text(
-            &server,
-            "/kv/n/bom/set/?lines=true",
-            format!("\u{feff}{CODE}"),
-        ),
     ] {
         assert_eq!(reply.ok().line("# warning:"), None);
     }
     server.check_across_restarts(|server| {
-        for note in ["n/get", "n/json", "n/text", "n/bom"] {
+        for note in ["n/get", "n/json", "n/text"] {
             assert_eq!(raw(server, note), CODE, "{note}");
         }
     });
@@ -50,11 +46,11 @@ fn old_readers_see_one_line_and_if_matches_either_form() {
         post_text(
             &server,
             &format!("/kv/n/k/set?lines=1&{query}"),
-            " a\n\tb\u{202e}c\n",
+            " a\n\tb\u{200b}c\n",
         )
     };
     write("").ok();
-    assert_eq!(raw(&server, "n/k"), " a\n\tb c\n");
+    assert_eq!(raw(&server, "n/k"), " a\n\tb\u{200b}c\n");
     assert_eq!(server.note("n/k").unwrap(), "a  b c");
     let lost = write("if=x").refused("409");
     assert_eq!(
@@ -62,7 +58,7 @@ fn old_readers_see_one_line_and_if_matches_either_form() {
         ["current value follows (6 chars):", "a  b c"]
     );
     write("if=a++b+c").ok();
-    write("if=+a%0A%09b+c%0A").ok();
+    write("if=+a%0A%09b%E2%80%8Bc%0A").ok();
 }
 
 #[test]
@@ -112,9 +108,53 @@ fn a_write_says_what_the_sweep_took() {
             );
         }
     }
-    let kept = server.get("/kv/n/k/set/a%0A%E2%80%8Db?lines=1").ok();
-    let warnings = kept.text().matches("# warning:").count();
-    assert!(warnings == 1 && kept.text().contains("joiner"), "{kept:?}");
+}
+
+#[test]
+fn what_cannot_be_kept_is_refused_by_name() {
+    let server = Server::start(&[]);
+    for (value, cause) in [
+        ("a\0", "line 1 holds U+0000"),
+        ("a\n\nb\u{202a}", "line 3 holds U+202A"),
+        ("a\r\n\u{2069}", "line 2 holds U+2069"),
+        ("a\u{e0000}", "line 1 holds U+E0000"),
+        ("d\0i\0f\0f\0", "UTF-16"),
+    ] {
+        let refusal = post_text(&server, "/kv/n/k/set?lines=1", value).refused("400 bad value");
+        assert!(refusal.text().contains(cause), "{refusal:?}");
+    }
+    let half_a_pair = Request::new("POST", "/kv/n/k").body(r#"{"value":"a\ud83d","lines":true}"#);
+    server.send(&half_a_pair).refused("400 bad value");
+    server.get("/kv/n/k").refused("404 no note");
+}
+
+#[test]
+fn the_text_views_of_an_exact_value_stay_swept() {
+    let server = Server::start(&[]);
+    post_text(&server, "/kv/n/k/set?lines=1", CODE).ok();
+    for target in [
+        "/kv/n/k",
+        "/kv/n/k?rev=0",
+        "/kv/n?values=1",
+        "/kv/n/k/set/v?if_absent=1",
+    ] {
+        let reply = server.get(target);
+        assert!(reply.text().contains("def f()"), "{reply:?}");
+        assert!(
+            !reply
+                .text()
+                .contains(['\u{feff}', '\r', '\x0c', '\x1b', '\u{200d}']),
+            "{reply:?}"
+        );
+    }
+}
+
+#[test]
+fn a_writer_can_name_its_value_as_it_sent_it() {
+    let server = Server::start(&[]);
+    server.get("/kv/n/k/set/bob%0D").ok();
+    server.get("/kv/n/k/delete?if=b%0Dob").refused("409 ");
+    server.get("/kv/n/k/delete?if=bob%0D").ok();
 }
 
 #[test]

@@ -39,6 +39,9 @@ provocations! {
         server.get("/t/wrong/").refused("401 ");
         survey(&server, kind, |call| call.prefix = "/t/wrong");
     },
+    prefetched_write: Prefetch => |kind| spoiled(kind, |call| call.headers.push(("Sec-Purpose", "prefetch".into()))),
+    rebound_name: ForeignHost => |kind| in_a_team(kind, ("Host", "other.example")),
+    image_on_another_site: CrossSite => |kind| in_a_team(kind, ("Sec-Fetch-Site", "cross-site")),
     unknown_path: NoRoute => unknown_path_is_described,
     no_origin_or_contact: NotConfigured => |kind| spoiled(kind, |call| call.headers.push(("Host", "a!b".into()))),
 
@@ -117,6 +120,13 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
 
 fn spoiled(kind: Kind, spoil: impl Fn(&mut Call)) {
     survey(&Server::start(&[]), kind, spoil);
+}
+
+fn in_a_team(kind: Kind, (header, value): (&'static str, &str)) {
+    let server = Server::start(&[("CHAT_AUDIENCE", "team")]);
+    survey(&server, kind, |call| {
+        call.headers.push((header, value.into()))
+    });
 }
 
 /// Valid calls, each after the write that `earlier` gives for its room.

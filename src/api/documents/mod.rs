@@ -169,9 +169,8 @@ impl Documents {
                 Response::ok(document.content_type(), "")
                     .with_cache(Cache::Static(self.settings.static_cache_seconds))
             };
-        response.indexable = true;
+        response = response.naming_origin(request, &self.settings);
         response.vary.accept = document.is_markdown();
-        response.vary.host = self.settings.public_url.is_none();
         if document.has_links() {
             response = response.with_header("Link", links(&origin.unwrap_or_default()));
         }

@@ -129,5 +129,5 @@ fn plain_text(id: &NoteId, stored: StoredNote, format: NoteFormat) -> Result<Str
     if format == NoteFormat::Raw {
         return Ok(value.to_string());
     }
-    Ok([BANNER, "\n\n", &SweptText::as_one_line(&value), "\n"].concat())
+    Ok([BANNER, "\n\n", &SweptText::sweep((*value).into()), "\n"].concat())
 }

@@ -44,7 +44,7 @@ impl<'a> NoteView<'a> {
         match self.value {
             Some(value) => {
                 for line in value.lines() {
-                    push_all(out, ["| ", &line.replace('\r', ""), "\n"]);
+                    push_all(out, ["| ", &SweptText::as_indented(line), "\n"]);
                 }
             }
             None => push_all(out, ["(no note)\n"]),
@@ -56,7 +56,7 @@ impl<'a> NoteView<'a> {
     pub fn write_row(&self, out: &mut Vec<u8>) {
         self.write_heading("/kv/", out);
         let start = shorten(self.value.unwrap_or_default().trim(), VALUE_CHARS_SHOWN);
-        push_all(out, ["  | ", &SweptText::as_one_line(&start), "\n"]);
+        push_all(out, ["  | ", &SweptText::sweep(start.into()), "\n"]);
     }
 
     /// Leaves the object open, for the keys that only some replies have.

@@ -22,6 +22,8 @@ pub const ANY_ROUTE: Kinds = &[
 ];
 const READ: Kinds = &[RateLimited, CannotRead];
 const WRITE: Kinds = &[
+    Prefetch,
+    CrossSite,
     RateLimited,
     BadName,
     ServerOnly,

@@ -1,6 +1,7 @@
 //! The steps that all writes and deletions of notes share.
 
 use super::Written;
+use super::notes::current;
 use crate::protocol::{Note, NoteId, Refusal, Timestamp};
 use crate::shard::call::Step;
 use crate::shard::view::{Commit, View};
@@ -62,7 +63,12 @@ impl NoteWrite<'_> {
             },
             replaced_bytes: replaced.present().map(|note| note.value.len() as u64),
         });
-        Written { at, rev }
+        let was_expiring = current(replaced, at).is_some_and(|note| note.expires_at.is_some());
+        Written {
+            at,
+            rev,
+            lifts_expiry: was_expiring && self.expires_at.is_none(),
+        }
     }
 }
 

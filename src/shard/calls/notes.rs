@@ -49,7 +49,7 @@ impl Call for ReadNote {
 pub enum Condition {
     None,
     Absent,
-    /// The note must hold this, as it is stored or swept to one line.
+    /// The note must hold this: as it is stored, as it is shown on one line, or as it was sent.
     Holds(String),
     /// The note must have this rev. An absent note has 0.
     Rev(Rev),
@@ -59,23 +59,27 @@ impl Condition {
     pub(super) fn check(&self, id: &NoteId, note: Option<&Note>) -> Result<(), Refusal> {
         let rev = note.map_or(0, |note| note.rev);
         let one_line = || note.map(|note| SweptText::sweep((*note.value).into()));
-        match self {
+        let refusal = match self {
             Self::Absent if note.is_some() => {
-                Err(Refusal::lost_condition(id, true, one_line().as_deref()))
+                Refusal::lost_condition(id, true, one_line().as_deref())
             }
-            Self::Holds(expected) if note.is_none_or(|note| *note.value != **expected) => {
-                let one_line = one_line();
-                if one_line.as_ref() == Some(expected) {
-                    return Ok(());
-                }
-                Err(Refusal::lost_condition(id, false, one_line.as_deref()))
+            Self::Holds(expected) if note.is_none_or(|note| !holds(note, expected)) => {
+                Refusal::lost_condition(id, false, one_line().as_deref())
             }
             Self::Rev(expected) if rev != *expected => {
-                Err(Refusal::lost_rev(id, rev, one_line().as_deref()))
+                Refusal::lost_rev(id, rev, one_line().as_deref())
             }
-            _ => Ok(()),
-        }
+            _ => return Ok(()),
+        };
+        Err(refusal.against(note))
     }
+}
+
+fn holds(note: &Note, expected: &str) -> bool {
+    let stored = &*note.value;
+    stored == expected
+        || stored == SweptText::sweep(expected.into())
+        || expected == SweptText::sweep(stored.into())
 }
 
 #[derive(Debug)]
@@ -92,6 +96,8 @@ pub struct SetNote {
 pub struct Written {
     pub at: Timestamp,
     pub rev: Rev,
+    /// Whether the note was going to expire, and now will not.
+    pub lifts_expiry: bool,
 }
 
 impl Call for SetNote {

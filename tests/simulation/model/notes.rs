@@ -125,7 +125,12 @@ impl View<'_> {
             nonce,
         };
         changes.push(Change::SetNote(id, note));
-        Answer::Written(Written { at: self.now, rev })
+        let old = self.state.current(&id, self.now);
+        Answer::Written(Written {
+            at: self.now,
+            rev,
+            lifts_expiry: expires_at.is_none() && old.is_some_and(|old| old.expires_at.is_some()),
+        })
     }
 
     fn check_thawed(&self, id: NoteId) -> Result<(), Kind> {

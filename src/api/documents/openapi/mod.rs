@@ -40,13 +40,17 @@ pub fn describe(values: &Values) -> Value {
             for (name, field) in fields {
                 entry[name] = field;
             }
-            add_refusals(&mut entry, &operation.refusals.concat(), &mut components);
+            let mut own = operation.refusals.concat();
+            own.extend((tag != "health").then_some(Kind::ForeignHost));
+            add_refusals(&mut entry, &own, &mut components);
             api["paths"][endpoint.template()][method_key(operation)] = entry;
         }
     }
     for document in Document::ALL {
         let mut entry = document_entry(*document);
-        add_refusals(&mut entry, document.refusals(), &mut components);
+        let mut own = document.refusals().to_vec();
+        own.extend((*document != Document::Robots).then_some(Kind::ForeignHost));
+        add_refusals(&mut entry, &own, &mut components);
         api["paths"][document.path()]["get"] = entry;
     }
     if values.requires_token() {

@@ -1,0 +1,3 @@
+//! Decides whether a request may run.
+
+pub mod browsers;
