@@ -132,6 +132,14 @@ mod tests {
     }
 
     #[test]
+    fn a_total_that_is_given_leaves_a_teams_rooms_their_share_of_it() {
+        let settings =
+            Settings::from_variables([("CHAT_MAX_TOTAL_ROOM_BYTES", "5368709120")]).unwrap();
+        assert_eq!(settings.audience, Team);
+        assert_eq!(settings.squeezed_ring_bytes(), 1 << 20);
+    }
+
+    #[test]
     fn a_setting_that_is_given_wins_and_is_known_as_given() {
         let given = [
             ("CHAT_IDLE_SECONDS", "60"),

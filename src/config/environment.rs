@@ -84,7 +84,12 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         is_in_cluster: cluster.is_some(),
     };
     let (audience, audience_reason) = audience(v, &exposure)?;
-    let defaults = audience.defaults();
+    let mut defaults = audience.defaults();
+    // When all rooms are full, each keeps the total divided by the cap on rooms. A team's many
+    // rooms would leave each next to nothing of a total that the operator has given.
+    if v.has_value("CHAT_MAX_TOTAL_ROOM_BYTES") {
+        defaults.max_rooms = Audience::Public.defaults().max_rooms;
+    }
     let max_rooms = v.integer(
         "CHAT_MAX_ROOMS",
         defaults.max_rooms,

@@ -105,6 +105,13 @@ impl Variables {
             .ok_or(SettingError::new(variable, expected))
     }
 
+    /// Tells whether a variable that has not been read yet is set.
+    pub fn has_value(&self, variable: &str) -> bool {
+        self.unread
+            .get(variable)
+            .is_some_and(|value| !value.trim().is_empty())
+    }
+
     pub fn describe(
         &mut self,
         variable: &'static str,
