@@ -32,6 +32,9 @@ pub struct Metrics {
     pub checkpoint_seconds: Histogram,
     pub checkpoint_failures: IntCounter,
     pub read_failures: IntCounter,
+    pub reaped: IntCounterVec,
+    pub trims: IntCounter,
+    pub trimmed_bytes: IntCounter,
     /// The Unix time at which nothing was last left unsaved, or a checkpoint began that then succeeded.
     pub checkpointed_at: Gauge,
 }
@@ -84,6 +87,18 @@ impl Metrics {
                 "chat_read_failures_total",
                 "Requests refused for unreadable data.",
             )?,
+            reaped: IntCounterVec::new(
+                Opts::new("chat_reaped_total", "What was deleted for its age."),
+                &["kind"],
+            )?,
+            trims: IntCounter::new(
+                "chat_trims_total",
+                "Times that a room dropped its oldest messages.",
+            )?,
+            trimmed_bytes: IntCounter::new(
+                "chat_trimmed_bytes_total",
+                "The size of those messages.",
+            )?,
             checkpointed_at: Gauge::new(
                 "chat_checkpoint_timestamp_seconds",
                 "Writes before this are checkpointed.",
@@ -91,8 +106,8 @@ impl Metrics {
         })
     }
 
-    fn collectors(&self) -> [Box<dyn Collector>; 9] {
-        [
+    fn collectors(&self) -> Vec<Box<dyn Collector>> {
+        vec![
             Box::new(self.requests.clone()),
             Box::new(self.request_seconds.clone()),
             Box::new(self.turn_seconds.clone()),
@@ -101,6 +116,9 @@ impl Metrics {
             Box::new(self.checkpoint_seconds.clone()),
             Box::new(self.checkpoint_failures.clone()),
             Box::new(self.read_failures.clone()),
+            Box::new(self.reaped.clone()),
+            Box::new(self.trims.clone()),
+            Box::new(self.trimmed_bytes.clone()),
             Box::new(self.checkpointed_at.clone()),
         ]
     }

@@ -63,7 +63,10 @@ fn start_segments(hub: &Hub) -> bool {
 /// Leaves everything in the ring files and the database file, and nothing in a journal or SQLite's log.
 pub fn finish(hub: &'static Hub) -> storage::Result<()> {
     save_everything(hub)?;
-    ask(hub, |worker| worker.checkpointer.catalog().empty_log())
+    ask(hub, |worker| {
+        hub.attrition_log.lock().expect("no holder panics").flush();
+        worker.checkpointer.catalog().empty_log()
+    })
 }
 
 pub fn run(hub: &Hub, mut worker: CheckpointWorker, jobs: &Receiver<CheckpointJob>) {
@@ -72,6 +75,7 @@ pub fn run(hub: &Hub, mut worker: CheckpointWorker, jobs: &Receiver<CheckpointJo
         let now = Now::read();
         worker.checkpointer.is_paced = true;
         step(hub, &mut worker, now);
+        hub.report_attrition(std::mem::take(&mut worker.checkpointer.attrition));
         if now.steady >= next_measurement {
             next_measurement = measure(hub, &worker);
         }

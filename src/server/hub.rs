@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use slab::Slab;
 
+use super::attrition::AttritionLog;
 use super::checkpoint_thread::CheckpointJob;
 use super::cluster::Member;
 use super::coordinator_thread::CoordinatorJob;
@@ -47,6 +48,7 @@ pub struct Hub {
     pub asking_threads: Mutex<Slab<Sender<()>>>,
     /// As the checkpoint thread last measured it. Asking the file system can block.
     pub free_disk_bytes: AtomicU64,
+    pub attrition_log: Mutex<AttritionLog>,
     pub connections: AtomicUsize,
     pub connections_max: usize,
     pub dropped_log_lines: tracing_appender::non_blocking::ErrorCounter,

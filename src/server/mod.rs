@@ -3,6 +3,7 @@
 mod acceptor;
 pub mod admin;
 mod alarms;
+mod attrition;
 mod backend;
 mod barrier;
 mod calls;
@@ -137,6 +138,7 @@ fn start_threads(
         member,
         readers: Readers::new(reader_count),
         asking_threads: Default::default(),
+        attrition_log: Default::default(),
         free_disk_bytes,
         checkpoint_thread,
         coordinator,

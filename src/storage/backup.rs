@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::Report;
 use super::disk::{
-    CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, FORMAT_FILE, Mode, is_fault_of_one_file,
+    CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, FORMAT_FILE, is_fault_of_one_file,
 };
 use super::journal::list_streams;
 
@@ -50,44 +50,38 @@ impl Copier<'_> {
     pub fn copy_rings(&self) -> Result<()> {
         let rooms = self.copy.open_catalog_unchanged()?.rooms()?;
         let progress = self.report.progress("copying rooms", Some(rooms.len()));
-        let mut content = Vec::new();
         for room in rooms {
             progress.step();
             let path = room.ring.path(&room.name);
-            content.clear();
-            let read = File::open(self.source.root().join(&path))
-                .and_then(|file| file.take(room.ring.bytes).read_to_end(&mut content));
-            match read {
-                Ok(_) => {
-                    let file = self.copy.open(&path, Mode::Write)?;
-                    file.write_all_at(&content, 0)?;
-                }
-                // One bad file must not cost the others their copy. The check of the copy names it.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            // One bad file must not cost the others their copy. The check of the copy names it.
+            match self.try_to_copy(&path, room.ring.bytes) {
                 Err(error) if is_fault_of_one_file(&error) => {
+                    self.copy.remove(&path)?;
                     self.report
                         .say(format_args!("cannot read {path}: {error}"))?;
                 }
-                Err(error) => return Err(error).context(format!("cannot read {path}")),
+                outcome => outcome.with_context(|| format!("cannot copy {path}"))?,
             }
         }
         Ok(())
     }
 
-    /// A file that is missing stays missing, for the check of the copy to judge.
     fn copy_file(&self, path: &str, bytes_max: u64) -> Result<()> {
-        let context = || format!("cannot copy {path}");
+        let outcome = self.try_to_copy(path, bytes_max);
+        outcome.with_context(|| format!("cannot copy {path}"))
+    }
+
+    /// A file that is missing stays missing, for the check of the copy to judge.
+    fn try_to_copy(&self, path: &str, bytes_max: u64) -> io::Result<()> {
         let from = match File::open(self.source.root().join(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            from => from.with_context(context)?,
+            from => from?,
         };
         let mut to = File::options()
             .write(true)
             .create_new(true)
             .mode(0o600)
-            .open(self.copy.root().join(path))
-            .with_context(context)?;
-        io::copy(&mut from.take(bytes_max), &mut to).with_context(context)?;
-        Ok(())
+            .open(self.copy.root().join(path))?;
+        io::copy(&mut from.take(bytes_max), &mut to).map(drop)
     }
 }

@@ -181,6 +181,7 @@ pub fn save_as_log_start(
     position: LogPosition,
 ) -> Result<()> {
     let mut recovered = recover(disk.clone(), settings)?;
+    recovered.checkpointer.keep_protection()?;
     recovered.journal_status.cut_at(position);
     recovered.checkpointer.checkpoint(Timestamp::now())?;
     recovered.checkpointer.delete_obsolete()?;

@@ -1,9 +1,7 @@
-//! Turns a data directory of format 1 into one of format 2, at a start.
+//! Brings a data directory of an older format up to date, at a start.
 //!
-//! One SQLite transaction changes the schema and checkpoints the old journals. Until it commits,
-//! the directory is whole in format 1: a checkpoint only adds files, and bytes past a ring's
-//! recorded length. Once it has committed, the directory is whole in format 2, and no old journal
-//! is read again.
+//! One SQLite transaction does it all. Until that commits, the directory is whole in its old format:
+//! a checkpoint only adds files, and bytes past a ring's recorded length.
 
 use std::io;
 use std::time::Instant;
@@ -11,41 +9,72 @@ use std::time::Instant;
 use super::catalog::{Catalog, DamagedNote, Ledger, NoteRow};
 use super::checkpoint::{Pace, RingBounds, RingWriter, write_changes};
 use super::disk::Disk;
-use super::format::{CHANGED_TABLES, DROP_TABLES, Format, raise_stamp};
+use super::format::{CHANGED_TABLES, DROP_TABLES, Format, write_stamp};
 use super::recovery::read_unapplied;
 use super::report::Progress;
 use super::{Error, Result, remove_orphans};
 
 /// Brings the directory to the current format. It does nothing if it is there already.
 pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog, bounds: RingBounds) -> Result<()> {
-    if Format::of(catalog)? == Format::One {
-        tracing::info!("migrating the data directory from format 1 to format 2");
-        let started = Instant::now();
-        let mut outcome = migrate_format_one(disk, catalog, bounds);
-        if outcome.as_ref().is_err_and(Error::is_disk_full) {
-            disk.release_ballast();
-            outcome = migrate_format_one(disk, catalog, bounds);
-        }
-        if outcome.as_ref().is_err_and(Error::is_disk_full) {
-            return Err(give_up_for_space(disk, catalog));
-        }
-        outcome?;
-        let seconds = started.elapsed().as_secs_f64();
-        tracing::info!(seconds, "migrated the data directory to format 2");
+    let old = Format::of(catalog)?;
+    if old == Format::CURRENT {
+        return write_stamp(disk, Format::CURRENT);
     }
-    raise_stamp(disk)
+    let [from, to] = [old, Format::CURRENT].map(|format| format as u32);
+    tracing::info!(from, to, "migrating the data directory");
+    let started = Instant::now();
+    let mut outcome = try_to_migrate(disk, catalog, old, bounds);
+    // The step from format 2 needs a few pages. That from format 1 could use up the ballast and
+    // still fail, and the last release needs the ballast to start on a full disk.
+    if old == Format::Two && outcome.as_ref().is_err_and(Error::is_disk_full) {
+        disk.release_ballast();
+        outcome = try_to_migrate(disk, catalog, old, bounds);
+    }
+    if outcome.as_ref().is_err_and(Error::is_disk_full) {
+        return Err(give_up_for_space(disk, catalog, old));
+    }
+    outcome?;
+    let seconds = started.elapsed().as_secs_f64();
+    tracing::info!(seconds, "migrated the data directory");
+    Ok(())
 }
 
-/// Gives back the space that the attempt took, so that the last release can still write.
-fn give_up_for_space(disk: &dyn Disk, catalog: &Catalog) -> Error {
-    let cleaned = catalog
-        .empty_log()
+fn try_to_migrate(
+    disk: &dyn Disk,
+    catalog: &Catalog,
+    old: Format,
+    bounds: RingBounds,
+) -> Result<()> {
+    catalog.transaction(|| {
+        catalog.connection().execute_batch(old.missing_columns())?;
+        catalog.create_schema()?;
+        if old == Format::One {
+            convert_format_one(disk, catalog, bounds)?;
+        }
+        // The stamp rises before the commit. An older binary that met the new catalog under its own
+        // stamp would take it for damage, and advise a restore.
+        write_stamp(disk, Format::CURRENT)
+    })
+}
+
+/// Gives back the stamp and the space that the attempt took, so that the last release can go on.
+fn give_up_for_space(disk: &dyn Disk, catalog: &Catalog, old: Format) -> Error {
+    let cleaned = write_stamp(disk, old)
+        .and_then(|()| catalog.empty_log())
         .and_then(|()| remove_orphans(disk, &catalog.rooms()?));
     if let Err(error) = cleaned {
         tracing::warn!(%error, "cannot clean up after the migration");
     }
-    let advice = "the disk is too full to migrate from format 1, and the data is unchanged; \
-                  free three times the size of catalog.db, or go on with the last release";
+    let needed = if old == Format::One {
+        "three times the size of catalog.db"
+    } else {
+        "1 MiB"
+    };
+    let advice = format!(
+        "the disk is too full to migrate from format {}, and the data is unchanged; \
+         free {needed}, or go on with the last release",
+        old as u32
+    );
     io::Error::new(io::ErrorKind::StorageFull, advice).into()
 }
 
@@ -53,33 +82,31 @@ fn log_progress(line: &str) {
     tracing::info!(progress = line, "migrating");
 }
 
-fn migrate_format_one(disk: &dyn Disk, catalog: &Catalog, bounds: RingBounds) -> Result<()> {
+/// Moves the notes and bans to their new tables, and checkpoints the journals, whose entries differ.
+fn convert_format_one(disk: &dyn Disk, catalog: &Catalog, bounds: RingBounds) -> Result<()> {
     let mut ledger = Format::One.ledger(catalog)?;
     let unapplied = read_unapplied(disk, &ledger)?;
     let changes = unapplied.fold(catalog, Format::One)?;
     ledger.pass_run(unapplied.last_run);
 
     let mut last_step = None;
-    catalog.transaction(|| {
-        catalog.create_schema()?;
-        catalog.with_deferred_index(|| {
-            copy_notes(catalog, &mut ledger)?;
-            last_step = Some(Progress::start("indexing and saving", None, log_progress));
-            Ok(())
-        })?;
-        copy_changed_tables(catalog)?;
-        catalog.connection().execute_batch(DROP_TABLES)?;
-
-        let mut writer = RingWriter::new(disk, bounds, ledger.last_file);
-        write_changes(
-            catalog,
-            &mut writer,
-            &changes,
-            &mut ledger,
-            &Pace::flat_out(),
-        )?;
+    catalog.with_deferred_index(|| {
+        copy_notes(catalog, &mut ledger)?;
+        last_step = Some(Progress::start("indexing and saving", None, log_progress));
         Ok(())
-    })
+    })?;
+    copy_changed_tables(catalog)?;
+    catalog.connection().execute_batch(DROP_TABLES)?;
+
+    let mut writer = RingWriter::new(disk, bounds, ledger.last_file);
+    write_changes(
+        catalog,
+        &mut writer,
+        &changes,
+        &mut ledger,
+        &Pace::flat_out(),
+    )?;
+    Ok(())
 }
 
 fn copy_notes(catalog: &Catalog, ledger: &mut Ledger) -> Result<()> {

@@ -12,8 +12,10 @@ mod format;
 mod heads;
 pub mod import;
 pub mod journal;
+mod lines;
 pub mod member;
 mod migrate;
+mod protection;
 mod reader;
 mod recovery;
 mod repair;
@@ -25,8 +27,9 @@ mod verify;
 
 use std::{fmt, io};
 
-pub use checkpoint::RingUpdate;
+pub use checkpoint::{Attrition, RingUpdate};
 pub use checkpointer::{Backup, Checkpointer, Saved};
+pub use protection::Protection;
 pub use reader::{KeyRange, Reader};
 pub use recovery::{Recovered, recover, remove_orphans};
 pub use repair::repair;
@@ -41,6 +44,8 @@ pub enum Error {
     Catalog(rusqlite::Error),
     /// Stored bytes are not what was written. The text says where.
     Damage(String),
+    /// The settings would open the data or delete it by a default. The text says what to set.
+    Unprotected(String),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -55,7 +60,7 @@ impl Error {
             Self::Catalog(error) => {
                 error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull)
             }
-            Self::Damage(_) => false,
+            Self::Damage(_) | Self::Unprotected(_) => false,
         }
     }
 
@@ -63,7 +68,7 @@ impl Error {
     pub fn is_fault_of_one_file(&self) -> bool {
         match self {
             Self::Io(error) => disk::is_fault_of_one_file(error),
-            Self::Catalog(_) => false,
+            Self::Catalog(_) | Self::Unprotected(_) => false,
             Self::Damage(_) => true,
         }
     }
@@ -98,6 +103,7 @@ impl fmt::Display for Error {
         match self {
             Self::Io(error) => error.fmt(f),
             Self::Catalog(error) => write!(f, "{}: {error}", disk::CATALOG_FILE),
+            Self::Unprotected(advice) => f.write_str(advice),
             Self::Damage(place) => write!(
                 f,
                 "damage in {place}; stop the server and run `technocore-chat verify`"

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::disk::{Disk, File, Mode, ROOMS_DIRECTORY};
+use super::lines::LineReader;
 use super::{Error, Result};
 use crate::config::limits::{RECORD_BYTES_MAX, SEARCH_CHUNK_BYTES};
 use crate::protocol::{Direction, Line, Name, Record, Selection, Seq};
 
 const PROBE_BYTES: u64 = 2048;
-const CHECK_CHUNK_BYTES: u64 = 256 * 1024;
 const TYPICAL_RECORD_BYTES: u64 = 256;
 
 /// What the catalog says of a ring file. Bytes past `bytes` are an unfinished checkpoint's, and mean nothing.
@@ -101,14 +101,8 @@ impl RingReader {
     /// Reading the whole file checks its checksum.
     pub fn read(&self, offsets: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (offsets.end - offsets.start) as usize];
-        match self.file.read_exact_at(&mut bytes, offsets.start) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                return Err(self
-                    .ring
-                    .damage(format_args!("it ends before offset {}", offsets.end)));
-            }
-            other => other?,
-        }
+        let outcome = self.file.read_exact_at(&mut bytes, offsets.start);
+        outcome.map_err(|error| self.explain(error))?;
         if offsets == (0..self.ring.bytes) {
             self.expect_checksum(crc32fast::hash(&bytes))?;
         }
@@ -117,11 +111,26 @@ impl RingReader {
 
     /// Checks the checksum in bounded memory.
     pub fn check(&self) -> Result<()> {
-        let mut hasher = crc32fast::Hasher::new();
-        for start in (0..self.ring.bytes).step_by(CHECK_CHUNK_BYTES as usize) {
-            hasher.update(&self.read(start..self.ring.bytes.min(start + CHECK_CHUNK_BYTES))?);
+        self.for_each_line(0, |_| Ok(true)).map(drop)
+    }
+
+    /// Shows each line from `offset` on to `visit`, with its newline, until that returns false.
+    /// Returns whether it reached the end. A pass over the whole file checks its checksum.
+    pub fn for_each_line<E: From<Error>>(
+        &self,
+        offset: u64,
+        mut visit: impl FnMut(&[u8]) -> std::result::Result<bool, E>,
+    ) -> std::result::Result<bool, E> {
+        let mut lines = LineReader::new(self.file.clone(), offset..self.ring.bytes);
+        while let Some(line) = lines.next_line().map_err(|error| self.explain(error))? {
+            if !visit(line)? {
+                return Ok(false);
+            }
         }
-        self.expect_checksum(hasher.finalize())
+        if offset == 0 {
+            self.expect_checksum(lines.checksum())?;
+        }
+        Ok(true)
     }
 
     /// The selected records, oldest first. One that crosses `bytes_max` is included, to show that the page is full.
@@ -274,6 +283,13 @@ impl RingReader {
         lines
             .filter(in_order)
             .ok_or_else(|| self.bad_record(offset))
+    }
+
+    fn explain(&self, error: io::Error) -> Error {
+        if error.kind() == io::ErrorKind::UnexpectedEof {
+            return self.ring.damage("it is cut short");
+        }
+        error.into()
     }
 
     fn expect_checksum(&self, found: u32) -> Result<()> {

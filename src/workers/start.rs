@@ -22,7 +22,8 @@ pub struct Started {
 pub fn start(disk: Arc<dyn Disk>, shared: &Arc<Shared>) -> storage::Result<Started> {
     let settings = &shared.settings;
     let recovered = storage::recover(disk.clone(), settings.clone())?;
-    let checkpointer = recovered.checkpointer;
+    let mut checkpointer = recovered.checkpointer;
+    checkpointer.keep_protection()?;
     let journal_status = recovered.journal_status;
 
     restore_shared(shared, checkpointer.catalog(), &checkpointer.ledger().tally)?;

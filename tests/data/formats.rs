@@ -16,6 +16,7 @@ type Check = fn(&Server);
 const FORMATS: [(Check, u32); FORMAT_VERSION as usize] = [
     (assert_serves_sample, 11),
     (format_two::assert_serves_sample, 40),
+    (format_two::assert_serves_sample, 40),
 ];
 
 #[test]

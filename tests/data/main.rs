@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod attrition;
 mod backup;
 mod bad_files;
 mod bounds;
@@ -12,7 +13,9 @@ mod folder;
 mod format_two;
 mod formats;
 mod import;
+mod large_rooms;
 mod migration;
+mod protection;
 mod quota;
 mod repair;
 mod restore;

@@ -46,13 +46,22 @@ fn new_rooms_still_skip_what_a_repair_lost() {
 }
 
 #[test]
+fn a_crash_between_the_stamp_and_the_commit_leaves_a_whole_directory() {
+    let data = Folder::copy_of(&kept(2));
+    data.write("FORMAT", "3\n");
+    data.run(&["verify"]).succeeded();
+    crate::format_two::assert_serves_sample(&data.serve());
+}
+
+/// The release of format 2 raised the stamp after its commit, and so could leave this behind.
+#[test]
 fn a_crash_before_the_stamp_was_raised_leaves_a_whole_directory() {
     let data = Folder::copy_of(&kept(1));
     data.serve().kill();
     data.write("FORMAT", "1\n");
     data.run(&["verify"]).succeeded();
     crate::sample::assert_serves_sample(&data.serve());
-    assert_eq!(data.read("FORMAT"), b"2\n");
+    assert_eq!(data.read("FORMAT"), b"3\n");
 }
 
 #[test]

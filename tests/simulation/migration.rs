@@ -67,11 +67,13 @@ impl FormatOne {
     }
 
     /// Whether the last release would find all that it left. It ignores other files, and bytes
-    /// past a ring's recorded length.
+    /// past a ring's recorded length. The stamp is judged apart.
     fn is_intact_on(&self, disk: &FakeDisk) -> bool {
         let has_every_file = self.files.iter().all(|(path, content)| {
             read(disk, path).is_some_and(|found| {
-                found == *content || (path.starts_with("rooms/") && found.starts_with(content))
+                found == *content
+                    || path == "FORMAT"
+                    || (path.starts_with("rooms/") && found.starts_with(content))
             })
         });
         has_every_file && rows(&disk.catalog.lock().unwrap()) == rows(&self.catalog)
@@ -100,7 +102,7 @@ fn rows(catalog: &Connection) -> Rows {
     tables
 }
 
-/// All that a server of format 2 reads.
+/// All that a server reads.
 #[derive(Debug, PartialEq)]
 struct Migrated {
     stamp: Option<Vec<u8>>,
@@ -150,7 +152,7 @@ fn has_committed(disk: &FakeDisk) -> bool {
 fn a_crash_or_an_error_at_any_step_leaves_a_directory_that_opens_whole() {
     let old = FormatOne::load();
     let expected = finish(&old.disk(0));
-    assert_eq!(expected.stamp.as_deref(), Some(&b"2\n"[..]));
+    assert_eq!(expected.stamp.as_deref(), Some(&b"3\n"[..]));
     let mut stops_before_commit = 0;
     let mut stops_after_commit = 0;
     for step in 0.. {
@@ -173,6 +175,12 @@ fn a_crash_or_an_error_at_any_step_leaves_a_directory_that_opens_whole() {
             }
             if has_committed(&disk) {
                 stops_after_commit += 1;
+                // Under its own stamp, the last release would take the new catalog for damage.
+                assert_eq!(
+                    read(&disk, "FORMAT"),
+                    expected.stamp,
+                    "step {step}, case {case}"
+                );
             } else {
                 stops_before_commit += 1;
                 assert!(old.is_intact_on(&disk), "step {step}, case {case}");
@@ -205,6 +213,7 @@ fn a_full_disk_leaves_format_one_until_there_is_space() {
             assert!(error.to_string().contains("too full to migrate"), "{error}");
             disk.volume().cut_power();
             assert!(old.is_intact_on(&disk), "{units} units free");
+            assert_eq!(read(&disk, "FORMAT").unwrap(), b"1\n");
             assert_eq!(finish(&disk), expected, "{units} units free");
         }
     }

@@ -30,6 +30,10 @@ pub const CHECKPOINT_REST: Duration = Duration::from_micros(400);
 pub const CHECKPOINT_PACED_TIME_MAX: Duration = Duration::from_secs(1);
 /// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space.
 pub const BALLAST_BYTES_MAX: u64 = 128 * MIB as u64;
+/// Work on a whole ring file reads and writes this much at a time, whatever the size of the room.
+pub const RING_CHUNK_BYTES: usize = 256 * KIB;
+/// What has been reaped and trimmed is summed up in the log at most this often.
+pub const ATTRITION_LOG_INTERVAL: Duration = Duration::from_secs(60);
 /// How often long work on a data directory says how far it has come.
 pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// The seqs that a restore skips. The most keeps seqs below 2^53, which any JSON parser reads exactly.

@@ -10,12 +10,13 @@ use super::calls::explain;
 use super::conditions::{Conditions, Matcher, author_of};
 use super::listing::{Listing, Row};
 use super::removal::{Removal, RoomRemoval};
-use super::saved::{ensure_nothing_skipped, read_room};
+use super::saved::{ensure_nothing_skipped, open_room};
 use super::{Admin, Output, Reply, counted};
 use crate::protocol::{Name, Namespace, Seq, Timestamp};
 use crate::shard::{CopySenders, EraseNote, Sender, SenderLog, Senders, Stored};
 use crate::storage::Reader;
 use crate::storage::catalog::{NoteWalk, StoredRoom};
+use crate::storage::ring::RingReader;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Find {
@@ -99,8 +100,8 @@ impl<'a> Search<'a> {
             if !self.matcher.admits_room(&room.name) || !self.matcher.admits_time(room.written_at) {
                 continue;
             }
-            match read_room(self.reader, &room.name) {
-                Ok(Some((room, content))) => self.search_room(room, &content)?,
+            match open_room(self.reader, &room.name) {
+                Ok(Some((room, file))) => self.search_room(room, &file)?,
                 Ok(None) => {}
                 Err(error) => {
                     tracing::error!(%error, "cannot read stored data");
@@ -111,16 +112,13 @@ impl<'a> Search<'a> {
         self.search_notes()
     }
 
-    fn search_room(&mut self, room: StoredRoom, content: &[u8]) -> anyhow::Result<()> {
+    fn search_room(&mut self, room: StoredRoom, file: &RingReader) -> anyhow::Result<()> {
         let mut seqs = Vec::new();
         let mut records = 0;
-        for json in content
-            .split(|byte| *byte == b'\n')
-            .filter(|line| !line.is_empty())
-        {
+        file.for_each_line(0, |line| -> anyhow::Result<_> {
             records += 1;
-            let Some(record) = self.matcher.match_record(json) else {
-                continue;
+            let Some(record) = self.matcher.match_record(line.trim_ascii_end()) else {
+                return Ok(true);
             };
             let seq = record.seq;
             let sender = self.senders.of(Stored::Message {
@@ -142,7 +140,8 @@ impl<'a> Search<'a> {
                 )?;
                 seqs.push(seq);
             }
-        }
+            Ok(true)
+        })?;
         if seqs.is_empty() {
             return Ok(());
         }

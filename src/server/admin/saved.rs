@@ -9,6 +9,7 @@ use super::{Admin, Output, Reply, counted};
 use crate::protocol::Name;
 use crate::server::checkpoint_thread;
 use crate::storage::catalog::StoredRoom;
+use crate::storage::ring::RingReader;
 use crate::storage::{self, Reader};
 
 impl Admin {
@@ -30,16 +31,16 @@ impl Admin {
     }
 }
 
-/// Returns a room's row and its whole ring file, or `None` if the room has gone.
-pub(super) fn read_room(
+/// Returns a room's row and its ring file, which has been checked, or `None` if the room has gone.
+pub(super) fn open_room(
     reader: &Reader,
     name: &Name,
-) -> storage::Result<Option<(StoredRoom, Vec<u8>)>> {
+) -> storage::Result<Option<(StoredRoom, RingReader)>> {
     let mut row = reader.catalog().room(name)?;
     while let Some(room) = row {
         let file = reader.ring(name, room.ring);
-        let error = match file.and_then(|file| file.read(0..file.size())) {
-            Ok(content) => return Ok(Some((room, content))),
+        let error = match file.and_then(|file| file.check().map(|()| file)) {
+            Ok(file) => return Ok(Some((room, file))),
             Err(error) => error,
         };
         // A checkpoint may have replaced the file since the row was read.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Remembered, RowTotals};
 use crate::protocol::{Name, Rev, RoomNote, Timestamp, rev_at};
+use crate::storage::Protection;
 use crate::storage::journal::{Deletion, Entry, LogPosition, Removal, StreamId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +27,9 @@ pub struct Ledger {
     /// How much of a cluster's log is saved. This means nothing on a single node.
     #[serde(default)]
     pub log: LogPosition,
+    /// How the data was last served. Data from an import or from an older format has no such record.
+    #[serde(default)]
+    pub protection: Option<Protection>,
 }
 
 /// The highest values that any entry has held.
@@ -94,8 +98,7 @@ impl Scrub {
 }
 
 impl Ledger {
-    /// The name is not format 1's. An older binary thus refuses a migrated catalog, even if a crash
-    /// came before the `FORMAT` file was raised.
+    /// Format 1's ledger had another shape, and another name.
     pub(super) const NAME: &str = "ledger-2";
 
     /// Marks every journal up to those of `run` as wholly applied.

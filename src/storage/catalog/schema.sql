@@ -33,11 +33,14 @@ CREATE TABLE IF NOT EXISTS nonces (
     PRIMARY KEY (room, key)
 ) WITHOUT ROWID;
 
+-- The recent messages that were sent with an id. `erased` is 1 if the operator has removed the
+-- message. Such a row outlives its message and its room, so that no retry stores the text again.
 CREATE TABLE IF NOT EXISTS write_ids (
     room TEXT,
     seq INTEGER,
     written_at INTEGER NOT NULL,
     digest BLOB NOT NULL,
+    erased INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (room, seq)
 ) WITHOUT ROWID;
 

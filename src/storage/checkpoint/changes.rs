@@ -2,6 +2,7 @@
 
 use ahash::AHashMap;
 
+use super::Attrition;
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, PublicKey, RoomNote, Seq, Timestamp};
 use crate::storage::catalog::{HighWater, LastNonce, Remembered, Scrub, StoredWriteId, Tally};
 use crate::storage::journal::{Entry, Message, RuleKind};
@@ -20,6 +21,7 @@ pub struct Changes<'a> {
     pub reaped_counters: AHashMap<Name, Timestamp>,
     pub rules: AHashMap<(RuleKind, &'a str), Option<&'a str>>,
     pub tally: Tally,
+    pub attrition: Attrition,
     pub high_water: HighWater,
     pub scrub_owed: Scrub,
 }
@@ -43,6 +45,7 @@ pub struct RoomChange<'a> {
 impl<'a> Changes<'a> {
     pub fn add(&mut self, entry: Entry<'a>) {
         self.tally.count(&entry);
+        self.attrition.count(&entry);
         self.high_water.observe(&entry);
         self.scrub_owed = self.scrub_owed.max(Scrub::owed_by(&entry));
         match entry {

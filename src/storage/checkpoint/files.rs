@@ -5,13 +5,15 @@
 
 use std::sync::Arc;
 
+use super::Attrition;
 use super::changes::RoomChange;
-use super::rewrite::{Rewritten, RingBounds, push_lines, rewrite};
+use super::rewrite::{Rewrite, RingBounds};
 use crate::config::limits::FILES_SYNCED_SINGLY_MAX;
 use crate::protocol::Name;
 use crate::storage::Result;
 use crate::storage::catalog::StoredRoom;
 use crate::storage::disk::{Disk, File, Mode, ROOMS_DIRECTORY};
+use crate::storage::lines::LineWriter;
 use crate::storage::ring::Ring;
 
 /// A room as a checkpoint leaves it.
@@ -38,6 +40,8 @@ pub struct RingWriter<'a> {
     pub created: Vec<String>,
     /// Files that the catalog names until this checkpoint commits.
     pub replaced: Vec<String>,
+    /// The trims that it has made.
+    pub attrition: Attrition,
 }
 
 /// Gives a file a second chance, so that one passing error does not mark its room as damaged.
@@ -60,6 +64,7 @@ impl<'a> RingWriter<'a> {
             has_new_names: false,
             created: Vec::new(),
             replaced: Vec::new(),
+            attrition: Attrition::default(),
         }
     }
 
@@ -123,8 +128,8 @@ impl<'a> RingWriter<'a> {
         room: StoredRoom,
         change: &RoomChange<'_>,
     ) -> Result<RingUpdate> {
-        match twice(|| rewrite(self.disk, &room.name, room.ring, change, self.bounds)) {
-            Ok(rewritten) => self.replace(room, rewritten, change),
+        match twice(|| Rewrite::plan(self.disk, &room.name, room.ring, change, self.bounds)) {
+            Ok(rewrite) => self.replace(room, &rewrite, change),
             // A new file would give the damage a good checksum.
             Err(error) if error.is_fault_of_one_file() => {
                 tracing::error!(%error, "a room's file cannot be read, so it cannot be compacted");
@@ -172,9 +177,13 @@ impl<'a> RingWriter<'a> {
     }
 
     fn append(&mut self, mut room: StoredRoom, change: &RoomChange<'_>) -> Result<RingUpdate> {
-        let mut content = Vec::new();
-        push_lines(&mut content, &change.records);
-        let was_whole = self.write(&mut room, &content)?;
+        let was_whole = self.write(&mut room, |file| {
+            for json in &change.records {
+                file.push(json)?;
+                file.push(b"\n")?;
+            }
+            Ok(())
+        })?;
         Ok(RingUpdate {
             room,
             trimmed: false,
@@ -186,7 +195,7 @@ impl<'a> RingWriter<'a> {
     fn replace(
         &mut self,
         mut room: StoredRoom,
-        rewritten: Rewritten,
+        rewrite: &Rewrite<'_>,
         change: &RoomChange<'_>,
     ) -> Result<RingUpdate> {
         let before = room.ring;
@@ -194,14 +203,16 @@ impl<'a> RingWriter<'a> {
             self.replaced.push(before.path(&room.name));
         }
         room.ring = Ring {
-            first_seq: rewritten.first_seq,
+            first_seq: rewrite.first_seq,
             last_seq: before.last_seq,
             ..Ring::default()
         };
-        self.write(&mut room, &rewritten.content)?;
+        self.write(&mut room, |file| rewrite.copy_to(file))?;
+        self.attrition.trims += u64::from(rewrite.trimmed_bytes > 0);
+        self.attrition.trimmed_bytes += rewrite.trimmed_bytes;
         Ok(RingUpdate {
             room,
-            trimmed: rewritten.first_seq > before.first_seq,
+            trimmed: rewrite.first_seq > before.first_seq,
             redacted: change.erases_records(),
             damaged: false,
         })
@@ -209,7 +220,11 @@ impl<'a> RingWriter<'a> {
 
     /// Writes at the ring's recorded length, over whatever a failed checkpoint left there. Returns
     /// whether the file reached that length before.
-    fn write(&mut self, room: &mut StoredRoom, content: &[u8]) -> Result<bool> {
+    fn write(
+        &mut self,
+        room: &mut StoredRoom,
+        push_lines: impl FnOnce(&mut LineWriter<'_>) -> Result<()>,
+    ) -> Result<bool> {
         let ring = &mut room.ring;
         if ring.file == 0 {
             self.last_file += 1;
@@ -225,14 +240,12 @@ impl<'a> RingWriter<'a> {
             self.has_new_names = true;
             file.write_all_at(b"\n", ring.bytes - 1)?;
         }
-        file.write_all_at(content, ring.bytes)?;
-        ring.bytes += content.len() as u64;
+        let mut lines = LineWriter::new(&*file, ring);
+        push_lines(&mut lines)?;
+        lines.flush()?;
         if size > ring.bytes {
             file.truncate(ring.bytes)?;
         }
-        let mut hasher = crc32fast::Hasher::new_with_initial(ring.checksum);
-        hasher.update(content);
-        ring.checksum = hasher.finalize();
         if !self.syncs_volume {
             self.unsynced.push(file);
         }

@@ -2,12 +2,14 @@
 //!
 //! The server, the migration, a repair and a restore all save entries through here.
 
+mod attrition;
 mod changes;
 mod files;
 mod pace;
 mod rewrite;
 mod rows;
 
+pub use attrition::Attrition;
 pub(super) use changes::Changes;
 pub use files::RingUpdate;
 pub(super) use files::RingWriter;

@@ -1,4 +1,7 @@
 //! Works out the content of a ring file that is written anew, to trim it or to erase records.
+//!
+//! A ring can be far larger than the memory that is to spare, so the old file is read in passes: to
+//! check and measure it, to find the first record that stays, and to copy the rest.
 
 use ahash::AHashSet;
 
@@ -6,6 +9,7 @@ use super::changes::RoomChange;
 use crate::config::Settings;
 use crate::protocol::{Name, Record, Seq, Timestamp};
 use crate::storage::disk::Disk;
+use crate::storage::lines::LineWriter;
 use crate::storage::ring::{Ring, RingReader};
 use crate::storage::{Error, Result};
 
@@ -50,48 +54,162 @@ impl RingBounds {
     }
 }
 
-pub(super) struct Rewritten {
-    pub content: Vec<u8>,
-    pub first_seq: Seq,
+/// A room's old file and new records, with the change's erasures made.
+struct Content<'a> {
+    /// This is `None` if no record of the old file can stay.
+    old: Option<RingReader>,
+    records: &'a [&'a [u8]],
+    redactions: &'a [Seq],
+    removed: AHashSet<Seq>,
 }
 
-/// Returns the room's whole new file, which is `ring` with `change` made, trimmed to `bounds`.
-pub(super) fn rewrite(
-    disk: &dyn Disk,
-    name: &Name,
-    ring: Ring,
-    change: &RoomChange<'_>,
-    bounds: RingBounds,
-) -> Result<Rewritten> {
-    let overflowed = bounds.overflowed(&ring, change);
-    let mut content = Vec::new();
-    let mut records = &change.records[..];
-    if let Some(first_kept) = overflowed.and_then(|bytes| first_of_kept_half(records, bytes)) {
-        records = &records[first_kept..];
-    } else if ring.file != 0 {
-        content = RingReader::open(disk, name, ring)?.read(0..ring.bytes)?;
-    }
-    push_lines(&mut content, records);
-    if change.erases_records() {
-        content = erase(&content, change);
-    }
-    if content.is_empty() {
-        // Every record was removed, so the ring starts with the next message.
-        let first_seq = ring.last_seq.max(change.last_seq) + 1;
-        return Ok(Rewritten { content, first_seq });
+impl Content<'_> {
+    /// Shows each line from `start` on to `visit`, with its offset, until that returns false. Offsets
+    /// count the old file and then the new records, as they are before any erasure.
+    fn for_each_line(
+        &self,
+        start: u64,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let old_bytes = self.old.as_ref().map_or(0, RingReader::size);
+        let mut next_offset = start.min(old_bytes);
+        let mut redacted = Vec::new();
+        let mut take = |line: &[u8]| {
+            let offset = next_offset;
+            next_offset += line.len() as u64;
+            match self.erase(line, &mut redacted) {
+                Some(line) if offset >= start => visit(offset, line),
+                _ => Ok(true),
+            }
+        };
+        if let Some(old) = &self.old
+            && !old.for_each_line(start.min(old_bytes), &mut take)?
+        {
+            return Ok(());
+        }
+        let mut line = Vec::new();
+        for json in self.records {
+            line.clear();
+            line.extend_from_slice(json);
+            line.push(b'\n');
+            if !take(&line)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
-    let mut start = overflowed.map_or(0, |bytes| start_of_kept_half(&content, bytes as usize));
-    if name.classes().ephemeral {
-        start += expired_bytes(&content[start..], bounds.expired_before);
+    /// Returns what becomes of a line, or `None` if it is removed.
+    fn erase<'l>(&self, line: &'l [u8], redacted: &'l mut Vec<u8>) -> Option<&'l [u8]> {
+        if self.redactions.is_empty() && self.removed.is_empty() {
+            return Some(line);
+        }
+        match leading_seq(line) {
+            Some(seq) if self.removed.contains(&seq) => None,
+            Some(seq)
+                if self.redactions.contains(&seq)
+                    && let Some(record) = Record::parse(line) =>
+            {
+                redacted.clear();
+                record.redact().write_json(redacted);
+                redacted.push(b'\n');
+                Some(redacted)
+            }
+            _ => Some(line),
+        }
     }
-    content.drain(..start);
-    let Some(first) = lines(&content).next().and_then(Record::parse) else {
-        let place = format!("ring file {}: a record is unreadable", ring.file);
-        return Err(Error::Damage(place));
-    };
-    let first_seq = first.seq;
-    Ok(Rewritten { content, first_seq })
+}
+
+/// Every record starts with its seq, and reading only that is far quicker than parsing it all.
+fn leading_seq(line: &[u8]) -> Option<Seq> {
+    let rest = line.strip_prefix(br#"{"seq":"#)?;
+    let digits = rest.split(|byte| *byte == b',').next()?;
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// A room's new file, which is its old one with a change made, trimmed to its bounds.
+pub(super) struct Rewrite<'a> {
+    content: Content<'a>,
+    /// The offset in `content` of the first line that stays.
+    start: u64,
+    pub first_seq: Seq,
+    /// The size of the oldest records, which are dropped to keep to the bounds.
+    pub trimmed_bytes: u64,
+}
+
+impl<'a> Rewrite<'a> {
+    /// Reads all of the old file that matters, so any damage in it shows here.
+    pub fn plan(
+        disk: &dyn Disk,
+        name: &Name,
+        ring: Ring,
+        change: &'a RoomChange<'_>,
+        bounds: RingBounds,
+    ) -> Result<Self> {
+        let overflowed = bounds.overflowed(&ring, change);
+        let mut content = Content {
+            old: None,
+            records: &change.records,
+            redactions: &change.redactions,
+            removed: change.removed_messages.iter().copied().collect(),
+        };
+        let mut trimmed_bytes = 0;
+        if let Some(first_kept) =
+            overflowed.and_then(|bytes| first_of_kept_half(content.records, bytes))
+        {
+            let (dropped, kept) = content.records.split_at(first_kept);
+            content.records = kept;
+            trimmed_bytes = ring.bytes + dropped.iter().map(|json| line_bytes(json)).sum::<u64>();
+        } else if ring.file != 0 {
+            content.old = Some(RingReader::open(disk, name, ring)?);
+        }
+
+        let mut left_bytes = 0;
+        content.for_each_line(0, |_, line| {
+            left_bytes += line.len() as u64;
+            Ok(true)
+        })?;
+
+        // If every record is removed, the ring starts with the next message.
+        let mut first_seq = ring.last_seq.max(change.last_seq) + 1;
+        let mut start = u64::MAX;
+        let is_ephemeral = name.classes().ephemeral;
+        content.for_each_line(0, |offset, line| {
+            let bytes = line.len() as u64;
+            // The newest record always stays, so that the file shows the room's last seq.
+            let is_newest = bytes == left_bytes;
+            if is_newest
+                || overflowed
+                    .is_none_or(|ring_bytes| is_in_kept_half(bytes, left_bytes, ring_bytes))
+            {
+                let unreadable =
+                    || Error::Damage(format!("ring file {}: a record is unreadable", ring.file));
+                let record = Record::parse(line).ok_or_else(unreadable)?;
+                let has_expired = is_ephemeral && record.time() < bounds.expired_before;
+                if is_newest || !has_expired {
+                    first_seq = record.seq;
+                    start = offset;
+                    return Ok(false);
+                }
+            }
+            left_bytes -= bytes;
+            trimmed_bytes += bytes;
+            Ok(true)
+        })?;
+        Ok(Self {
+            content,
+            start,
+            first_seq,
+            trimmed_bytes,
+        })
+    }
+
+    pub fn copy_to(&self, file: &mut LineWriter<'_>) -> Result<()> {
+        self.content.for_each_line(self.start, |_, line| {
+            file.push(line)?;
+            Ok(true)
+        })
+    }
 }
 
 /// If the new records alone fill the half of the ring that is kept, returns the first that is
@@ -111,57 +229,10 @@ fn line_bytes(json: &[u8]) -> u64 {
     json.len() as u64 + 1
 }
 
-pub(super) fn push_lines(content: &mut Vec<u8>, records: &[&[u8]]) {
-    for json in records {
-        content.extend_from_slice(json);
-        content.push(b'\n');
-    }
-}
-
-/// Each line has its newline.
-fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
-    content.split_inclusive(|byte| *byte == b'\n')
-}
-
-/// Returns `content` with the change's redactions made, and without the messages that it removes.
-fn erase(content: &[u8], change: &RoomChange) -> Vec<u8> {
-    let removed: AHashSet<_> = change.removed_messages.iter().collect();
-    let mut erased = Vec::with_capacity(content.len());
-    for line in lines(content) {
-        match Record::parse(line) {
-            Some(record) if removed.contains(&record.seq) => {}
-            Some(record) if change.redactions.contains(&record.seq) => {
-                record.redact().write_json(&mut erased);
-                erased.push(b'\n');
-            }
-            _ => erased.extend_from_slice(line),
-        }
-    }
-    erased
-}
-
-/// Finds the shortest run of newest records that fills half the ring. If that run would overfill
-/// the ring it loses its oldest record, but the newest record always stays.
-fn start_of_kept_half(content: &[u8], ring_bytes: usize) -> usize {
-    let half_from = content.len().saturating_sub(ring_bytes.div_ceil(2).max(1));
-    let start = memchr::memrchr(b'\n', &content[..half_from]).map_or(0, |newline| newline + 1);
-    let next = start + lines(&content[start..]).next().map_or(0, <[u8]>::len);
-    if content.len() - start > ring_bytes && next < content.len() {
-        next
-    } else {
-        start
-    }
-}
-
-/// The newest record stays even when it has expired, so that the file shows the room's last seq.
-fn expired_bytes(content: &[u8], cutoff: Timestamp) -> usize {
-    let all_but_newest =
-        memchr::memrchr(b'\n', &content[..content.len().saturating_sub(1)]).map_or(0, |at| at + 1);
-    let expired = |line: &&[u8]| Record::parse(line).is_some_and(|record| record.time() < cutoff);
-    lines(&content[..all_but_newest])
-        .take_while(expired)
-        .map(<[u8]>::len)
-        .sum()
+/// A trim keeps the shortest run of newest records that fills half the ring, and never overfills it.
+/// `left_bytes` is the size of this line and all later ones.
+fn is_in_kept_half(line_bytes: u64, left_bytes: u64, ring_bytes: u64) -> bool {
+    left_bytes - line_bytes < ring_bytes.div_ceil(2) && left_bytes <= ring_bytes
 }
 
 #[cfg(test)]
@@ -169,22 +240,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_trim_keeps_at_least_half_and_always_the_newest() {
-        let content = b"aaaaaaaaa\nbbb\nccc\n";
-        for (ring_bytes, kept) in [
-            (17, "bbb"),
-            (16, "bbb"),
-            (9, "bbb"),
-            (8, "ccc"),
-            (2, "ccc"),
-            (0, "ccc"),
-        ] {
-            let start = start_of_kept_half(content, ring_bytes);
-            assert_eq!(
-                &content[start..start + 3],
-                kept.as_bytes(),
-                "ring of {ring_bytes}"
-            );
+    fn a_trim_keeps_at_least_half_and_never_more_than_the_ring() {
+        // Each line is given with its size, and that of the lines from it on.
+        let lines = [("a", 10, 18), ("b", 4, 8), ("c", 4, 4)];
+        for (ring_bytes, first_kept) in [(18, "a"), (17, "b"), (16, "b"), (9, "b"), (8, "c")] {
+            let found = lines
+                .iter()
+                .find(|(_, bytes, left)| is_in_kept_half(*bytes, *left, ring_bytes));
+            assert_eq!(found.unwrap().0, first_kept, "ring of {ring_bytes}");
         }
     }
 }

@@ -11,13 +11,15 @@ use ahash::AHashSet;
 
 pub use self::backups::Backup;
 use self::backups::Backups;
-use super::Result;
 use super::catalog::{Catalog, Ledger};
-use super::checkpoint::{Changes, Pace, RingBounds, RingUpdate, RingWriter, write_changes};
+use super::checkpoint::{
+    Attrition, Changes, Pace, RingBounds, RingUpdate, RingWriter, write_changes,
+};
 use super::disk::Disk;
 use super::journal::{
     BatchNumber, JournalStatus, LogPosition, Mark, Stream, StreamId, list_streams,
 };
+use super::{Protection, Result};
 use crate::config::Settings;
 use crate::protocol::Timestamp;
 
@@ -32,6 +34,8 @@ pub struct Saved {
 pub struct Checkpointer {
     /// Whether checkpoints rest between pieces of their work. That suits one that nobody waits for.
     pub is_paced: bool,
+    /// What checkpoints have saved of reaps and trims. Whoever reports them takes them out.
+    pub attrition: Attrition,
     disk: Arc<dyn Disk>,
     settings: Arc<Settings>,
     journal_status: Arc<JournalStatus>,
@@ -68,6 +72,7 @@ impl Checkpointer {
         journal_status.failing.store(lacks_ballast, Relaxed);
         Self {
             is_paced: false,
+            attrition: Attrition::default(),
             disk,
             settings,
             journal_status,
@@ -85,6 +90,24 @@ impl Checkpointer {
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// Fails if the settings would open the data, or delete it sooner, by a default. Otherwise it
+    /// records them. This must come before the first checkpoint, which trims rings.
+    pub fn keep_protection(&mut self) -> Result<()> {
+        let protection = Some(Protection::of(&self.settings));
+        if self.ledger.protection == protection {
+            return Ok(());
+        }
+        if let Some(last) = self.ledger.protection {
+            last.check(&self.settings, self.ledger.remembered)?;
+        }
+        self.ledger.protection = protection;
+        match self.catalog.put_ledger(&self.ledger) {
+            // Reads are served on a full disk. The first checkpoint writes the ledger again.
+            Err(error) if error.is_disk_full() => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// Saves everything that is committed now. After an error nothing has changed, and it can be called again.
@@ -201,6 +224,8 @@ impl Checkpointer {
         match &outcome {
             Ok(()) => {
                 self.ledger = ledger;
+                self.attrition.add(&changes.attrition);
+                self.attrition.add(&writer.attrition);
                 self.obsolete
                     .extend(writer.replaced.into_iter().chain(self.doubtful.drain(..)));
             }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use directory::{Contents, DataDirectory};
 pub use file::is_fault_of_one_file;
 
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 
 pub const FORMAT_FILE: &str = "FORMAT";
 pub const JOURNAL_DIRECTORY: &str = "journal";

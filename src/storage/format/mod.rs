@@ -4,9 +4,10 @@
 //! here, so nothing else knows how an older format differs.
 
 mod one;
+mod two;
 
 use super::catalog::{Catalog, Ledger, NoteRow, TABLES, Table};
-use super::disk::{Disk, FORMAT_FILE, FORMAT_VERSION, Mode};
+use super::disk::{Disk, FORMAT_FILE, Mode};
 use super::journal::Entry;
 use super::{Error, Result};
 
@@ -14,19 +15,21 @@ pub(super) use one::{CHANGED_TABLES, DROP_TABLES};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    One,
-    Two,
+    One = 1,
+    Two = 2,
+    Three = 3,
 }
 
 impl Format {
-    pub const CURRENT: Self = Self::Two;
+    pub const CURRENT: Self = Self::Three;
 
-    /// The catalog has the last word, since the `FORMAT` file is raised after its commit.
+    /// The catalog has the last word, since the `FORMAT` file is raised just before its commit.
     pub fn of(catalog: &Catalog) -> Result<Self> {
         match catalog.format_version()? {
             // Format 1 left SQLite's default in place.
             0 => Ok(Self::One),
             2 => Ok(Self::Two),
+            3 => Ok(Self::Three),
             other => Err(Error::Damage(format!(
                 "the catalog: it claims format {other}"
             ))),
@@ -36,7 +39,16 @@ impl Format {
     pub fn ledger(self, catalog: &Catalog) -> Result<Ledger> {
         match self {
             Self::One => one::ledger(catalog),
-            Self::Two => catalog.ledger(),
+            Self::Two | Self::Three => catalog.ledger(),
+        }
+    }
+
+    /// Returns the SQL that gives this format's tables the columns that they have now.
+    pub fn missing_columns(self) -> &'static str {
+        match self {
+            Self::One => one::MISSING_COLUMNS,
+            Self::Two => two::MISSING_COLUMNS,
+            Self::Three => "",
         }
     }
 
@@ -44,7 +56,8 @@ impl Format {
     pub fn tables(self) -> Vec<Table> {
         match self {
             Self::One => one::tables(),
-            Self::Two => TABLES.to_vec(),
+            Self::Two => two::tables(),
+            Self::Three => TABLES.to_vec(),
         }
     }
 
@@ -56,7 +69,7 @@ impl Format {
     ) -> Result<()> {
         match self {
             Self::One => one::for_each_note(catalog, visit),
-            Self::Two => catalog.for_each_note(visit),
+            Self::Two | Self::Three => catalog.for_each_note(visit),
         }
     }
 
@@ -77,7 +90,7 @@ impl Format {
     ) -> Option<&'a [u8]> {
         match self {
             Self::One => one::decode_first(bytes, entries),
-            Self::Two => {
+            Self::Two | Self::Three => {
                 let (entry, rest) = Entry::decode(bytes)?;
                 entries.push(entry);
                 Some(rest)
@@ -86,9 +99,9 @@ impl Format {
     }
 }
 
-/// Makes the `FORMAT` file name the current format, so that an older binary refuses the directory.
-pub(super) fn raise_stamp(disk: &dyn Disk) -> Result<()> {
-    let stamp = format!("{FORMAT_VERSION}\n");
+/// Makes the `FORMAT` file name a format. A binary that knows only older ones refuses the directory.
+pub(super) fn write_stamp(disk: &dyn Disk, format: Format) -> Result<()> {
+    let stamp = format!("{}\n", format as u32);
     let file = disk.open(FORMAT_FILE, Mode::Write)?;
     let mut found = vec![0; file.size()? as usize];
     file.read_exact_at(&mut found, 0)?;

@@ -11,6 +11,10 @@ use crate::storage::journal::{Deletion, Entry, Message, Removal};
 use crate::storage::stand_in::{bare_note, counter_nonce};
 use crate::storage::{Error, Result};
 
+/// These are the columns of the tables that format 1 had already. Its other tables are made anew.
+pub const MISSING_COLUMNS: &str =
+    "ALTER TABLE write_ids ADD COLUMN erased INTEGER NOT NULL DEFAULT 0";
+
 /// Removes all that format 2 keeps in another place.
 pub const DROP_TABLES: &str = "DROP TABLE notes; DROP TABLE retired_counters; \
     DELETE FROM state WHERE name IN ('ledger', 'bans', 'seq_floor');";
@@ -39,7 +43,7 @@ pub fn tables() -> Vec<Table> {
     let mut tables = vec![
         Table::REMEMBERED,
         Table::NONCES,
-        Table::WRITE_IDS,
+        super::two::WRITE_IDS,
         documents,
     ];
     tables.extend(CHANGED_TABLES);

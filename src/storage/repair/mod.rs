@@ -19,7 +19,7 @@ use super::disk::{
     ASIDE_DIRECTORY, CATALOG_FILE, CATALOG_LOG_FILE, Contents, DataDirectory, Disk,
     STAGE_DIRECTORY, aside_name,
 };
-use super::format::{Format, raise_stamp};
+use super::format::{Format, write_stamp};
 use super::journal::{Segment, list_streams};
 use super::verify::salvage::Salvage;
 use super::{Error, Report, remove_orphans};
@@ -155,8 +155,9 @@ impl Repair<'_> {
             }
         }
         directory.sync_volume()?;
+        // As in a migration, no older binary may meet the new catalog.
+        write_stamp(directory, Format::CURRENT)?;
         self.new.copy_over(directory)?;
-        raise_stamp(directory)?;
 
         // The new ledger is past every journal, and the new catalog names no file that is set aside.
         for path in &self.aside {

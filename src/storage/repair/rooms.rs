@@ -1,21 +1,25 @@
 //! Copies the rooms into the new catalog, rewrites damaged rings, and sees that no seq is used twice.
 
-use std::fs;
+use std::io;
+use std::ops::Range;
 
 use super::Repair;
 use crate::storage::catalog::{Catalog, LastNonce, Remembered, StoredRoom};
 use crate::storage::disk::{ASIDE_DIRECTORY, Disk, Mode, aside_name};
+use crate::storage::lines::LineWriter;
 use crate::storage::recovery::orphans;
 use crate::storage::ring::Ring;
 use crate::storage::stand_in::lost_message;
-use crate::storage::verify::rings::{self, Damage};
+use crate::storage::verify::rings::{self, Trusted};
 use crate::storage::verify::salvage::Salvage;
 use crate::storage::{Error, Result};
+
+/// Stretches of files, which make a ring when they are joined.
+type Parts = Vec<(String, Range<u64>)>;
 
 impl Repair<'_> {
     pub(super) fn copy_rooms(&mut self, old: &Catalog) -> Result<()> {
         let rooms = old.rooms()?;
-        let root = self.directory.root();
         let progress = self.report.progress("copying rooms", Some(rooms.len()));
         for room in &rooms {
             self.ledger.last_file = self.ledger.last_file.max(room.ring.file);
@@ -24,14 +28,13 @@ impl Repair<'_> {
         for (name, ring) in orphans(self.directory, &rooms)? {
             self.ledger.last_file = self.ledger.last_file.max(ring.file);
             let path = ring.path(&name);
-            let content = fs::read(root.join(&path)).unwrap_or_default();
-            self.seqs_seen.push((name, rings::highest_seq(&content)));
+            self.seqs_seen
+                .push((name, rings::highest_seq(self.directory, &path)));
             self.aside.insert(path);
         }
         for mut room in rooms {
-            if let Some(damage) = rings::check(root, &room)? {
-                let damage = self.rejoin(&room, damage);
-                room.ring = self.rewrite_ring(&room, damage)?;
+            if let Some(damage) = rings::check(self.directory, &room)? {
+                room.ring = self.rewrite_ring(&room, damage.trusted)?;
             }
             self.new.put_room(&room)?;
             progress.step();
@@ -41,59 +44,97 @@ impl Repair<'_> {
 
     /// A server sets aside a file that it cannot use, and goes on in a new one at the same offset.
     /// If the old file can be read now, and the checksum agrees, the two make the whole ring.
-    fn rejoin(&self, room: &StoredRoom, damage: Damage) -> Damage {
-        let root = self.directory.root();
+    fn rejoin(&self, room: &StoredRoom) -> io::Result<Option<Parts>> {
         let path = room.ring.path(&room.name);
-        let Ok(mut joined) = fs::read(root.join(ASIDE_DIRECTORY).join(aside_name(&path))) else {
-            return damage;
-        };
-        let newer = fs::read(root.join(&path)).unwrap_or_default();
+        let aside = format!("{ASIDE_DIRECTORY}/{}", aside_name(&path));
         // The new file starts with a hole, which ends in the old file's last newline.
-        let hole_bytes = newer.iter().position(|byte| *byte != 0);
-        if let Some(hole_bytes) = hole_bytes {
-            joined.truncate(hole_bytes);
-            joined.extend_from_slice(&newer[hole_bytes..]);
+        let mut parts = vec![(aside.clone(), 0..room.ring.bytes)];
+        if let Ok(Some(seam)) = self.end_of_hole(&path) {
+            parts = vec![(aside, 0..seam), (path, seam..room.ring.bytes)];
         }
-        joined.truncate(room.ring.bytes as usize);
-        if crc32fast::hash(&joined) != room.ring.checksum {
-            return damage;
-        }
-        Damage {
-            kept: joined,
-            is_complete: true,
-            ..damage
-        }
+        let mut hasher = crc32fast::Hasher::new();
+        self.for_each_line(&parts, |line| {
+            hasher.update(line);
+            Ok(())
+        })?;
+        Ok((hasher.finalize() == room.ring.checksum).then_some(parts))
     }
 
-    fn rewrite_ring(&mut self, room: &StoredRoom, damage: Damage) -> Result<Ring> {
+    /// Returns the offset just past the file's first byte that is not zero.
+    fn end_of_hole(&self, path: &str) -> io::Result<Option<u64>> {
+        let mut lines = rings::read_lines(self.directory, path, 0..u64::MAX)?;
+        let mut offset = 0;
+        while let Some(line) = lines.next_line()? {
+            if let Some(index) = line.iter().position(|byte| *byte != 0) {
+                return Ok(Some(offset + index as u64 + 1));
+            }
+            offset += line.len() as u64;
+        }
+        Ok(None)
+    }
+
+    fn for_each_line(
+        &self,
+        parts: &Parts,
+        mut visit: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        for (path, offsets) in parts {
+            let mut lines = rings::read_lines(self.directory, path, offsets.clone())?;
+            while let Some(line) = lines.next_line()? {
+                visit(line)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rewrite_ring(&mut self, room: &StoredRoom, trusted: Trusted) -> Result<Ring> {
         let path = room.ring.path(&room.name);
-        let mut content = damage.kept;
-        if damage.is_complete {
+        let (parts, is_complete) = match self.rejoin(room) {
+            Ok(Some(parts)) => (parts, true),
+            _ if trusted == Trusted::Nothing => (Parts::new(), false),
+            _ => (
+                vec![(path.clone(), 0..room.ring.bytes)],
+                trusted == Trusted::Everything,
+            ),
+        };
+        self.ledger.last_file += 1;
+        let mut ring = Ring {
+            file: self.ledger.last_file,
+            ..Ring::default()
+        };
+        let file = self.directory.open(&ring.path(&room.name), Mode::Write)?;
+        let mut writer = LineWriter::new(&*file, &mut ring);
+        let mut kept = 0;
+        let mut first_seq = None;
+        let mut last_seq = room.ring.last_seq;
+        self.for_each_line(&parts, |line| {
+            let seq = rings::seq_of(line);
+            if seq.is_none() && !is_complete {
+                return Ok(());
+            }
+            if kept == 0 {
+                first_seq = seq;
+            }
+            kept += 1;
+            last_seq = last_seq.max(seq.unwrap_or(0));
+            writer.push(line)
+        })?;
+        if kept == 0 {
+            first_seq = Some(last_seq);
+            writer.push(&lost_message(last_seq, room.written_at))?;
+            writer.push(b"\n")?;
+        }
+        writer.flush()?;
+        ring.first_seq = first_seq.ok_or_else(|| Error::Damage(path.clone()))?;
+        ring.last_seq = last_seq;
+
+        if is_complete {
             self.report
                 .say(format_args!("{path}: mended, and nothing is lost"))?;
         } else {
-            let kept = rings::lines(&content).count();
             self.report.say(format_args!(
                 "{path}: set aside; messages kept {kept}, and the seq goes on"
             ))?;
-        }
-        if content.is_empty() {
-            content = lost_message(room.ring.last_seq, room.written_at);
-            content.push(b'\n');
-        }
-        let first_seq = rings::lines(&content).next().and_then(rings::seq_of);
-        self.ledger.last_file += 1;
-        let ring = Ring {
-            file: self.ledger.last_file,
-            bytes: content.len() as u64,
-            checksum: crc32fast::hash(&content),
-            first_seq: first_seq.ok_or_else(|| Error::Damage(path.clone()))?,
-            last_seq: room.ring.last_seq.max(rings::highest_seq(&content)),
-        };
-        let file = self.directory.open(&ring.path(&room.name), Mode::Write)?;
-        file.write_all_at(&content, 0)?;
-
-        if !damage.is_complete {
             // A nonce guards only while its seq is in the ring.
             for (key, last) in self.new.nonces(&room.name, None)? {
                 let kept = LastNonce {
@@ -107,7 +148,8 @@ impl Repair<'_> {
             self.new
                 .delete_write_ids_before(&room.name, ring.last_seq + 1)?;
         }
-        self.seqs_seen.push((room.name, damage.highest_seq));
+        self.seqs_seen
+            .push((room.name, rings::highest_seq(self.directory, &path)));
         self.aside.insert(path);
         Ok(ring)
     }

@@ -110,7 +110,7 @@ impl Verifier<'_> {
         let progress = self.report.progress("checking rooms", Some(rooms.len()));
         for room in &rooms {
             let path = room.ring.path(&room.name);
-            if let Some(damage) = rings::check(self.directory.root(), room)? {
+            if let Some(damage) = rings::check(self.directory, room)? {
                 self.found(format_args!("{path}: {}", damage.symptom))?;
             } else if room.ring.file > ledger.last_file {
                 self.found(format_args!("{path}: the ledger never gave out its id"))?;

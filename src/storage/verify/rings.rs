@@ -1,94 +1,93 @@
 //! Checks one ring file against its row, and picks what can be kept of a damaged one.
 
-use std::path::Path;
-use std::{fs, io};
-
-use rustix::io::Errno;
+use std::io;
+use std::ops::Range;
 
 use crate::protocol::{Record, Seq};
 use crate::storage::catalog::StoredRoom;
+use crate::storage::disk::{Disk, Mode, is_fault_of_one_file};
+use crate::storage::lines::LineReader;
 use crate::storage::ring::Ring;
 
-#[derive(Default)]
+/// What a repair can keep of a damaged file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trusted {
+    Nothing,
+    /// The lines that are exactly as the server writes them.
+    ReadableLines,
+    Everything,
+}
+
 pub struct Damage {
     pub symptom: &'static str,
-    /// Whole records in order, each on its line.
-    pub kept: Vec<u8>,
-    /// Whether `kept` is all that was written.
-    pub is_complete: bool,
-    /// The highest seq that the file shows, whether or not it can be trusted.
-    pub highest_seq: Seq,
+    pub trusted: Trusted,
 }
 
-pub fn check(root: &Path, room: &StoredRoom) -> io::Result<Option<Damage>> {
+pub fn check(disk: &dyn Disk, room: &StoredRoom) -> io::Result<Option<Damage>> {
     let path = room.ring.path(&room.name);
-    let symptom = match fs::read(root.join(&path)) {
-        Ok(file) => return Ok(check_bytes(&file, &room.ring)),
+    let symptom = match check_file(disk, &path, &room.ring) {
+        Ok(damage) => return Ok(damage),
         Err(error) if error.kind() == io::ErrorKind::NotFound => "it is missing",
         Err(error) if error.kind() == io::ErrorKind::IsADirectory => "it is a directory",
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => "the disk cannot read it",
         // A wrong owner or mode harms no byte, so a repair must not set the file aside for it.
-        Err(error) => return Err(io::Error::new(error.kind(), format!("{path}: {error}"))),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+        Err(error) if is_fault_of_one_file(&error) => "the disk cannot read it",
+        Err(error) => return Err(error),
     };
-    Ok(Some(Damage {
-        symptom,
-        ..Damage::default()
-    }))
+    let trusted = Trusted::Nothing;
+    Ok(Some(Damage { symptom, trusted }))
 }
 
-fn check_bytes(file: &[u8], ring: &Ring) -> Option<Damage> {
-    let is_in_ring = |seq: &Seq| (ring.first_seq..=ring.last_seq).contains(seq);
-    let is_short = (file.len() as u64) < ring.bytes;
-    // Bytes past the recorded length are an unfinished checkpoint's.
-    let valid = file.get(..ring.bytes as usize).unwrap_or(file);
+fn check_file(disk: &dyn Disk, path: &str, ring: &Ring) -> io::Result<Option<Damage>> {
+    let is_in_ring = |seq: Seq| (ring.first_seq..=ring.last_seq).contains(&seq);
+    let is_short = disk.open(path, Mode::Read)?.size()? < ring.bytes;
 
-    if !is_short && crc32fast::hash(valid) == ring.checksum {
-        let ends = [lines(valid).next(), lines(valid).next_back()];
-        let mut ends = ends.into_iter().flatten();
-        if ends.all(|line| seq_of(line).is_some_and(|seq| is_in_ring(&seq))) {
-            return None;
+    // Bytes past the recorded length are an unfinished checkpoint's.
+    let mut lines = read_lines(disk, path, 0..ring.bytes)?;
+    let mut ends_fit = true;
+    let mut offset = 0;
+    while let Some(line) = lines.next_line()? {
+        if offset == 0 || offset + line.len() as u64 == ring.bytes {
+            ends_fit &= seq_of(line).is_some_and(is_in_ring);
         }
-        return Some(Damage {
+        offset += line.len() as u64;
+    }
+    if !is_short && lines.checksum() == ring.checksum {
+        return Ok((!ends_fit).then_some(Damage {
             symptom: "its seqs are not those that the catalog records",
-            kept: valid.to_vec(),
-            is_complete: true,
-            highest_seq: highest_seq(file),
-        });
+            trusted: Trusted::Everything,
+        }));
     }
 
     // The checksum covers the whole file. If no line shows the damage, any record may be the wrong one.
     let mut damage_shows = is_short;
-    let mut seqs = Vec::new();
-    let mut kept = Vec::new();
-    for line in lines(valid) {
+    let mut seqs_fit = true;
+    let mut previous = None;
+    let mut lines = read_lines(disk, path, 0..ring.bytes)?;
+    while let Some(line) = lines.next_line()? {
         match seq_of(line) {
-            Some(seq) => {
-                seqs.push(seq);
-                kept.extend_from_slice(line);
-            }
+            Some(seq) => seqs_fit &= is_in_ring(seq) && previous.replace(seq) < Some(seq),
             None => damage_shows = true,
         }
-    }
-    let seqs_fit = seqs.is_sorted_by(|a, b| a < b) && seqs.iter().all(is_in_ring);
-    if !damage_shows || !seqs_fit {
-        kept.clear();
     }
     let symptom = if is_short {
         "it is cut short"
     } else {
         "its checksum is wrong"
     };
-    Some(Damage {
-        symptom,
-        kept,
-        is_complete: false,
-        highest_seq: highest_seq(file),
-    })
+    let trusted = if damage_shows && seqs_fit {
+        Trusted::ReadableLines
+    } else {
+        Trusted::Nothing
+    };
+    Ok(Some(Damage { symptom, trusted }))
 }
 
-/// Each line has its newline, if the file gives it one.
-pub fn lines(file: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    file.split_inclusive(|byte| *byte == b'\n')
+/// Reads as much of `offsets` as the file has.
+pub fn read_lines(disk: &dyn Disk, path: &str, offsets: Range<u64>) -> io::Result<LineReader> {
+    let file = disk.open(path, Mode::Read)?;
+    let end = offsets.end.min(file.size()?);
+    Ok(LineReader::new(file, offsets.start.min(end)..end))
 }
 
 /// Returns the seq of a line that is exactly as the server writes one.
@@ -99,24 +98,29 @@ pub fn seq_of(line: &[u8]) -> Option<Seq> {
     (line.strip_suffix(b"\n")? == canonical).then_some(record.seq)
 }
 
-/// A seq that the catalog could not store is left out.
-pub fn highest_seq(file: &[u8]) -> Seq {
-    lines(file)
-        .filter_map(seq_of)
-        .filter(|seq| i64::try_from(*seq).is_ok())
-        .max()
-        .unwrap_or(0)
+/// The highest seq that can be read in a file, whether or not it can be trusted. A seq that the
+/// catalog could not store is left out.
+pub fn highest_seq(disk: &dyn Disk, path: &str) -> Seq {
+    let mut highest = 0;
+    if let Ok(mut lines) = read_lines(disk, path, 0..u64::MAX) {
+        while let Ok(Some(line)) = lines.next_line() {
+            let seq = seq_of(line).filter(|seq| i64::try_from(*seq).is_ok());
+            highest = highest.max(seq.unwrap_or(0));
+        }
+    }
+    highest
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::storage::disk::DataDirectory;
 
-    /// Returns the seqs that are kept of a ring of 4, 5 and 7, or `None` if it is found whole.
-    fn kept_after(harm: impl FnOnce(&mut Vec<u8>)) -> Option<Vec<Seq>> {
+    /// Returns what is trusted of a ring of `seqs`, or `None` if it is found whole.
+    fn trusted_after(seqs: &[Seq], harm: impl FnOnce(&mut Vec<u8>)) -> Option<Trusted> {
         let line =
             |seq| format!("{{\"seq\":{seq},\"ts\":\"T\",\"from\":\"a\",\"text\":\"hello\"}}\n");
-        let mut file = [4, 5, 7].map(line).concat().into_bytes();
+        let mut file = String::from_iter(seqs.iter().map(line)).into_bytes();
         let ring = Ring {
             file: 1,
             bytes: file.len() as u64,
@@ -125,20 +129,31 @@ mod tests {
             last_seq: 9,
         };
         harm(&mut file);
-        let damage = check_bytes(&file, &ring)?;
-        Some(lines(&damage.kept).filter_map(seq_of).collect())
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join("ring"), file).unwrap();
+        let disk = DataDirectory::beside_server(root.path()).unwrap();
+        Some(check_file(&disk, "ring", &ring).unwrap()?.trusted)
     }
 
     #[test]
     fn only_what_can_be_trusted_is_kept() {
-        assert_eq!(kept_after(|file| file.extend(b"{\"seq\":10")), None);
-        assert_eq!(kept_after(|file| file[50..60].fill(0)), Some(vec![4, 7]));
-        assert_eq!(kept_after(|file| file.truncate(100)), Some(vec![4, 5]));
-        assert_eq!(kept_after(|file| file[38] ^= 1), Some(vec![]));
+        let seqs = &[4, 5, 7];
+        let readable = Some(Trusted::ReadableLines);
+        assert_eq!(
+            trusted_after(seqs, |file| file.extend(b"{\"seq\":10")),
+            None
+        );
+        assert_eq!(trusted_after(seqs, |file| file[50..60].fill(0)), readable);
+        assert_eq!(trusted_after(seqs, |file| file.truncate(100)), readable);
+        assert_eq!(
+            trusted_after(seqs, |file| file[38] ^= 1),
+            Some(Trusted::Nothing)
+        );
+        assert_eq!(trusted_after(&[4, 10], |_| {}), Some(Trusted::Everything));
     }
 
     #[test]
     fn a_ring_whose_messages_were_all_removed_is_whole() {
-        assert!(check_bytes(b"", &Ring::empty(8)).is_none());
+        assert_eq!(trusted_after(&[], |_| {}), None);
     }
 }
