@@ -1,6 +1,7 @@
 //! The server's parts, exposed for its own tests and benchmarks. This is no public API.
 #![doc(hidden)]
 
+pub mod admin;
 pub mod api;
 pub mod cli;
 pub mod client;

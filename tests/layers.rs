@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// The modules of `src/`, from the top. Those in one row may not use each other.
 const LAYERS: &[&[&str]] = &[
     &["cli"],
-    &["client"],
+    &["admin", "client"],
     &["server"],
     &["cluster", "mcp", "web"],
     &["api", "workers"],

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::admin;
+use crate::admin;
 use crate::config::Settings;
 use crate::protocol::Timestamp;
 use crate::storage::backup::Copier;

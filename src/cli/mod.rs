@@ -1,6 +1,5 @@
 //! The command line.
 
-pub mod admin;
 mod client;
 mod cluster;
 mod data;
@@ -16,6 +15,7 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use serde_json::Value;
 
+use crate::admin::{self, AdminCommand};
 use crate::config::limits::{RESTORE_SKIP_DEFAULT, RESTORE_SKIP_MAX};
 use crate::config::{Settings, Visibility};
 use crate::server;
@@ -39,7 +39,7 @@ enum Command {
     Mcp,
     /// Find, remove, pin and freeze content, and see and ban clients, on the running server
     #[command(subcommand)]
-    Admin(admin::Act),
+    Admin(AdminCommand),
     /// Read the Python server's data directory into a new one at CHAT_ROOT
     Import { dir: PathBuf },
     /// Copy CHAT_ROOT into a new directory, whether or not the server is running
@@ -109,10 +109,10 @@ pub fn main() -> ExitCode {
 fn run(command: Option<Command>) -> anyhow::Result<ExitCode> {
     let settings = Settings::from_environment;
     match command {
-        None => server::run(),
+        None => server::run(admin::start),
         Some(Command::Mcp) => crate::client::stdio::run(),
         Some(Command::Client(command)) => return Ok(client::main(command)),
-        Some(Command::Admin(act)) => admin::run(&settings()?.root, act),
+        Some(Command::Admin(command)) => admin::run(&settings()?.root, &command),
         Some(Command::Import { dir }) => data::import(&settings()?, &dir),
         Some(Command::Backup { dir, stale }) => data::backup(&settings()?.root, &dir, stale),
         Some(Command::Restore { backup, skip }) => data::restore(&settings()?.root, &backup, skip),

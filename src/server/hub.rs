@@ -1,7 +1,7 @@
 //! Every thread's way to every other, and the messages that go between them.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use slab::Slab;
@@ -14,6 +14,7 @@ use super::core::Core;
 use super::mailbox::Mailbox;
 use super::reader_threads::Readers;
 use crate::api::Service;
+use crate::coordinator::ClientId;
 use crate::protocol::Name;
 use crate::shard::{Call, Event, Job, Outcome, Promise, Responder, Ticket, reply_channel};
 use crate::storage::disk::DataDirectory;
@@ -35,6 +36,8 @@ pub enum Message {
 pub struct Hub {
     pub service: Service,
     pub directory: Arc<DataDirectory>,
+    /// Backups share this lock. An erasure takes it whole, since it deletes files that they copy.
+    pub files: RwLock<()>,
     pub journal_status: Arc<JournalStatus>,
     pub mailboxes: Vec<Mailbox<Message>>,
     pub journals: Vec<Sender<JournalJob>>,
@@ -127,6 +130,16 @@ impl Hub {
         (0..self.mailboxes.len())
             .map(|core| self.ask_core(core, work))
             .collect()
+    }
+
+    /// Ends the long polls and streams of tokens that have been removed, from a plain thread.
+    pub fn end_revoked_requests(&self) {
+        self.ask_cores(|core| core.connections.end_revoked());
+    }
+
+    /// Returns addresses, each with its recent requests and its long polls, from a plain thread.
+    pub fn busiest_clients(&self, count: usize) -> Vec<(ClientId, u64, u64)> {
+        self.ask(|responder| send(&self.coordinator, CoordinatorJob::Busiest(count, responder)))
     }
 
     pub fn answer<T>(&self, responder: Responder<T>, reply: T) {

@@ -1,7 +1,6 @@
 //! The running process: its threads, sockets and mailboxes. This is the only module that imports monoio.
 
 mod acceptor;
-pub mod admin;
 mod alarms;
 mod attrition;
 mod backend;
@@ -15,6 +14,7 @@ mod connections;
 mod control;
 mod coordinator_thread;
 mod core;
+mod files;
 mod hub;
 mod journal_threads;
 mod logging;
@@ -31,7 +31,8 @@ use crossbeam_channel::unbounded;
 
 use self::acceptor::Acceptor;
 use self::cluster::Member;
-use self::hub::Hub;
+pub use self::files::ERASURE_INCOMPLETE;
+pub use self::hub::Hub;
 use self::journal_threads::Journals;
 use self::mailbox::Mailbox;
 use self::reader_threads::Readers;
@@ -46,8 +47,8 @@ use crate::storage::disk::{Contents, DataDirectory};
 use crate::storage::member::Membership;
 use crate::workers::{self, Started};
 
-/// Serves until SIGTERM or SIGINT.
-pub fn run() -> anyhow::Result<()> {
+/// Serves until SIGTERM or SIGINT. `start_admin` is called once the cores run, and before any request.
+pub fn run(start_admin: fn(&'static Hub) -> std::io::Result<()>) -> anyhow::Result<()> {
     // First, because it takes an inherited socket out of the environment, which no other thread may be reading.
     let inherited = acceptor::inherited_listener()?;
     let settings = match &inherited {
@@ -79,6 +80,7 @@ pub fn run() -> anyhow::Result<()> {
         acceptor.connections_max,
         &log,
     )?;
+    start_admin(hub)?;
     let address = acceptor.address()?;
     let root = settings.root.display();
     let cores = settings.cores;
@@ -131,6 +133,7 @@ fn start_threads(
     let hub = Hub {
         service,
         directory,
+        files: Default::default(),
         journal_status,
         mailboxes,
         journals,
@@ -154,7 +157,6 @@ fn start_threads(
         .catalog()
         .state(coordinator_thread::HISTORY_STATE)?
         .unwrap_or_default();
-    let admin = admin::start(hub)?;
     spawn("coordinator".into(), move || {
         coordinator_thread::run(hub, &coordinator_jobs, history)
     })?;
@@ -164,7 +166,7 @@ fn start_threads(
         barriers: barrier_queue,
     };
     match &hub.member {
-        Some(member) => member.start(hub, &admin, journals)?,
+        Some(member) => member.start(hub, journals)?,
         None => journal_threads::start(hub, journals)?,
     }
     for number in 0..reader_count {
@@ -193,7 +195,7 @@ fn exit_for_restart(cause: impl std::fmt::Display) -> ! {
     std::process::exit(1)
 }
 
-fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     std::thread::Builder::new().name(name).spawn(work).map(drop)
 }
 

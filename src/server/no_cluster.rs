@@ -1,8 +1,5 @@
 //! Stands in for the `cluster` module in a binary that is built without that feature.
 
-use std::sync::Arc;
-
-use super::admin::Admin;
 use super::hub::Hub;
 use super::journal_threads::Journals;
 use crate::config::Settings;
@@ -15,7 +12,7 @@ impl Member {
         Ok(None)
     }
 
-    pub fn start(&self, _: &Hub, _: &Arc<Admin>, _: Journals) -> anyhow::Result<()> {
+    pub fn start(&self, _: &Hub, _: Journals) -> anyhow::Result<()> {
         match *self {}
     }
 

@@ -100,7 +100,7 @@ fn a_stalled_backup_keeps_only_the_files_that_it_needs() {
         ("CHAT_DUPE_FILTER_SECONDS", "0"),
     ]);
     server.next("lobby");
-    let stalled = technocore_chat::cli::admin::hold(data.root(), false).unwrap();
+    let stalled = technocore_chat::admin::hold(data.root(), false).unwrap();
     let needed = data.file("rooms/lobby.");
 
     // Each round overflows the ring, and its second backup makes the server save that.

@@ -5,13 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Member;
 use crate::config::limits::{ERASURE_WAIT_MAX, HOST_REPORT_INTERVAL, LOG_POLL_INTERVAL};
 use crate::protocol::Now;
-use crate::server::admin::Admin;
 use crate::server::checkpoint_thread;
 use crate::server::hub::Hub;
 use crate::storage::catalog::Scrub;
 
 /// The scrub thread. It is apart from upkeep, since a scrub waits for any backup to end.
-pub(super) fn run(hub: &'static Hub, member: &Member, admin: &Admin) {
+pub(super) fn run(hub: &'static Hub, member: &Member) {
     let standing = &hub.service.shared.standing;
     // An earlier run may have ended between the checkpoint of an erasure and its scrub.
     let owed = checkpoint_thread::ask(hub, |worker| worker.checkpointer.ledger().scrub_owed);
@@ -19,7 +18,7 @@ pub(super) fn run(hub: &'static Hub, member: &Member, admin: &Admin) {
     loop {
         let applied = standing.applied();
         is_owed |= standing.last_erasure() > member.scrubbed.load(Relaxed);
-        if is_owed && let Err(error) = admin.scrub(Scrub::Files) {
+        if is_owed && let Err(error) = hub.scrub(Scrub::Files) {
             let error = format!("{error:#}");
             tracing::error!(error, "cannot take erased bytes off the disk; trying again");
             std::thread::sleep(HOST_REPORT_INTERVAL);

@@ -18,13 +18,11 @@ mod trim_thread;
 mod upkeep_thread;
 
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use anyhow::Context;
 use crossbeam_channel::bounded;
 
-use super::admin::Admin;
 use super::hub::Hub;
 use super::journal_threads::Journals;
 use super::{exit_for_restart, spawn};
@@ -80,12 +78,7 @@ impl Member {
         }))
     }
 
-    pub fn start(
-        &'static self,
-        hub: &'static Hub,
-        admin: &Arc<Admin>,
-        journals: Journals,
-    ) -> anyhow::Result<()> {
+    pub fn start(&'static self, hub: &'static Hub, journals: Journals) -> anyhow::Result<()> {
         // One hint that waits is as good as many.
         let (hint, hints) = bounded(1);
         let (promotion, promotions) = bounded(1);
@@ -107,15 +100,13 @@ impl Member {
         spawn("trim".into(), move || {
             trim_thread::run(standing, self, etcd)
         })?;
-        let scrubber = admin.clone();
-        spawn("scrub".into(), move || erasures::run(hub, self, &scrubber))?;
+        spawn("scrub".into(), move || erasures::run(hub, self))?;
 
         if let Some(listener) = &self.peer_port
             && let Some(credentials) = PeerCredentials::new(&self.settings, &self.cluster_id)?
         {
-            let admin = admin.clone();
             spawn("peer".into(), move || {
-                peer_thread::run(listener, &credentials, &admin, hub.directory.root())
+                peer_thread::run(listener, &credentials, hub)
             })?;
         }
         Ok(())

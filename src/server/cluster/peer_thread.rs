@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::{IpAddr, TcpListener, TcpStream};
-use std::path::Path;
 use std::sync::Mutex;
 use std::thread::{Builder, Scope};
 
@@ -12,14 +11,13 @@ use crate::cluster::peer::{CopySender, PeerCredentials};
 use crate::config::limits::{
     ADMIN_RETRY_INTERVAL, PEER_CONNECTIONS_AN_ADDRESS_MAX, PEER_CONNECTIONS_MAX,
 };
-use crate::server::admin::Admin;
+use crate::server::hub::Hub;
 use crate::storage::catalog::Catalog;
 use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE};
 
 struct PeerPort<'a> {
     credentials: &'a PeerCredentials,
-    admin: &'a Admin,
-    root: &'a Path,
+    hub: &'static Hub,
     /// The address of each open connection.
     callers: Mutex<Vec<IpAddr>>,
 }
@@ -38,16 +36,10 @@ impl Drop for PeerSlot<'_> {
     }
 }
 
-pub(super) fn run(
-    listener: &TcpListener,
-    credentials: &PeerCredentials,
-    admin: &Admin,
-    root: &Path,
-) {
+pub(super) fn run(listener: &TcpListener, credentials: &PeerCredentials, hub: &'static Hub) {
     let port = PeerPort {
         credentials,
-        admin,
-        root,
+        hub,
         callers: Mutex::default(),
     };
     std::thread::scope(|scope| {
@@ -99,19 +91,20 @@ impl PeerPort<'_> {
     }
 
     fn give_copy(&self, mut sender: CopySender) -> Result<()> {
-        let (held, rooms) = match self.admin.hold_files(Catalog::rooms) {
+        let root = self.hub.directory.root();
+        let (held, rooms) = match self.hub.hold_files(Catalog::rooms) {
             Ok(held) => held,
             Err(error) => {
                 sender.finish(Some(format!("{error:#}")))?;
                 return Err(error);
             }
         };
-        sender.send_file(self.root, CATALOG_FILE, u64::MAX)?;
-        sender.send_file(self.root, CATALOG_LOG_FILE, held.log_bytes())?;
+        sender.send_file(root, CATALOG_FILE, u64::MAX)?;
+        sender.send_file(root, CATALOG_LOG_FILE, held.log_bytes())?;
         held.confirm_catalog_copied()?;
         // A ring file is only appended to, so its recorded length gives the content that it had then.
         for room in rooms {
-            sender.send_file(self.root, &room.ring.path(&room.name), room.ring.bytes)?;
+            sender.send_file(root, &room.ring.path(&room.name), room.ring.bytes)?;
         }
         sender.finish(None)
     }

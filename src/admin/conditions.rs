@@ -3,22 +3,34 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
+use clap::Args;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::values;
 use crate::coordinator::BanTarget;
 use crate::protocol::{Filter, Name, Note, NoteId, Policy, Record, Timestamp};
 use crate::shard::Sender;
 
-/// A match meets all that are given.
-#[derive(Debug, Serialize, Deserialize)]
+/// A blank condition is refused. It is most likely a shell variable that was not set, and would
+/// otherwise widen a removal.
+#[derive(Args, Serialize, Deserialize)]
 pub struct Conditions {
-    pub text: Option<String>,
-    /// A nick or a DID.
-    pub from: Option<String>,
-    pub network: Option<BanTarget>,
-    pub since: Option<Duration>,
-    pub room_prefix: Option<Name>,
+    /// The text holds this, in any case
+    #[arg(long, value_parser = values::text)]
+    text: Option<String>,
+    /// The author is this nick or did:key
+    #[arg(long, value_name = "WHO", value_parser = values::author)]
+    from: Option<String>,
+    /// It came from this address or range, which is known for recent writes only
+    #[arg(long, value_name = "CIDR", value_parser = values::network)]
+    ip: Option<BanTarget>,
+    /// It was written within this time, such as 90s, 1h or 7d
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    since: Option<Duration>,
+    /// The room's name starts with this
+    #[arg(long, value_name = "PREFIX", value_parser = values::room_prefix)]
+    room: Option<Name>,
 }
 
 pub(super) struct Matcher {
@@ -39,9 +51,9 @@ impl Matcher {
             .map(|age| now.minus_seconds(age.as_secs_f64().ceil() as u64));
         let matcher = Self {
             filter: filter.map_err(|refusal| anyhow!("{}", refusal.body().trim_end()))?,
-            network: conditions.network.as_ref().and_then(BanTarget::network),
+            network: conditions.ip.as_ref().and_then(BanTarget::network),
             since,
-            room_prefix: conditions.room_prefix,
+            room_prefix: conditions.room,
             scratch: Vec::new(),
         };
         ensure!(

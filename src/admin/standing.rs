@@ -2,7 +2,8 @@
 
 use anyhow::{bail, ensure};
 
-use super::{Admin, Command};
+use super::tokens::TokenCommand;
+use super::{Admin, AdminCommand as Command};
 use crate::protocol::Now;
 
 impl Admin {
@@ -12,7 +13,7 @@ impl Admin {
             // Each host counts its own clients.
             Command::Top { .. } => Ok(()),
             Command::Find(find) if !find.remove && !find.ban => self.ensure_current(),
-            Command::Tokens { .. }
+            Command::Token(TokenCommand::List(_))
             | Command::Pins { .. }
             | Command::Freezes { .. }
             | Command::Rooms { .. }

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use super::listing::{Listing, Row};
+use super::command::Layout;
+use super::listing::{AdminListing, ListedRow};
 use super::saved::ensure_nothing_skipped;
-use super::{Admin, Output};
+use super::{Admin, AdminOutput};
 use crate::coordinator::{Rules, Target};
 use crate::protocol::{Name, Namespace, Note, NoteId, Seq, Timestamp};
 use crate::storage::catalog::{NoteWalk, StoredRoom};
@@ -55,7 +56,7 @@ impl RoomRow {
     }
 }
 
-impl Row for RoomRow {
+impl ListedRow for RoomRow {
     const IF_NONE: Option<&str> = Some("no rooms");
 
     fn heading() -> Option<String> {
@@ -118,7 +119,7 @@ impl NamespaceRow {
     }
 }
 
-impl Row for NamespaceRow {
+impl ListedRow for NamespaceRow {
     const IF_NONE: Option<&str> = Some("no namespaces");
 
     fn heading() -> Option<String> {
@@ -145,20 +146,28 @@ impl Row for NamespaceRow {
 }
 
 impl Admin {
-    pub(super) fn list_rooms(&self, json: bool, output: Output<'_>) -> anyhow::Result<String> {
+    pub(super) fn list_rooms(
+        &self,
+        layout: Layout,
+        output: AdminOutput<'_>,
+    ) -> anyhow::Result<String> {
         let rooms = self.read_saved(output)?.catalog().rooms()?;
         let rules = self.hub.service.shared.rules.current();
         output.list(
-            json,
+            layout,
             rooms.iter().map(|room| RoomRow::of(room, &rules)).collect(),
         )
     }
 
     /// There can be as many namespaces as notes, so each row is printed as soon as it is complete.
-    pub(super) fn list_namespaces(&self, json: bool, output: Output<'_>) -> anyhow::Result<String> {
+    pub(super) fn list_namespaces(
+        &self,
+        layout: Layout,
+        output: AdminOutput<'_>,
+    ) -> anyhow::Result<String> {
         let reader = self.read_saved(output)?;
         let rules = self.hub.service.shared.rules.current();
-        let mut listing = Listing::new(output, json);
+        let mut listing = AdminListing::new(output, layout);
         let mut walk = NoteWalk::new(reader.catalog(), None);
         let mut open_row: Option<NamespaceRow> = None;
         while let Some(page) = walk.next_page()? {

@@ -1,17 +1,18 @@
 //! `pin`, `unpin`, `freeze` and `thaw`, and the lists `pins` and `freezes`.
 
 use anyhow::ensure;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::listing::Row;
-use super::{Admin, loggable};
+use super::command::Layout;
+use super::listing::ListedRow;
+use super::{Admin, AdminOutput, loggable};
 use crate::config::limits::TARGETS_MAX;
 use crate::coordinator::{Rules, Target, Targets};
 use crate::shard::TargetExists;
 use crate::storage::journal::RuleKind;
 
 /// What the operator can put on a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mark {
     Pin,
     Freeze,
@@ -65,26 +66,11 @@ impl Mark {
 }
 
 #[derive(Serialize)]
-pub(super) struct PinRow {
+struct MarkRow {
     target: String,
 }
 
-impl Row for PinRow {
-    const IF_NONE: Option<&str> = Some("no pins");
-
-    fn line(&self) -> String {
-        self.target.clone()
-    }
-}
-
-#[derive(Serialize)]
-pub(super) struct FreezeRow {
-    target: String,
-}
-
-impl Row for FreezeRow {
-    const IF_NONE: Option<&str> = Some("no freezes");
-
+impl ListedRow for MarkRow {
     fn line(&self) -> String {
         self.target.clone()
     }
@@ -137,22 +123,20 @@ impl Admin {
         Ok(format!("{was_lifted} {target}"))
     }
 
-    pub(super) fn pins(&self) -> Vec<PinRow> {
-        let targets = self.marked(Mark::Pin).into_iter();
-        targets
-            .map(|target| PinRow {
-                target: target.to_string(),
-            })
-            .collect()
-    }
-
-    pub(super) fn freezes(&self) -> Vec<FreezeRow> {
-        let targets = self.marked(Mark::Freeze).into_iter();
-        targets
-            .map(|target| FreezeRow {
-                target: target.to_string(),
-            })
-            .collect()
+    pub(super) fn list_marks(
+        &self,
+        mark: Mark,
+        layout: Layout,
+        output: AdminOutput<'_>,
+    ) -> anyhow::Result<String> {
+        let targets = self.marked(mark);
+        if targets.is_empty() && !layout.json {
+            return Ok(format!("no {}", mark.words().list));
+        }
+        let row = |target: &Target| MarkRow {
+            target: target.to_string(),
+        };
+        output.list(layout, targets.iter().map(row).collect())
     }
 
     fn marked(&self, mark: Mark) -> Vec<Target> {

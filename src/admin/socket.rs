@@ -6,14 +6,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 
 use anyhow::anyhow;
 
-use super::{Admin, BackupRequest, Reply};
+use super::Admin;
+use super::command::{AdminReply, BackupRequest};
 use crate::config::limits::{ADMIN_COMMAND_BYTES_MAX, ADMIN_RETRY_INTERVAL};
-use crate::server::hub::Hub;
-use crate::server::spawn;
+use crate::server::{Hub, spawn};
 use crate::storage::disk::SOCKET_FILE;
 
 /// A socket's path may be about a hundred bytes long, so it is reached through the open directory.
@@ -23,28 +23,26 @@ pub fn at_socket<T>(root: &Path, action: impl FnOnce(&str) -> io::Result<T>) -> 
     action(&path)
 }
 
-pub(in crate::server) fn start(hub: &'static Hub) -> io::Result<Arc<Admin>> {
+/// Opens the socket of a server that is starting, and takes commands on it from then on.
+pub fn start(hub: &'static Hub) -> io::Result<()> {
     let admin = Arc::new(Admin {
         hub,
-        files: RwLock::default(),
         token_changes: Default::default(),
     });
     // The first try is made here, so that the socket is there once the server says that it serves.
     let first_try = at_socket(hub.directory.root(), bind);
-    let acceptor = admin.clone();
     spawn("admin".into(), move || {
         let listener = first_try.unwrap_or_else(|error| {
             tracing::error!(%error, "cannot make the admin socket; serving without it until that works");
             bind_when_possible(hub.directory.root())
         });
         loop {
-            if let Err(error) = accept(&listener, acceptor.clone()) {
+            if let Err(error) = accept(&listener, admin.clone()) {
                 tracing::warn!(%error, "cannot take an admin command");
                 std::thread::sleep(ADMIN_RETRY_INTERVAL);
             }
         }
-    })?;
-    Ok(admin)
+    })
 }
 
 fn bind(path: &str) -> io::Result<UnixListener> {
@@ -74,10 +72,10 @@ fn accept(listener: &UnixListener, admin: Arc<Admin>) -> io::Result<()> {
 
 /// The way to the operator's terminal.
 #[derive(Clone, Copy)]
-pub(super) struct Output<'a>(&'a UnixStream);
+pub(super) struct AdminOutput<'a>(&'a UnixStream);
 
-impl Output<'_> {
-    pub fn send(mut self, reply: &Reply) -> io::Result<()> {
+impl AdminOutput<'_> {
+    pub fn send(mut self, reply: &AdminReply) -> io::Result<()> {
         let mut line = serde_json::to_vec(reply)?;
         line.push(b'\n');
         self.0.write_all(&line)
@@ -85,15 +83,15 @@ impl Output<'_> {
 
     pub fn conclude(self, outcome: anyhow::Result<String>) -> io::Result<()> {
         match outcome {
-            Ok(last_line) => self.send(&Reply::Ok(last_line)),
-            Err(error) => self.send(&Reply::Err(format!("{error:#}"))),
+            Ok(last_line) => self.send(&AdminReply::Ok(last_line)),
+            Err(error) => self.send(&AdminReply::Err(format!("{error:#}"))),
         }
     }
 }
 
 impl Admin {
     fn converse(&self, stream: &UnixStream) -> io::Result<()> {
-        let output = Output(stream);
+        let output = AdminOutput(stream);
         let mut input = BufReader::new(stream.take(ADMIN_COMMAND_BYTES_MAX));
         let mut line = String::new();
         input.read_line(&mut line)?;

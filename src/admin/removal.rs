@@ -5,12 +5,12 @@
 
 use anyhow::{Context, ensure};
 
-use super::erase::INCOMPLETE;
 use super::saved::ensure_nothing_skipped;
-use super::{Admin, Output, counted};
+use super::{Admin, AdminOutput, counted};
 use crate::config::limits::{REMOVED_SEQS_MAX, ROUND_BYTES_MAX, ROUND_BYTES_MIN, ROUND_ITEM_BYTES};
 use crate::coordinator::Target;
 use crate::protocol::{Namespace, Seq};
+use crate::server::ERASURE_INCOMPLETE;
 use crate::shard::{EraseNote, PurgeIfUnchanged, RemoveMessages};
 use crate::storage::catalog::{Catalog, NoteWalk, Scrub, StoredRoom};
 
@@ -23,14 +23,14 @@ pub(super) struct RoomRemoval {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Outcome {
+pub(super) struct Leftovers {
     /// Notes that were left, because someone wrote or deleted them after they were found.
     pub changed_notes: u64,
     /// Rooms whose files could not be rewritten.
     pub failed_rooms: u64,
 }
 
-pub(super) struct Removal<'a> {
+pub(super) struct BulkRemoval<'a> {
     admin: &'a Admin,
     catalog: &'a Catalog,
     rooms: Vec<RoomRemoval>,
@@ -38,7 +38,7 @@ pub(super) struct Removal<'a> {
     /// About how much the checkpoint of this round will write.
     round_bytes: u64,
     round_bytes_max: u64,
-    outcome: Outcome,
+    outcome: Leftovers,
 }
 
 fn round_bytes_max(admin: &Admin) -> u64 {
@@ -46,7 +46,7 @@ fn round_bytes_max(admin: &Admin) -> u64 {
     (free_bytes / 2).clamp(ROUND_BYTES_MIN, ROUND_BYTES_MAX)
 }
 
-impl<'a> Removal<'a> {
+impl<'a> BulkRemoval<'a> {
     pub fn new(admin: &'a Admin, catalog: &'a Catalog) -> Self {
         Self {
             admin,
@@ -55,7 +55,7 @@ impl<'a> Removal<'a> {
             notes: Vec::new(),
             round_bytes: 0,
             round_bytes_max: round_bytes_max(admin),
-            outcome: Outcome::default(),
+            outcome: Leftovers::default(),
         }
     }
 
@@ -73,10 +73,10 @@ impl<'a> Removal<'a> {
 
     /// Ends the pass, whose search had the outcome `searched`. What has been removed is scrubbed
     /// even if the search failed, as it does when the operator hangs up.
-    pub fn finish(mut self, searched: anyhow::Result<()>) -> anyhow::Result<Outcome> {
+    pub fn finish(mut self, searched: anyhow::Result<()>) -> anyhow::Result<Leftovers> {
         let removed = searched.and_then(|()| self.run_round());
         // The ledger knows whether the catalog must be rewritten too.
-        let scrubbed = self.admin.scrub(Scrub::Files);
+        let scrubbed = self.admin.hub.scrub(Scrub::Files);
         removed.and(scrubbed)?;
         Ok(self.outcome)
     }
@@ -95,14 +95,14 @@ impl<'a> Removal<'a> {
             return Ok(());
         }
         // A backup keeps replaced files, so a round that ran beside one would free nothing.
-        let _files = self.admin.files.write().expect("no holder panics");
+        let _files = self.admin.hub.files.write().expect("no holder panics");
         let rooms = std::mem::take(&mut self.rooms);
         let rooms = self.purge_emptied(rooms)?;
         self.remove_messages(&rooms)?;
         let were_erased = self.admin.call_all(&std::mem::take(&mut self.notes))?;
         let changed = were_erased.iter().filter(|was_erased| !**was_erased);
         self.outcome.changed_notes += changed.count() as u64;
-        self.admin.checkpoint().context(INCOMPLETE)?;
+        self.admin.hub.checkpoint().context(ERASURE_INCOMPLETE)?;
 
         // A checkpoint that cannot read a file keeps it, and so keeps the messages.
         for RoomRemoval { room, .. } in rooms {
@@ -148,7 +148,7 @@ impl<'a> Removal<'a> {
     }
 }
 
-impl Outcome {
+impl Leftovers {
     /// Says what was removed, given what was `found`.
     pub fn describe(&self, found: &str) -> String {
         match self.changed_notes {
@@ -165,14 +165,14 @@ impl Admin {
     pub(super) fn purge_namespace(
         &self,
         ns: Namespace,
-        output: Output<'_>,
+        output: AdminOutput<'_>,
     ) -> anyhow::Result<String> {
         ensure!(
             !ns.policy().is_ownership(),
             "{ns} guards every owned room; remove one room's note with `admin delete-note {ns} <room>`"
         );
         let reader = self.read_saved(output)?;
-        let mut removal = Removal::new(self, reader.catalog());
+        let mut removal = BulkRemoval::new(self, reader.catalog());
         let mut walk = NoteWalk::new(reader.catalog(), Some(ns));
         let mut notes = 0;
         let mut search = || {

@@ -7,16 +7,17 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use serde::Serialize;
 
+use super::command::{AdminCommand, AdminReply, BackupRequest};
+use super::socket::at_socket;
 use crate::config::limits::ADMIN_PATIENCE;
-use crate::server::admin::{BackupRequest, Reply, at_socket};
 
 const STOPPED: &str = "the server stopped before it answered";
 
-pub struct Session(BufReader<UnixStream>);
+struct AdminSession(BufReader<UnixStream>);
 
-impl Session {
+impl AdminSession {
     /// Returns `None` if no server is running.
-    pub fn connect(root: &Path) -> anyhow::Result<Option<Self>> {
+    fn connect(root: &Path) -> anyhow::Result<Option<Self>> {
         let stream = match at_socket(root, |path| UnixStream::connect(path)) {
             Ok(stream) => stream,
             Err(error) => match error.kind() {
@@ -29,21 +30,21 @@ impl Session {
     }
 
     /// Sends a request, prints the output that comes before its end, and returns its last line.
-    pub fn exchange(&mut self, request: &impl Serialize) -> anyhow::Result<String> {
+    fn exchange(&mut self, request: &impl Serialize) -> anyhow::Result<String> {
         let request = serde_json::to_string(request)?;
         writeln!(self.0.get_mut(), "{request}").context(STOPPED)?;
         loop {
             match self.receive()? {
-                Reply::Print(text) => io::stdout().write_all(text.as_bytes())?,
-                Reply::Remark(line) => eprintln!("{line}"),
-                Reply::Ok(last_line) => return Ok(last_line),
-                Reply::Err(cause) => bail!(cause),
+                AdminReply::Print(text) => io::stdout().write_all(text.as_bytes())?,
+                AdminReply::Remark(line) => eprintln!("{line}"),
+                AdminReply::Ok(last_line) => return Ok(last_line),
+                AdminReply::Err(cause) => bail!(cause),
             }
         }
     }
 
     /// Says now and then that it is still waiting, since an erasure can be slow and waits for backups.
-    fn receive(&mut self) -> anyhow::Result<Reply> {
+    fn receive(&mut self) -> anyhow::Result<AdminReply> {
         let mut line = Vec::new();
         while let Err(error) = self.0.read_until(b'\n', &mut line) {
             match error.kind() {
@@ -55,16 +56,31 @@ impl Session {
     }
 }
 
+/// Has the running server carry out a command, and prints its output.
+pub fn run(root: &Path, command: &AdminCommand) -> anyhow::Result<()> {
+    let Some(mut session) = AdminSession::connect(root)? else {
+        bail!(
+            "no server is running on {}; start it, or set CHAT_ROOT",
+            root.display()
+        );
+    };
+    let last_line = session.exchange(command)?;
+    if !last_line.is_empty() {
+        writeln!(io::stdout(), "{last_line}")?;
+    }
+    Ok(())
+}
+
 /// While this lives, the server deletes no ring file.
 pub struct Hold {
-    session: Session,
+    session: AdminSession,
     /// How much of the catalog's log a backup must copy.
     pub log_bytes: u64,
 }
 
 /// Has the running server, if there is one, checkpoint every write that it has answered.
 pub fn hold(root: &Path, may_be_stale: bool) -> anyhow::Result<Option<Hold>> {
-    let Some(mut session) = Session::connect(root)? else {
+    let Some(mut session) = AdminSession::connect(root)? else {
         return Ok(None);
     };
     let request = match may_be_stale {

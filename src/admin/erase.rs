@@ -1,21 +1,16 @@
-//! `redact`, `purge` and `delete-note`, and the scrub that takes erased bytes off the disk.
+//! `redact`, `purge` and `delete-note`.
 //!
 //! Each command scrubs even when it finds nothing to erase, so that one which was interrupted can
 //! be run again.
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
 use super::{Admin, loggable};
-use crate::config::limits::{ADMIN_CATCH_UP_PAUSE, PAGE_BYTES_MAX};
+use crate::config::limits::PAGE_BYTES_MAX;
 use crate::protocol::{Name, NoteId, REDACTED_TEXT, Record, Seq};
-use crate::server::checkpoint_thread;
-use crate::server::core::Core;
 use crate::shard::{Cursor, EraseNote, Format, PurgeRoom, Read, Redact};
 use crate::storage::catalog::Scrub;
 use crate::storage::disk::ASIDE_DIRECTORY;
-
-pub(super) const INCOMPLETE: &str =
-    "its bytes may still be on disk; run the command again once the cause is mended";
 
 impl Admin {
     pub(super) fn redact(&self, room: Name, seq: Seq) -> anyhow::Result<String> {
@@ -23,7 +18,7 @@ impl Admin {
         if is_found {
             tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
         }
-        self.scrub(Scrub::Files)?;
+        self.hub.scrub(Scrub::Files)?;
         ensure!(
             is_found && self.is_redacted(room, seq)?,
             "/r/{room} retains no message {seq}"
@@ -36,7 +31,7 @@ impl Admin {
         if is_found {
             tracing::info!(act = "purge", room = loggable(&room), "admin");
         }
-        self.scrub(Scrub::Files)?;
+        self.hub.scrub(Scrub::Files)?;
         ensure!(is_found, "there is no room /r/{room}");
         Ok(self.with_warning(format!("purged /r/{room}")))
     }
@@ -46,24 +41,9 @@ impl Admin {
         if is_found {
             tracing::info!(act = "delete-note", "admin");
         }
-        self.scrub(Scrub::Catalog)?;
+        self.hub.scrub(Scrub::Catalog)?;
         ensure!(is_found, "there is no note {id}");
         Ok(self.with_warning(format!("deleted note {id}")))
-    }
-
-    /// Returns once what has been erased is in no file, and no core shows it.
-    pub(in crate::server) fn scrub(&self, scrub: Scrub) -> anyhow::Result<()> {
-        let _files = self.files.write().expect("no holder panics");
-        let are_journals_empty =
-            checkpoint_thread::save_everything(self.hub).context(INCOMPLETE)?;
-        ensure!(are_journals_empty, "the disk is full, so {INCOMPLETE}");
-        checkpoint_thread::ask(self.hub, move |worker| worker.checkpointer.scrub(scrub))
-            .context(INCOMPLETE)?;
-        let is_up_to_date = |core: &Core| core.shard.borrow().is_up_to_date();
-        while self.hub.ask_cores(is_up_to_date).contains(&false) {
-            std::thread::sleep(ADMIN_CATCH_UP_PAUSE);
-        }
-        Ok(())
     }
 
     /// Adds a warning to an erasure's last line for each place that may still hold the bytes.

@@ -3,10 +3,8 @@
 use serde::Serialize;
 
 use super::Admin;
-use super::listing::Row;
+use super::listing::ListedRow;
 use crate::coordinator::{ClientId, TOKEN_MARK};
-use crate::server::coordinator_thread::CoordinatorJob;
-use crate::server::hub::send;
 
 #[derive(Serialize)]
 pub(super) struct ClientRow {
@@ -15,7 +13,7 @@ pub(super) struct ClientRow {
     long_polls: u64,
 }
 
-impl Row for ClientRow {
+impl ListedRow for ClientRow {
     fn heading() -> Option<String> {
         Some(format!(
             "{:<28} {:>15} {:>10}",
@@ -33,10 +31,7 @@ impl Row for ClientRow {
 
 impl Admin {
     pub(super) fn busiest_clients(&self, count: usize) -> Vec<ClientRow> {
-        let coordinator = &self.hub.coordinator;
-        let busiest = self
-            .hub
-            .ask(|responder| send(coordinator, CoordinatorJob::Busiest(count, responder)));
+        let busiest = self.hub.busiest_clients(count);
         let row = |(client, recent_requests, long_polls)| ClientRow {
             client: ClientId::to_string(&client),
             recent_requests,

@@ -4,32 +4,43 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use super::calls::explain;
+use super::command::Layout;
 use super::conditions::{Conditions, Matcher, author_of};
-use super::listing::{Listing, Row};
-use super::removal::{Removal, RoomRemoval};
+use super::listing::{AdminListing, ListedRow};
+use super::removal::{BulkRemoval, RoomRemoval};
 use super::saved::{ensure_nothing_skipped, open_room};
-use super::{Admin, Output, Reply, counted};
+use super::values::duration;
+use super::{Admin, AdminOutput, AdminReply, counted};
 use crate::protocol::{Name, Namespace, Seq, Timestamp};
 use crate::shard::{CopySenders, EraseNote, Sender, SenderLog, Senders, Stored};
 use crate::storage::Reader;
 use crate::storage::catalog::{NoteWalk, StoredRoom};
 use crate::storage::ring::RingReader;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Args, Serialize, Deserialize)]
 pub struct Find {
-    pub conditions: Conditions,
-    pub remove: bool,
-    pub ban: bool,
-    pub ban_duration: Option<Duration>,
-    pub json: bool,
+    #[command(flatten)]
+    conditions: Conditions,
+    /// Erase all that is found
+    #[arg(long)]
+    pub(super) remove: bool,
+    /// Ban the addresses and tokens that wrote it
+    #[arg(long)]
+    pub(super) ban: bool,
+    /// How long to ban them; until `unban` if left out
+    #[arg(long = "for", value_name = "TIME", value_parser = duration, requires = "ban")]
+    ban_duration: Option<Duration>,
+    #[command(flatten)]
+    layout: Layout,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-enum Place {
+enum MatchPlace {
     Message { room: Name, seq: Seq },
     Note { ns: Namespace, key: Name },
 }
@@ -37,7 +48,7 @@ enum Place {
 #[derive(Serialize)]
 struct MatchRow {
     #[serde(flatten)]
-    place: Place,
+    place: MatchPlace,
     ts: String,
     ip: Option<IpAddr>,
     token: Option<Name>,
@@ -45,12 +56,12 @@ struct MatchRow {
     text: String,
 }
 
-impl Row for MatchRow {
+impl ListedRow for MatchRow {
     /// The text comes last, so that nothing in it can pass for another column.
     fn line(&self) -> String {
         let place = match &self.place {
-            Place::Message { room, seq } => format!("r/{room} {seq}"),
-            Place::Note { ns, key } => format!("kv/{ns}/{key} -"),
+            MatchPlace::Message { room, seq } => format!("r/{room} {seq}"),
+            MatchPlace::Note { ns, key } => format!("kv/{ns}/{key} -"),
         };
         let sender = match (self.ip, self.token) {
             (Some(ip), Some(token)) => format!("{ip},token:{token}"),
@@ -63,7 +74,7 @@ impl Row for MatchRow {
 }
 
 #[derive(Default)]
-struct Found<'a> {
+struct Matches<'a> {
     messages: u64,
     rooms: u64,
     notes: u64,
@@ -74,7 +85,7 @@ struct Found<'a> {
     unreadable_notes: u64,
 }
 
-impl Found<'_> {
+impl Matches<'_> {
     fn describe(&self) -> String {
         format!(
             "{} in {}, and {}",
@@ -85,16 +96,16 @@ impl Found<'_> {
     }
 }
 
-struct Search<'a> {
+struct FindPass<'a> {
     reader: &'a Reader,
     matcher: Matcher,
     senders: Senders<'a>,
-    listing: Listing<'a, MatchRow>,
-    removal: Option<Removal<'a>>,
-    found: Found<'a>,
+    listing: AdminListing<'a, MatchRow>,
+    removal: Option<BulkRemoval<'a>>,
+    found: Matches<'a>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> FindPass<'a> {
     fn run(&mut self) -> anyhow::Result<()> {
         for room in self.reader.catalog().rooms()? {
             if !self.matcher.admits_room(&room.name) || !self.matcher.admits_time(room.written_at) {
@@ -127,7 +138,7 @@ impl<'a> Search<'a> {
                 seq,
             });
             if self.matcher.admits_sender(sender) {
-                let place = Place::Message {
+                let place = MatchPlace::Message {
                     room: room.name,
                     seq,
                 };
@@ -169,7 +180,7 @@ impl<'a> Search<'a> {
                 if !self.matcher.admits_sender(sender) || !self.matcher.admits_note(&id, &note) {
                     continue;
                 }
-                let place = Place::Note {
+                let place = MatchPlace::Note {
                     ns: id.ns,
                     key: id.key,
                 };
@@ -187,7 +198,7 @@ impl<'a> Search<'a> {
 
     fn list(
         &mut self,
-        place: Place,
+        place: MatchPlace,
         at: Timestamp,
         sender: Option<&'a Sender>,
         from: Option<&str>,
@@ -208,20 +219,22 @@ impl<'a> Search<'a> {
 }
 
 impl Admin {
-    pub(super) fn find(&self, find: &Find, output: Output<'_>) -> anyhow::Result<String> {
+    pub(super) fn find(&self, find: &Find, output: AdminOutput<'_>) -> anyhow::Result<String> {
         let matcher = Matcher::new(&find.conditions, Timestamp::now())?;
         let reader = self.read_saved(output)?;
         let logs = self.copy_senders()?;
-        let mut search = Search {
+        let mut search = FindPass {
             reader: &reader,
             matcher,
             senders: Senders::new(&self.hub.service.shared, &logs),
-            listing: Listing::new(output, find.json),
-            removal: find.remove.then(|| Removal::new(self, reader.catalog())),
-            found: Found::default(),
+            listing: AdminListing::new(output, find.layout),
+            removal: find
+                .remove
+                .then(|| BulkRemoval::new(self, reader.catalog())),
+            found: Matches::default(),
         };
         let searched = search.run();
-        let Search {
+        let FindPass {
             listing,
             removal,
             found,
@@ -230,9 +243,9 @@ impl Admin {
         let mut searched = searched.and_then(|()| Ok(listing.finish()?));
 
         // A script reads the JSON from standard output, and so must find nothing else there.
-        let report = |line: String| match find.json {
-            true => output.send(&Reply::Remark(line)),
-            false => output.send(&Reply::Print(line + "\n")),
+        let report = |line: String| match find.layout.json {
+            true => output.send(&AdminReply::Remark(line)),
+            false => output.send(&AdminReply::Print(line + "\n")),
         };
         // The bans come before the last round and the scrub, which may wait for a backup, or fail.
         // They follow a failed search too, since what it has removed cannot be found a second time.
@@ -242,7 +255,7 @@ impl Admin {
         }
         let mut failed_rooms = 0;
         if let Some(removal) = removal {
-            let Found {
+            let Matches {
                 messages, notes, ..
             } = found;
             tracing::info!(act = "remove", messages, notes, "admin");

@@ -5,29 +5,23 @@
 
 use anyhow::{Context, ensure};
 
-use super::{Admin, Output, Reply, counted};
+use super::{Admin, AdminOutput, AdminReply, counted};
 use crate::protocol::Name;
-use crate::server::checkpoint_thread;
 use crate::storage::catalog::StoredRoom;
 use crate::storage::ring::RingReader;
 use crate::storage::{self, Reader};
 
 impl Admin {
     /// Returns a reader that sees every write which was answered before this call.
-    pub(super) fn read_saved(&self, output: Output<'_>) -> anyhow::Result<Reader> {
+    pub(super) fn read_saved(&self, output: AdminOutput<'_>) -> anyhow::Result<Reader> {
         // The operator needs a listing most when the disk is in trouble.
-        if let Err(error) = self.checkpoint() {
+        if let Err(error) = self.hub.checkpoint() {
             let warning = format!(
                 "warning: the latest writes are left out, since a checkpoint failed: {error}"
             );
-            output.send(&Reply::Remark(warning))?;
+            output.send(&AdminReply::Remark(warning))?;
         }
         Reader::open(self.hub.directory.clone()).context("cannot open the catalog")
-    }
-
-    pub(super) fn checkpoint(&self) -> storage::Result<()> {
-        let hub = self.hub;
-        checkpoint_thread::ask(hub, |worker| checkpoint_thread::save_now(hub, worker))
     }
 }
 

@@ -6,7 +6,6 @@ use super::Admin;
 use crate::config::limits::ADMIN_CALLS_MAX;
 use crate::protocol::refusal::Kind;
 use crate::protocol::{Name, Refusal};
-use crate::server::checkpoint_thread;
 use crate::shard::{Call, Outcome};
 
 pub(super) fn explain(refusal: Refusal) -> anyhow::Error {
@@ -61,9 +60,7 @@ impl Admin {
         if let Ok(reply) = self.hub.call(&home, call.clone()) {
             return Ok(reply);
         }
-        // The first checkpoint deletes the segments, and the journals have seen that by the second.
-        checkpoint_thread::save_everything(self.hub)?;
-        checkpoint_thread::save_everything(self.hub)?;
+        self.hub.renew_journals()?;
         self.call(&home, call.clone())
     }
 }

@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 
-use super::terminal::{escape_json, escape_line};
-use super::{Output, Reply};
+use super::command::Layout;
+use super::escape::{escape_json, escape_line};
+use super::{AdminOutput, AdminReply};
 use crate::config::limits::STREAM_CHUNK_BYTES;
 
 /// One row of a listing. Its serialized form is what `--json` prints.
-pub(super) trait Row: Serialize {
+pub(super) trait ListedRow: Serialize {
     /// What the text form says in place of a listing with no rows, if anything.
     const IF_NONE: Option<&str> = None;
 
@@ -22,18 +23,18 @@ pub(super) trait Row: Serialize {
     fn line(&self) -> String;
 }
 
-pub(super) struct Listing<'a, R> {
-    output: Output<'a>,
+pub(super) struct AdminListing<'a, R> {
+    output: AdminOutput<'a>,
     is_json: bool,
     has_rows: bool,
     unsent: String,
     row: PhantomData<R>,
 }
 
-impl Output<'_> {
+impl AdminOutput<'_> {
     /// Prints a whole listing, as the only output of a command.
-    pub fn list<R: Row>(self, is_json: bool, rows: Vec<R>) -> anyhow::Result<String> {
-        let mut listing = Listing::new(self, is_json);
+    pub fn list<R: ListedRow>(self, layout: Layout, rows: Vec<R>) -> anyhow::Result<String> {
+        let mut listing = AdminListing::new(self, layout);
         for row in &rows {
             listing.add(row)?;
         }
@@ -42,11 +43,11 @@ impl Output<'_> {
     }
 }
 
-impl<'a, R: Row> Listing<'a, R> {
-    pub fn new(output: Output<'a>, is_json: bool) -> Self {
+impl<'a, R: ListedRow> AdminListing<'a, R> {
+    pub fn new(output: AdminOutput<'a>, layout: Layout) -> Self {
         Self {
             output,
-            is_json,
+            is_json: layout.json,
             has_rows: false,
             unsent: String::new(),
             row: PhantomData,
@@ -89,6 +90,6 @@ impl<'a, R: Row> Listing<'a, R> {
 
     fn flush(&mut self) -> io::Result<()> {
         let text = std::mem::take(&mut self.unsent);
-        self.output.send(&Reply::Print(text))
+        self.output.send(&AdminReply::Print(text))
     }
 }

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use super::Admin;
-use super::listing::Row;
+use super::listing::ListedRow;
 use crate::coordinator::{Ban, BanTarget, TOKEN_MARK};
 use crate::protocol::Timestamp;
 use crate::shard::{Sender, SetRule};
@@ -21,7 +21,7 @@ pub(super) struct BanRow {
     line: String,
 }
 
-impl Row for BanRow {
+impl ListedRow for BanRow {
     const IF_NONE: Option<&str> = Some("no bans");
 
     fn line(&self) -> String {
