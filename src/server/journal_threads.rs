@@ -17,7 +17,6 @@ use crate::workers::{JournalJob, JournalOutput, JournalWorker};
 pub struct Journals {
     pub workers: Vec<JournalWorker>,
     pub jobs: Vec<Receiver<JournalJob>>,
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub barriers: Receiver<Responder<()>>,
 }
 
