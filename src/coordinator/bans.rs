@@ -70,7 +70,7 @@ pub struct Ban {
 
 /// The terms of a ban's rule. Its subject is the target.
 #[derive(Serialize, Deserialize)]
-struct Terms {
+struct BanTerms {
     until: Option<Timestamp>,
 }
 
@@ -90,7 +90,7 @@ impl Ban {
 
     /// The terms under which the ban is stored as a rule.
     pub fn terms(&self) -> String {
-        serde_json::json!(Terms { until: self.until }).to_string()
+        serde_json::json!(BanTerms { until: self.until }).to_string()
     }
 }
 
@@ -116,7 +116,7 @@ impl Bans {
             };
             return Some(());
         };
-        let Terms { until } = serde_json::from_str(terms).ok()?;
+        let BanTerms { until } = serde_json::from_str(terms).ok()?;
         let ban = Ban { target, until };
         if let Some(network) = network {
             self.prefix_lengths.insert(network.prefix_len());

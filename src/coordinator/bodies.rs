@@ -12,7 +12,7 @@ use crate::config::limits::{SHARED_BODY_KEY_BYTES, SMALL_REPLY_BYTES_MAX};
 use crate::protocol::Refusal;
 
 /// A body counts against the budget once, however many replies use it.
-struct Body {
+struct SharedBody {
     bytes: Arc<Vec<u8>>,
     _reservation: Reservation,
     /// These are the claims on the body, by the address of their client in memory. A live claim
@@ -23,7 +23,7 @@ struct Body {
 /// One client's use of a body. The body counts against that client's share once, however many of
 /// its replies use it, and for no longer than they do.
 pub struct Claim {
-    body: Arc<Body>,
+    body: Arc<SharedBody>,
     _share: Share,
 }
 
@@ -38,7 +38,7 @@ pub struct HeldBody {
 #[derive(Default)]
 pub struct Bodies {
     hasher: RandomState,
-    by_start: Mutex<AHashMap<u64, Weak<Body>>>,
+    by_start: Mutex<AHashMap<u64, Weak<SharedBody>>>,
 }
 
 impl Claim {
@@ -68,7 +68,7 @@ impl Bodies {
             }
         }
         let shared_bytes = bytes.len();
-        let body = Arc::new(Body {
+        let body = Arc::new(SharedBody {
             _reservation: budget.reserve(bytes.len())?,
             bytes: Arc::new(bytes),
             claims: Mutex::default(),
@@ -86,7 +86,11 @@ impl Bodies {
     }
 }
 
-fn claim(body: Arc<Body>, budget: &Budget, client: &Arc<Client>) -> Result<Arc<Claim>, Refusal> {
+fn claim(
+    body: Arc<SharedBody>,
+    budget: &Budget,
+    client: &Arc<Client>,
+) -> Result<Arc<Claim>, Refusal> {
     let key = Arc::as_ptr(client).addr();
     let mut claims = body.claims.lock().expect("no holder panics");
     if let Some(claim) = claims.get(&key).and_then(Weak::upgrade) {

@@ -31,11 +31,11 @@ impl Rate {
 /// A bucket stores no count of tokens. It stores the time at which it will be full again, in
 /// nanoseconds on the steady clock, and spending a token moves that time one interval later.
 #[derive(Debug, Default)]
-pub struct Bucket {
+pub struct RateBucket {
     full_at_nanos: AtomicU64,
 }
 
-impl Bucket {
+impl RateBucket {
     /// Spends a token and returns how many are left, or fails with the time until there is one.
     pub fn spend(&self, rate: Rate, now: Duration) -> Result<u64, Duration> {
         self.spend_many(1, rate, now)
@@ -75,7 +75,7 @@ impl Bucket {
 }
 
 /// The state of a bucket after more tokens have been taken from it.
-struct Spent {
+struct Spending {
     full_at_nanos: u64,
     tokens_left: u64,
 }
@@ -85,7 +85,7 @@ fn after_spending(
     full_at_nanos: u64,
     rate: Rate,
     now: Duration,
-) -> Result<Spent, Duration> {
+) -> Result<Spending, Duration> {
     let now_nanos = now.as_nanos() as u64;
     let refill_nanos = full_at_nanos.saturating_sub(now_nanos) + count * rate.interval_nanos;
     // Another core may have read the clock a moment later and spent first. That must not cost this
@@ -95,7 +95,7 @@ fn after_spending(
     if refill_nanos > capacity_nanos {
         return Err(Duration::from_nanos(refill_nanos - capacity_nanos));
     }
-    Ok(Spent {
+    Ok(Spending {
         full_at_nanos: now_nanos + refill_nanos,
         tokens_left: (capacity_nanos - refill_nanos) / rate.interval_nanos,
     })
@@ -109,7 +109,7 @@ mod tests {
 
     #[test]
     fn it_starts_full_and_refills_continuously() {
-        let bucket = Bucket::default();
+        let bucket = RateBucket::default();
         let rate = Rate::new(4, MINUTE);
         let at = Duration::from_secs;
         assert_eq!(
@@ -131,7 +131,7 @@ mod tests {
     fn a_billion_tokens_are_exact() {
         for tokens in [7, 999_999_937, 1_000_000_000] {
             assert_eq!(
-                Bucket::default().spend(Rate::new(tokens, MINUTE), MINUTE),
+                RateBucket::default().spend(Rate::new(tokens, MINUTE), MINUTE),
                 Ok(tokens - 1)
             );
         }
@@ -139,7 +139,7 @@ mod tests {
 
     #[test]
     fn a_clock_read_earlier_on_another_core_costs_no_token() {
-        let bucket = Bucket::default();
+        let bucket = RateBucket::default();
         let rate = Rate::new(2, MINUTE);
         assert_eq!(bucket.spend(rate, MINUTE), Ok(1));
         assert_eq!(

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::bucket::{Bucket, Rate};
-use super::pace::Pace;
+use super::bucket::{Rate, RateBucket};
+use super::pace::UnpaidPace;
 use super::{Caps, Quota};
 use crate::config::Settings;
 use crate::protocol::Name;
@@ -68,10 +68,10 @@ pub struct Client {
     token: Option<Box<(Name, Rates)>>,
     /// This is set when the operator removes the token.
     revoked: AtomicBool,
-    pub reads: Bucket,
-    pub writes: Bucket,
-    pub rooms: Bucket,
-    pub pace: Pace,
+    pub reads: RateBucket,
+    pub writes: RateBucket,
+    pub rooms: RateBucket,
+    pub pace: UnpaidPace,
     waiters: Quota,
     /// The client holds this much of the buffer budget.
     pub(super) buffer_bytes: AtomicUsize,
@@ -128,10 +128,10 @@ impl Client {
         Self {
             token: None,
             revoked: AtomicBool::new(false),
-            reads: Bucket::default(),
-            writes: Bucket::default(),
-            rooms: Bucket::default(),
-            pace: Pace::default(),
+            reads: RateBucket::default(),
+            writes: RateBucket::default(),
+            rooms: RateBucket::default(),
+            pace: UnpaidPace::default(),
             waiters: Quota::new(waiters_max),
             buffer_bytes: AtomicUsize::new(0),
             connections: AtomicUsize::new(0),

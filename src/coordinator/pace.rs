@@ -12,12 +12,12 @@ use crate::config::limits::{
 };
 
 #[derive(Debug, Default)]
-pub struct Pace {
+pub struct UnpaidPace {
     /// At this time on the steady clock, the client's allowance covers all that it has taken.
     even_at_nanos: AtomicU64,
 }
 
-impl Pace {
+impl UnpaidPace {
     /// Counts `work` against the allowance of a client that may read at `reads`.
     pub fn charge(&self, work: Duration, reads: Rate, now: Duration) {
         let allowance_seconds = UNPAID_TIME_PER_READ.as_secs_f64() * reads.tokens as f64;
@@ -50,7 +50,7 @@ mod tests {
         let minute = Duration::from_secs(60);
         let reads = Rate::new(reads_a_minute, minute);
         let request = Duration::from_millis(2);
-        let pace = Pace::default();
+        let pace = UnpaidPace::default();
         let mut now = Duration::ZERO;
         let mut work = Duration::ZERO;
         while now < minute {

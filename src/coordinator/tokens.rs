@@ -35,7 +35,7 @@ pub struct Budgets {
 
 /// The terms of a token's rule. Its subject is the token's name.
 #[derive(Serialize, Deserialize)]
-struct Terms {
+struct TokenTerms {
     sha256: String,
     #[serde(flatten)]
     budgets: Budgets,
@@ -57,7 +57,7 @@ impl Token {
         getrandom::fill(&mut random)?;
         let secret = format!("{SECRET_PREFIX}{}", hex::encode(random));
         let sha256 = hex::encode(Sha256::digest(&secret));
-        let terms = serde_json::json!(Terms { sha256, budgets });
+        let terms = serde_json::json!(TokenTerms { sha256, budgets });
         Ok((secret, terms.to_string()))
     }
 
@@ -94,7 +94,7 @@ impl Tokens {
         let Some(terms) = terms else {
             return Some(());
         };
-        let Terms { sha256, budgets } = serde_json::from_str(terms).ok()?;
+        let TokenTerms { sha256, budgets } = serde_json::from_str(terms).ok()?;
         if [budgets.reads, budgets.writes, budgets.rooms].contains(&Some(0)) {
             return None;
         }

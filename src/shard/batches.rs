@@ -11,9 +11,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::call::{Blocked, Step};
+use super::call::{Blocked, Planned};
 use super::reply::HeldReply;
-use super::state::{Effect, Totals};
+use super::state::{CommitEffect, Totals};
 use crate::config::limits::{
     DISK_WAIT_MAX, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, REMOVAL_BYTES_MAX, SLOW_DISK,
     WRITE_BYTES_MAX,
@@ -25,7 +25,7 @@ use crate::storage::journal::{Batch, BatchNumber, Entry, Grant, REPLAYED_BATCH};
 #[derive(Default)]
 pub(super) struct PendingCommit {
     pub held: Vec<HeldReply>,
-    pub effects: Vec<Effect>,
+    pub effects: Vec<CommitEffect>,
     /// The shard's totals before the batch's first entry.
     totals_before: Option<Totals>,
     /// When the batch went to the journal, on the steady clock.
@@ -88,7 +88,7 @@ impl Batches {
     }
 
     /// Checks that a client's write may be journalled now.
-    pub fn check_space(&self, now: Now) -> Step<()> {
+    pub fn check_space(&self, now: Now) -> Planned<()> {
         if self.role == Role::Standby {
             return Err(Refusal::not_primary().into());
         }
@@ -102,7 +102,7 @@ impl Batches {
     }
 
     /// A removal may use the space that writes must leave, since removals free a full disk.
-    pub fn check_space_for_removal(&self, now: Now) -> Step<()> {
+    pub fn check_space_for_removal(&self, now: Now) -> Planned<()> {
         if self.role == Role::Standby {
             return Err(Refusal::not_primary().into());
         }
@@ -147,13 +147,17 @@ impl Batches {
         self.open.number
     }
 
-    pub fn add_effect(&mut self, effect: Effect) {
+    pub fn add_effect(&mut self, effect: CommitEffect) {
         self.open_commit().effects.push(effect);
     }
 
     pub fn hold(&mut self, batch: BatchNumber, reply: HeldReply) {
         let ahead = batch - self.committed - 1;
         self.pending[ahead as usize].held.push(reply);
+    }
+
+    pub fn open_entry_count(&self) -> usize {
+        self.open.entry_count
     }
 
     pub fn has_open_entries(&self) -> bool {

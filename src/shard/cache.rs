@@ -34,7 +34,7 @@ pub(super) struct CacheSlot {
     bytes: usize,
 }
 
-pub(super) struct Cache {
+pub(super) struct ShardCache {
     clock: VecDeque<Key>,
     bytes: usize,
     bytes_max: usize,
@@ -46,7 +46,7 @@ pub(super) struct Cache {
     pub newly_pinned_bytes: u64,
 }
 
-impl Cache {
+impl ShardCache {
     pub fn new(settings: &Settings) -> Self {
         Self {
             clock: VecDeque::new(),

@@ -12,8 +12,8 @@ pub trait Call: Send + 'static {
     /// The room or note that the call is about, if it is about one.
     fn subject(&self) -> Option<Subject>;
 
-    /// Plans, and commits if the call is a write. After an error it may be run again.
-    fn run(&self, view: View<'_>) -> Step<Answer<Self::Reply>>;
+    /// Plans, and stages its entries if the call is a write. After an error it may be run again.
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<Self::Reply>>;
 
     /// Whether a long poll should go on waiting after `reply`. The call may note how far it got.
     fn finds_nothing_new(&mut self, _reply: &Self::Reply) -> bool {
@@ -48,13 +48,13 @@ impl Subject {
 }
 
 /// The reply of a call that ran to its end.
-pub enum Answer<T> {
+pub enum CallAnswer<T> {
     Ready(T),
     /// A reader thread makes the reply.
     FromDisk(Fetch<T>),
 }
 
-impl<T> From<T> for Answer<T> {
+impl<T> From<T> for CallAnswer<T> {
     fn from(reply: T) -> Self {
         Self::Ready(reply)
     }
@@ -81,4 +81,5 @@ impl From<Fill> for Blocked {
     }
 }
 
-pub type Step<T> = Result<T, Blocked>;
+/// The result of a part of planning, which may find that the call cannot go on.
+pub type Planned<T> = Result<T, Blocked>;

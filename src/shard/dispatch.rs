@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::call::{Answer, Blocked};
+use super::call::{Blocked, CallAnswer};
 use super::loads::{Fetch, Fill};
 use super::view::{Seen, View};
 use super::{Call, Outcome, Responder, Shard, Subject, Ticket, reply_channel};
@@ -10,7 +10,7 @@ use crate::config::limits::DISK_WAIT_MAX;
 use crate::protocol::{Now, Refusal};
 
 /// A call that has not been answered, with the way back to its caller.
-pub(super) struct Pending<C: Call> {
+pub(super) struct PendingCall<C: Call> {
     pub call: C,
     pub responder: Responder<Outcome<C::Reply>>,
     /// When the call began to wait for the disk, on the steady clock.
@@ -26,7 +26,7 @@ trait AnyPending: Send {
     fn blocked_at(&self) -> Option<Duration>;
 }
 
-impl<C: Call> AnyPending for Pending<C> {
+impl<C: Call> AnyPending for PendingCall<C> {
     fn run(self: Box<Self>, shard: &mut Shard, now: Now) {
         shard.resume(*self, now);
     }
@@ -40,7 +40,7 @@ impl<C: Call> AnyPending for Pending<C> {
     }
 }
 
-impl<C: Call> Pending<C> {
+impl<C: Call> PendingCall<C> {
     fn new(call: C, responder: Responder<Outcome<C::Reply>>) -> Self {
         Self {
             call,
@@ -57,7 +57,7 @@ impl<C: Call> Pending<C> {
 
 impl Job {
     pub fn new<C: Call>(call: C, responder: Responder<Outcome<C::Reply>>) -> Self {
-        Self(Box::new(Pending::new(call, responder)))
+        Self(Box::new(PendingCall::new(call, responder)))
     }
 
     /// A call whose reply nobody wants.
@@ -112,13 +112,13 @@ impl Shard {
                 Some(outcome)
             }
             attempt => {
-                self.follow_up(Pending::new(call, responder()), attempt, now);
+                self.follow_up(PendingCall::new(call, responder()), attempt, now);
                 None
             }
         }
     }
 
-    pub(super) fn resume<C: Call>(&mut self, mut pending: Pending<C>, now: Now) {
+    pub(super) fn resume<C: Call>(&mut self, mut pending: PendingCall<C>, now: Now) {
         let may_wait = pending.responder.may_wait();
         let client = pending.responder.ticket().client;
         let attempt = self.attempt(&mut pending.call, client, may_wait, now);
@@ -132,6 +132,11 @@ impl Shard {
         may_wait: bool,
         now: Now,
     ) -> Attempt<C::Reply> {
+        debug_assert!(
+            call.subject()
+                .is_none_or(|subject| self.state.shared.owner(&subject.home()) == self.state.core),
+            "a call runs on the owner of its subject"
+        );
         if !self.queues.is_empty()
             && let Some(key) = call.subject().map(Subject::load_key)
             && self.queues.is_loading(&key)
@@ -139,21 +144,39 @@ impl Shard {
             return Attempt::Queued(key);
         }
         let mut seen = Seen::default();
-        match call.run(View::new(&mut self.state, &mut seen, client, now)) {
-            Ok(Answer::Ready(reply)) if may_wait && call.finds_nothing_new(&reply) => {
+        let entries_before = self.state.batches.open_entry_count();
+        let attempt = match call.run(View::new(&mut self.state, &mut seen, client, now)) {
+            Ok(CallAnswer::Ready(reply)) if may_wait && call.finds_nothing_new(&reply) => {
                 Attempt::Quiet
             }
-            Ok(Answer::Ready(reply)) => Attempt::Replied(Ok(reply), seen),
-            Ok(Answer::FromDisk(fetch)) => Attempt::NeedsFetch(fetch, seen),
+            Ok(CallAnswer::Ready(reply)) => Attempt::Replied(Ok(reply), seen),
+            Ok(CallAnswer::FromDisk(fetch)) => Attempt::NeedsFetch(fetch, seen),
             Err(Blocked::Refused(refusal)) => Attempt::Replied(Err(refusal), seen),
             Err(Blocked::NeedsLoad(fill)) => Attempt::NeedsFill(fill),
             Err(Blocked::Stalled) => Attempt::Stalled,
+        };
+        if self.state.batches.open_entry_count() != entries_before {
+            self.check_end_of_write(&attempt);
         }
+        attempt
+    }
+
+    /// A call that has staged an entry must not run again, deny it, or be answered before it is durable.
+    fn check_end_of_write<T>(&self, attempt: &Attempt<T>) {
+        let Attempt::Replied(outcome, seen) = attempt else {
+            panic!("a call that has written would run again");
+        };
+        let is_denied = outcome
+            .as_ref()
+            .is_err_and(|refusal| refusal.kind().status() == 503);
+        assert!(!is_denied, "a 503 means that nothing was stored");
+        let is_held = seen.tells_of_write && !self.state.batches.is_committed(seen.batch);
+        assert!(is_held, "a write's reply waits for its batch");
     }
 
     fn follow_up<C: Call>(
         &mut self,
-        mut pending: Pending<C>,
+        mut pending: PendingCall<C>,
         attempt: Attempt<C::Reply>,
         now: Now,
     ) {

@@ -7,11 +7,11 @@ use ahash::AHashSet;
 use super::Shard;
 use super::batches::Role;
 use super::loads::Ending;
-use super::replay::{Need, Supply};
+use super::replay::{Prerequisite, Supply};
 use crate::storage::Reader;
 use crate::storage::journal::Entry;
 
-pub(super) struct Share {
+pub(super) struct RecordShare {
     entries: Arc<Vec<u8>>,
     is_loading: bool,
 }
@@ -30,7 +30,7 @@ impl Shard {
             self.state.batches.role == Role::Standby && self.share.is_none(),
             "a standby's shard gets one share at a time"
         );
-        self.share = Some(Share {
+        self.share = Some(RecordShare {
             entries: Arc::new(entries),
             is_loading: false,
         });
@@ -56,7 +56,7 @@ impl Shard {
             return;
         }
         let entries: Vec<_> = decode(&bytes).collect();
-        let needs: AHashSet<_> = entries.iter().filter_map(Need::of).collect();
+        let needs: AHashSet<_> = entries.iter().filter_map(Prerequisite::of).collect();
         if needs.iter().any(|need| self.state.lacks(*need)) {
             return self.load_for_share(needs);
         }
@@ -64,7 +64,7 @@ impl Shard {
     }
 
     /// Loads all of `needs`, and not just those that are missing, since others may be evicted meanwhile.
-    fn load_for_share(&mut self, needs: AHashSet<Need>) {
+    fn load_for_share(&mut self, needs: AHashSet<Prerequisite>) {
         self.share.as_mut().expect("it is waiting").is_loading = true;
         let saved_before = self.state.cache.saved;
         let read = move |reader: &Reader| {

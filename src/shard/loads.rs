@@ -11,7 +11,7 @@ use std::time::Duration;
 use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
-use super::dispatch::Pending;
+use super::dispatch::PendingCall;
 use super::state::State;
 use super::view::Seen;
 use super::{Call, Job, Outcome, Shard, Subject, Ticket};
@@ -40,7 +40,7 @@ struct RingFile {
 }
 
 pub struct Fill {
-    // The ring file is boxed to keep every `Step` small.
+    // The ring file is boxed to keep every `Planned` small.
     ring_file: Option<Box<RingFile>>,
     read: ReadStep<Install>,
 }
@@ -95,10 +95,10 @@ pub struct Load {
     pub lane: Lane,
     /// The client whose turn this takes, as in its [`Ticket`].
     pub client: u64,
-    work: Box<Work>,
+    work: Box<LoadWork>,
 }
 
-type Work = dyn FnOnce(storage::Result<&Reader>) -> Loaded + Send;
+type LoadWork = dyn FnOnce(storage::Result<&Reader>) -> Loaded + Send;
 
 impl Load {
     pub fn run(self, reader: &Reader) -> Loaded {
@@ -217,7 +217,7 @@ impl Shard {
     pub(super) fn start_fetch<C: Call>(
         &mut self,
         fetch: Fetch<C::Reply>,
-        mut pending: Pending<C>,
+        mut pending: PendingCall<C>,
         seen: Seen,
     ) {
         let ticket = pending.responder.ticket();

@@ -81,6 +81,10 @@ impl Shard {
         }
         state.rooms.publish_bytes(&state.shared.caps);
         if left == 0 {
+            assert!(
+                state.cache.saved <= checkpoint.through,
+                "what is saved stays saved"
+            );
             state.cache.saved = checkpoint.through;
             self.checkpoints.pop_front();
         }

@@ -5,7 +5,7 @@
 //!
 //! A [`Call`] runs from start to end without a pause. It first plans, reading state through a
 //! `View`. Planning may end in a refusal, or find that something must be loaded first, and then
-//! nothing has changed and the call can run again from the start. A write then commits its plan,
+//! nothing has changed and the call can run again from the start. A write then stages its plan,
 //! which cannot fail: it adds entries to the open batch and applies them to memory at once, so that
 //! later writes are checked against them. Nothing is ever rolled back.
 //!
@@ -47,7 +47,7 @@ pub use senders::{Sender, SenderLog, Senders, Stored};
 pub use shared::Shared;
 pub use state::Totals;
 
-use self::follow::Share;
+use self::follow::RecordShare;
 use self::loads::LoadQueues;
 use self::maintenance::Checkpoint;
 use self::state::State;
@@ -110,7 +110,7 @@ pub struct Shard {
     /// Failed loads that one of those checkpoints may explain.
     unexplained: Vec<Loaded>,
     /// On a standby, the share that waits for a load or for space.
-    share: Option<Share>,
+    share: Option<RecordShare>,
     cache_hits: u64,
     cache_misses: u64,
     pub outbox: Outbox,

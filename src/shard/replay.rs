@@ -34,7 +34,7 @@ impl Shard {
     ///
     /// This blocks on `reader`, so it is only for a shard that no core is running yet.
     pub fn replay(&mut self, entry: &Entry<'_>, reader: &Reader) -> storage::Result<bool> {
-        if let Some(need) = Need::of(entry)
+        if let Some(need) = Prerequisite::of(entry)
             && self.state.lacks(need)
             && let Some(supply) = need.read(reader)?
         {
@@ -59,19 +59,19 @@ impl Shard {
 
 /// What must be cached before an entry that was planned elsewhere, or earlier, can be applied.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Need {
+pub(super) enum Prerequisite {
     NamespaceSize(Namespace),
     /// The ownership counter of a name that is being forgotten.
     Counter(NoteId),
 }
 
-/// What the catalog holds for a `Need`.
+/// What the catalog holds for a `Prerequisite`.
 pub(super) enum Supply {
     NamespaceSize(Namespace, u64),
     Counter(NoteId, StoredNote),
 }
 
-impl Need {
+impl Prerequisite {
     pub fn of(entry: &Entry<'_>) -> Option<Self> {
         match entry {
             Entry::SetNote {
@@ -98,10 +98,10 @@ impl Need {
 }
 
 impl State {
-    pub(super) fn lacks(&mut self, need: Need) -> bool {
+    pub(super) fn lacks(&mut self, need: Prerequisite) -> bool {
         match need {
-            Need::NamespaceSize(ns) => self.notes.must_count(&ns),
-            Need::Counter(id) => self.notes.get(&id).is_none(),
+            Prerequisite::NamespaceSize(ns) => self.notes.must_count(&ns),
+            Prerequisite::Counter(id) => self.notes.get(&id).is_none(),
         }
     }
 

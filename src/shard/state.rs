@@ -6,7 +6,7 @@ use std::time::Duration;
 use ahash::AHashMap;
 
 use super::batches::{Batches, Role};
-use super::cache::Cache;
+use super::cache::ShardCache;
 use super::notes::Notes;
 use super::rooms::{Census, Discontinuity, Duplicates, OpenExports, Rooms};
 use super::{Page, Read, SenderLog, Shared, Subject};
@@ -29,7 +29,7 @@ impl Totals {
 }
 
 /// The part of an entry's work that must wait until the entry is durable.
-pub(super) enum Effect {
+pub(super) enum CommitEffect {
     RoomWritten(Name),
     RoomRemoved(Name, Removal),
     NameForgotten(Name),
@@ -51,7 +51,7 @@ pub struct State {
     pub(super) exports: OpenExports,
     pub(super) senders: SenderLog,
     pub(super) batches: Batches,
-    pub(super) cache: Cache,
+    pub(super) cache: ShardCache,
     /// What this shard's entries have added to the totals that were saved at the start.
     pub(super) tally: Tally,
     pub(super) high_water: HighWater,
@@ -76,7 +76,7 @@ impl State {
             exports: OpenExports::default(),
             senders: SenderLog::default(),
             batches: Batches::new(role),
-            cache: Cache::new(&shared.settings),
+            cache: ShardCache::new(&shared.settings),
             tally: Tally::default(),
             high_water: ledger.high_water,
             shared_pages: None,
@@ -94,7 +94,7 @@ impl State {
         entry: &Entry<'_>,
         line: Option<Line>,
         batch: BatchNumber,
-    ) -> Result<Option<Effect>, Discontinuity> {
+    ) -> Result<Option<CommitEffect>, Discontinuity> {
         self.tally.count(entry);
         self.high_water.observe(entry);
         let cache = &mut self.cache;
@@ -103,11 +103,11 @@ impl State {
                 let line = line.or_else(|| Line::parse(message.json, &mut self.scratch));
                 let line = line.ok_or(Discontinuity)?;
                 let is_first_in_batch = self.rooms.append(message, line, batch, cache)?;
-                Ok(is_first_in_batch.then_some(Effect::RoomWritten(message.room)))
+                Ok(is_first_in_batch.then_some(CommitEffect::RoomWritten(message.room)))
             }
             Entry::RemoveRoom { room, reason, .. } => {
                 self.rooms.begin_removal(room, batch, cache)?;
-                Ok(Some(Effect::RoomRemoved(*room, *reason)))
+                Ok(Some(CommitEffect::RoomRemoved(*room, *reason)))
             }
             // The records change when a checkpoint rewrites the room's file.
             Entry::Redact { room, .. } | Entry::RemoveMessages { room, .. } => {
@@ -118,7 +118,7 @@ impl State {
                 self.rooms.begin_forgetting(room, batch, cache)?;
                 let counter = RoomNote::Nonce.id(*room);
                 self.notes.keep_until_saved(&counter, batch, cache);
-                Ok(Some(Effect::NameForgotten(*room)))
+                Ok(Some(CommitEffect::NameForgotten(*room)))
             }
             Entry::SetNote { id, note, .. } => {
                 Ok(self.change_note(id, StoredNote::Present(note.shared()), batch))
@@ -134,7 +134,7 @@ impl State {
                 kind,
                 subject,
                 terms,
-            } => Ok(Some(Effect::RuleSet {
+            } => Ok(Some(CommitEffect::RuleSet {
                 kind: *kind,
                 subject: subject.to_string(),
                 terms: terms.map(str::to_owned),
@@ -148,6 +148,11 @@ impl State {
         entry: &Entry<'_>,
         line: Option<Line>,
     ) -> Result<BatchNumber, Discontinuity> {
+        debug_assert_eq!(
+            self.shared.owner(&entry.home()),
+            self.core,
+            "only a name's owner changes it"
+        );
         let totals = || Totals {
             census: self.rooms.census(),
             tally: self.tally,
@@ -159,23 +164,28 @@ impl State {
         Ok(batch)
     }
 
-    fn change_note(&mut self, id: &NoteId, note: StoredNote, batch: BatchNumber) -> Option<Effect> {
+    fn change_note(
+        &mut self,
+        id: &NoteId,
+        note: StoredNote,
+        batch: BatchNumber,
+    ) -> Option<CommitEffect> {
         let is_first_in_batch = self.notes.change(id, note, batch, &mut self.cache);
-        is_first_in_batch.then_some(Effect::NoteChanged(*id))
+        is_first_in_batch.then_some(CommitEffect::NoteChanged(*id))
     }
 
     /// Carries out the effects of a batch that is committed, and adds what they change to `changed`.
     pub(super) fn take_effect(
         &mut self,
-        effects: impl IntoIterator<Item = Effect>,
+        effects: impl IntoIterator<Item = CommitEffect>,
         changed: &mut Vec<Subject>,
     ) {
         let caps = &self.shared.caps;
         let mut rules = None;
         for effect in effects {
             match effect {
-                Effect::RoomWritten(room) => changed.push(Subject::Room(room)),
-                Effect::RoomRemoved(room, reason) => {
+                CommitEffect::RoomWritten(room) => changed.push(Subject::Room(room)),
+                CommitEffect::RoomRemoved(room, reason) => {
                     self.rooms.finish_removal(&room, &mut self.cache);
                     if room != Name::EVENTS {
                         caps.rooms.release(1);
@@ -184,19 +194,19 @@ impl State {
                         self.exports.cut(&room);
                     }
                 }
-                Effect::NameForgotten(room) => {
+                CommitEffect::NameForgotten(room) => {
                     self.rooms.finish_forgetting(&room);
                     self.notes.forget_counter(room);
                     // The name's waiters hold cursors that are now above its head.
                     changed.push(Subject::Room(room));
                 }
-                Effect::NoteChanged(id) => {
+                CommitEffect::NoteChanged(id) => {
                     for _ in 0..self.notes.commit_change(&id) {
                         caps.release_note(id.policy().room_note());
                     }
                     changed.push(Subject::Note(id));
                 }
-                Effect::RuleSet {
+                CommitEffect::RuleSet {
                     kind,
                     subject,
                     terms,

@@ -5,7 +5,7 @@
 use super::note_writes::plan_deletion;
 use crate::config::limits::REMOVED_SEQS_MAX;
 use crate::protocol::{Name, NoteId, Rev, Seq};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::view::View;
 use crate::shard::{Call, Subject};
 use crate::storage::journal::{Deletion, Entry, Removal};
@@ -23,14 +23,14 @@ impl Call for Redact {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
         let &Self { room, seq } = self;
         let extent = view.latest_extent(&room)?;
         if !extent.is_some_and(|extent| extent.seqs.contains(&seq)) {
             return Ok(false.into());
         }
         let space = view.space_for_removal()?;
-        view.commit(space).write(&Entry::Redact { room, seq });
+        view.stage(space).write(&Entry::Redact { room, seq });
         Ok(true.into())
     }
 }
@@ -52,7 +52,7 @@ impl Call for RemoveMessages {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
         assert!(
             self.seqs.len() <= REMOVED_SEQS_MAX,
             "one removal has a bounded size"
@@ -68,7 +68,7 @@ impl Call for RemoveMessages {
             return Ok(false.into());
         }
         let space = view.space_for_removal()?;
-        view.commit(space)
+        view.stage(space)
             .write(&Entry::RemoveMessages { room, seqs });
         Ok(true.into())
     }
@@ -89,7 +89,7 @@ impl Call for PurgeIfUnchanged {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
         let is_unchanged = view.latest_extent(&self.room)?.is_some_and(|extent| {
             extent.generation == self.generation && *extent.seqs.end() == self.head
         });
@@ -109,13 +109,13 @@ impl Call for PurgeRoom {
         Some(Subject::Room(self.0))
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<bool>> {
-        remove_room(view, &self.0, Removal::Purged).map(Answer::Ready)
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<bool>> {
+        remove_room(view, &self.0, Removal::Purged).map(CallAnswer::Ready)
     }
 }
 
 /// Returns whether there was such a room.
-pub(super) fn remove_room(mut view: View<'_>, room: &Name, reason: Removal) -> Step<bool> {
+pub(super) fn remove_room(mut view: View<'_>, room: &Name, reason: Removal) -> Planned<bool> {
     let Some(extent) = view.latest_extent(room)? else {
         return Ok(false);
     };
@@ -127,7 +127,7 @@ pub(super) fn remove_room(mut view: View<'_>, room: &Name, reason: Removal) -> S
         at: view.now.wall,
         reason,
     };
-    view.commit(space).write(&entry);
+    view.stage(space).write(&entry);
     Ok(true)
 }
 
@@ -145,7 +145,7 @@ impl Call for EraseNote {
         Some(Subject::Note(self.id))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
         let stored_rev = view
             .latest_note_to_delete(&self.id)?
             .present()
@@ -157,7 +157,7 @@ impl Call for EraseNote {
             return Ok(false.into());
         };
         let space = view.space_for_removal()?;
-        deletion.commit(&mut view.commit(space), Deletion::Erased);
+        deletion.stage(&mut view.stage(space), Deletion::Erased);
         Ok(true.into())
     }
 }

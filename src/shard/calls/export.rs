@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::config::limits::STREAM_CHUNK_BYTES;
 use crate::coordinator::Reservation;
 use crate::protocol::{Line, Name};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::loads::Fetch;
 use crate::shard::page::exported_bytes;
 use crate::shard::view::{Snapshot, View};
@@ -45,7 +45,7 @@ impl Call for OpenExport {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Box<Export>>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Box<Export>>> {
         let mut room = view.committed_room(&self.room)?;
         let everything = room.position.select(usize::MAX, usize::MAX);
         let Snapshot {
@@ -84,7 +84,7 @@ impl Call for OpenExport {
             export.saved = Some((file, offsets));
             Ok(Ok(export))
         });
-        Ok(Answer::FromDisk(fetch.of_ring(name, &ring)))
+        Ok(CallAnswer::FromDisk(fetch.of_ring(name, &ring)))
     }
 }
 
@@ -102,10 +102,10 @@ impl Call for ReadExportBytes {
         None
     }
 
-    fn run(&self, _: View<'_>) -> Step<Answer<Vec<u8>>> {
+    fn run(&self, _: View<'_>) -> Planned<CallAnswer<Vec<u8>>> {
         let file = self.file.clone();
         let offsets = self.offsets.clone();
-        Ok(Answer::FromDisk(Fetch::new(move |_| {
+        Ok(CallAnswer::FromDisk(Fetch::new(move |_| {
             file.read(offsets).map(Ok)
         })))
     }

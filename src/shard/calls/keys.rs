@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::protocol::Name;
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::loads::Fetch;
 use crate::shard::view::View;
 use crate::shard::{Call, KeyChange, Subject};
@@ -23,7 +23,7 @@ impl Call for ListKeys {
         None
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Vec<Name>>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Vec<Name>>> {
         let mut changes = view.committed_key_changes(&self.range);
         changes.extend(&self.other_changes);
         let count = self.range.count;
@@ -42,7 +42,7 @@ impl Call for ListKeys {
             }
             Ok(Ok(keys.into_iter().take(count).collect()))
         });
-        Ok(Answer::FromDisk(fetch))
+        Ok(CallAnswer::FromDisk(fetch))
     }
 }
 
@@ -56,7 +56,7 @@ impl Call for ListKeyChanges {
         None
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Vec<KeyChange>>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Vec<KeyChange>>> {
         Ok(view.committed_key_changes(&self.0).into())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::notes::current;
 use crate::protocol::{Name, RoomNote};
-use crate::shard::call::{Answer, Blocked, Step};
+use crate::shard::call::{Blocked, CallAnswer, Planned};
 use crate::shard::view::View;
 use crate::shard::{Call, Outline, Subject, Totals, Window};
 
@@ -40,7 +40,7 @@ impl Call for ListRooms {
         None
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<RoomList>> {
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<RoomList>> {
         let mut stopped_after = None;
         let rooms = match &self.order {
             RoomOrder::Recent => view.committed_recent_rooms(self.count),
@@ -77,7 +77,7 @@ impl Call for Summarize {
         Some(Subject::Room(self.0))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Details>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Details>> {
         let topic = view.committed_note(&RoomNote::Topic.id(self.0))?;
         let topic = current(&topic, view.now.wall).map(|note| note.value.clone());
         let window = match view.committed_room(&self.0) {

@@ -3,13 +3,13 @@
 use super::Written;
 use super::notes::current;
 use crate::protocol::{Note, NoteId, Refusal, Timestamp};
-use crate::shard::call::Step;
-use crate::shard::view::{Commit, View};
+use crate::shard::call::Planned;
+use crate::shard::view::{Stage, View};
 use crate::storage::catalog::StoredNote;
 use crate::storage::journal::{Deletion, Entry};
 
 /// Takes a slot under the caps for each of `ids`, or for none. No two are in one namespace.
-pub(super) fn reserve_notes(view: &mut View<'_>, ids: &[NoteId]) -> Step<()> {
+pub(super) fn reserve_notes(view: &mut View<'_>, ids: &[NoteId]) -> Planned<()> {
     let per_namespace = view.settings().max_notes_per_ns;
     for id in ids {
         if view
@@ -49,10 +49,10 @@ pub(super) struct NoteWrite<'a> {
 }
 
 impl NoteWrite<'_> {
-    pub fn commit(self, commit: &mut Commit<'_>, replaced: &StoredNote) -> Written {
-        let at = commit.now.wall;
-        let rev = commit.next_rev();
-        commit.write(&Entry::SetNote {
+    pub fn stage(self, stage: &mut Stage<'_>, replaced: &StoredNote) -> Written {
+        let at = stage.now.wall;
+        let rev = stage.next_rev();
+        stage.write(&Entry::SetNote {
             id: self.id,
             note: Note {
                 value: self.value,
@@ -81,7 +81,7 @@ pub(super) struct NoteDeletion {
 }
 
 /// Loads what a deletion of the note needs. Returns `None` if no note is stored.
-pub(super) fn plan_deletion(view: &mut View<'_>, id: &NoteId) -> Step<Option<NoteDeletion>> {
+pub(super) fn plan_deletion(view: &mut View<'_>, id: &NoteId) -> Planned<Option<NoteDeletion>> {
     let StoredNote::Present(note) = view.latest_note_to_delete(id)? else {
         return Ok(None);
     };
@@ -94,17 +94,17 @@ pub(super) fn plan_deletion(view: &mut View<'_>, id: &NoteId) -> Step<Option<Not
 }
 
 impl NoteDeletion {
-    pub fn commit(self, commit: &mut Commit<'_>, reason: Deletion) {
+    pub fn stage(self, stage: &mut Stage<'_>, reason: Deletion) {
         let Self { id, bytes, nonce } = self;
-        let at = commit.now.wall;
-        commit.write(&Entry::DeleteNote {
+        let at = stage.now.wall;
+        stage.write(&Entry::DeleteNote {
             id,
             at,
             bytes,
             reason,
         });
         if let Some(nonce) = nonce {
-            commit.write(&Entry::SpendNonce { id, nonce, at });
+            stage.write(&Entry::SpendNonce { id, nonce, at });
         }
     }
 }

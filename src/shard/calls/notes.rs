@@ -6,7 +6,7 @@ use super::note_writes::{NoteWrite, plan_deletion, reserve_notes};
 use super::ownership::set_ownership_note;
 use crate::config::limits::KEY_NONCE_WINDOW;
 use crate::protocol::{Credentials, Note, NoteId, Refusal, Rev, SweptText, Timestamp, Writer};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::view::View;
 use crate::shard::{Call, Subject};
 use crate::storage::catalog::StoredNote;
@@ -31,7 +31,7 @@ impl Call for ReadNote {
         Some(Subject::Note(self.id))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<StoredNote>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<StoredNote>> {
         let stored = view.committed_note(&self.id)?;
         if current(&stored, view.now.wall).is_some() {
             return Ok(stored.into());
@@ -107,10 +107,10 @@ impl Call for SetNote {
         Some(Subject::Note(self.id))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Written>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Written>> {
         view.check_note_is_thawed(&self.id)?;
         if self.id.policy().writer() == Writer::RoomOwner {
-            return set_ownership_note(self, view).map(Answer::Ready);
+            return set_ownership_note(self, view).map(CallAnswer::Ready);
         }
         let now = view.now.wall;
         let stored = view.latest_note(&self.id)?;
@@ -126,7 +126,7 @@ impl Call for SetNote {
             expires_at: self.ttl.map(|ttl| now.plus(ttl)),
             nonce,
         };
-        Ok(write.commit(&mut view.commit(space), &stored).into())
+        Ok(write.stage(&mut view.stage(space), &stored).into())
     }
 }
 
@@ -146,7 +146,7 @@ impl Call for DeleteNote {
         Some(Subject::Note(self.id))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<()>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<()>> {
         assert!(
             !self.id.policy().is_ownership(),
             "no client deletes an ownership note"
@@ -160,13 +160,13 @@ impl Call for DeleteNote {
             (Some(mut deletion), _) => {
                 let space = view.space_for_removal()?;
                 deletion.nonce = nonce;
-                deletion.commit(&mut view.commit(space), Deletion::Requested);
+                deletion.stage(&mut view.stage(space), Deletion::Requested);
             }
             // The nonce is spent all the same, or the URL could be replayed against a later note.
             (None, Some(nonce)) => {
                 let space = view.space()?;
                 let id = self.id;
-                view.commit(space)
+                view.stage(space)
                     .write(&Entry::SpendNonce { id, nonce, at: now });
             }
             (None, None) => {}

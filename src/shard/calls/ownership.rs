@@ -4,11 +4,11 @@
 use super::note_writes::{NoteWrite, plan_deletion, reserve_notes};
 use super::{SetNote, Written};
 use crate::protocol::{Author, Did, Name, Refusal, RoomNote};
-use crate::shard::call::Step;
+use crate::shard::call::Planned;
 use crate::shard::view::View;
 use crate::storage::journal::Deletion;
 
-pub(super) fn check_may_post(view: &mut View<'_>, room: &Name, author: &Author) -> Step<()> {
+pub(super) fn check_may_post(view: &mut View<'_>, room: &Name, author: &Author) -> Planned<()> {
     if !room.classes().ownable {
         return Ok(());
     }
@@ -34,7 +34,7 @@ pub(super) fn check_may_post(view: &mut View<'_>, room: &Name, author: &Author) 
 }
 
 /// Writes a note in `room-owners` or `room-allow`, and raises the room's counter.
-pub(super) fn set_ownership_note(set: &SetNote, mut view: View<'_>) -> Step<Written> {
+pub(super) fn set_ownership_note(set: &SetNote, mut view: View<'_>) -> Planned<Written> {
     let signed = set
         .signed
         .as_ref()
@@ -69,17 +69,17 @@ pub(super) fn set_ownership_note(set: &SetNote, mut view: View<'_>) -> Step<Writ
 
     // The condition is not signed, so anyone could send the same URL again without it. A write that
     // loses its condition therefore still spends its nonce. No other refusal changes anything.
-    let mut commit = view.commit(space);
+    let mut stage = view.stage(space);
     let raise_counter = NoteWrite {
         id: counter_id,
         value: &nonce.to_string(),
         expires_at: None,
         nonce: Some(nonce),
     };
-    raise_counter.commit(&mut commit, &counter);
+    raise_counter.stage(&mut stage, &counter);
     condition?;
     if let Some(deletion) = old_allow_list {
-        deletion.commit(&mut commit, Deletion::Requested);
+        deletion.stage(&mut stage, Deletion::Requested);
     }
     let write = NoteWrite {
         id: set.id,
@@ -87,11 +87,11 @@ pub(super) fn set_ownership_note(set: &SetNote, mut view: View<'_>) -> Step<Writ
         expires_at: None,
         nonce: None,
     };
-    Ok(write.commit(&mut commit, &target))
+    Ok(write.stage(&mut stage, &target))
 }
 
 /// Checks that `signer` owns the room or may claim it. Returns whether the write is a claim.
-fn check_writer(view: &mut View<'_>, set: &SetNote, signer: &Did) -> Step<bool> {
+fn check_writer(view: &mut View<'_>, set: &SetNote, signer: &Did) -> Planned<bool> {
     let room = set.id.key;
     let owner_id = RoomNote::Owner.id(room);
     let cause = match view.latest_note(&owner_id)?.present() {
@@ -105,7 +105,7 @@ fn check_writer(view: &mut View<'_>, set: &SetNote, signer: &Did) -> Step<bool> 
     Err(Refusal::not_allowed(cause).into())
 }
 
-fn check_claim(view: &mut View<'_>, set: &SetNote, signer: &Did) -> Step<()> {
+fn check_claim(view: &mut View<'_>, set: &SetNote, signer: &Did) -> Planned<()> {
     let room = &set.id.key;
     let cause = if !room.classes().ownable {
         "only a room whose name starts with d- can be owned"

@@ -1,4 +1,4 @@
-//! Appending a message: the checks in the protocol's order, and then the commit.
+//! Appending a message: the checks in the protocol's order, and then staging it.
 
 use std::sync::Arc;
 
@@ -7,9 +7,9 @@ use super::ownership::check_may_post;
 use crate::config::limits::{PAGE_BYTES_MAX, WRITE_ID_LIFETIME, WRITE_REPLY_MESSAGES};
 use crate::coordinator::{Client, Reservation};
 use crate::protocol::{Author, Name, Record, Refusal, Seq, SweptText, Timestamp, WriteId};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::page::exported_bytes;
-use crate::shard::view::{Commit, RoomView, View};
+use crate::shard::view::{Stage, View, VisibleRoom};
 use crate::shard::{Call, Cursor, Format, Page, PageKind, Position, Subject};
 use crate::storage::journal::{Message, Signer};
 
@@ -29,7 +29,7 @@ pub struct Post {
     pub client: Option<Arc<Client>>,
 }
 
-/// All that the commit of a post needs from its checks.
+/// All that staging a post needs from its checks.
 struct Plan {
     before: Position,
     /// When the room last took a message, or `None` if this post creates it.
@@ -46,7 +46,7 @@ impl Call for Post {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Arc<Page>>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Arc<Page>>> {
         check_may_post(&mut view, &self.room, &self.author)?;
         let ids_since = view.now.wall.minus_seconds(WRITE_ID_LIFETIME.as_secs());
         let duplicate = self.check_copies(&mut view);
@@ -81,7 +81,7 @@ impl Call for Post {
         {
             admit_new_room(&view, client)?;
         }
-        Ok(self.commit(view.commit(space), plan).into())
+        Ok(self.stage(view.stage(space), plan).into())
     }
 }
 
@@ -112,7 +112,7 @@ impl Post {
     }
 
     /// Returns the signer, if the post has one and its nonce is new.
-    fn check_nonce(&self, room: &mut RoomView<'_>) -> Step<Option<Signer>> {
+    fn check_nonce(&self, room: &mut VisibleRoom<'_>) -> Planned<Option<Signer>> {
         let Some(credentials) = self.author.credentials() else {
             return Ok(None);
         };
@@ -134,8 +134,8 @@ impl Post {
         Ok(Some(signer))
     }
 
-    /// Loads the reply's earlier messages and reserves its memory, since no 503 may follow the commit.
-    fn reserve_reply(&self, room: &mut RoomView<'_>) -> Step<Reservation> {
+    /// Loads the reply's earlier messages and reserves its memory, since no 503 may follow staging.
+    fn reserve_reply(&self, room: &mut VisibleRoom<'_>) -> Planned<Reservation> {
         let mut bytes = self.text.as_str().len();
         if !self.ack {
             let earlier = room
@@ -146,17 +146,17 @@ impl Post {
         Ok(room.budget.reserve_write_reply(bytes)?)
     }
 
-    fn commit(&self, mut commit: Commit<'_>, plan: Plan) -> Arc<Page> {
+    fn stage(&self, mut stage: Stage<'_>, plan: Plan) -> Arc<Page> {
         let creates_room = plan.last_written_at.is_none();
         let seq = plan.before.head + 1;
         let generation = plan.before.generation + u64::from(creates_room);
-        let mut at = commit.now.wall;
+        let mut at = stage.now.wall;
         // Expiry is found by bisection, so an ephemeral room's times never fall, whatever the clock does.
         if self.room.classes().ephemeral {
             at = at.max(plan.last_written_at.unwrap_or(at));
         }
 
-        let line = commit.render(&Record::new(seq, at, &self.author, &self.text), at);
+        let line = stage.render(&Record::new(seq, at, &self.author, &self.text), at);
         let message = Message {
             room: self.room,
             generation,
@@ -168,7 +168,7 @@ impl Post {
             write_id: self.id,
             json: line.json(),
         };
-        commit.write_message(message, line.clone(), self.fingerprint);
+        stage.write_message(message, line.clone(), self.fingerprint);
 
         let position = Position {
             generation,
@@ -177,7 +177,7 @@ impl Post {
             ..plan.before
         };
         let selection = position.select(self.reply_messages(), PAGE_BYTES_MAX);
-        let lines = commit.lines(&self.room, &selection);
+        let lines = stage.lines(&self.room, &selection);
         let kind = if creates_room {
             PageKind::Created
         } else {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
 use crate::coordinator::{Budget, Reservation};
 use crate::protocol::{Direction, Line, Name, Refusal, Selection};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::loads::Fetch;
 use crate::shard::page::exported_bytes;
-use crate::shard::view::{RoomView, Snapshot, View};
+use crate::shard::view::{Snapshot, View, VisibleRoom};
 use crate::shard::{Call, Cursor, Format, Outcome, Page, PageKind, Position, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,14 +27,14 @@ impl Call for Read {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Arc<Page>>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Arc<Page>>> {
         if let Some(page) = view.shared_page(self) {
             return Ok(page.into());
         }
         let client = view.client;
         let room = view.committed_room(&self.room)?;
         let answer = self.page(room, PageKind::Read, client)?;
-        if let Answer::Ready(page) = &answer {
+        if let CallAnswer::Ready(page) = &answer {
             view.share_page(self, page);
         }
         Ok(answer)
@@ -54,10 +54,10 @@ impl Call for Read {
 impl Read {
     pub(super) fn page(
         &self,
-        mut room: RoomView<'_>,
+        mut room: VisibleRoom<'_>,
         kind: PageKind,
         client: u64,
-    ) -> Step<Answer<Arc<Page>>> {
+    ) -> Planned<CallAnswer<Arc<Page>>> {
         let budget = room.budget;
         let position = room.position.with_cursor(self.cursor);
         let selection = position.select(self.limit, self.bytes_max);
@@ -78,7 +78,7 @@ impl Read {
             client,
         };
         let snapshot = room.snapshot(&selection);
-        Ok(Answer::FromDisk(deep_page.fetch(snapshot, selection)))
+        Ok(CallAnswer::FromDisk(deep_page.fetch(snapshot, selection)))
     }
 }
 

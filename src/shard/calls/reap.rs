@@ -9,7 +9,7 @@ use super::erase::remove_room;
 use super::note_writes::plan_deletion;
 use crate::config::limits::KEY_NONCE_WINDOW;
 use crate::protocol::{Name, NoteId, Policy, RoomNote, Timestamp};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::view::View;
 use crate::shard::{Call, Subject};
 use crate::storage::catalog::StoredNote;
@@ -38,7 +38,7 @@ impl Call for ReapRoom {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<bool>> {
         // Waiting would let a write make the room active again, so a room that must wait is left.
         Ok(remove_room(view, &self.room, self.reason)
             .unwrap_or(false)
@@ -60,7 +60,7 @@ impl Call for ReapNote {
         Some(Subject::Note(self.id))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
         let id = self.id;
         let has_deleted = if id.policy().is_ownership() {
             reap_ownership(view, id.key)?
@@ -77,7 +77,7 @@ impl Call for ReapNote {
 }
 
 /// The three notes go together, once their room is gone.
-fn reap_ownership(mut view: View<'_>, room: Name) -> Step<bool> {
+fn reap_ownership(mut view: View<'_>, room: Name) -> Planned<bool> {
     if view.latest_extent(&room)?.is_some() {
         return Ok(false);
     }
@@ -85,7 +85,7 @@ fn reap_ownership(mut view: View<'_>, room: Name) -> Step<bool> {
 }
 
 /// Deletes those of the notes that are stored, if every one of them is due.
-fn reap_together(mut view: View<'_>, ids: &[NoteId]) -> Step<bool> {
+fn reap_together(mut view: View<'_>, ids: &[NoteId]) -> Planned<bool> {
     let now = view.now.wall;
     let idle_cutoff = view.shared().idle_cutoff(now);
     let mut deletions = Vec::new();
@@ -104,21 +104,21 @@ fn reap_together(mut view: View<'_>, ids: &[NoteId]) -> Step<bool> {
         return Ok(false);
     }
     let space = view.space_for_removal()?;
-    let mut commit = view.commit(space);
+    let mut stage = view.stage(space);
     for deletion in deletions {
-        deletion.commit(&mut commit, Deletion::Reaped);
+        deletion.stage(&mut stage, Deletion::Reaped);
     }
     Ok(true)
 }
 
 /// A key note's nonce is a time, so it need not be kept once the clock alone would refuse it.
-fn forget_nonce(view: View<'_>, id: NoteId, nonce: u64) -> Step<bool> {
+fn forget_nonce(view: View<'_>, id: NoteId, nonce: u64) -> Planned<bool> {
     let accepted_until = Timestamp::from_millis(nonce).plus(KEY_NONCE_WINDOW);
     if id.policy() != Policy::Key || view.now.wall <= accepted_until {
         return Ok(false);
     }
     let space = view.space_for_removal()?;
-    view.commit(space).write(&Entry::ForgetNonce { id, nonce });
+    view.stage(space).write(&Entry::ForgetNonce { id, nonce });
     Ok(true)
 }
 
@@ -138,7 +138,7 @@ impl Call for ForgetName {
         Some(Subject::Room(self.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
         let room = self.room;
         let counter = RoomNote::Nonce.id(room);
         if !view.is_unchanged_tombstone(&room, self.saved_through)?
@@ -147,7 +147,7 @@ impl Call for ForgetName {
             return Ok(false.into());
         }
         let space = view.space_for_removal()?;
-        view.commit(space).write(&Entry::ForgetName { room });
+        view.stage(space).write(&Entry::ForgetName { room });
         Ok(true.into())
     }
 }

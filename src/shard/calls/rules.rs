@@ -3,7 +3,7 @@
 use crate::config::limits::RULE_BYTES_MAX;
 use crate::coordinator::Target;
 use crate::protocol::{Name, NoteId, RoomNote};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::view::View;
 use crate::shard::{Call, Subject};
 use crate::storage::journal::{Entry, RuleKind};
@@ -24,7 +24,7 @@ impl Call for SetRule {
         None
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<()>> {
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<()>> {
         let terms = self.terms.as_deref();
         let bytes = self.subject.len() + terms.map_or(0, str::len);
         assert!(
@@ -33,7 +33,7 @@ impl Call for SetRule {
         );
         // A flood may be what has filled the disk, so a ban must be possible on a full one.
         let space = view.space_for_removal()?;
-        view.commit(space).write(&Entry::SetRule {
+        view.stage(space).write(&Entry::SetRule {
             kind: self.kind,
             subject: &self.subject,
             terms,
@@ -69,7 +69,7 @@ impl Call for TargetExists {
         }
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<bool>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
         let exists = match (self.0, self.subject()) {
             (Target::Room(room), _) => {
                 // A room is claimed, and may be given a topic, before its first message.

@@ -10,7 +10,7 @@ use super::Read;
 use crate::config::limits::{RECORD_BYTES_MAX, SEARCH_BYTES_MAX, SEARCH_ON_CORE_BYTES_MAX};
 use crate::coordinator::Budget;
 use crate::protocol::{Direction, Filter, Line, Record, Selection, Seq};
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::loads::Fetch;
 use crate::shard::page::exported_bytes;
 use crate::shard::view::{Snapshot, View};
@@ -69,7 +69,7 @@ impl Call for Search {
         Some(Subject::Room(self.read.room))
     }
 
-    fn run(&self, mut view: View<'_>) -> Step<Answer<Matches>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Matches>> {
         let client = view.client;
         let mut room = view.committed_room(&self.read.room)?;
         let position = room.position.with_cursor(self.read.cursor);
@@ -80,7 +80,7 @@ impl Call for Search {
             first_seq = self.searched_before.start;
             selection.seqs.start = selection.seqs.start.max(self.searched_before.end);
         }
-        let mut scan = Scan {
+        let mut scan = RunningSearch {
             read: self.read,
             filter: self.filter.clone(),
             position,
@@ -109,7 +109,7 @@ impl Call for Search {
             scan.search_snapshot(&snapshot, &selection, reader)?;
             Ok(scan.finish())
         });
-        Ok(Answer::FromDisk(fetch.of_ring(self.read.room, &ring)))
+        Ok(CallAnswer::FromDisk(fetch.of_ring(self.read.room, &ring)))
     }
 
     fn finds_nothing_new(&mut self, matches: &Matches) -> bool {
@@ -124,7 +124,7 @@ impl Call for Search {
 }
 
 /// One search under way, from one end of `seqs` towards the other.
-struct Scan {
+struct RunningSearch {
     read: Read,
     filter: Filter,
     position: Position,
@@ -142,7 +142,7 @@ struct Scan {
     scratch: Vec<u8>,
 }
 
-impl Scan {
+impl RunningSearch {
     fn search_snapshot(
         &mut self,
         snapshot: &Snapshot,

@@ -1,6 +1,6 @@
 //! Recording who sent a write, and reading that back.
 
-use crate::shard::call::{Answer, Step};
+use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::view::View;
 use crate::shard::{Call, Sender, SenderLog, Subject};
 
@@ -17,7 +17,7 @@ impl<C: Call> Call for Traced<C> {
         self.write.subject()
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<C::Reply>> {
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<C::Reply>> {
         self.write.run(view.with_sender(&self.sender))
     }
 }
@@ -31,7 +31,7 @@ impl Call for CopySenders {
         None
     }
 
-    fn run(&self, view: View<'_>) -> Step<Answer<SenderLog>> {
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<SenderLog>> {
         Ok(view.senders().clone().into())
     }
 }

@@ -10,7 +10,7 @@ use ahash::AHashMap;
 pub use keys::KeyChange;
 
 use self::keys::UnsavedKeys;
-use super::cache::{Cache, CacheSlot, Key};
+use super::cache::{CacheSlot, Key, ShardCache};
 use super::loads::Fill;
 use crate::config::limits::PINNED_NOTE_BYTES;
 use crate::protocol::{Name, Namespace, Note, NoteId, RoomNote, Timestamp};
@@ -81,14 +81,14 @@ fn memory_bytes(note: &StoredNote) -> usize {
     }
 }
 
-enum Found {
+enum NoteRow {
     Whole(StoredNote),
     Damaged(Note),
 }
 
-fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<Found> {
+fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<NoteRow> {
     let error = match catalog.note(id) {
-        Ok(note) => return Ok(Found::Whole(note)),
+        Ok(note) => return Ok(NoteRow::Whole(note)),
         Err(error @ storage::Error::Damage(_)) => error,
         Err(error) => return Err(error),
     };
@@ -96,11 +96,11 @@ fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<Found> {
         return Err(error);
     };
     tracing::error!(%error, "cannot read stored data");
-    Ok(Found::Damaged(note))
+    Ok(NoteRow::Damaged(note))
 }
 
 /// Loads a note, and the size of its namespace too if `must_count`.
-pub(super) fn note_fill(id: NoteId, must_count: bool, cache: &Cache) -> Fill {
+pub(super) fn note_fill(id: NoteId, must_count: bool, cache: &ShardCache) -> Fill {
     let saved_before = cache.saved;
     Fill::new(
         move |reader| {
@@ -110,8 +110,8 @@ pub(super) fn note_fill(id: NoteId, must_count: bool, cache: &Cache) -> Fill {
         },
         move |state, (found, size)| {
             match found {
-                Found::Whole(note) => state.notes.install(&id, note, &mut state.cache),
-                Found::Damaged(note) => state.notes.install_damaged(&id, note, &mut state.cache),
+                NoteRow::Whole(note) => state.notes.install(&id, note, &mut state.cache),
+                NoteRow::Damaged(note) => state.notes.install_damaged(&id, note, &mut state.cache),
             }
             // Other notes of the namespace can change during this load. Their count stays cached,
             // and so wins over this one, unless a checkpoint has let it be evicted.
@@ -143,7 +143,7 @@ impl Notes {
     }
 
     /// A note that is cached already is at least as new, and stays.
-    pub fn install(&mut self, id: &NoteId, note: StoredNote, cache: &mut Cache) {
+    pub fn install(&mut self, id: &NoteId, note: StoredNote, cache: &mut ShardCache) {
         if self.cached.contains_key(id) {
             return;
         }
@@ -158,7 +158,7 @@ impl Notes {
         self.cached.insert(id, Box::new(cached));
     }
 
-    fn install_damaged(&mut self, id: &NoteId, note: Note, cache: &mut Cache) {
+    fn install_damaged(&mut self, id: &NoteId, note: Note, cache: &mut ShardCache) {
         if !self.cached.contains_key(id) {
             self.install(id, StoredNote::Present(note), cache);
             self.cached
@@ -169,7 +169,7 @@ impl Notes {
     }
 
     /// A size that is cached already is at least as new, and stays.
-    pub fn install_size(&mut self, ns: &Namespace, size: u64, cache: &mut Cache) {
+    pub fn install_size(&mut self, ns: &Namespace, size: u64, cache: &mut ShardCache) {
         self.namespaces.entry(*ns).or_insert_with(|| NamespaceSize {
             size,
             slot: cache.admit(Key::Namespace(*ns), size_of::<NamespaceSize>()),
@@ -183,7 +183,7 @@ impl Notes {
         id: &NoteId,
         note: StoredNote,
         batch: BatchNumber,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> bool {
         let cached = self
             .cached
@@ -243,7 +243,7 @@ impl Notes {
     }
 
     /// Pins the note if it is cached.
-    pub fn keep_until_saved(&mut self, id: &NoteId, batch: BatchNumber, cache: &mut Cache) {
+    pub fn keep_until_saved(&mut self, id: &NoteId, batch: BatchNumber, cache: &mut ShardCache) {
         if let Some(cached) = self.cached.get_mut(id) {
             cache.pin(&mut cached.slot, batch, PINNED_NOTE_BYTES);
         }

@@ -23,7 +23,7 @@ pub use listing::{FoundRooms, Outline, Window};
 pub(super) use room::Room;
 pub(super) use tail::Selected;
 
-use super::cache::{Cache, CacheSlot, Key};
+use super::cache::{CacheSlot, Key, ShardCache};
 use super::loads::Fill;
 use crate::config::limits::{MAINTENANCE_STEP_ITEMS, PINNED_NOTE_BYTES, PINNED_ROOM_BYTES};
 use crate::coordinator::Caps;
@@ -52,7 +52,7 @@ pub(super) struct Tombstone {
     pub is_being_forgotten: bool,
 }
 
-pub(super) enum Found<'a> {
+pub(super) enum RoomLookup<'a> {
     Live(&'a mut Room),
     Gone(&'a Tombstone),
 }
@@ -131,15 +131,15 @@ impl Rooms {
         self.live.get_mut(name)
     }
 
-    pub fn find(&mut self, name: &Name) -> Result<Found<'_>, Fill> {
+    pub fn find(&mut self, name: &Name) -> Result<RoomLookup<'_>, Fill> {
         if let Some(room) = self.live.get_mut(name) {
-            return Ok(Found::Live(room));
+            return Ok(RoomLookup::Live(room));
         }
         let Some(tombstone) = self.tombstones.get_mut(name) else {
             return Err(fills::tombstone(*name));
         };
         tombstone.slot.used = true;
-        Ok(Found::Gone(tombstone))
+        Ok(RoomLookup::Gone(tombstone))
     }
 
     /// Takes the saved rooms at a start. Their name order spares each name a search for its place.
@@ -167,7 +167,7 @@ impl Rooms {
         message: &Message<'_>,
         line: Line,
         batch: BatchNumber,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> Result<bool, Discontinuity> {
         let name = &message.room;
         if message.creates_room {
@@ -196,7 +196,7 @@ impl Rooms {
         &mut self,
         message: &Message<'_>,
         batch: BatchNumber,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> Result<(), Discontinuity> {
         let name = message.room;
         if self.live.get_mut(&name).is_some() {
@@ -227,7 +227,7 @@ impl Rooms {
         &mut self,
         name: &Name,
         batch: BatchNumber,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> Result<(), Discontinuity> {
         self.keep_until_saved(name, batch, cache)?;
         let room = self.live.get_mut(name).expect("it was just found");
@@ -237,7 +237,7 @@ impl Rooms {
         Ok(())
     }
 
-    pub fn finish_removal(&mut self, name: &Name, cache: &mut Cache) {
+    pub fn finish_removal(&mut self, name: &Name, cache: &mut ShardCache) {
         let room = self.live.table_mut(name).remove(name);
         let mut room = room.expect("a removal that finishes has begun");
         self.listed_names.remove(name);
@@ -258,7 +258,7 @@ impl Rooms {
         &mut self,
         name: &Name,
         batch: BatchNumber,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> Result<(), Discontinuity> {
         let room = self
             .live
@@ -274,7 +274,7 @@ impl Rooms {
         &mut self,
         name: &Name,
         batch: BatchNumber,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> Result<(), Discontinuity> {
         if self.live.get_mut(name).is_some() {
             return Err(Discontinuity);
@@ -297,7 +297,7 @@ impl Rooms {
         &mut self,
         name: &Name,
         remembered: Option<Remembered>,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> &mut Tombstone {
         self.tombstones.entry(*name).or_insert_with(|| Tombstone {
             remembered: remembered.unwrap_or(self.origin),
@@ -307,7 +307,7 @@ impl Rooms {
     }
 
     /// Takes in what a checkpoint made of one room, unless the room has since been removed.
-    pub fn absorb(&mut self, update: &RingUpdate, cache: &mut Cache) {
+    pub fn absorb(&mut self, update: &RingUpdate, cache: &mut ShardCache) {
         let name = &update.room.name;
         let Some(room) = self.live.get_mut(name) else {
             return;
@@ -325,7 +325,7 @@ impl Rooms {
     }
 
     /// Frees up to `items_max` lines and nonces that nobody wants. Returns whether there are more.
-    pub fn trim(&mut self, mut items_max: usize, cache: &mut Cache) -> bool {
+    pub fn trim(&mut self, mut items_max: usize, cache: &mut ShardCache) -> bool {
         for _ in 0..MAINTENANCE_STEP_ITEMS {
             let Some(name) = self.untrimmed.front() else {
                 return false;

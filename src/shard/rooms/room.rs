@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::guards::{Nonces, WriteIds};
-use super::tail::{Tail, Unexpired};
+use super::tail::{RoomTail, Unexpired};
 use super::{Window, fills};
 use crate::config::limits::PINNED_ROOM_BYTES;
 use crate::protocol::{Line, Name, Seq, Timestamp};
-use crate::shard::cache::{Cache, CacheSlot, Key};
+use crate::shard::cache::{CacheSlot, Key, ShardCache};
 use crate::shard::loads::Fill;
 use crate::storage::RingUpdate;
 use crate::storage::catalog::{LastNonce, Remembered, StoredRoom, StoredWriteId};
@@ -35,14 +35,14 @@ pub(in crate::shard) struct Room {
 
 /// How far a room had got at some moment.
 #[derive(Clone, Copy)]
-pub(in crate::shard) struct Progress {
+pub(in crate::shard) struct RoomProgress {
     pub head: Seq,
     pub written_at: Timestamp,
 }
 
 pub(in crate::shard) struct Cached {
     pub slot: CacheSlot,
-    pub tail: Tail,
+    pub tail: RoomTail,
     pub nonces: Nonces,
     pub write_ids: WriteIds,
     /// The last window that was measured, with the seqs that it was taken from.
@@ -50,7 +50,7 @@ pub(in crate::shard) struct Cached {
     /// The batch that created the room, if it has been cached ever since.
     born_in: BatchNumber,
     /// Each batch with messages that may be in flight, and how far the room was before it.
-    in_flight: VecDeque<(BatchNumber, Progress)>,
+    in_flight: VecDeque<(BatchNumber, RoomProgress)>,
     /// In an ephemeral room, every message below this has expired.
     unexpired_from: Seq,
     /// The next messages to expire, when they are older than the tail.
@@ -61,7 +61,7 @@ impl Cached {
     fn new(slot: CacheSlot, head: Seq) -> Box<Self> {
         Box::new(Self {
             slot,
-            tail: Tail::starting_at(head + 1),
+            tail: RoomTail::starting_at(head + 1),
             nonces: Nonces::default(),
             write_ids: WriteIds::default(),
             window: None,
@@ -77,7 +77,7 @@ impl Cached {
         (measured == seqs).then(|| window.clone())
     }
 
-    pub fn keep_window(&mut self, seqs: Range<Seq>, window: Arc<Window>, cache: &mut Cache) {
+    pub fn keep_window(&mut self, seqs: Range<Seq>, window: Arc<Window>, cache: &mut ShardCache) {
         self.window = Some((seqs, window));
         self.recount(cache);
     }
@@ -90,7 +90,7 @@ impl Cached {
     }
 
     /// Tells the cache how much memory this now takes.
-    pub(super) fn recount(&mut self, cache: &mut Cache) {
+    pub(super) fn recount(&mut self, cache: &mut ShardCache) {
         let authors = self
             .window
             .as_ref()
@@ -100,7 +100,7 @@ impl Cached {
             + self.nonces.memory_bytes()
             + self.write_ids.memory_bytes()
             + authors * size_of::<u64>()
-            + self.in_flight.capacity() * size_of::<(BatchNumber, Progress)>()
+            + self.in_flight.capacity() * size_of::<(BatchNumber, RoomProgress)>()
             + self.expiring.capacity() * size_of::<(Seq, Timestamp)>();
         cache.resize(&mut self.slot, bytes);
     }
@@ -129,7 +129,7 @@ impl Room {
         cached.born_in = batch;
     }
 
-    pub fn cached(&mut self, name: &Name, cache: &mut Cache) -> &mut Cached {
+    pub fn cached(&mut self, name: &Name, cache: &mut ShardCache) -> &mut Cached {
         let cached = self.cached.get_or_insert_with(|| {
             let slot = cache.admit(Key::Room(*name), size_of::<Cached>());
             Cached::new(slot, self.head)
@@ -152,7 +152,7 @@ impl Room {
     }
 
     /// Like `progress_at`, and forgets the batches that are committed.
-    pub fn committed(&mut self, committed: BatchNumber) -> Option<Progress> {
+    pub fn committed(&mut self, committed: BatchNumber) -> Option<RoomProgress> {
         if let Some(cached) = &mut self.cached {
             while cached
                 .in_flight
@@ -166,7 +166,7 @@ impl Room {
     }
 
     /// How far the room was once `batch` had been applied, or `None` if it was created later.
-    pub(super) fn progress_at(&self, batch: BatchNumber) -> Option<Progress> {
+    pub(super) fn progress_at(&self, batch: BatchNumber) -> Option<RoomProgress> {
         let Some(cached) = &self.cached else {
             return Some(self.progress());
         };
@@ -177,8 +177,8 @@ impl Room {
         Some(next.map_or(self.progress(), |(_, before)| *before))
     }
 
-    fn progress(&self) -> Progress {
-        Progress {
+    fn progress(&self) -> RoomProgress {
+        RoomProgress {
             head: self.head,
             written_at: self.written_at,
         }
@@ -197,7 +197,7 @@ impl Room {
         message: &Message<'_>,
         line: Line,
         batch: BatchNumber,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> bool {
         let &Message { seq, at, .. } = message;
         let before = self.progress();
@@ -231,7 +231,7 @@ impl Room {
         &mut self,
         name: &Name,
         cutoff: Timestamp,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> Result<Seq, Fill> {
         let end = self.head + 1;
         if self.written_at < cutoff {
@@ -257,7 +257,7 @@ impl Room {
         Ok(cached.unexpired_from)
     }
 
-    pub(super) fn absorb(&mut self, update: &RingUpdate, cache: &mut Cache) {
+    pub(super) fn absorb(&mut self, update: &RingUpdate, cache: &mut ShardCache) {
         let ring = update.room.ring;
         self.ring = ring;
         self.damaged |= update.damaged;
@@ -280,7 +280,7 @@ impl Room {
         &mut self,
         items_max: usize,
         cluster_reach: Option<u64>,
-        cache: &mut Cache,
+        cache: &mut ShardCache,
     ) -> usize {
         let Some(cached) = &mut self.cached else {
             return 0;

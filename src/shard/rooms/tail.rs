@@ -41,7 +41,7 @@ pub enum Unexpired {
     MayBeOlder,
 }
 
-pub struct Tail {
+pub struct RoomTail {
     lines: VecDeque<Line>,
     /// Every record from this seq on is here.
     from: Seq,
@@ -52,7 +52,7 @@ pub struct Tail {
     loaded: TailSize,
 }
 
-impl Tail {
+impl RoomTail {
     pub fn starting_at(from: Seq) -> Self {
         Self {
             lines: VecDeque::new(),

@@ -8,19 +8,19 @@
 //! reader goes back in time between hosts, `committed_room` and `committed_note` there act as their
 //! `latest_…` twins.
 
-mod commit;
 mod listing;
 mod notes;
 mod room;
 mod rules;
+mod stage;
 
 use std::sync::Arc;
 
-pub use commit::{Commit, Space};
-pub use room::{RoomView, Snapshot};
+pub use room::{Snapshot, VisibleRoom};
+pub use stage::{Space, Stage};
 
 use super::batches::Role;
-use super::call::Step;
+use super::call::Planned;
 use super::state::State;
 use super::{Page, Read, Sender, SenderLog, Shared};
 use crate::config::Settings;
@@ -120,19 +120,21 @@ impl<'a> View<'a> {
     }
 
     /// Asks for journal space for one write. Ask before reserving anything under a cap.
-    pub fn space(&self) -> Step<Space> {
+    pub fn space(&self) -> Planned<Space> {
         self.state.batches.check_space(self.now)?;
         Ok(Space::granted())
     }
 
     /// Asks for journal space for one removal or rule, which a full disk still gives.
-    pub fn space_for_removal(&self) -> Step<Space> {
+    pub fn space_for_removal(&self) -> Planned<Space> {
         self.state.batches.check_space_for_removal(self.now)?;
         Ok(Space::granted())
     }
 
     /// Ends planning. From here on, the call cannot be refused for want of anything.
-    pub fn commit(self, _: Space) -> Commit<'a> {
-        Commit::new(self.state, self.seen, self.sender, self.now)
+    pub fn stage(self, _: Space) -> Stage<'a> {
+        let role = self.state.batches.role;
+        assert!(role != Role::Standby, "a standby decides no write");
+        Stage::new(self.state, self.seen, self.sender, self.now)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::View;
 use crate::protocol::{NoteId, Refusal};
-use crate::shard::call::Step;
+use crate::shard::call::Planned;
 use crate::shard::notes::{KeyChange, note_fill};
 use crate::storage::KeyRange;
 use crate::storage::catalog::StoredNote;
@@ -10,7 +10,7 @@ use crate::storage::journal::BatchNumber;
 
 impl View<'_> {
     /// What is durable under `id`. The note may be past its ttl.
-    pub fn committed_note(&mut self, id: &NoteId) -> Step<StoredNote> {
+    pub fn committed_note(&mut self, id: &NoteId) -> Planned<StoredNote> {
         if self.is_on_primary() {
             return self.latest_note(id);
         }
@@ -30,7 +30,7 @@ impl View<'_> {
     }
 
     /// What is stored under `id`, with any write in flight. The note may be past its ttl.
-    pub fn latest_note(&mut self, id: &NoteId) -> Step<StoredNote> {
+    pub fn latest_note(&mut self, id: &NoteId) -> Planned<StoredNote> {
         if self
             .state
             .notes
@@ -43,7 +43,7 @@ impl View<'_> {
     }
 
     /// As `latest_note`, but a damaged note is present too. Its value must not be used.
-    pub fn latest_note_to_delete(&mut self, id: &NoteId) -> Step<StoredNote> {
+    pub fn latest_note_to_delete(&mut self, id: &NoteId) -> Planned<StoredNote> {
         let Some(cached) = self.state.notes.get(id) else {
             // The call may be about to create or delete the note, so one load brings both.
             let must_count = self.state.notes.must_count(&id.ns);
@@ -56,7 +56,7 @@ impl View<'_> {
     /// How many notes the namespace of `id` holds, unless the global caps count them.
     ///
     /// A call must ask this before it creates or deletes a note, since the count is kept from there.
-    pub fn latest_namespace_size(&mut self, id: &NoteId) -> Step<Option<u64>> {
+    pub fn latest_namespace_size(&mut self, id: &NoteId) -> Planned<Option<u64>> {
         if self.state.notes.must_count(&id.ns) {
             return Err(note_fill(*id, true, &self.state.cache).into());
         }
@@ -68,7 +68,7 @@ impl View<'_> {
     }
 
     /// Whether the note has changed in a batch after `through`.
-    pub fn note_changed_after(&mut self, id: &NoteId, through: BatchNumber) -> Step<bool> {
+    pub fn note_changed_after(&mut self, id: &NoteId, through: BatchNumber) -> Planned<bool> {
         self.latest_note_to_delete(id)?;
         let cached = self.state.notes.get(id).expect("it was just read");
         Ok(cached.slot.batch > through)

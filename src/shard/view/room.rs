@@ -8,9 +8,9 @@ use super::View;
 use crate::config::limits::{ENGAGEMENT_BYTES_MAX, ENGAGEMENT_MESSAGES_MAX, WRITE_ID_MESSAGES_MAX};
 use crate::coordinator::Budget;
 use crate::protocol::{Line, Name, PublicKey, Refusal, Selection, Seq, Timestamp, WriteId};
-use crate::shard::cache::Cache;
-use crate::shard::call::{Blocked, Step};
-use crate::shard::rooms::{Found, Room, Selected, Window, fills};
+use crate::shard::cache::ShardCache;
+use crate::shard::call::{Blocked, Planned};
+use crate::shard::rooms::{Room, RoomLookup, Selected, Window, fills};
 use crate::shard::{Cursor, Position};
 use crate::storage::catalog::{LastNonce, Remembered};
 use crate::storage::journal::BatchNumber;
@@ -38,19 +38,19 @@ enum Moment {
 }
 
 impl View<'_> {
-    pub fn committed_room(&mut self, name: &Name) -> Step<RoomView<'_>> {
+    pub fn committed_room(&mut self, name: &Name) -> Planned<VisibleRoom<'_>> {
         if self.is_on_primary() {
             return self.latest_room(name);
         }
         self.room(name, Moment::Committed)
     }
 
-    pub fn latest_room(&mut self, name: &Name) -> Step<RoomView<'_>> {
+    pub fn latest_room(&mut self, name: &Name) -> Planned<VisibleRoom<'_>> {
         self.room(name, Moment::Latest)
     }
 
     /// The room's extent if it exists. This needs no load.
-    pub fn latest_extent(&mut self, name: &Name) -> Step<Option<Extent>> {
+    pub fn latest_extent(&mut self, name: &Name) -> Planned<Option<Extent>> {
         let Some(room) = self.state.rooms.live_mut(name) else {
             return Ok(None);
         };
@@ -65,23 +65,23 @@ impl View<'_> {
     }
 
     /// Whether the name has a room, or is remembered to have had one.
-    pub fn is_known_room(&mut self, name: &Name) -> Step<bool> {
+    pub fn is_known_room(&mut self, name: &Name) -> Planned<bool> {
         let origin = self.state.rooms.origin();
         Ok(match self.state.rooms.find(name)? {
-            Found::Live(_) => true,
-            Found::Gone(tombstone) => tombstone.remembered != origin,
+            RoomLookup::Live(_) => true,
+            RoomLookup::Gone(tombstone) => tombstone.remembered != origin,
         })
     }
 
     /// Whether the name has no room, and has not changed since a checkpoint saved `through`.
-    pub fn is_unchanged_tombstone(&mut self, name: &Name, through: BatchNumber) -> Step<bool> {
+    pub fn is_unchanged_tombstone(&mut self, name: &Name, through: BatchNumber) -> Planned<bool> {
         // After a later checkpoint, a change could have been evicted and left no trace here.
         if self.state.cache.saved > through {
             return Ok(false);
         }
         match self.state.rooms.find(name)? {
-            Found::Live(_) => Ok(false),
-            Found::Gone(tombstone) => Ok(tombstone.slot.batch <= through),
+            RoomLookup::Live(_) => Ok(false),
+            RoomLookup::Gone(tombstone) => Ok(tombstone.slot.batch <= through),
         }
     }
 
@@ -90,19 +90,26 @@ impl View<'_> {
         self.state.exports.register(room)
     }
 
-    fn room(&mut self, name: &Name, moment: Moment) -> Step<RoomView<'_>> {
+    fn room(&mut self, name: &Name, moment: Moment) -> Planned<VisibleRoom<'_>> {
         let state = &mut *self.state;
         let cache = &mut state.cache;
         let budget = &state.shared.budget;
         let cluster_reach = state.rooms.cluster_reach;
         let room = match state.rooms.find(name)? {
-            Found::Live(room) => room,
+            RoomLookup::Live(room) => room,
             // A removal shows only once it is committed, and a write after it must wait until then.
-            Found::Gone(tombstone) if tombstone.is_being_forgotten && moment == Moment::Latest => {
+            RoomLookup::Gone(tombstone)
+                if tombstone.is_being_forgotten && moment == Moment::Latest =>
+            {
                 return Err(Blocked::Stalled);
             }
-            Found::Gone(tombstone) => {
-                return Ok(RoomView::absent(name, tombstone.remembered, budget, cache));
+            RoomLookup::Gone(tombstone) => {
+                return Ok(VisibleRoom::absent(
+                    name,
+                    tombstone.remembered,
+                    budget,
+                    cache,
+                ));
             }
         };
         if room.damaged {
@@ -112,7 +119,7 @@ impl View<'_> {
         let head = match (moment, committed) {
             (Moment::Committed, Some(committed)) => committed.head,
             (Moment::Committed, None) => {
-                return Ok(RoomView::absent(
+                return Ok(VisibleRoom::absent(
                     name,
                     room.before_creation(),
                     budget,
@@ -141,7 +148,7 @@ impl View<'_> {
             oldest: (first_readable <= head).then_some(first_readable),
             cursor: Cursor::None,
         };
-        Ok(RoomView {
+        Ok(VisibleRoom {
             position,
             budget,
             room: Some(room),
@@ -152,21 +159,21 @@ impl View<'_> {
 }
 
 /// A room at one position. It shows no message above that position's head.
-pub struct RoomView<'a> {
+pub struct VisibleRoom<'a> {
     pub position: Position,
     /// The budget from which a large page takes its memory.
     pub budget: &'a Budget,
     room: Option<&'a mut Room>,
     cluster_reach: Option<u64>,
-    cache: &'a mut Cache,
+    cache: &'a mut ShardCache,
 }
 
-impl<'a> RoomView<'a> {
+impl<'a> VisibleRoom<'a> {
     fn absent(
         name: &Name,
         remembered: Remembered,
         budget: &'a Budget,
-        cache: &'a mut Cache,
+        cache: &'a mut ShardCache,
     ) -> Self {
         let position = Position {
             room: *name,
@@ -190,7 +197,7 @@ impl<'a> RoomView<'a> {
     }
 
     /// What is cached of `selection`. If that reaches the head, it is loaded into the cache first.
-    pub fn lines(&mut self, selection: &Selection) -> Step<Selected<'_>> {
+    pub fn lines(&mut self, selection: &Selection) -> Planned<Selected<'_>> {
         let Position {
             room: name, head, ..
         } = &self.position;
@@ -235,7 +242,7 @@ impl<'a> RoomView<'a> {
     }
 
     /// The key's latest message, if that is still in the ring, or may be on another host.
-    pub fn last_nonce(&mut self, key: &PublicKey) -> Step<Option<LastNonce>> {
+    pub fn last_nonce(&mut self, key: &PublicKey) -> Planned<Option<LastNonce>> {
         let name = &self.position.room;
         let Some(room) = &mut self.room else {
             return Ok(None);
@@ -248,7 +255,7 @@ impl<'a> RoomView<'a> {
     }
 
     /// The recent message that was stored under `id` at `since` or later.
-    pub fn find_write(&mut self, id: &WriteId, since: Timestamp) -> Step<Option<Seq>> {
+    pub fn find_write(&mut self, id: &WriteId, since: Timestamp) -> Planned<Option<Seq>> {
         let Position {
             room: name,
             head,
@@ -270,7 +277,7 @@ impl<'a> RoomView<'a> {
     }
 
     /// The messages that engagement is measured over.
-    pub fn window(&mut self) -> Step<Arc<Window>> {
+    pub fn window(&mut self) -> Planned<Arc<Window>> {
         let name = self.position.room;
         let selection = self
             .position

@@ -1,4 +1,5 @@
-//! The second half of a write: journalling its entries. Nothing here can fail.
+//! The second half of a write: staging its entries, that is, adding them to the open batch and
+//! applying them to memory. Nothing here can fail, and nothing is durable yet.
 
 use std::collections::vec_deque::Iter;
 
@@ -17,14 +18,14 @@ impl Space {
     }
 }
 
-pub struct Commit<'a> {
+pub struct Stage<'a> {
     state: &'a mut State,
     seen: &'a mut Seen,
     sender: Option<&'a Sender>,
     pub now: Now,
 }
 
-impl<'a> Commit<'a> {
+impl<'a> Stage<'a> {
     pub(super) fn new(
         state: &'a mut State,
         seen: &'a mut Seen,
