@@ -49,13 +49,13 @@ pub fn backup(root: &Path, target: &Path, may_be_stale: bool) -> Result<()> {
     destination::finish(&copy, TERMINAL).with_context(unfinished)?;
 
     // Damage is copied like anything else, so that one bad room does not cost the others their backup.
-    let survey = storage::verify(&copy, TERMINAL)?;
+    let verdict = storage::verify(&copy, TERMINAL)?;
     ensure!(
-        survey.findings == 0,
+        verdict.findings == 0,
         "the backup in {shown} is finished, but holds the damage named above; \
          run `verify --repair` on the data"
     );
-    Ok(TERMINAL.say(format_args!("backed up to {shown}: {survey}"))?)
+    Ok(TERMINAL.say(format_args!("backed up to {shown}: {verdict}"))?)
 }
 
 /// Says how old a member's data is. A single node's is the latest there is.
@@ -95,9 +95,9 @@ fn copy_running(copier: &Copier<'_>, mut hold: admin::Hold) -> Result<()> {
 pub fn restore(root: &Path, backup: &Path, skip: u64) -> Result<()> {
     let source = DataDirectory::open(backup, Contents::Backup)?;
     destination::check(root, backup)?;
-    let survey = storage::verify(&source, TERMINAL)?;
+    let verdict = storage::verify(&source, TERMINAL)?;
     ensure!(
-        survey.findings == 0,
+        verdict.findings == 0,
         "the backup in {} has the damage named above, so nothing was restored; \
          use another, or run `verify --repair` with CHAT_ROOT set to a copy of it",
         backup.display()

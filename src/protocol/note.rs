@@ -46,9 +46,7 @@ impl fmt::Display for NoteId {
 }
 
 /// What is stored under a `NoteId`. A journal entry borrows the value, and all else shares it.
-///
-/// The order of the fields is part of the journal's format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Note<Value = Arc<str>> {
     /// The value may hold line breaks and tabs.
     pub value: Value,

@@ -6,14 +6,10 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 
 use super::hub::{Hub, Message, send};
-use crate::config::limits::CHECKPOINT_PURGED_BYTES_MIN;
+use crate::config::limits::{CHECKPOINT_PURGED_BYTES_MIN, MEASURING_INTERVAL_MIN, MEASURING_SHARE};
 use crate::protocol::Now;
 use crate::storage;
 use crate::workers::{CheckpointWorker, JournalJob, Notice};
-
-/// Measuring the largest namespace takes at most one part in this many of the thread's time.
-const MEASURING_SHARE: u32 = 1000;
-const MEASURING_INTERVAL_MIN: Duration = Duration::from_secs(1);
 
 pub type CheckpointJob = Box<dyn FnOnce(&mut CheckpointWorker) + Send>;
 

@@ -1,5 +1,7 @@
 //! Filling a new shard at a start: first what was saved, and then the journals' entries.
 
+#![deny(clippy::wildcard_enum_match_arm)]
+
 use super::Shard;
 use super::rooms::Discontinuity;
 use super::state::State;
@@ -81,7 +83,14 @@ impl Prerequisite {
             }
             | Entry::DeleteNote { id, .. } => Some(Self::NamespaceSize(id.ns)),
             Entry::ForgetName { room } => Some(Self::Counter(RoomNote::Nonce.id(*room))),
-            _ => None,
+            Entry::Message(_)
+            | Entry::RemoveRoom { .. }
+            | Entry::Redact { .. }
+            | Entry::RemoveMessages { .. }
+            | Entry::SetNote { .. }
+            | Entry::SpendNonce { .. }
+            | Entry::ForgetNonce { .. }
+            | Entry::SetRule { .. } => None,
         }
     }
 
@@ -133,7 +142,12 @@ impl State {
             }
             Entry::SetNote { id, .. } | Entry::DeleteNote { id, .. } => (id, replaced_note()),
             Entry::SpendNonce { id, .. } | Entry::ForgetNonce { id, .. } => (id, absent),
-            _ => return,
+            Entry::Message(_)
+            | Entry::RemoveRoom { .. }
+            | Entry::Redact { .. }
+            | Entry::RemoveMessages { .. }
+            | Entry::ForgetName { .. }
+            | Entry::SetRule { .. } => return,
         };
         self.notes.install(id, assumed, &mut self.cache);
     }

@@ -3,6 +3,8 @@
 //! This is in memory only: no address is ever journalled. A write costs one hash and one append,
 //! and the index is built by the operator's command, on its own thread.
 
+#![deny(clippy::wildcard_enum_match_arm)]
+
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -76,7 +78,14 @@ impl SenderLog {
                 seq: message.seq,
             },
             Entry::SetNote { id, note, .. } => Stored::Note { id, rev: note.rev },
-            _ => return,
+            Entry::RemoveRoom { .. }
+            | Entry::Redact { .. }
+            | Entry::RemoveMessages { .. }
+            | Entry::ForgetName { .. }
+            | Entry::DeleteNote { .. }
+            | Entry::SpendNonce { .. }
+            | Entry::ForgetNonce { .. }
+            | Entry::SetRule { .. } => return,
         };
         self.push(shared.hasher.hash_one(stored), sender.clone());
     }

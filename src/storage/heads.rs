@@ -55,7 +55,12 @@ impl<'a> Heads<'a> {
             Entry::Redact { room, .. } | Entry::RemoveMessages { room, .. } => {
                 Ok(self.get(room)?.is_some())
             }
-            _ => Ok(true),
+            Entry::ForgetName { .. }
+            | Entry::SetNote { .. }
+            | Entry::DeleteNote { .. }
+            | Entry::SpendNonce { .. }
+            | Entry::ForgetNonce { .. }
+            | Entry::SetRule { .. } => Ok(true),
         }
     }
 }

@@ -15,7 +15,7 @@ use super::disk::{
     APPLIED_FILE, CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, File, INCOMING_DIRECTORY,
     JOURNAL_DIRECTORY, MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
 };
-use super::format::Format;
+use super::format::DataFormat;
 use super::journal::{LogPosition, list_streams};
 use super::ring::Ring;
 use super::{Result, recover};
@@ -146,7 +146,7 @@ pub fn noted_progress(directory: &DataDirectory) -> io::Result<LogProgress> {
 
 pub fn saved_ledger(directory: &DataDirectory) -> Result<Ledger> {
     let catalog = directory.open_catalog_unchanged()?;
-    Format::of(&catalog)?.ledger(&catalog)
+    DataFormat::of(&catalog)?.ledger(&catalog)
 }
 
 /// Whether nothing was ever written to the directory, though a server may have run on it.
@@ -157,9 +157,9 @@ pub fn is_unused(directory: &DataDirectory) -> Result<bool> {
         }
     }
     let catalog = directory.open_catalog_unchanged()?;
-    let format = Format::of(&catalog)?;
+    let format = DataFormat::of(&catalog)?;
     let ledger = format.ledger(&catalog)?;
-    Ok(format == Format::CURRENT
+    Ok(format == DataFormat::CURRENT
         && ledger.tally == Default::default()
         && catalog.rooms()?.is_empty()
         && catalog.rules()?.is_empty())

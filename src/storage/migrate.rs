@@ -7,28 +7,28 @@ use std::io;
 use std::time::Instant;
 
 use super::catalog::{Catalog, DamagedNote, Ledger, NoteRow};
-use super::checkpoint::{Pace, RingBounds, RingWriter, write_changes};
+use super::checkpoint::write_changes_offline;
 use super::disk::Disk;
-use super::format::{CHANGED_TABLES, DROP_TABLES, Format, write_stamp};
+use super::format::{CHANGED_TABLES, DROP_TABLES, DataFormat, write_stamp};
 use super::recovery::read_unapplied;
-use super::report::Progress;
+use super::report::Ticker;
 use super::{Error, Result, remove_orphans};
 
 /// Brings the directory to the current format. It does nothing if it is there already.
-pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog, bounds: RingBounds) -> Result<()> {
-    let old = Format::of(catalog)?;
-    if old == Format::CURRENT {
-        return write_stamp(disk, Format::CURRENT);
+pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog) -> Result<()> {
+    let old = DataFormat::of(catalog)?;
+    if old == DataFormat::CURRENT {
+        return write_stamp(disk, DataFormat::CURRENT);
     }
-    let [from, to] = [old, Format::CURRENT].map(|format| format as u32);
+    let [from, to] = [old, DataFormat::CURRENT].map(|format| format as u32);
     tracing::info!(from, to, "migrating the data directory");
     let started = Instant::now();
-    let mut outcome = try_to_migrate(disk, catalog, old, bounds);
+    let mut outcome = try_to_migrate(disk, catalog, old);
     // The step from format 2 needs a few pages. That from format 1 could use up the ballast and
     // still fail, and the last release needs the ballast to start on a full disk.
-    if old == Format::Two && outcome.as_ref().is_err_and(Error::is_disk_full) {
+    if old == DataFormat::Two && outcome.as_ref().is_err_and(Error::is_disk_full) {
         disk.release_ballast();
-        outcome = try_to_migrate(disk, catalog, old, bounds);
+        outcome = try_to_migrate(disk, catalog, old);
     }
     if outcome.as_ref().is_err_and(Error::is_disk_full) {
         return Err(give_up_for_space(disk, catalog, old));
@@ -39,33 +39,28 @@ pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog, bounds: RingBounds) ->
     Ok(())
 }
 
-fn try_to_migrate(
-    disk: &dyn Disk,
-    catalog: &Catalog,
-    old: Format,
-    bounds: RingBounds,
-) -> Result<()> {
+fn try_to_migrate(disk: &dyn Disk, catalog: &Catalog, old: DataFormat) -> Result<()> {
     catalog.transaction(|| {
         catalog.connection().execute_batch(old.missing_columns())?;
         catalog.create_schema()?;
-        if old == Format::One {
-            convert_format_one(disk, catalog, bounds)?;
+        if old == DataFormat::One {
+            convert_format_one(disk, catalog)?;
         }
         // The stamp rises before the commit. An older binary that met the new catalog under its own
         // stamp would take it for damage, and advise a restore.
-        write_stamp(disk, Format::CURRENT)
+        write_stamp(disk, DataFormat::CURRENT)
     })
 }
 
 /// Gives back the stamp and the space that the attempt took, so that the last release can go on.
-fn give_up_for_space(disk: &dyn Disk, catalog: &Catalog, old: Format) -> Error {
+fn give_up_for_space(disk: &dyn Disk, catalog: &Catalog, old: DataFormat) -> Error {
     let cleaned = write_stamp(disk, old)
         .and_then(|()| catalog.empty_log())
         .and_then(|()| remove_orphans(disk, &catalog.rooms()?));
     if let Err(error) = cleaned {
         tracing::warn!(%error, "cannot clean up after the migration");
     }
-    let needed = if old == Format::One {
+    let needed = if old == DataFormat::One {
         "three times the size of catalog.db"
     } else {
         "1 MiB"
@@ -83,38 +78,30 @@ fn log_progress(line: &str) {
 }
 
 /// Moves the notes and bans to their new tables, and checkpoints the journals, whose entries differ.
-fn convert_format_one(disk: &dyn Disk, catalog: &Catalog, bounds: RingBounds) -> Result<()> {
-    let mut ledger = Format::One.ledger(catalog)?;
+fn convert_format_one(disk: &dyn Disk, catalog: &Catalog) -> Result<()> {
+    let mut ledger = DataFormat::One.ledger(catalog)?;
     let unapplied = read_unapplied(disk, &ledger)?;
-    let changes = unapplied.fold(catalog, Format::One)?;
+    let changes = unapplied.fold(catalog, DataFormat::One)?;
     ledger.pass_run(unapplied.last_run);
 
     let mut last_step = None;
     catalog.with_deferred_index(|| {
         copy_notes(catalog, &mut ledger)?;
-        last_step = Some(Progress::start("indexing and saving", None, log_progress));
+        last_step = Some(Ticker::start("indexing and saving", None, log_progress));
         Ok(())
     })?;
     copy_changed_tables(catalog)?;
     catalog.connection().execute_batch(DROP_TABLES)?;
 
-    let mut writer = RingWriter::new(disk, bounds, ledger.last_file);
-    write_changes(
-        catalog,
-        &mut writer,
-        &changes,
-        &mut ledger,
-        &Pace::flat_out(),
-    )?;
-    Ok(())
+    write_changes_offline(disk, catalog, &changes, &mut ledger)
 }
 
 fn copy_notes(catalog: &Catalog, ledger: &mut Ledger) -> Result<()> {
     let total = usize::try_from(ledger.tally.notes).ok();
-    let progress = Progress::start("copying notes", total, log_progress);
+    let progress = Ticker::start("copying notes", total, log_progress);
     let last_rev = &mut ledger.high_water.last_rev;
     let mut damaged = Vec::new();
-    Format::One.for_each_note(catalog, |row| {
+    DataFormat::One.for_each_note(catalog, |row| {
         progress.step();
         match row {
             NoteRow::Whole(id, note) => {

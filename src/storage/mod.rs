@@ -2,6 +2,9 @@
 //!
 //! docs/storage.md gives the format and why it is safe. All calls here block, so no core makes one.
 
+// A new kind of entry must not compile until every match has decided what to do with it.
+#![deny(clippy::wildcard_enum_match_arm)]
+
 pub mod backup;
 pub mod catalog;
 mod checkpoint;
@@ -35,7 +38,7 @@ pub use recovery::{Recovered, recover, remove_orphans};
 pub use repair::repair;
 pub use report::Report;
 pub use restore::skip_ahead;
-pub use verify::{Survey, verify};
+pub use verify::{Verdict, verify};
 
 /// An error never holds the name of a room or a note, so that it can be logged.
 #[derive(Debug)]

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use ahash::AHashSet;
 
 use super::catalog::{Catalog, Ledger, StoredRoom};
-use super::checkpoint::{Changes, RingBounds};
+use super::checkpoint::Changes;
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
-use super::format::Format;
+use super::format::DataFormat;
 use super::heads::Heads;
-use super::journal::{JournalStatus, Stream, list_streams};
+use super::journal::{JournalStatus, Stretch, list_streams};
 use super::migrate::migrate;
 use super::ring::Ring;
 use super::{Checkpointer, Result};
 use crate::config::Settings;
-use crate::protocol::{Name, Timestamp};
+use crate::protocol::Name;
 
 pub struct Recovered {
     /// Its first checkpoint saves `streams`.
@@ -25,7 +25,7 @@ pub struct Recovered {
     /// The rooms as they were last saved.
     pub rooms: Vec<StoredRoom>,
     /// What happened since, in order, and in whole frames.
-    pub streams: Vec<Stream>,
+    pub streams: Vec<Stretch>,
 }
 
 pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered> {
@@ -34,8 +34,7 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         disk.release_ballast();
         open_catalog(&*disk)
     })?;
-    // A room's next trim drops its expired messages, so a start needs no clock.
-    migrate(&*disk, &catalog, RingBounds::of(&settings, Timestamp::MIN))?;
+    migrate(&*disk, &catalog)?;
     let ledger = catalog.ledger()?;
     let rooms = catalog.rooms()?;
     let Unapplied { streams, last_run } = read_unapplied(&*disk, &ledger)?;
@@ -67,20 +66,20 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
 fn open_catalog(disk: &dyn Disk) -> Result<Catalog> {
     let catalog = Catalog::open_for_writing(disk)?;
     // SQLite touches its files only at the first read.
-    Format::of(&catalog)?;
+    DataFormat::of(&catalog)?;
     Ok(catalog)
 }
 
 /// What the journals hold beyond the ledger's positions.
 pub(super) struct Unapplied {
-    pub streams: Vec<Stream>,
+    pub streams: Vec<Stretch>,
     /// The highest run that the ledger or any file names.
     pub last_run: u64,
 }
 
 impl Unapplied {
     /// Folds all the entries, which must continue `catalog`, into their net changes.
-    pub fn fold(&self, catalog: &Catalog, format: Format) -> Result<Changes<'_>> {
+    pub fn fold(&self, catalog: &Catalog, format: DataFormat) -> Result<Changes<'_>> {
         let mut changes = Changes::default();
         let mut heads = Heads::new(catalog);
         for stream in &self.streams {
@@ -118,7 +117,7 @@ pub(super) fn read_unapplied(disk: &dyn Disk, ledger: &Ledger) -> Result<Unappli
             file.sync()?;
             file.drop_cached_pages()?;
         }
-        let mut stream = Stream::read(disk, id, &segments, applied..u64::MAX)?;
+        let mut stream = Stretch::read(disk, id, &segments, applied..u64::MAX)?;
         let dropped_bytes = stream.cut_torn_end()?;
         if dropped_bytes > 0 {
             let journal = format!("{}-{}", id.run, id.core);

@@ -23,20 +23,20 @@ impl Report {
         (self.on_line)(&line.to_string())
     }
 
-    pub fn progress(&self, activity: &'static str, total: Option<usize>) -> Progress {
-        Progress::start(activity, total, self.on_progress)
+    pub fn progress(&self, activity: &'static str, total: Option<usize>) -> Ticker {
+        Ticker::start(activity, total, self.on_progress)
     }
 }
 
 /// Reports on one activity until it is dropped. Work that ends within one interval reports nothing.
 ///
 /// It has a thread of its own, so that one long call into SQLite still shows life.
-pub struct Progress {
+pub struct Ticker {
     done: Arc<AtomicU64>,
     reporter: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
-impl Progress {
+impl Ticker {
     pub fn start(activity: &'static str, total: Option<usize>, show: fn(&str)) -> Self {
         let done = Arc::new(AtomicU64::new(0));
         let seen = done.clone();
@@ -64,7 +64,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for Ticker {
     fn drop(&mut self) {
         if let Some((stop, reporter)) = self.reporter.take() {
             drop(stop);

@@ -4,9 +4,9 @@
 //! cursors would be past the head, and their holders would miss new messages without a sign.
 
 use super::catalog::{Catalog, Remembered};
-use super::checkpoint::{Pace, RingBounds, RingWriter, write_changes};
+use super::checkpoint::write_changes_offline;
 use super::disk::{DataDirectory, Disk};
-use super::format::Format;
+use super::format::DataFormat;
 use super::journal::list_streams;
 use super::migrate::migrate;
 use super::recovery::read_unapplied;
@@ -15,15 +15,13 @@ use crate::protocol::Timestamp;
 
 /// Puts every room of `copy`, and every room to come, in a new generation and `skip` seqs ahead.
 pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
-    // The operator's shell may not have the server's settings, so nothing is trimmed by them.
-    let bounds = RingBounds::NONE;
     let catalog = Catalog::open_for_writing(copy)?;
-    migrate(copy, &catalog, bounds)?;
+    migrate(copy, &catalog)?;
 
     // A journal entry must continue its room's seq, so all of them are saved before the seqs move.
     let mut ledger = catalog.ledger()?;
     let unapplied = read_unapplied(copy, &ledger)?;
-    let changes = unapplied.fold(&catalog, Format::CURRENT)?;
+    let changes = unapplied.fold(&catalog, DataFormat::CURRENT)?;
     ledger.pass_run(unapplied.last_run);
 
     let ahead = |head: Remembered| Remembered {
@@ -31,14 +29,7 @@ pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
         last_seq: head.last_seq + skip,
     };
     catalog.transaction(|| {
-        let mut writer = RingWriter::new(copy, bounds, ledger.last_file);
-        write_changes(
-            &catalog,
-            &mut writer,
-            &changes,
-            &mut ledger,
-            &Pace::flat_out(),
-        )?;
+        write_changes_offline(copy, &catalog, &changes, &mut ledger)?;
         catalog.move_heads(|_, head| ahead(head))?;
         ledger.origin = ahead(ledger.origin);
         ledger.high_water.pass(Timestamp::now(), skip);

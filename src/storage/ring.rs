@@ -7,11 +7,10 @@ use std::sync::Arc;
 use super::disk::{Disk, File, Mode, ROOMS_DIRECTORY};
 use super::lines::LineReader;
 use super::{Error, Result};
-use crate::config::limits::{RECORD_BYTES_MAX, SEARCH_CHUNK_BYTES};
+use crate::config::limits::{
+    RECORD_BYTES_MAX, RING_PROBE_BYTES, SEARCH_CHUNK_BYTES, TYPICAL_RECORD_BYTES,
+};
 use crate::protocol::{Direction, Line, Name, Record, Selection, Seq};
-
-const PROBE_BYTES: u64 = 2048;
-const TYPICAL_RECORD_BYTES: u64 = 256;
 
 /// What the catalog says of a ring file. Bytes past `bytes` are an unfinished checkpoint's, and mean nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -252,7 +251,7 @@ impl RingReader {
     /// The first line that starts at or after `offset`.
     fn line_from(&self, offset: u64) -> Result<Option<(u64, Vec<u8>)>> {
         let from = offset.saturating_sub(1);
-        for bytes in [PROBE_BYTES, 2 * RECORD_BYTES_MAX as u64] {
+        for bytes in [RING_PROBE_BYTES, 2 * RECORD_BYTES_MAX as u64] {
             let window = self.read(from..self.ring.bytes.min(from + bytes))?;
             if let Some(line) = whole_lines(&window, offset == 0).first() {
                 return Ok(Some((

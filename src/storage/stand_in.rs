@@ -1,5 +1,6 @@
 //! What takes the place of lost data, where a plain absence would give something away.
 
+use crate::config::limits::BARE_NOTE_REV_MAX;
 use crate::protocol::{Name, Note, NoteId, Policy, Record, RoomNote, Seq, Timestamp, rev_at};
 
 /// A client's nonce has at most 19 digits, so none is above this one.
@@ -31,12 +32,10 @@ impl StandIn {
 
 /// Makes the record of a note of which only a value and a time are known.
 pub fn bare_note<'a>(id: &NoteId, value: &'a str, written_at: Timestamp) -> Note<&'a str> {
-    // No checksum has covered the time. A wild one must not push all later revs out of range.
-    const REV_MAX: u64 = 1 << 52;
     let is_counter = id.policy() == Policy::Room(RoomNote::Nonce);
     Note {
         value,
-        rev: rev_at(written_at).min(REV_MAX),
+        rev: rev_at(written_at).min(BARE_NOTE_REV_MAX),
         written_at,
         expires_at: None,
         nonce: is_counter.then(|| counter_nonce(value)),

@@ -148,6 +148,12 @@ impl CheckpointWorker {
     }
 
     fn announce(&mut self, saved: Saved, notify: &mut impl FnMut(Notice)) {
+        // The shards have evicted what was saved, so no checkpoint may save less than the last.
+        let mut progress = self.saved_through.iter().zip(&saved.through);
+        assert!(
+            progress.all(|(before, now)| before <= now),
+            "a checkpoint went back"
+        );
         let mut shares = vec![Vec::new(); saved.through.len()];
         for update in saved.rooms {
             shares[self.shared.owner(&update.room.name)].push(update);

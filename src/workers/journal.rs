@@ -94,6 +94,11 @@ impl JournalWorker {
     }
 
     fn tell(&mut self, grant: Grant) -> Option<JournalOutput> {
+        assert!(
+            self.told
+                .is_none_or(|told| told.committed <= grant.committed && told.bytes <= grant.bytes),
+            "a grant took back what an earlier one gave"
+        );
         let is_news = self.told.replace(grant) != Some(grant);
         is_news.then_some(JournalOutput::Granted(grant))
     }

@@ -3,6 +3,9 @@
 //! Nothing here starts a thread, sleeps or reads a clock. The server runs each worker on a thread of
 //! its own. The simulation and the benchmarks run the same steps on one thread, in any order.
 
+// A new kind of entry must not compile until every match has decided what to do with it.
+#![deny(clippy::wildcard_enum_match_arm)]
+
 mod checkpoint;
 mod journal;
 mod loads;

@@ -22,7 +22,7 @@ enum NoteScan {
     StaleNonces,
 }
 
-enum Scan {
+enum ReapScan {
     /// Goes on after the cursor, across checkpoints.
     Notes(NoteScan, Option<ScanCursor>),
     /// The names that are still to be proposed, last first, once they have been looked up.
@@ -32,7 +32,7 @@ enum Scan {
 #[derive(Default)]
 pub(super) struct Scans {
     /// The scans that are under way. They take turns, a page each.
-    queue: VecDeque<Scan>,
+    queue: VecDeque<ReapScan>,
     receipt: Receipt,
     checkpointed_at: Timestamp,
 }
@@ -46,14 +46,16 @@ impl Scans {
     /// turns down a name that was found before the latest checkpoint.
     pub fn restart(&mut self, checkpointed_at: Timestamp) {
         self.checkpointed_at = checkpointed_at;
-        self.queue.retain(|scan| matches!(scan, Scan::Notes(..)));
+        self.queue
+            .retain(|scan| matches!(scan, ReapScan::Notes(..)));
         for kind in [NoteScan::Expired, NoteScan::Idle, NoteScan::StaleNonces] {
-            let is_this = |scan: &Scan| matches!(scan, Scan::Notes(other, _) if *other == kind);
+            let is_this =
+                |scan: &ReapScan| matches!(scan, ReapScan::Notes(other, _) if *other == kind);
             if !self.queue.iter().any(is_this) {
-                self.queue.push_back(Scan::Notes(kind, None));
+                self.queue.push_back(ReapScan::Notes(kind, None));
             }
         }
-        self.queue.push_back(Scan::Names(None));
+        self.queue.push_back(ReapScan::Names(None));
     }
 
     /// Returns each core's share of the next page, unless the last page is still being dealt with.
@@ -70,18 +72,22 @@ impl Scans {
         let mut events: Vec<_> = saved_through.iter().map(|_| Vec::new()).collect();
         match self.queue.pop_front() {
             None => {}
-            Some(Scan::Notes(kind, after)) => {
+            Some(ReapScan::Notes(kind, after)) => {
                 let page = self.find_notes(kind, after, checkpointer, shared, now)?;
+                assert!(
+                    page.due.len() <= SCAN_PAGE_ROWS_MAX,
+                    "a scan sends one page at a time"
+                );
                 for id in page.due {
                     let receipt = Some(self.receipt.clone());
                     let job = Job::background(ReapNote { id, receipt });
                     events[shared.owner(&id.home())].push(Event::Call(job));
                 }
                 if page.next.is_some() {
-                    self.queue.push_back(Scan::Notes(kind, page.next));
+                    self.queue.push_back(ReapScan::Notes(kind, page.next));
                 }
             }
-            Some(Scan::Names(names)) => {
+            Some(ReapScan::Names(names)) => {
                 let mut names = match names {
                     Some(names) => names,
                     None => find_names(checkpointer, shared, now)?,
@@ -97,7 +103,7 @@ impl Scans {
                     events[core].push(Event::Call(job));
                 }
                 if !names.is_empty() {
-                    self.queue.push_back(Scan::Names(Some(names)));
+                    self.queue.push_back(ReapScan::Names(Some(names)));
                 }
             }
         }

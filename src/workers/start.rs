@@ -7,7 +7,7 @@ use crate::protocol::RoomNote;
 use crate::shard::{Shard, Shared};
 use crate::storage::catalog::{Catalog, StoredRoom, Tally};
 use crate::storage::disk::Disk;
-use crate::storage::journal::{Journal, JournalStatus, Stream};
+use crate::storage::journal::{Journal, JournalStatus, Stretch};
 use crate::storage::{self, Checkpointer, Error, Reader};
 
 pub struct Started {
@@ -89,7 +89,7 @@ fn restore_shards(
 fn replay(
     shared: &Shared,
     checkpointer: &Checkpointer,
-    streams: &[Stream],
+    streams: &[Stretch],
     reader: &Reader,
     shards: &mut [Shard],
 ) -> storage::Result<()> {

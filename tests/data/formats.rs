@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use technocore_chat::storage::disk::FORMAT_VERSION;
+use technocore_chat::storage::journal::Entry;
+use technocore_chat::storage::journal::frame::Frame;
 
 use crate::folder::{Folder, Outcome, assert_says};
 use crate::format_two;
@@ -78,4 +80,22 @@ fn a_directory_is_made_private_unless_other_programs_share_it() {
             mode
         );
     }
+}
+
+/// Decoding alone would not show an encoder that has drifted.
+#[test]
+fn the_entries_of_a_kept_journal_are_encoded_as_they_were() {
+    let journal = fs::read(kept(2).join("journal/1-1-0")).unwrap();
+    let mut entry_count = 0;
+    for (_, frame) in Frame::search(&journal, 0) {
+        let mut encoded = Vec::new();
+        let mut rest = frame.payload;
+        while let Some((entry, after)) = Entry::decode(rest) {
+            entry.encode(&mut encoded);
+            entry_count += 1;
+            rest = after;
+        }
+        assert_eq!(encoded, frame.payload);
+    }
+    assert!(entry_count > 40, "{entry_count}");
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{KIB, MIB};
+use super::{KIB, MIB, NOTE_CHARS_MAX};
 
 /// Journal space that a core keeps reserved ahead of its writes.
 pub const JOURNAL_RESERVE_BYTES: u64 = 4 * MIB as u64;
@@ -51,3 +51,18 @@ pub const CATALOG_LOG_HELD_BYTES_MAX: u64 = 1024 * MIB as u64;
 pub const CATALOG_READERS_WAIT: Duration = Duration::from_secs(3);
 /// How long any other use of the catalog waits for a lock.
 pub const CATALOG_LOCK_WAIT: Duration = Duration::from_secs(30);
+/// Measuring the largest namespace takes at most one part in this many of the checkpoint thread's time.
+pub const MEASURING_SHARE: u32 = 1000;
+pub const MEASURING_INTERVAL_MIN: Duration = Duration::from_secs(1);
+/// A step of a bisection reads this much first, which holds a usual record.
+pub const RING_PROBE_BYTES: u64 = 2 * KIB as u64;
+/// The first read for a page allows at least this much for each record.
+pub const TYPICAL_RECORD_BYTES: u64 = 256;
+/// No message's entry is this short, since its record alone is longer.
+pub const MESSAGE_ENTRY_BYTES_MIN: u64 = 64;
+/// A note with no rev gets one from its time. A wild time must not push all later revs out of range.
+pub const BARE_NOTE_REV_MAX: u64 = 1 << 52;
+/// Twice the longest note, so that a file which an import cuts here is still too long to be one.
+pub const IMPORT_NOTE_BYTES_MAX: u64 = 2 * 4 * NOTE_CHARS_MAX as u64;
+/// Far above any real seq or count, and far enough below SQLite's largest integer to go on counting.
+pub const IMPORT_NUMBER_MAX: u64 = 1 << 53;

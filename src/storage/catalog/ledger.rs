@@ -48,7 +48,14 @@ impl HighWater {
             Entry::ForgetNonce { nonce, .. } => {
                 self.forgotten_nonce = self.forgotten_nonce.max(*nonce)
             }
-            _ => {}
+            Entry::Message(_)
+            | Entry::RemoveRoom { .. }
+            | Entry::Redact { .. }
+            | Entry::RemoveMessages { .. }
+            | Entry::ForgetName { .. }
+            | Entry::DeleteNote { .. }
+            | Entry::SpendNonce { .. }
+            | Entry::SetRule { .. } => {}
         }
     }
 
@@ -92,7 +99,14 @@ impl Scrub {
                 reason: Deletion::Erased,
                 ..
             } => Self::Catalog,
-            _ => Self::Nothing,
+            Entry::Message(_)
+            | Entry::RemoveRoom { .. }
+            | Entry::ForgetName { .. }
+            | Entry::SetNote { .. }
+            | Entry::DeleteNote { .. }
+            | Entry::SpendNonce { .. }
+            | Entry::ForgetNonce { .. }
+            | Entry::SetRule { .. } => Self::Nothing,
         }
     }
 }
@@ -159,14 +173,10 @@ impl Tally {
                 counters.messages += 1;
                 counters.rooms_created += u64::from(message.creates_room);
             }
-            Entry::RemoveRoom {
-                reason: Removal::Idle,
-                ..
-            } => counters.reaped_idle += 1,
-            Entry::RemoveRoom {
-                reason: Removal::Stillborn,
-                ..
-            } => counters.reaped_stillborn += 1,
+            Entry::RemoveRoom { reason, .. } => {
+                counters.reaped_idle += u64::from(*reason == Removal::Idle);
+                counters.reaped_stillborn += u64::from(*reason == Removal::Stillborn);
+            }
             Entry::SetNote {
                 id,
                 note,
@@ -182,7 +192,13 @@ impl Tally {
                 self.notes -= 1;
                 self.note_bytes -= *bytes as i64;
             }
-            _ => {}
+            Entry::Message(_)
+            | Entry::Redact { .. }
+            | Entry::RemoveMessages { .. }
+            | Entry::ForgetName { .. }
+            | Entry::SpendNonce { .. }
+            | Entry::ForgetNonce { .. }
+            | Entry::SetRule { .. } => {}
         }
     }
 

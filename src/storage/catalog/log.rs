@@ -19,7 +19,7 @@ const FRAME_HEADER_BYTES: u64 = 24;
 pub struct LogHold(u64);
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct LogState {
+pub(super) struct HoldState {
     last_hold: LogHold,
     is_held: bool,
 }
@@ -76,7 +76,7 @@ impl Catalog {
         self.connection
             .execute_batch("PRAGMA wal_autocheckpoint = 0")?;
         let hold = LogHold(self.log.get().last_hold.0 + 1);
-        self.log.set(LogState {
+        self.log.set(HoldState {
             last_hold: hold,
             is_held: true,
         });
@@ -89,7 +89,7 @@ impl Catalog {
     }
 
     pub fn release_log(&self) -> Result<()> {
-        self.log.set(LogState {
+        self.log.set(HoldState {
             is_held: false,
             ..self.log.get()
         });

@@ -36,7 +36,7 @@ use crate::protocol::{Name, Namespace, Timestamp};
 
 pub struct Catalog {
     connection: Connection,
-    log: Cell<log::LogState>,
+    log: Cell<log::HoldState>,
 }
 
 impl Catalog {

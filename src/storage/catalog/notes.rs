@@ -134,7 +134,7 @@ impl Catalog {
             let nonce = match id.policy() {
                 Policy::Room(RoomNote::Nonce) => Some(HIGHEST_NONCE),
                 Policy::Key => Some(rev_at(written_at.plus(KEY_NONCE_WINDOW))),
-                _ => None,
+                Policy::Open | Policy::Room(_) => None,
             };
             Ok(Note {
                 value: "?".repeat(row.get("bytes").unwrap_or(0)).into(),
@@ -274,10 +274,8 @@ impl Catalog {
 
     pub fn put_spent_nonce(&self, id: &NoteId, nonce: u64) -> Result<()> {
         // A key note's nonce is a time in milliseconds, and is refused once it is too old.
-        let forget_at = match id.policy() {
-            Policy::Key => Some(Timestamp::from_millis(nonce).plus(KEY_NONCE_WINDOW)),
-            _ => None,
-        };
+        let is_key_note = id.policy() == Policy::Key;
+        let forget_at = is_key_note.then(|| Timestamp::from_millis(nonce).plus(KEY_NONCE_WINDOW));
         self.execute(
             "INSERT OR REPLACE INTO spent_nonces (ns, key, nonce, forget_at) VALUES (?, ?, ?, ?)",
             (&id.ns, &id.key, nonce.cast_signed(), forget_at),

@@ -89,6 +89,10 @@ impl<'a> RingWriter<'a> {
                 ring: Ring::empty(change.first_seq),
             },
         };
+        assert!(
+            change.records.is_empty() || change.first_seq > room.ring.last_seq,
+            "a seq was given out twice"
+        );
         let overflows = self.bounds.overflowed(&room.ring, change).is_some();
         let mut update = if overflows || change.erases_records() {
             self.rewrite_or_append(room, change)?

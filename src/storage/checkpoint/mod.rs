@@ -13,11 +13,31 @@ pub use attrition::Attrition;
 pub(super) use changes::Changes;
 pub use files::RingUpdate;
 pub(super) use files::RingWriter;
-pub(super) use pace::Pace;
+pub(super) use pace::CheckpointPace;
 pub(super) use rewrite::RingBounds;
 
 use super::Result;
 use super::catalog::{Catalog, Ledger};
+use super::disk::Disk;
+
+/// As `write_changes`, for work on a directory that is not being served. It deletes no file.
+pub(super) fn write_changes_offline(
+    disk: &dyn Disk,
+    catalog: &Catalog,
+    changes: &Changes<'_>,
+    ledger: &mut Ledger,
+) -> Result<()> {
+    // The settings may not be the server's, so nothing is trimmed by them.
+    let mut writer = RingWriter::new(disk, RingBounds::NONE, ledger.last_file);
+    write_changes(
+        catalog,
+        &mut writer,
+        changes,
+        ledger,
+        &CheckpointPace::flat_out(),
+    )
+    .map(drop)
+}
 
 /// Writes and syncs the ring files, and then writes the rows that name them.
 ///
@@ -28,7 +48,7 @@ pub(super) fn write_changes(
     writer: &mut RingWriter<'_>,
     changes: &Changes<'_>,
     ledger: &mut Ledger,
-    pace: &Pace<'_>,
+    pace: &CheckpointPace<'_>,
 ) -> Result<Vec<RingUpdate>> {
     let mut rooms: Vec<_> = changes.rooms.iter().collect();
     rooms.sort_unstable_by_key(|(name, _)| *name);

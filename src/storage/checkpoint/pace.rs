@@ -11,14 +11,14 @@ use crate::protocol::Now;
 use crate::storage::journal::JournalStatus;
 
 /// The times are on the steady clock.
-pub struct Pace<'a> {
+pub struct CheckpointPace<'a> {
     /// This is `None` for work that never rests.
     journals: Option<&'a JournalStatus>,
     piece_began: Cell<Duration>,
     ends_at: Duration,
 }
 
-impl<'a> Pace<'a> {
+impl<'a> CheckpointPace<'a> {
     pub fn flat_out() -> Self {
         Self {
             journals: None,
@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn a_checkpoint_rests_only_while_no_writer_would_pay_for_it() {
         let journals = JournalStatus::new(1, 1, 0);
-        let pace = Pace::with_rests(&journals);
+        let pace = CheckpointPace::with_rests(&journals);
         let began = pace.piece_began.get();
         assert!(!pace.is_rest_due(began));
         assert!(pace.is_rest_due(began + CHECKPOINT_PIECE));

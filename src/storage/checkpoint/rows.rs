@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::changes::{Changes, RoomChange};
 use super::files::RingUpdate;
-use super::pace::Pace;
+use super::pace::CheckpointPace;
 use super::rewrite::RingBounds;
 use crate::config::limits::WRITE_ID_MESSAGES_MAX;
 use crate::storage::Result;
@@ -16,7 +16,7 @@ pub fn write_rows(
     updates: &[RingUpdate],
     bounds: RingBounds,
     ledger: &mut Ledger,
-    pace: &Pace<'_>,
+    pace: &CheckpointPace<'_>,
 ) -> Result<()> {
     for (name, change) in &changes.rooms {
         if change.removed {
@@ -74,7 +74,7 @@ fn write_guards(
     update: &RingUpdate,
     change: &RoomChange<'_>,
     bounds: RingBounds,
-    pace: &Pace<'_>,
+    pace: &CheckpointPace<'_>,
 ) -> Result<()> {
     let name = &update.room.name;
     let ring = update.room.ring;
@@ -110,7 +110,7 @@ fn write_guards(
     Ok(())
 }
 
-fn write_notes(catalog: &Catalog, changes: &Changes<'_>, pace: &Pace<'_>) -> Result<()> {
+fn write_notes(catalog: &Catalog, changes: &Changes<'_>, pace: &CheckpointPace<'_>) -> Result<()> {
     // In key order, each page of the keys' table is visited once.
     let mut notes: Vec<_> = changes.notes.iter().collect();
     notes.sort_unstable_by_key(|(id, _)| *id);

@@ -7,7 +7,7 @@ use crate::protocol::Name;
 use crate::storage::Result;
 use crate::storage::catalog::{Ledger, Scrub};
 use crate::storage::disk::{JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
-use crate::storage::journal::{Segment, StreamId, list_streams};
+use crate::storage::journal::{SegmentFile, StreamId, list_streams};
 use crate::storage::recovery::orphans;
 use crate::storage::ring::Ring;
 
@@ -95,7 +95,7 @@ impl Checkpointer {
         false
     }
 
-    fn applied_segments(&self) -> Result<Vec<Segment>> {
+    fn applied_segments(&self) -> Result<Vec<SegmentFile>> {
         let mut applied = Vec::new();
         for (id, mut segments) in list_streams(&*self.disk)? {
             let first_needed = self.first_needed_start(id, &segments)?;
@@ -106,7 +106,7 @@ impl Checkpointer {
     }
 
     /// The segment that holds the applied position stays, and so does every later one.
-    fn first_needed_start(&self, id: StreamId, segments: &[Segment]) -> Result<u64> {
+    fn first_needed_start(&self, id: StreamId, segments: &[SegmentFile]) -> Result<u64> {
         let Some(applied) = self.ledger.applied_position(id) else {
             return Ok(u64::MAX);
         };

@@ -13,11 +13,11 @@ pub use self::backups::Backup;
 use self::backups::Backups;
 use super::catalog::{Catalog, Ledger};
 use super::checkpoint::{
-    Attrition, Changes, Pace, RingBounds, RingUpdate, RingWriter, write_changes,
+    Attrition, Changes, CheckpointPace, RingBounds, RingUpdate, RingWriter, write_changes,
 };
 use super::disk::Disk;
 use super::journal::{
-    BatchNumber, JournalStatus, LogPosition, Mark, Stream, StreamId, list_streams,
+    BatchNumber, JournalMark, JournalStatus, LogPosition, StreamId, Stretch, list_streams,
 };
 use super::{Protection, Result};
 use crate::config::Settings;
@@ -146,9 +146,9 @@ impl Checkpointer {
         }
         let status = self.journal_status.clone();
         let pace = if self.is_paced {
-            Pace::with_rests(&status)
+            CheckpointPace::with_rests(&status)
         } else {
-            Pace::flat_out()
+            CheckpointPace::flat_out()
         };
         let mut changes = Changes::default();
         let mut saved_bytes = 0;
@@ -173,7 +173,7 @@ impl Checkpointer {
         Ok(Some(Saved { rooms, through }))
     }
 
-    fn read_unsaved(&self, marks: &[Mark]) -> Result<Vec<(Stream, u64)>> {
+    fn read_unsaved(&self, marks: &[JournalMark]) -> Result<Vec<(Stretch, u64)>> {
         let run = self.journal_status.run;
         let live = marks
             .iter()
@@ -188,7 +188,7 @@ impl Checkpointer {
                 .filter(|start| *start < end)
             {
                 let segments = on_disk.get(&id).map_or(&[][..], Vec::as_slice);
-                streams.push((Stream::read(&*self.disk, id, segments, start..end)?, end));
+                streams.push((Stretch::read(&*self.disk, id, segments, start..end)?, end));
             }
         }
         Ok(streams)
@@ -199,10 +199,10 @@ impl Checkpointer {
     fn apply(
         &mut self,
         changes: &Changes<'_>,
-        marks: &[Mark],
+        marks: &[JournalMark],
         log: LogPosition,
         now: Timestamp,
-        pace: &Pace<'_>,
+        pace: &CheckpointPace<'_>,
     ) -> Result<Vec<RingUpdate>> {
         let bounds = RingBounds::of(&self.settings, now);
         let mut writer = RingWriter::new(&*self.disk, bounds, self.last_file);

@@ -16,6 +16,11 @@ use crate::protocol::Timestamp;
 
 impl DataDirectory {
     pub(super) fn open_file(&self, path: &str, mode: Mode) -> io::Result<fs::File> {
+        let is_core = |name: &str| name.starts_with("core-");
+        debug_assert!(
+            !std::thread::current().name().is_some_and(is_core),
+            "a core waits for the disk"
+        );
         fs::File::options()
             .read(true)
             .write(mode == Mode::Write)

@@ -14,13 +14,13 @@ use super::{Error, Result};
 pub(super) use one::{CHANGED_TABLES, DROP_TABLES};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum DataFormat {
     One = 1,
     Two = 2,
     Three = 3,
 }
 
-impl Format {
+impl DataFormat {
     pub const CURRENT: Self = Self::Three;
 
     /// The catalog has the last word, since the `FORMAT` file is raised just before its commit.
@@ -100,7 +100,7 @@ impl Format {
 }
 
 /// Makes the `FORMAT` file name a format. A binary that knows only older ones refuses the directory.
-pub(super) fn write_stamp(disk: &dyn Disk, format: Format) -> Result<()> {
+pub(super) fn write_stamp(disk: &dyn Disk, format: DataFormat) -> Result<()> {
     let stamp = format!("{}\n", format as u32);
     let file = disk.open(FORMAT_FILE, Mode::Write)?;
     let mut found = vec![0; file.size()? as usize];

@@ -5,9 +5,9 @@
 use rusqlite::Row;
 use serde::Deserialize;
 
-use crate::protocol::{Name, NoteId, RoomNote, Seq, Timestamp};
+use crate::protocol::RoomNote;
 use crate::storage::catalog::{Catalog, Ledger, NoteRow, Remembered, StoredRow, Table, Tally};
-use crate::storage::journal::{Deletion, Entry, Message, Removal};
+use crate::storage::journal::{Deletion, Entry};
 use crate::storage::stand_in::{bare_note, counter_nonce};
 use crate::storage::{Error, Result};
 
@@ -96,86 +96,45 @@ pub fn for_each_note(
             let note = bare_note(&id, note.value, note.written_at);
             visit(NoteRow::Whole(id, note))
         }
-        damaged => visit(damaged),
+        damaged @ NoteRow::Damaged(_) => visit(damaged),
     })
 }
 
-/// The order of the variants and of their fields is the encoding. A `Message` has not changed.
-#[derive(Deserialize)]
-enum OldEntry<'a> {
-    Message(#[serde(borrow)] Message<'a>),
-    RemoveRoom {
-        room: Name,
-        generation: u64,
-        last_seq: Seq,
-        at: Timestamp,
-        reason: Removal,
-    },
-    Redact {
-        room: Name,
-        seq: Seq,
-    },
-    SetNote {
-        id: NoteId,
-        at: Timestamp,
-        value: &'a str,
-        replaced_bytes: Option<u64>,
-    },
-    DeleteNote {
-        id: NoteId,
-        at: Timestamp,
-        bytes: u64,
-        /// The value of an ownership counter, which outlives its note.
-        retired: Option<&'a str>,
-    },
-}
-
 pub fn decode_first<'a>(bytes: &'a [u8], entries: &mut Vec<Entry<'a>>) -> Option<&'a [u8]> {
-    let (old, rest) = postcard::take_from_bytes(bytes).ok()?;
-    match old {
-        OldEntry::Message(message) => entries.push(Entry::Message(message)),
-        OldEntry::RemoveRoom {
-            room,
-            generation,
-            last_seq,
-            at,
-            reason,
-        } => entries.push(Entry::RemoveRoom {
-            room,
-            generation,
-            last_seq,
-            at,
-            reason,
-        }),
-        OldEntry::Redact { room, seq } => entries.push(Entry::Redact { room, seq }),
-        OldEntry::SetNote {
-            id,
-            at,
-            value,
-            replaced_bytes,
-        } => entries.push(Entry::SetNote {
-            id,
-            note: bare_note(&id, value, at),
-            replaced_bytes,
-        }),
-        OldEntry::DeleteNote {
-            id,
-            at,
-            bytes,
-            retired,
-        } => {
+    // An entry starts with the number of its variant. The first three have not changed.
+    match bytes.split_first()? {
+        (0..=2, _) => {
+            let (entry, rest) = Entry::decode(bytes)?;
+            entries.push(entry);
+            Some(rest)
+        }
+        (3, fields) => {
+            let ((id, at, value, replaced_bytes), rest) = postcard::take_from_bytes(fields).ok()?;
+            let note = bare_note(&id, value, at);
+            entries.push(Entry::SetNote {
+                id,
+                note,
+                replaced_bytes,
+            });
+            Some(rest)
+        }
+        (4, fields) => {
+            let ((id, at, bytes, retired), rest) = postcard::take_from_bytes(fields).ok()?;
             // Format 1 did not record why a note went.
+            let reason = Deletion::Reaped;
             entries.push(Entry::DeleteNote {
                 id,
                 at,
                 bytes,
-                reason: Deletion::Reaped,
+                reason,
             });
+            // The value of an ownership counter outlives its note.
             if let Some(value) = retired {
                 let nonce = counter_nonce(value);
                 entries.push(Entry::SpendNonce { id, nonce, at });
             }
+            Some(rest)
         }
+        _ => None,
     }
-    Some(rest)
 }

@@ -10,13 +10,13 @@ use super::parse::{Flaw, Lines};
 use crate::storage::Report;
 
 /// Counts files, lines and entries alike.
-pub struct Losses {
+pub struct LossReport {
     report: Report,
     pub skipped: u64,
     pub changed: u64,
 }
 
-impl Losses {
+impl LossReport {
     pub fn new(report: Report) -> Self {
         Self {
             report,

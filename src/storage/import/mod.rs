@@ -8,26 +8,23 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use self::losses::Losses;
+use self::losses::LossReport;
 use self::parse::{
     Flaw, ParsedNote, ParsedRoom, parse_counters, parse_note, parse_room, parse_seq_state,
 };
-use self::source::{COUNTERS, Source};
+use self::source::{COUNTERS, OldDirectory};
 use super::stand_in::bare_note;
 use super::{Report, destination};
 use crate::config::Settings;
-use crate::config::limits::{NOTE_CHARS_MAX, REMEMBERED_NAMES_PER_ROOM};
+use crate::config::limits::{IMPORT_NOTE_BYTES_MAX, REMEMBERED_NAMES_PER_ROOM};
 use crate::protocol::{Name, NoteId, Timestamp};
 use crate::storage::catalog::{Catalog, Ledger, Remembered, StoredRoom};
 use crate::storage::disk::{DataDirectory, Disk, Mode};
 use crate::storage::ring::Ring;
 
-/// Twice the longest note, so that a file which is cut here is still too long to be one.
-const NOTE_FILE_BYTES_MAX: u64 = 2 * 4 * NOTE_CHARS_MAX as u64;
-
 pub fn import(settings: &Settings, source_root: &Path, report: Report) -> Result<()> {
     // A wrong source must be refused before the target is touched.
-    let source = Source::open(source_root)?;
+    let source = OldDirectory::open(source_root)?;
     let target = destination::create(&settings.root, source_root)?;
     let catalog = Catalog::open_for_writing(&target)?;
     let mut import = Import {
@@ -38,8 +35,8 @@ pub fn import(settings: &Settings, source_root: &Path, report: Report) -> Result
         target: &target,
         now: Timestamp::now(),
         ledger: Ledger::default(),
-        totals: Totals::default(),
-        losses: Losses::new(report),
+        totals: ImportTotals::default(),
+        losses: LossReport::new(report),
     };
     import
         .copy_all()
@@ -48,7 +45,7 @@ pub fn import(settings: &Settings, source_root: &Path, report: Report) -> Result
 }
 
 #[derive(Default)]
-struct Totals {
+struct ImportTotals {
     /// Those under the cap, which /r/events is not.
     capped_rooms: u64,
     room_bytes: u64,
@@ -58,14 +55,14 @@ struct Totals {
 
 struct Import<'a> {
     settings: &'a Settings,
-    source: Source<'a>,
+    source: OldDirectory<'a>,
     target: &'a DataDirectory,
     catalog: &'a Catalog,
     report: Report,
     now: Timestamp,
     ledger: Ledger,
-    totals: Totals,
-    losses: Losses,
+    totals: ImportTotals,
+    losses: LossReport,
 }
 
 impl Import<'_> {
@@ -224,7 +221,7 @@ impl Import<'_> {
     fn copy_note(&mut self, id: &NoteId, path: &Path) -> Result<()> {
         let Some((bytes, at)) = self
             .source
-            .read(path, NOTE_FILE_BYTES_MAX, &mut self.losses)?
+            .read(path, IMPORT_NOTE_BYTES_MAX, &mut self.losses)?
         else {
             return Ok(());
         };
@@ -306,7 +303,7 @@ impl Import<'_> {
         }
         let messages = totals.messages;
         let notes = tally.notes;
-        let Losses {
+        let LossReport {
             skipped, changed, ..
         } = &self.losses;
         Ok(self.report.say(format_args!(

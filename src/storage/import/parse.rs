@@ -8,15 +8,12 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::config::limits::RECORD_BYTES_MAX;
+use crate::config::limits::{IMPORT_NUMBER_MAX, RECORD_BYTES_MAX};
 use crate::protocol::{
     Did, Name, Nonce, NoteId, PublicKey, Record, RoomNote, Seq, SweptText, Timestamp, mend_json,
 };
 use crate::storage::catalog::{Counters, LastNonce, Remembered};
 use crate::storage::stand_in::StandIn;
-
-/// Far above any real seq or count, and far enough below SQLite's largest integer to go on counting.
-pub const NUMBER_MAX: u64 = 1 << 53;
 
 /// A quote inside a JSON string is escaped, so no message's text can hold this.
 const RECORD_START: &[u8] = b"{\"seq\":";
@@ -130,7 +127,7 @@ impl ParsedRoom {
                 .filter(|_| json.starts_with(b"{"))
                 .map(|Numbered { seq }| seq),
         };
-        let Some(seq) = seq.filter(|seq| (1..=NUMBER_MAX).contains(seq)) else {
+        let Some(seq) = seq.filter(|seq| (1..=IMPORT_NUMBER_MAX).contains(seq)) else {
             return Some(Flaw::Torn);
         };
         let in_order = seq > self.last_seq;
@@ -277,7 +274,9 @@ impl<'de> Visitor<'de> for &mut SeqState {
                 Name::parse(name.as_bytes()),
                 serde_json::from_str(numbers.get()),
             ) {
-                (Some(name), Ok(Numbers { floor, r#gen })) if floor.max(r#gen) <= NUMBER_MAX => {
+                (Some(name), Ok(Numbers { floor, r#gen }))
+                    if floor.max(r#gen) <= IMPORT_NUMBER_MAX =>
+                {
                     self.names.push((
                         name,
                         Remembered {
@@ -299,7 +298,7 @@ pub fn parse_counters(bytes: &[u8]) -> Option<Counters> {
     let in_range = fields
         .values()
         .filter_map(|value| value.as_u64())
-        .all(|count| count <= NUMBER_MAX);
+        .all(|count| count <= IMPORT_NUMBER_MAX);
     serde_json::from_value(fields.into())
         .ok()
         .filter(|_| in_range)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::losses::Losses;
+use super::losses::LossReport;
 use crate::protocol::{Name, Timestamp};
 use crate::storage::disk::CATALOG_FILE;
 
@@ -18,12 +18,12 @@ pub const COUNTERS: &str = ".counters";
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listed {
     pub name: Name,
-    place: Place,
+    place: Shelf,
 }
 
 /// In the order of precedence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Shelf {
     Bucket([u8; 2]),
     Flat,
 }
@@ -32,20 +32,20 @@ impl Listed {
     pub fn path(&self, directory: &Path, suffix: &str) -> PathBuf {
         let name = self.name;
         directory.join(match self.place {
-            Place::Bucket([high, low]) => {
+            Shelf::Bucket([high, low]) => {
                 format!("{}{}/{name}{suffix}", char::from(high), char::from(low))
             }
-            Place::Flat => format!("{name}{suffix}"),
+            Shelf::Flat => format!("{name}{suffix}"),
         })
     }
 }
 
 /// Paths are relative to the root. An error is never taken for emptiness: it stops the import.
-pub struct Source<'a> {
+pub struct OldDirectory<'a> {
     root: &'a Path,
 }
 
-impl<'a> Source<'a> {
+impl<'a> OldDirectory<'a> {
     pub fn open(root: &'a Path) -> Result<Self> {
         let shown = root.display();
         fs::read_dir(root).with_context(|| format!("cannot read {shown}"))?;
@@ -72,7 +72,7 @@ impl<'a> Source<'a> {
         let mut found = Vec::new();
         self.for_each_entry(Path::new(""), |name, _| {
             let place = match name.strip_prefix(SEQ_STATE) {
-                Some("") => Some(Place::Flat),
+                Some("") => Some(Shelf::Flat),
                 rest => rest.and_then(|rest| bucket(rest.strip_prefix('.')?)),
             };
             found.extend(place.map(|place| (place, PathBuf::from(name))));
@@ -83,7 +83,7 @@ impl<'a> Source<'a> {
     }
 
     /// In name order.
-    pub fn namespaces(&self, losses: &mut Losses) -> Result<Vec<Name>> {
+    pub fn namespaces(&self, losses: &mut LossReport) -> Result<Vec<Name>> {
         let directory = Path::new("notes");
         let mut found = Vec::new();
         self.for_each_entry(directory, |name, is_directory| {
@@ -100,9 +100,14 @@ impl<'a> Source<'a> {
     }
 
     /// The files `<hh>/<name><suffix>` and `<name><suffix>`, one for each name, in name order.
-    pub fn list(&self, directory: &Path, suffix: &str, losses: &mut Losses) -> Result<Vec<Listed>> {
+    pub fn list(
+        &self,
+        directory: &Path,
+        suffix: &str,
+        losses: &mut LossReport,
+    ) -> Result<Vec<Listed>> {
         let mut found = Vec::new();
-        let mut pending = vec![(directory.to_owned(), Place::Flat)];
+        let mut pending = vec![(directory.to_owned(), Shelf::Flat)];
         while let Some((path, place)) = pending.pop() {
             self.for_each_entry(&path, |name, is_directory| {
                 let stem = name
@@ -110,7 +115,7 @@ impl<'a> Source<'a> {
                     .and_then(|stem| Name::parse(stem.as_bytes()));
                 match (stem, bucket(name)) {
                     (Some(name), _) => found.push(Listed { name, place }),
-                    (_, Some(inner)) if is_directory && place == Place::Flat => {
+                    (_, Some(inner)) if is_directory && place == Shelf::Flat => {
                         pending.push((path.join(name), inner))
                     }
                     _ => pass_over(&path.join(name), losses)?,
@@ -134,7 +139,7 @@ impl<'a> Source<'a> {
         &self,
         path: &Path,
         bytes_max: u64,
-        losses: &mut Losses,
+        losses: &mut LossReport,
     ) -> Result<Option<(Vec<u8>, Timestamp)>> {
         let path_in_root = self.root.join(path);
         let read = || -> io::Result<_> {
@@ -190,16 +195,16 @@ impl<'a> Source<'a> {
     }
 }
 
-fn bucket(name: &str) -> Option<Place> {
+fn bucket(name: &str) -> Option<Shelf> {
     let digits: [u8; 2] = name.as_bytes().try_into().ok()?;
     digits
         .iter()
         .all(u8::is_ascii_hexdigit)
-        .then_some(Place::Bucket(digits))
+        .then_some(Shelf::Bucket(digits))
 }
 
 /// The original's locks, drafts and caches hold no data, and go unmentioned.
-fn pass_over(path: &Path, losses: &mut Losses) -> Result<()> {
+fn pass_over(path: &Path, losses: &mut LossReport) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name.starts_with('.') || name.ends_with(".lock") || name.ends_with(".tmp") {
         return Ok(());

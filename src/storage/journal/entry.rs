@@ -1,16 +1,14 @@
 //! What a journal records: every decision that must outlast the process.
 //!
-//! The encoding is postcard's, which stores positions and no names. The order of the variants and
-//! of their fields is therefore part of the format. A new variant goes at the end.
+//! These are the live types. `encoding` has the stored ones.
 
-use serde::{Deserialize, Serialize};
-
+use super::{Deletion, Removal, RuleKind};
 use crate::protocol::{Name, Note, NoteId, PublicKey, Seq, Timestamp, WriteId};
 
 /// Each entry carries all that replay needs, so that applying one never depends on a setting.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry<'a> {
-    Message(#[serde(borrow)] Message<'a>),
+    Message(Message<'a>),
     /// The room's messages go, and its name is remembered with this generation and seq.
     RemoveRoom {
         room: Name,
@@ -35,7 +33,6 @@ pub enum Entry<'a> {
     },
     SetNote {
         id: NoteId,
-        #[serde(borrow)]
         note: Note<&'a str>,
         /// The size of the value that was stored before, if there was one.
         replaced_bytes: Option<u64>,
@@ -68,7 +65,7 @@ pub enum Entry<'a> {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message<'a> {
     pub room: Name,
     pub generation: u64,
@@ -80,48 +77,18 @@ pub struct Message<'a> {
     pub signer: Option<Signer>,
     pub write_id: Option<WriteId>,
     /// The record as it is exported, with no newline.
-    #[serde(with = "serde_bytes")]
     pub json: &'a [u8],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signer {
-    #[serde(with = "serde_bytes")]
     pub key: PublicKey,
     pub nonce: u64,
     /// The CRC-32 of the text, which tells a write that was sent twice from a nonce used twice.
     pub text_checksum: u32,
 }
 
-/// Why a room was removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Removal {
-    Idle,
-    Stillborn,
-    /// The operator erased it, so its bytes must leave the disk.
-    Purged,
-}
-
-/// Why a note was deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Deletion {
-    /// It was idle, or past its ttl.
-    Reaped,
-    /// A client's request deleted it.
-    Requested,
-    /// The operator erased it, so its bytes must leave the disk.
-    Erased,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum RuleKind {
-    Ban,
-    Pin,
-    Freeze,
-    Token,
-}
-
-impl<'a> Entry<'a> {
+impl Entry<'_> {
     /// The name whose owning core applies this entry.
     pub fn home(&self) -> Name {
         match self {
@@ -137,14 +104,5 @@ impl<'a> Entry<'a> {
             // One core orders all that concerns the whole server.
             Self::SetRule { .. } => Name::SERVER,
         }
-    }
-
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        postcard::to_io(self, out).expect("writing to memory cannot fail");
-    }
-
-    /// Returns the first entry of `bytes`, and what follows it.
-    pub fn decode(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        postcard::take_from_bytes(bytes).ok()
     }
 }

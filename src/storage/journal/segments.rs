@@ -26,12 +26,12 @@ impl StreamId {
 
 /// A file that holds its stream from position `start` on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Segment {
+pub struct SegmentFile {
     pub stream: StreamId,
     pub start: u64,
 }
 
-impl Segment {
+impl SegmentFile {
     pub fn path(&self) -> String {
         format!(
             "{JOURNAL_DIRECTORY}/{}-{}-{}",
@@ -55,12 +55,12 @@ impl Segment {
 }
 
 /// Every stream that has a file, with its segments in order.
-pub fn list_streams(disk: &dyn Disk) -> Result<BTreeMap<StreamId, Vec<Segment>>> {
-    let mut streams = BTreeMap::<_, Vec<Segment>>::new();
+pub fn list_streams(disk: &dyn Disk) -> Result<BTreeMap<StreamId, Vec<SegmentFile>>> {
+    let mut streams = BTreeMap::<_, Vec<SegmentFile>>::new();
     for segment in disk
         .list(JOURNAL_DIRECTORY)?
         .iter()
-        .filter_map(|name| Segment::parse(name))
+        .filter_map(|name| SegmentFile::parse(name))
     {
         streams.entry(segment.stream).or_default().push(segment);
     }
@@ -72,19 +72,19 @@ pub fn list_streams(disk: &dyn Disk) -> Result<BTreeMap<StreamId, Vec<Segment>>>
 
 /// A stretch of one stream, in memory.
 #[derive(Debug)]
-pub struct Stream {
+pub struct Stretch {
     pub id: StreamId,
     pub start: u64,
     /// Zeros stand in for whatever no file holds.
     pub bytes: Vec<u8>,
 }
 
-impl Stream {
+impl Stretch {
     /// Reads `positions`, or as much of it as the files reach.
     pub fn read(
         disk: &dyn Disk,
         id: StreamId,
-        segments: &[Segment],
+        segments: &[SegmentFile],
         positions: Range<u64>,
     ) -> Result<Self> {
         let mut stream = Self {

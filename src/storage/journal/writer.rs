@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::frame::{self, HEADER_BYTES};
-use super::{LogPosition, Segment, StreamId};
+use super::{LogPosition, SegmentFile, StreamId};
 use crate::config::limits::*;
 use crate::storage::disk::{Disk, File, JOURNAL_DIRECTORY, Mode};
 
@@ -44,7 +44,7 @@ pub struct Grant {
 
 /// How far a stream is committed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct JournalMark {
     pub position: u64,
     pub batch: BatchNumber,
     /// Where the segment being written starts.
@@ -57,9 +57,9 @@ pub struct Mark {
 #[derive(Debug)]
 pub struct JournalStatus {
     pub run: u64,
-    marks: Vec<Mutex<Mark>>,
+    marks: Vec<Mutex<JournalMark>>,
     /// In a cluster, the marks at the end of the last record that every journal holds its share of.
-    cut: Mutex<Option<(Vec<Mark>, LogPosition)>>,
+    cut: Mutex<Option<(Vec<JournalMark>, LogPosition)>>,
     /// In a cluster, how much of the log a checkpoint has saved.
     saved_log: Mutex<LogPosition>,
     /// Journal bytes that no checkpoint has saved.
@@ -72,7 +72,7 @@ pub struct JournalStatus {
 
 impl JournalStatus {
     pub fn new(run: u64, cores: usize, lag_bytes: u64) -> Self {
-        let start = Mark {
+        let start = JournalMark {
             position: 0,
             batch: REPLAYED_BATCH,
             segment_start: 0,
@@ -107,7 +107,7 @@ impl JournalStatus {
     }
 
     /// How far the next checkpoint goes in each journal, and in a cluster's log.
-    pub fn checkpoint_target(&self) -> (Vec<Mark>, Option<LogPosition>) {
+    pub fn checkpoint_target(&self) -> (Vec<JournalMark>, Option<LogPosition>) {
         match &*self.cut.lock().expect("no holder panics") {
             Some((marks, position)) => (marks.clone(), Some(*position)),
             None => (self.marks(), None),
@@ -122,7 +122,7 @@ impl JournalStatus {
         *self.saved_log.lock().expect("no holder panics") = position;
     }
 
-    pub fn marks(&self) -> Vec<Mark> {
+    pub fn marks(&self) -> Vec<JournalMark> {
         self.marks
             .iter()
             .map(|mark| *mark.lock().expect("no holder panics"))
@@ -137,7 +137,7 @@ pub struct Journal {
     id: StreamId,
     fsync: bool,
     file: Option<Arc<dyn File>>,
-    mark: Mark,
+    mark: JournalMark,
     synced: u64,
     /// The position up to which the file has space.
     reserved: u64,
@@ -179,6 +179,14 @@ impl Journal {
         let Some(last) = batches.last() else {
             return Ok(());
         };
+        assert!(
+            !self.fsync || self.synced == self.mark.position,
+            "a journal was used again after its sync failed"
+        );
+        assert!(
+            self.mark.batch <= batches[0].number && batches.is_sorted_by_key(|batch| batch.number),
+            "batches came out of order"
+        );
         self.frame.clear();
         self.frame.resize(HEADER_BYTES, 0);
         for batch in batches {
@@ -254,7 +262,7 @@ impl Journal {
             return Ok(true);
         }
         self.sync()?;
-        let path = Segment {
+        let path = SegmentFile {
             stream: self.id,
             start: self.mark.position,
         }

@@ -14,13 +14,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::catalog::{Catalog, Ledger};
-use super::checkpoint::{Changes, Pace, RingBounds, RingWriter, write_changes};
+use super::checkpoint::{Changes, write_changes_offline};
 use super::disk::{
     ASIDE_DIRECTORY, CATALOG_FILE, CATALOG_LOG_FILE, Contents, DataDirectory, Disk,
     STAGE_DIRECTORY, aside_name,
 };
-use super::format::{Format, write_stamp};
-use super::journal::{Segment, list_streams};
+use super::format::{DataFormat, write_stamp};
+use super::journal::{SegmentFile, list_streams};
 use super::verify::salvage::Salvage;
 use super::{Error, Report, remove_orphans};
 use crate::protocol::{Name, Seq, Timestamp};
@@ -43,7 +43,7 @@ pub fn repair(directory: &DataDirectory, report: Report) -> Result<()> {
 fn repair_through(stage: &Path, directory: &DataDirectory, report: Report) -> Result<()> {
     let stage = DataDirectory::open(stage, Contents::New)?;
     let old = directory.open_catalog_unchanged().context(UNREADABLE)?;
-    let format = Format::of(&old).context(UNREADABLE)?;
+    let format = DataFormat::of(&old).context(UNREADABLE)?;
     let new = Catalog::open_for_writing(&stage)?;
     let mut repair = Repair {
         directory,
@@ -72,7 +72,7 @@ struct Repair<'a> {
     directory: &'a DataDirectory,
     report: Report,
     /// The format of the damaged directory.
-    format: Format,
+    format: DataFormat,
     new: &'a Catalog,
     /// The new catalog's ledger.
     ledger: Ledger,
@@ -105,7 +105,7 @@ impl Repair<'_> {
             self.report
                 .say(format_args!("{}: {}", finding.symptom, finding.remedy))?;
             let segments = &streams[&finding.stream];
-            self.aside.extend(segments.iter().map(Segment::path));
+            self.aside.extend(segments.iter().map(SegmentFile::path));
         }
         for (id, stand_in) in &salvage.stand_ins {
             self.report
@@ -113,20 +113,12 @@ impl Repair<'_> {
         }
 
         let mut changes = Changes::default();
-        let entries = Format::CURRENT.entries(&salvage.entries);
+        let entries = DataFormat::CURRENT.entries(&salvage.entries);
         for entry in entries.expect("the salvage encoded them") {
             changes.add(entry);
         }
         self.ledger.pass_run(salvage.last_run);
-        // The operator's shell may not have the server's settings, so nothing is trimmed by them.
-        let mut writer = RingWriter::new(self.directory, RingBounds::NONE, self.ledger.last_file);
-        write_changes(
-            self.new,
-            &mut writer,
-            &changes,
-            &mut self.ledger,
-            &Pace::flat_out(),
-        )?;
+        write_changes_offline(self.directory, self.new, &changes, &mut self.ledger)?;
 
         // A gap may have held messages for any room at all, even one that it created.
         let skipped = salvage.seqs_in_doubt(None);
@@ -156,7 +148,7 @@ impl Repair<'_> {
         }
         directory.sync_volume()?;
         // As in a migration, no older binary may meet the new catalog.
-        write_stamp(directory, Format::CURRENT)?;
+        write_stamp(directory, DataFormat::CURRENT)?;
         self.new.copy_over(directory)?;
 
         // The new ledger is past every journal, and the new catalog names no file that is set aside.

@@ -1,12 +1,10 @@
 //! Cuts a stretch of journal into whole frames and the gaps between them.
 
+use crate::config::limits::MESSAGE_ENTRY_BYTES_MIN;
 use crate::protocol::Record;
-use crate::storage::format::Format;
+use crate::storage::format::DataFormat;
 use crate::storage::journal::frame::{Frame, HEADER_BYTES};
-use crate::storage::journal::{Entry, Stream};
-
-/// No message's entry is this short, since its record alone is longer.
-const MESSAGE_BYTES_MIN: u64 = 64;
+use crate::storage::journal::{Entry, Stretch};
 
 pub struct Piece<'a> {
     pub position: u64,
@@ -15,7 +13,7 @@ pub struct Piece<'a> {
     pub payload: Option<&'a [u8]>,
 }
 
-pub fn pieces(stream: &Stream) -> impl Iterator<Item = Piece<'_>> {
+pub fn pieces(stream: &Stretch) -> impl Iterator<Item = Piece<'_>> {
     let mut offset = 0;
     std::iter::from_fn(move || {
         let rest = &stream.bytes[offset..];
@@ -46,7 +44,7 @@ fn first_piece(bytes: &[u8], position: u64) -> Piece<'_> {
 
 impl<'a> Piece<'a> {
     /// Returns the entries, if this is a whole frame and a start would accept them all.
-    pub fn entries(&self, format: Format) -> Option<Vec<Entry<'a>>> {
+    pub fn entries(&self, format: DataFormat) -> Option<Vec<Entry<'a>>> {
         let entries = format.entries(self.payload?)?;
         entries.iter().all(is_plausible).then_some(entries)
     }
@@ -55,7 +53,7 @@ impl<'a> Piece<'a> {
     ///
     /// No checksum vouches for these traces. They may close a room or spend a nonce, and none of
     /// their text is ever served.
-    pub fn traces(&self, format: Format) -> Vec<Entry<'a>> {
+    pub fn traces(&self, format: DataFormat) -> Vec<Entry<'a>> {
         let mut traces = Vec::new();
         let mut decoded = Vec::new();
         for offset in 0..self.bytes.len() {
@@ -83,14 +81,23 @@ fn is_guarded(entry: &Entry<'_>) -> bool {
     match entry {
         Entry::Message(_) => is_plausible(entry),
         Entry::SetNote { id, .. } => id.policy().is_ownership(),
-        _ => false,
+        Entry::RemoveRoom { .. }
+        | Entry::Redact { .. }
+        | Entry::RemoveMessages { .. }
+        | Entry::ForgetName { .. }
+        | Entry::DeleteNote { .. }
+        | Entry::SpendNonce { .. }
+        | Entry::ForgetNonce { .. }
+        | Entry::SetRule { .. } => false,
     }
 }
 
 /// The most messages that a gap can have held. A frame that is cut short held more than is left.
 pub fn messages_max(gap: &[u8], position: u64) -> u64 {
     let declared = declared_size(gap, position).unwrap_or(0);
-    declared.max(gap.len() as u64).div_ceil(MESSAGE_BYTES_MIN)
+    declared
+        .max(gap.len() as u64)
+        .div_ceil(MESSAGE_ENTRY_BYTES_MIN)
 }
 
 /// The size in the header at the start of `gap`, if that header still knows its own position.

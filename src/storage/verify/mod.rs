@@ -12,20 +12,20 @@ use anyhow::Context;
 use self::salvage::Salvage;
 use super::catalog::{Catalog, Ledger, NoteRow, RowTotals, StoredRow};
 use super::disk::{CATALOG_FILE, DataDirectory};
-use super::format::Format;
+use super::format::DataFormat;
 use super::{Error, Report, Result};
 use crate::protocol::Namespace;
 
 /// What `verify` counted.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct Verdict {
     pub findings: u64,
     rooms: usize,
     notes: i64,
     journal_entries: u64,
 }
 
-impl Display for Survey {
+impl Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -36,11 +36,11 @@ impl Display for Survey {
 }
 
 /// Reports a line for each finding. An error means that the check itself could not be made.
-pub fn verify(directory: &DataDirectory, report: Report) -> anyhow::Result<Survey> {
+pub fn verify(directory: &DataDirectory, report: Report) -> anyhow::Result<Verdict> {
     let mut verifier = Verifier {
         directory,
         report,
-        survey: Survey::default(),
+        verdict: Verdict::default(),
     };
     match verifier.check_all() {
         Ok(()) => {}
@@ -50,24 +50,24 @@ pub fn verify(directory: &DataDirectory, report: Report) -> anyhow::Result<Surve
         }
         Err(error) => return Err(error).context(format!("in {}", directory.root().display())),
     }
-    Ok(verifier.survey)
+    Ok(verifier.verdict)
 }
 
 struct Verifier<'a> {
     directory: &'a DataDirectory,
     report: Report,
-    survey: Survey,
+    verdict: Verdict,
 }
 
 impl Verifier<'_> {
     fn found(&mut self, finding: impl Display) -> io::Result<()> {
-        self.survey.findings += 1;
+        self.verdict.findings += 1;
         self.report.say(format_args!("damage in {finding}"))
     }
 
     fn check_all(&mut self) -> Result<()> {
         let catalog = self.directory.open_catalog_unchanged()?;
-        let format = Format::of(&catalog)?;
+        let format = DataFormat::of(&catalog)?;
         self.check_structure(&catalog)?;
         let ledger = format.ledger(&catalog)?;
         self.check_rooms(&catalog, &ledger)?;
@@ -76,19 +76,19 @@ impl Verifier<'_> {
         for finding in &salvage.findings {
             self.found(&finding.symptom)?;
         }
-        self.survey.journal_entries = salvage.entry_count;
+        self.verdict.journal_entries = salvage.entry_count;
 
         // A damaged row explains a wrong total, so the totals are judged only if no row is damaged.
-        let findings_before = self.survey.findings;
+        let findings_before = self.verdict.findings;
         let remembered = self.check_tables(&catalog, format)?;
         let notes = self.check_notes(&catalog, format, &ledger)?;
         let counted = RowTotals {
-            notes: self.survey.notes,
+            notes: self.verdict.notes,
             note_bytes: notes.bytes,
             remembered,
         };
         let totals_are_true = notes.sizes_are_true && counted == ledger.row_totals();
-        if self.survey.findings == findings_before && !totals_are_true {
+        if self.verdict.findings == findings_before && !totals_are_true {
             self.found(format_args!(
                 "{CATALOG_FILE}: its totals are not those of its rows"
             ))?;
@@ -117,12 +117,12 @@ impl Verifier<'_> {
             }
             progress.step();
         }
-        self.survey.rooms = rooms.len();
+        self.verdict.rooms = rooms.len();
         Ok(())
     }
 
     /// Returns the number of remembered names.
-    fn check_tables(&mut self, catalog: &Catalog, format: Format) -> Result<u64> {
+    fn check_tables(&mut self, catalog: &Catalog, format: DataFormat) -> Result<u64> {
         let progress = self.report.progress("checking rows", None);
         let mut remembered = 0;
         for table in format.tables() {
@@ -145,7 +145,7 @@ impl Verifier<'_> {
     fn check_notes(
         &mut self,
         catalog: &Catalog,
-        format: Format,
+        format: DataFormat,
         ledger: &Ledger,
     ) -> Result<NoteCount> {
         let total = usize::try_from(ledger.tally.notes).ok();
@@ -158,7 +158,7 @@ impl Verifier<'_> {
         };
         format.for_each_note(catalog, |row| {
             progress.step();
-            self.survey.notes += 1;
+            self.verdict.notes += 1;
             match row {
                 NoteRow::Whole(id, note) => count.add(catalog, id.ns, note.value)?,
                 NoteRow::Damaged(note) => self.found(format_args!(

@@ -9,11 +9,11 @@ use crate::protocol::{Name, NoteId, RoomNote, Timestamp};
 use crate::storage::Result;
 use crate::storage::catalog::{Catalog, Ledger};
 use crate::storage::disk::Disk;
-use crate::storage::format::Format;
+use crate::storage::format::DataFormat;
 use crate::storage::heads::Heads;
 use crate::storage::journal::frame::Frame;
 use crate::storage::journal::{
-    Entry, Message, Removal, Segment, Signer, Stream, StreamId, list_streams,
+    Entry, Message, Removal, SegmentFile, Signer, StreamId, Stretch, list_streams,
 };
 use crate::storage::stand_in::{StandIn, bare_note, lost_message};
 
@@ -25,12 +25,12 @@ pub struct Finding {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct JournalPlace {
     stream: StreamId,
     position: u64,
 }
 
-impl Place {
+impl JournalPlace {
     /// Whether a gap here can have held a message of a room that was last seen at `seen`.
     ///
     /// Within a run a room stays on one core, so a room that another stream names was not in this one.
@@ -41,7 +41,7 @@ impl Place {
 }
 
 pub struct Salvage<'a> {
-    format: Format,
+    format: DataFormat,
     heads: Heads<'a>,
     pub findings: Vec<Finding>,
     /// The entries are in order and in the current format's encoding. Every room's seq rises.
@@ -49,9 +49,9 @@ pub struct Salvage<'a> {
     pub entry_count: u64,
     pub last_run: u64,
     /// Each gap, with the most messages that it can have held.
-    gaps: Vec<(Place, u64)>,
+    gaps: Vec<(JournalPlace, u64)>,
     /// Where a sound entry last gave each room's seq.
-    last_seen: AHashMap<Name, Place>,
+    last_seen: AHashMap<Name, JournalPlace>,
     /// The ownership notes whose last write was in a gap.
     pub stand_ins: BTreeMap<NoteId, StandIn>,
 }
@@ -59,7 +59,7 @@ pub struct Salvage<'a> {
 impl<'a> Salvage<'a> {
     pub fn read(
         disk: &dyn Disk,
-        format: Format,
+        format: DataFormat,
         catalog: &'a Catalog,
         ledger: &Ledger,
     ) -> Result<Self> {
@@ -79,7 +79,7 @@ impl<'a> Salvage<'a> {
             let applied = ledger.applied_position(id);
             salvage.check_applied(disk, &segments, applied.unwrap_or(u64::MAX))?;
             if let Some(applied) = applied {
-                let mut stream = Stream::read(disk, id, &segments, applied..u64::MAX)?;
+                let mut stream = Stretch::read(disk, id, &segments, applied..u64::MAX)?;
                 // A segment starts where the one before it ended, so it shows how long that was.
                 let starts = segments.iter().map(|segment| segment.start);
                 let reached = starts.fold(stream.end(), u64::max);
@@ -106,9 +106,14 @@ impl<'a> Salvage<'a> {
 
     /// Applied segments are deleted in no durable order, so each is judged alone. They may be of an
     /// older format than the catalog, so their entries are not decoded.
-    fn check_applied(&mut self, disk: &dyn Disk, segments: &[Segment], applied: u64) -> Result<()> {
+    fn check_applied(
+        &mut self,
+        disk: &dyn Disk,
+        segments: &[SegmentFile],
+        applied: u64,
+    ) -> Result<()> {
         for segment in segments {
-            let stream = Stream::read(disk, segment.stream, &[*segment], segment.start..applied)?;
+            let stream = Stretch::read(disk, segment.stream, &[*segment], segment.start..applied)?;
             for gap in pieces(&stream).filter(|piece| piece.payload.is_none()) {
                 let symptom = "a bad frame that a checkpoint has already applied";
                 self.found(segments, gap.position, symptom, "nothing is lost");
@@ -117,14 +122,14 @@ impl<'a> Salvage<'a> {
         Ok(())
     }
 
-    fn add_stream(&mut self, stream: &Stream, segments: &[Segment]) -> Result<()> {
+    fn add_stream(&mut self, stream: &Stretch, segments: &[SegmentFile]) -> Result<()> {
         let vouched = Frame::search(&stream.bytes, stream.start).map(|(_, frame)| frame.synced);
         let starts = segments.iter().map(|segment| segment.start);
         let synced = vouched.chain(starts).max().unwrap_or(0);
         let mut has_strayed = false;
         for piece in pieces(stream) {
             let position = piece.position;
-            let place = Place {
+            let place = JournalPlace {
                 stream: stream.id,
                 position,
             };
@@ -165,12 +170,10 @@ impl<'a> Salvage<'a> {
     fn add_traces(&mut self, gap: &Piece<'_>) -> Result<()> {
         let mut written = BTreeSet::new();
         for trace in gap.traces(self.format) {
-            match trace {
-                Entry::Message(message) => self.add_lost_message(message)?,
-                Entry::SetNote { id, .. } => {
-                    written.insert(id);
-                }
-                _ => {}
+            if let Entry::Message(message) = trace {
+                self.add_lost_message(message)?;
+            } else if let Entry::SetNote { id, .. } = trace {
+                written.insert(id);
             }
         }
         // An ownership write sets the counter and one of the other two. Either half may be all that shows.
@@ -217,15 +220,13 @@ impl<'a> Salvage<'a> {
     }
 
     /// Returns whether the entry follows from those before it. A trace has no `place`.
-    fn add(&mut self, mut entry: Entry<'_>, place: Option<Place>) -> Result<bool> {
-        let head_before = match &entry {
-            Entry::Message(message) => self.heads.get(&message.room)?,
-            _ => None,
-        };
-        if let (Entry::Message(message), Some(head)) = (&entry, head_before)
-            && message.seq <= head.last_seq
-        {
-            return Ok(false);
+    fn add(&mut self, mut entry: Entry<'_>, place: Option<JournalPlace>) -> Result<bool> {
+        let mut head_before = None;
+        if let Entry::Message(message) = &entry {
+            head_before = self.heads.get(&message.room)?;
+            if head_before.is_some_and(|head| message.seq <= head.last_seq) {
+                return Ok(false);
+            }
         }
         let follows = self.heads.advance(&entry)?;
         match &mut entry {
@@ -252,13 +253,18 @@ impl<'a> Salvage<'a> {
             Entry::SetNote { id, .. } | Entry::DeleteNote { id, .. } => {
                 self.stand_ins.remove(id);
             }
-            _ => {}
+            Entry::Redact { .. }
+            | Entry::RemoveMessages { .. }
+            | Entry::ForgetName { .. }
+            | Entry::SpendNonce { .. }
+            | Entry::ForgetNonce { .. }
+            | Entry::SetRule { .. } => {}
         }
         self.push(&entry);
         Ok(follows)
     }
 
-    fn see(&mut self, room: Name, place: Option<Place>) {
+    fn see(&mut self, room: Name, place: Option<JournalPlace>) {
         if let Some(place) = place {
             self.last_seen.insert(room, place);
         }
@@ -269,7 +275,13 @@ impl<'a> Salvage<'a> {
         self.entry_count += 1;
     }
 
-    fn found(&mut self, segments: &[Segment], position: u64, symptom: &str, remedy: &'static str) {
+    fn found(
+        &mut self,
+        segments: &[SegmentFile],
+        position: u64,
+        symptom: &str,
+        remedy: &'static str,
+    ) {
         let symptom = match segments.iter().rfind(|segment| segment.start <= position) {
             Some(segment) => {
                 let offset = position - segment.start;

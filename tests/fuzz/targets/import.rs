@@ -4,6 +4,7 @@
 
 use technocore_chat::config::limits::RECORD_BYTES_MAX;
 use technocore_chat::protocol::{Did, Name, Record, RoomNote, SweptText, Timestamp};
+use technocore_chat::config::limits::IMPORT_NUMBER_MAX;
 use technocore_chat::storage::import::parse::*;
 
 /// 2026-12-25T15:18:14Z, which lies between the times in the dictionary.
@@ -69,7 +70,7 @@ fn check_room(bytes: &[u8], cutoff: Option<Timestamp>) {
         records
             .iter()
             .all(|record| (1..=room.last_seq).contains(&record.seq))
-            && room.last_seq <= NUMBER_MAX
+            && room.last_seq <= IMPORT_NUMBER_MAX
     );
     if cutoff.is_some() {
         assert!(
@@ -103,7 +104,7 @@ fn check_note(kind: RoomNote, bytes: &[u8]) {
 fn check_numbers(bytes: &[u8]) {
     let state = parse_seq_state(bytes);
     for (_, remembered) in &state.names {
-        assert!(remembered.last_seq.max(remembered.generation) <= NUMBER_MAX);
+        assert!(remembered.last_seq.max(remembered.generation) <= IMPORT_NUMBER_MAX);
         assert!(remembered.generation > 0 || remembered.last_seq == 0);
     }
     let is_object = serde_json::from_slice::<serde_json::Map<_, _>>(bytes).is_ok();

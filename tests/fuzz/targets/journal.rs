@@ -3,7 +3,7 @@
 #![no_main]
 
 use technocore_chat::storage::journal::frame::{Frame, HEADER_BYTES, seal};
-use technocore_chat::storage::journal::{Entry, Stream, StreamId};
+use technocore_chat::storage::journal::{Entry, Stretch, StreamId};
 
 /// Cuts the input into payloads.
 const SEPARATOR: u8 = b'|';
@@ -24,8 +24,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     );
 });
 
-fn stream(start: u64, bytes: Vec<u8>) -> Stream {
-    Stream {
+fn stream(start: u64, bytes: Vec<u8>) -> Stretch {
+    Stretch {
         id: StreamId { run: 1, core: 0 },
         start,
         bytes,

@@ -19,7 +19,7 @@ use technocore_chat::shard::{
 };
 use technocore_chat::storage::catalog::Catalog;
 use technocore_chat::storage::journal::{
-    BatchNumber, JournalStatus, REPLAYED_BATCH, Stream, StreamId, list_streams,
+    BatchNumber, JournalStatus, REPLAYED_BATCH, StreamId, Stretch, list_streams,
 };
 use technocore_chat::storage::{self, Error, Reader, RingUpdate};
 use technocore_chat::workers::{self, CheckpointWorker, JournalJob, JournalWorker, LoadQueue};
@@ -333,7 +333,7 @@ impl Host {
         let applied = ledger.applied_position(id).unwrap();
         let mut streams = list_streams(&*self.disk).unwrap();
         let segments = streams.remove(&id).unwrap_or_default();
-        let mut stream = Stream::read(&*self.disk, id, &segments, applied..u64::MAX).unwrap();
+        let mut stream = Stretch::read(&*self.disk, id, &segments, applied..u64::MAX).unwrap();
         stream.cut_torn_end().unwrap();
         let frames = old.cores[core].frames.iter();
         let whole = frames.take_while(|(end, _)| *end <= stream.end());
