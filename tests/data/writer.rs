@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use technocore_chat::protocol::{
     Author, Credentials, Name, Namespace, NoteId, Record, SweptText, Timestamp, WriteId,
 };
-use technocore_chat::storage::journal::{self, Batch, Deletion, Entry, Journal, Message, Removal};
+use technocore_chat::storage::journal::{
+    self, Batch, Deletion, Entry, Journal, MessageEntry, Removal,
+};
 use technocore_chat::storage::stand_in::bare_note;
 
 use crate::support::Signer;
@@ -80,7 +82,7 @@ impl Writer {
         let write_id = id.map(|id| WriteId::of(author, id, &text));
         let creates_room = seq == 1;
         let json = &json[..];
-        let message = Message {
+        let message = MessageEntry {
             room,
             generation: 1,
             seq,

@@ -11,7 +11,7 @@ use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::page::exported_bytes;
 use crate::shard::view::{Stage, View, VisibleRoom};
 use crate::shard::{Call, Cursor, Format, Page, PageKind, Position, Subject};
-use crate::storage::journal::{Message, Signer};
+use crate::storage::journal::{MessageEntry, Signer};
 
 /// A message whose signature has been checked, and so have the rules that depend on the room's name.
 #[derive(Debug)]
@@ -157,7 +157,7 @@ impl Post {
         }
 
         let line = stage.render(&Record::new(seq, at, &self.author, &self.text), at);
-        let message = Message {
+        let message = MessageEntry {
             room: self.room,
             generation,
             seq,

@@ -30,7 +30,7 @@ use crate::coordinator::Caps;
 use crate::protocol::{Line, Name, Timestamp};
 use crate::storage::RingUpdate;
 use crate::storage::catalog::{Remembered, StoredRoom};
-use crate::storage::journal::{BatchNumber, Message};
+use crate::storage::journal::{BatchNumber, MessageEntry};
 use crate::storage::ring::Ring;
 
 /// An entry that does not follow from the state. Only a damaged journal can hold one.
@@ -164,7 +164,7 @@ impl Rooms {
     /// Returns whether this is the room's first message in `batch`.
     pub fn append(
         &mut self,
-        message: &Message<'_>,
+        message: &MessageEntry<'_>,
         line: Line,
         batch: BatchNumber,
         cache: &mut ShardCache,
@@ -194,7 +194,7 @@ impl Rooms {
 
     fn create(
         &mut self,
-        message: &Message<'_>,
+        message: &MessageEntry<'_>,
         batch: BatchNumber,
         cache: &mut ShardCache,
     ) -> Result<(), Discontinuity> {

@@ -13,7 +13,7 @@ use crate::shard::cache::{CacheSlot, Key, ShardCache};
 use crate::shard::loads::Fill;
 use crate::storage::RingUpdate;
 use crate::storage::catalog::{LastNonce, Remembered, StoredRoom, StoredWriteId};
-use crate::storage::journal::{BatchNumber, Message};
+use crate::storage::journal::{BatchNumber, MessageEntry};
 use crate::storage::ring::Ring;
 
 pub(in crate::shard) struct Room {
@@ -194,12 +194,12 @@ impl Room {
     /// Returns whether this is the room's first message in `batch`.
     pub(super) fn append(
         &mut self,
-        message: &Message<'_>,
+        message: &MessageEntry<'_>,
         line: Line,
         batch: BatchNumber,
         cache: &mut ShardCache,
     ) -> bool {
-        let &Message { seq, at, .. } = message;
+        let &MessageEntry { seq, at, .. } = message;
         let before = self.progress();
         self.bytes += line.exported_bytes() as u64;
 

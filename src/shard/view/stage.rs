@@ -7,7 +7,7 @@ use super::Seen;
 use crate::protocol::{Line, Name, Now, Record, Rev, Selection, Timestamp, rev_at};
 use crate::shard::Sender;
 use crate::shard::state::State;
-use crate::storage::journal::{Entry, Message};
+use crate::storage::journal::{Entry, MessageEntry};
 
 /// Proof that the journal has space for one call's entries.
 pub struct Space(());
@@ -55,7 +55,12 @@ impl<'a> Stage<'a> {
         Line::render(record, at, &mut self.state.scratch)
     }
 
-    pub fn write_message(&mut self, message: Message<'_>, line: Line, fingerprint: Option<u64>) {
+    pub fn write_message(
+        &mut self,
+        message: MessageEntry<'_>,
+        line: Line,
+        fingerprint: Option<u64>,
+    ) {
         self.write_rendered(&Entry::Message(message), Some(line));
         if let Some(fingerprint) = fingerprint {
             self.state.duplicates.accept(fingerprint, self.now.steady);

@@ -5,7 +5,7 @@ use ahash::AHashMap;
 use super::Attrition;
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, PublicKey, RoomNote, Seq, Timestamp};
 use crate::storage::catalog::{HighWater, LastNonce, Remembered, Scrub, StoredWriteId, Tally};
-use crate::storage::journal::{Entry, Message, RuleKind};
+use crate::storage::journal::{Entry, MessageEntry, RuleKind};
 
 /// In each map that holds an `Option`, `None` means that the row is deleted. The two maps that
 /// grow large box their entries, since a table that doubles has space for up to three times as many.
@@ -126,7 +126,7 @@ impl<'a> RoomChange<'a> {
         !self.redactions.is_empty() || !self.removed_messages.is_empty()
     }
 
-    fn add(&mut self, message: &Message<'a>) {
+    fn add(&mut self, message: &MessageEntry<'a>) {
         let seq = message.seq;
         if self.records.is_empty() {
             self.first_seq = seq;

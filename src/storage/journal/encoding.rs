@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, Bytes};
 
-use super::{Entry, Message, Signer};
+use super::{Entry, MessageEntry, Signer};
 use crate::protocol::{Name, Note, NoteId, Rev, Seq, Timestamp, WriteId};
 
 /// The fields are in the order in which `StoredEntry::of` names them.
@@ -83,7 +83,7 @@ impl<'a> Entry<'a> {
 impl<'a> StoredEntry<'a> {
     fn of(entry: &Entry<'a>) -> Self {
         match *entry {
-            Entry::Message(Message { room, generation, seq, at, creates_room, squeezed, signer, write_id, json }) => {
+            Entry::Message(MessageEntry { room, generation, seq, at, creates_room, squeezed, signer, write_id, json }) => {
                 let signer = signer.map(|Signer { key, nonce, text_checksum }| (key.into(), nonce, text_checksum));
                 Self::Message((room, generation, seq, at), (creates_room, squeezed), (signer, write_id), Bytes::new(json))
             }
@@ -105,7 +105,7 @@ impl<'a> StoredEntry<'a> {
         match self {
             Self::Message((room, generation, seq, at), (creates_room, squeezed), (signer, write_id), json) => {
                 let signer = signer.map(|(key, nonce, text_checksum)| Signer { key: *key, nonce, text_checksum });
-                Entry::Message(Message { room, generation, seq, at, creates_room, squeezed, signer, write_id, json })
+                Entry::Message(MessageEntry { room, generation, seq, at, creates_room, squeezed, signer, write_id, json })
             }
             Self::RemoveRoom(room, generation, last_seq, at, reason) => Entry::RemoveRoom { room, generation, last_seq, at, reason },
             Self::Redact(room, seq) => Entry::Redact { room, seq },

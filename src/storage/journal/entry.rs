@@ -8,7 +8,7 @@ use crate::protocol::{Name, Note, NoteId, PublicKey, Seq, Timestamp, WriteId};
 /// Each entry carries all that replay needs, so that applying one never depends on a setting.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry<'a> {
-    Message(Message<'a>),
+    Message(MessageEntry<'a>),
     /// The room's messages go, and its name is remembered with this generation and seq.
     RemoveRoom {
         room: Name,
@@ -66,7 +66,7 @@ pub enum Entry<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message<'a> {
+pub struct MessageEntry<'a> {
     pub room: Name,
     pub generation: u64,
     pub seq: Seq,
@@ -92,7 +92,7 @@ impl Entry<'_> {
     /// The name whose owning core applies this entry.
     pub fn home(&self) -> Name {
         match self {
-            Self::Message(Message { room, .. })
+            Self::Message(MessageEntry { room, .. })
             | Self::RemoveRoom { room, .. }
             | Self::Redact { room, .. }
             | Self::RemoveMessages { room, .. }

@@ -8,7 +8,7 @@ mod segments;
 mod writer;
 
 pub use encoding::{Deletion, Removal, RuleKind};
-pub use entry::{Entry, Message, Signer};
+pub use entry::{Entry, MessageEntry, Signer};
 pub use position::LogPosition;
 pub use segments::{SegmentFile, StreamId, Stretch, list_streams};
 pub use writer::{Batch, BatchNumber, Grant, Journal, JournalMark, JournalStatus, REPLAYED_BATCH};

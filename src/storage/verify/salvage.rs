@@ -13,7 +13,7 @@ use crate::storage::format::DataFormat;
 use crate::storage::heads::Heads;
 use crate::storage::journal::frame::Frame;
 use crate::storage::journal::{
-    Entry, Message, Removal, SegmentFile, Signer, StreamId, Stretch, list_streams,
+    Entry, MessageEntry, Removal, SegmentFile, Signer, StreamId, Stretch, list_streams,
 };
 use crate::storage::stand_in::{StandIn, bare_note, lost_message};
 
@@ -192,12 +192,12 @@ impl<'a> Salvage<'a> {
         Ok(())
     }
 
-    fn add_lost_message(&mut self, trace: Message<'_>) -> Result<()> {
+    fn add_lost_message(&mut self, trace: MessageEntry<'_>) -> Result<()> {
         let signer = trace.signer.map(|signer| Signer {
             text_checksum: 0,
             ..signer
         });
-        let message = Message {
+        let message = MessageEntry {
             json: &lost_message(trace.seq, trace.at),
             // Each generation has at least one message.
             generation: trace.generation.min(trace.seq),
