@@ -1,5 +1,6 @@
 //! The protocol's vocabulary. Each type is checked when it is made, so that nothing deeper checks again.
 
+pub mod coordination;
 mod ed25519;
 mod filter;
 mod json;

@@ -15,10 +15,10 @@ use super::call::{Blocked, Planned};
 use super::reply::HeldReply;
 use super::state::{CommitEffect, Totals};
 use crate::config::limits::{
-    DISK_WAIT_MAX, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, REMOVAL_BYTES_MAX, SLOW_DISK,
-    WRITE_BYTES_MAX,
+    DISK_WAIT_MAX, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, NOTE_CHARS_MAX, REMOVAL_BYTES_MAX,
+    SLOW_DISK, WRITE_BYTES_MAX,
 };
-use crate::protocol::{Now, Refusal};
+use crate::protocol::{Namespace, NoteId, Now, Refusal};
 use crate::storage::journal::{Batch, BatchNumber, Entry, Grant, REPLAYED_BATCH};
 
 /// What waits for one batch to be committed.
@@ -101,6 +101,16 @@ impl Batches {
         Ok(())
     }
 
+    /// A large note needs its own size on top of what any write needs. The journal reserves far
+    /// enough ahead that a later grant always has that much.
+    pub fn check_space_for_value(&self, value_bytes: usize, now: Now) -> Planned<()> {
+        self.check_space(now)?;
+        if value_bytes > 4 * NOTE_CHARS_MAX && self.lacks_space_for(value_bytes as u64) {
+            return Err(Blocked::Stalled);
+        }
+        Ok(())
+    }
+
     /// A removal may use the space that writes must leave, since removals free a full disk.
     pub fn check_space_for_removal(&self, now: Now) -> Planned<()> {
         if self.role == Role::Standby {
@@ -149,6 +159,19 @@ impl Batches {
 
     pub fn add_effect(&mut self, effect: CommitEffect) {
         self.open_commit().effects.push(effect);
+    }
+
+    /// The notes of a namespace that the open batch, or one in flight, changes.
+    pub fn notes_in_flight(&self, ns: &Namespace) -> Vec<NoteId> {
+        let mut ids = Vec::new();
+        for effect in self.pending.iter().flat_map(|commit| &commit.effects) {
+            if let CommitEffect::NoteChanged(id) = effect
+                && id.ns == *ns
+            {
+                ids.push(*id);
+            }
+        }
+        ids
     }
 
     pub fn hold(&mut self, batch: BatchNumber, reply: HeldReply) {
@@ -224,7 +247,11 @@ impl Batches {
     }
 
     fn is_out_of_space(&self) -> bool {
-        self.space_bytes() < WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2
+        self.lacks_space_for(0)
+    }
+
+    fn lacks_space_for(&self, extra_bytes: u64) -> bool {
+        self.space_bytes() < extra_bytes + WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2
     }
 
     fn space_bytes(&self) -> u64 {

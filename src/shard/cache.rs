@@ -19,7 +19,9 @@ pub(super) enum Key {
     /// A live room's cached part, or what is remembered of its name.
     Room(Name),
     Note(Arc<NoteId>),
+    /// A namespace's size.
     Namespace(Namespace),
+    Index(Namespace),
 }
 
 /// What a key costs in the clock, whose capacity can be twice its length, and in its table.
@@ -96,15 +98,22 @@ impl Shard {
                 return false;
             }
             let key = cache.clock.pop_front().expect("each was counted");
+            let mut is_spared = false;
             let (slot, subject) = match &key {
                 Key::Room(name) => (state.rooms.slot(name), Some(Subject::Room(*name))),
                 Key::Note(id) => (state.notes.slot(id), Some(Subject::Note(**id))),
                 Key::Namespace(ns) => (state.notes.namespace_slot(ns), None),
+                Key::Index(ns) => {
+                    let index = state.indexes.get(ns).expect("a key in the clock is cached");
+                    // What stays of an index for its waiters is too small to be worth evicting.
+                    is_spared = index.is_unread() && self.waiters.has_any(&Subject::Board(*ns));
+                    (&mut index.slot, Some(Subject::Board(*ns)))
+                }
             };
             // A call that waits for a load keeps what its earlier loads brought, or it might never run.
             let is_needed =
                 subject.is_some_and(|subject| self.queues.is_loading(&subject.load_key()));
-            let is_evictable = !is_needed && slot.batch <= cache.saved;
+            let is_evictable = !is_needed && !is_spared && slot.batch <= cache.saved;
             cache.passed_in_vain += 1;
             if is_evictable {
                 cache.passed_in_vain = 0;
@@ -114,14 +123,27 @@ impl Shard {
                 cache.clock.push_back(key);
                 continue;
             }
-            cache.bytes -= slot.bytes;
+            cache.bytes -= std::mem::take(&mut slot.bytes);
             match key {
                 Key::Room(name) => state.rooms.evict(&name),
                 Key::Note(id) => {
-                    let has_waiters = self.waiters.has_any(&Subject::Note(*id));
+                    let has_waiters = self.waiters.has_any(&Subject::Note(*id))
+                        || self.waiters.has_any(&Subject::Namespace(id.ns))
+                        || state.indexes.get(&id.ns).is_some();
                     state.notes.evict(&id, has_waiters);
                 }
                 Key::Namespace(ns) => state.notes.evict_namespace(&ns),
+                // An empty index still wakes its waiters at any change, and they then fill it again.
+                Key::Index(ns) if self.waiters.has_any(&Subject::Board(ns)) => {
+                    let index = state
+                        .indexes
+                        .get(&ns)
+                        .expect("a key in the clock is cached");
+                    index.clear();
+                    index.weigh(cache);
+                    cache.clock.push_back(Key::Index(ns));
+                }
+                Key::Index(ns) => state.indexes.evict(&ns),
             }
         }
         // Unsaved entries come in long runs, so only a whole circle shows that nothing can go.

@@ -2,14 +2,14 @@
 
 use super::loads::{Fetch, Fill};
 use super::view::View;
-use crate::protocol::{Name, NoteId, Refusal};
+use crate::protocol::{Name, Namespace, NoteId, Refusal};
 
 pub type Outcome<T> = Result<T, Refusal>;
 
 pub trait Call: Send + 'static {
     type Reply: Send + 'static;
 
-    /// The room or note that the call is about, if it is about one.
+    /// The room, note or namespace that the call is about, if it is about one.
     fn subject(&self) -> Option<Subject>;
 
     /// Plans, and stages its entries if the call is a write. After an error it may be run again.
@@ -26,6 +26,10 @@ pub trait Call: Send + 'static {
 pub enum Subject {
     Room(Name),
     Note(NoteId),
+    /// The changes to a namespace's notes.
+    Namespace(Namespace),
+    /// A namespace's tasks and reserved paths.
+    Board(Namespace),
 }
 
 impl Subject {
@@ -34,6 +38,7 @@ impl Subject {
         match self {
             Self::Room(room) => *room,
             Self::Note(id) => id.home(),
+            Self::Namespace(ns) | Self::Board(ns) => ns.home(),
         }
     }
 

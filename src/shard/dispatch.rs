@@ -145,7 +145,7 @@ impl Shard {
         }
         let mut seen = Seen::default();
         let entries_before = self.state.batches.open_entry_count();
-        let attempt = match call.run(View::new(&mut self.state, &mut seen, client, now)) {
+        let attempt = match call.run(View::new(&mut self.state, &mut seen, client, may_wait, now)) {
             Ok(CallAnswer::Ready(reply)) if may_wait && call.finds_nothing_new(&reply) => {
                 Attempt::Quiet
             }

@@ -61,6 +61,11 @@ impl Fill {
         }
     }
 
+    /// Brings nothing. A call that has much to do lets the core serve others with this.
+    pub(super) fn pause() -> Self {
+        Self::new(|_| Ok(()), |_, ()| {})
+    }
+
     pub(super) fn of_ring(mut self, room: Name, ring: &Ring) -> Self {
         let file = ring.file;
         self.ring_file = Some(Box::new(RingFile { room, file }));

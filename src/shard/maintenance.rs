@@ -22,6 +22,7 @@ impl Shard {
         let has_more_saved = self.absorb_checkpoint(now);
         let has_more_idle = self.reap_rooms(now);
         let has_more_expired = self.expire_notes(now);
+        let has_more_logs = self.trim_change_logs();
 
         let state = &mut self.state;
         let has_more_lines = state.rooms.trim(MAINTENANCE_STEP_LINES, &mut state.cache);
@@ -33,6 +34,7 @@ impl Shard {
         has_more_saved
             || has_more_idle
             || has_more_expired
+            || has_more_logs
             || has_more_lines
             || has_more_keys
             || has_more_copies
@@ -128,6 +130,9 @@ impl Shard {
             self.wake_waiters(&Subject::Note(id), now);
             if self.can_remove(now) {
                 Job::background(ReapNote { id, receipt: None }).run(self, now);
+            } else {
+                // Waiting workers otherwise hear of it when the deletion is committed.
+                self.wake_waiters(&Subject::Board(id.ns), now);
             }
         }
         true

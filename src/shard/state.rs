@@ -1,5 +1,6 @@
 //! A shard's data, and the one function that changes it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use ahash::AHashMap;
 
 use super::batches::{Batches, Role};
 use super::cache::ShardCache;
+use super::change_logs::ChangeLogs;
+use super::index::{Held, Indexes};
 use super::notes::Notes;
 use super::rooms::{Census, Discontinuity, Duplicates, OpenExports, Rooms};
 use super::{Page, Read, SenderLog, Shared, Subject};
@@ -47,6 +50,8 @@ pub struct State {
     pub(super) core: usize,
     pub(super) rooms: Rooms,
     pub(super) notes: Notes,
+    pub(super) indexes: Indexes,
+    pub(super) change_logs: ChangeLogs,
     pub(super) duplicates: Duplicates,
     pub(super) exports: OpenExports,
     pub(super) senders: SenderLog,
@@ -72,6 +77,8 @@ impl State {
             core,
             rooms: Rooms::new(ledger.origin, shared.settings.cluster_reach()),
             notes: Notes::default(),
+            indexes: Indexes::default(),
+            change_logs: ChangeLogs::default(),
             duplicates: Duplicates::new(&shared.settings),
             exports: OpenExports::default(),
             senders: SenderLog::default(),
@@ -170,6 +177,8 @@ impl State {
         note: StoredNote,
         batch: BatchNumber,
     ) -> Option<CommitEffect> {
+        let held = note.present().map_or(Held::Nothing, Held::Note);
+        self.indexes.record(id, held, batch, &mut self.cache);
         let is_first_in_batch = self.notes.change(id, note, batch, &mut self.cache);
         is_first_in_batch.then_some(CommitEffect::NoteChanged(*id))
     }
@@ -182,6 +191,9 @@ impl State {
     ) {
         let caps = &self.shared.caps;
         let mut rules = None;
+        // A batch may change a namespace many times, and its waiters need waking only once.
+        let mut namespaces = BTreeSet::new();
+        let mut boards = BTreeSet::new();
         for effect in effects {
             match effect {
                 CommitEffect::RoomWritten(room) => changed.push(Subject::Room(room)),
@@ -201,6 +213,15 @@ impl State {
                     changed.push(Subject::Room(room));
                 }
                 CommitEffect::NoteChanged(id) => {
+                    if self.change_logs.is_watched(&id.ns) {
+                        let transition = self.notes.oldest_transition(&id);
+                        if self.change_logs.record(&id.ns, id.key, &transition) {
+                            namespaces.insert(id.ns);
+                        }
+                    }
+                    if self.indexes.take_news(&id.ns) {
+                        boards.insert(id.ns);
+                    }
                     for _ in 0..self.notes.commit_change(&id) {
                         caps.release_note(id.policy().room_note());
                     }
@@ -216,6 +237,8 @@ impl State {
                 }
             }
         }
+        changed.extend(namespaces.into_iter().map(Subject::Namespace));
+        changed.extend(boards.into_iter().map(Subject::Board));
         if let Some(rules) = rules {
             self.shared.rules.publish(rules);
         }

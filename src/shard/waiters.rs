@@ -56,7 +56,7 @@ impl Shard {
             return;
         };
         self.outbox.answered.reserve(waiters.len());
-        // Nothing is written during this loop, so waiters that ask the same can share one page.
+        // No room is written to during this loop, so waiters that ask the same can share one page.
         self.state.shared_pages = (waiters.len() > 1).then(AHashMap::new);
         for job in waiters.into_values() {
             job.run(self, now);

@@ -108,6 +108,36 @@ fn the_signature_covers_the_condition_the_ttl_and_the_stored_value() {
 }
 
 #[test]
+fn a_request_that_loses_its_if_rev_cannot_be_sent_again_when_it_would_win() {
+    let mut server = Server::start(&[]);
+    let key = Signer::new(1);
+    let note = format!("{}/plan", key.did);
+    let nonce = now();
+    server.get(&set(&key, nonce, "|", "first")).ok();
+    let rev = server.rev(&note);
+
+    let lost_set = set(&key, nonce + 10, "0|", "late") + "?if_rev=0";
+    server.get(&lost_set).refused("409");
+    server.kill();
+    server.restart(&[]);
+    assert_eq!(server.rev(&note), rev);
+    assert_eq!(server.note(&note).unwrap(), "first");
+    server.get(&lost_set).refused("403 nonce");
+    server
+        .get(&delete(&key, nonce + 5, ""))
+        .refused("403 nonce");
+
+    let lost_delete = delete(&key, nonce + 20, "7") + "?if_rev=7";
+    server.get(&lost_delete).refused("409");
+    server.get(&lost_delete).refused("403 nonce");
+
+    server.get(&delete(&key, nonce + 30, "")).ok();
+    let lost_on_absent = set(&key, nonce + 40, "7|", "late") + "?if_rev=7";
+    server.get(&lost_on_absent).refused("409");
+    server.get(&lost_on_absent).refused("403 nonce");
+}
+
+#[test]
 fn a_post_signs_the_same_strings() {
     let server = Server::start(&[]);
     let key = Signer::new(1);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use technocore_chat::coordinator::{Client, Targets};
+use technocore_chat::protocol::coordination::ReservedPath;
 use technocore_chat::protocol::{Filter, Name, SweptText};
 use technocore_chat::shard::{
     self, Call, Cursor, Export, Format, Outcome, Outline, Promise, RoomOrder, Ticket,
@@ -10,7 +11,7 @@ use technocore_chat::shard::{
 use technocore_chat::storage::KeyRange;
 
 use crate::host::{Host, Route};
-use crate::operation::{Answer, Operation, Page, Signed};
+use crate::operation::{Answer, Operation, Page, SetNote, Signed};
 
 const LISTED_MAX: usize = 1000;
 
@@ -20,6 +21,7 @@ pub enum Reply {
     Page(Answer, Cursor),
     Rooms(Vec<Outline>),
     Keys(Vec<Name>),
+    Changes(shard::NoteChanges),
     /// An export that is open, with the part of its file that has been read.
     Export(Box<Export>, Option<Vec<u8>>),
 }
@@ -53,6 +55,7 @@ pub struct Caller<'a> {
 impl Caller<'_> {
     pub fn send(self, operation: &Operation) -> Box<dyn Expected> {
         let found = |is_found| Reply::Answer(Answer::Found(is_found));
+        let written = |written| Reply::Answer(Answer::Written(written));
         match operation.clone() {
             Operation::Post(post) => {
                 // A new client each time, so that no budget of new rooms runs out.
@@ -116,16 +119,18 @@ impl Caller<'_> {
                 let read = shard::ReadNote { id, known_rev };
                 self.call(read, |stored| Reply::Answer(Answer::Note(stored)))
             }
-            Operation::SetNote(set) => {
-                let set = shard::SetNote {
-                    id: set.id,
-                    value: SweptText::lines(set.value.into()).unwrap(),
-                    condition: set.condition,
-                    ttl: set.ttl,
-                    signed: set.signed.map(Signed::credentials),
-                };
-                self.call(set, |written| Reply::Answer(Answer::Written(written)))
+            Operation::SetNote(set) => self.call(note_write(set), written),
+            Operation::Reserve(set) => {
+                let paths = ReservedPath::wanted(&set.value, false).unwrap();
+                let write = note_write(set);
+                self.call(shard::Reserve { write, paths }, written)
             }
+            Operation::Take(take) => {
+                let prefix = Name::parse(take.prefix.as_bytes());
+                let take = shard::Take::new(take.ns, Name::constant(take.nick), prefix, take.ttl);
+                self.call(take, |taken| Reply::Answer(Answer::Taken(taken)))
+            }
+            Operation::Watch(watch) => self.call(watch, Reply::Changes),
             Operation::DeleteNote(delete) => {
                 let delete = shard::DeleteNote {
                     id: delete.id,
@@ -180,6 +185,16 @@ impl Caller<'_> {
         let host = self.host;
         let promise = host.call(self.core, call, self.ticket, self.may_wait, self.route);
         Box::new((promise, convert))
+    }
+}
+
+fn note_write(set: SetNote) -> shard::SetNote {
+    shard::SetNote {
+        id: set.id,
+        value: SweptText::lines(set.value.into()).unwrap(),
+        condition: set.condition,
+        ttl: set.ttl,
+        signed: set.signed.map(Signed::credentials),
     }
 }
 

@@ -24,5 +24,6 @@ mod retention;
 mod scenario;
 mod seeds;
 mod stalls;
+mod teams;
 mod workload;
 mod world;

@@ -8,10 +8,11 @@ use technocore_chat::config::limits::PAGE_BYTES_MAX;
 use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::protocol::{
-    Author, Credentials, Did, Name, NoteId, Refusal, Rev, Seq, SweptText, WriteId,
+    Author, Credentials, Did, Name, Namespace, NoteId, Refusal, Rev, Seq, SweptText, WriteId,
 };
 use technocore_chat::shard::{
-    Condition, Cursor, Format, Outline, PageKind, Read, Subject, Written,
+    Condition, Cursor, Format, NoteChanges, Outline, PageKind, Read, Subject, Taken, WatchNotes,
+    Written,
 };
 use technocore_chat::storage::catalog::StoredNote;
 use technocore_chat::storage::journal::RuleKind;
@@ -99,6 +100,23 @@ pub struct DeleteNote {
     pub signed: Option<Signed>,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Take {
+    pub ns: Namespace,
+    pub nick: &'static str,
+    pub prefix: &'static str,
+    pub ttl: Duration,
+}
+
+impl Take {
+    pub fn id(&self, key: &str) -> NoteId {
+        NoteId {
+            ns: self.ns,
+            key: Name::constant(key),
+        }
+    }
+}
+
 pub type Rule = (RuleKind, Target);
 
 /// What a search looks for. An empty term matches everything.
@@ -123,6 +141,10 @@ pub enum Operation {
     ReadNote(NoteId, Rev),
     SetNote(SetNote),
     DeleteNote(DeleteNote),
+    Take(Take),
+    /// A write with `if_free`.
+    Reserve(SetNote),
+    Watch(WatchNotes),
     /// What a scan proposes, here at any moment and for any note.
     ReapNote(NoteId),
     /// With a rev, only a note that has it goes.
@@ -176,6 +198,9 @@ impl Operation {
             | Self::PurgeIfUnchanged(room, ..)
             | Self::RemoveMessages(room, ..)
             | Self::Redact(room, _) => Subject::Room(room),
+            Self::Take(Take { ns, .. }) => Subject::Board(ns),
+            Self::Reserve(SetNote { id, .. }) => Subject::Board(id.ns),
+            Self::Watch(WatchNotes { ns, .. }) => Subject::Namespace(ns),
             Self::SetRule(..) => Subject::Room(Name::SERVER),
             Self::ListKeys(id)
             | Self::ReadNote(id, _)
@@ -200,6 +225,7 @@ impl Operation {
                 | Self::ListRooms(_)
                 | Self::ListKeys(_)
                 | Self::ReadNote(..)
+                | Self::Watch(_)
         )
     }
 
@@ -210,6 +236,7 @@ impl Operation {
             (Self::ReadNote(_, known), Answer::Note(stored)) => {
                 stored.present().map_or(0, |note| note.rev) == *known
             }
+            (_, Answer::Taken(taken)) => taken.task.is_none() && taken.held + taken.blocked > 0,
             _ => false,
         }
     }
@@ -251,6 +278,8 @@ pub enum Answer {
     Names(Vec<Name>),
     Note(StoredNote),
     Written(Written),
+    Taken(Taken),
+    Changes(NoteChanges),
     Done,
     Found(bool),
 }
@@ -269,6 +298,7 @@ impl From<Refusal> for Answer {
             return Self::TooSlow;
         }
         let tells_state = matches!(kind, Kind::Conflict | Kind::StaleNonce | Kind::SpentNonce);
+        let tells_state = tells_state && !body.contains("none of its paths");
         Self::Refused(kind, tells_state.then_some(body))
     }
 }

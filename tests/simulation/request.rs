@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use technocore_chat::config::limits::DISK_WAIT_MAX;
 use technocore_chat::protocol::{Name, Namespace, NoteId};
-use technocore_chat::shard::{Cursor, Outline, Ticket};
+use technocore_chat::shard::{Cursor, NoteChanges, Outline, Ticket};
+use technocore_chat::storage::catalog::StoredNote;
 
 use crate::calls::{Caller, Expected, Reply, exported};
 use crate::host::{Host, Route};
@@ -102,6 +103,7 @@ impl Request {
                 };
                 return listed_keys(model, id.ns, keys);
             }
+            Ok(Reply::Changes(changes)) => return watched(self.operation, changes),
             Ok(Reply::Export(export, None)) if export.saved.is_some() => {
                 let caller = Caller {
                     host,
@@ -156,6 +158,25 @@ fn listed_keys(model: &Model, ns: Namespace, shown: Vec<Name>) -> Progress {
     });
     let answers = answers.collect();
     Progress::Listed(shown, answers)
+}
+
+/// Each note that a watch shows is checked as a read of that note.
+fn watched(watch: Operation, changes: NoteChanges) -> Progress {
+    let mut keys = Vec::new();
+    let mut answers = Vec::new();
+    for (key, note) in changes.notes.iter().cloned() {
+        let id = NoteId {
+            ns: changes.ns,
+            key,
+        };
+        keys.push(key);
+        answers.push(match note {
+            Some(note) => (Operation::get(id), Answer::Note(StoredNote::Present(note))),
+            None => (Operation::ListKeys(id), Answer::Found(false)),
+        });
+    }
+    answers.push((watch, Answer::Changes(changes)));
+    Progress::Listed(keys, answers)
 }
 
 /// A long poll's cursor is lowered to the head whenever it is above it.

@@ -20,12 +20,13 @@ const SECOND: i64 = 1_000_000;
 type Action = fn(&mut Scenario);
 
 /// Each with its usual weight. A seed scales every weight, so that it starves some threads and floods others.
-const ACTIONS: [(u32, Action); 27] = [
+const ACTIONS: [(u32, Action); 28] = [
     (50, Scenario::post),
     (16, Scenario::resend),
     (50, |s| s.request(|workload, model, _| workload.read(model))),
     (26, |s| s.request(Workload::set_note)),
     (6, |s| s.request(Workload::delete_note)),
+    (40, |s| s.request(Workload::coordinate)),
     (16, |s| {
         s.request(|workload, model, _| workload.set_ownership(model))
     }),

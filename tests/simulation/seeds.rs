@@ -16,19 +16,19 @@ const FAILURES_MAX: usize = 20;
 /// make that search longer, and the test prints the seed to give instead.
 const SYNCS: [(SyncSite, u64); 10] = [
     ((Phase::Commit, Barrier::File), 2),
-    ((Phase::Grant, Barrier::File), 96),
+    ((Phase::Grant, Barrier::File), 102),
     ((Phase::Grant, Barrier::JournalDirectory), 2),
     ((Phase::Checkpoint, Barrier::File), 0),
     ((Phase::Checkpoint, Barrier::RoomsDirectory), 0),
-    ((Phase::Checkpoint, Barrier::Volume), 58),
+    ((Phase::Checkpoint, Barrier::Volume), 83),
     ((Phase::Recovery, Barrier::File), 27),
-    ((Phase::Recovery, Barrier::DropCachedPages), 38),
-    ((Phase::Scrub, Barrier::RoomsDirectory), 7),
-    ((Phase::Scrub, Barrier::JournalDirectory), 7),
+    ((Phase::Recovery, Barrier::DropCachedPages), 43),
+    ((Phase::Scrub, Barrier::RoomsDirectory), 24),
+    ((Phase::Scrub, Barrier::JournalDirectory), 21),
 ];
 
 /// A run that misses one of these has stopped testing it.
-const EVENTS: [&str; 26] = [
+const EVENTS: [&str; 31] = [
     "power cut",
     "kill",
     "write undone by a crash",
@@ -44,6 +44,11 @@ const EVENTS: [&str; 26] = [
     "long poll answered",
     "filtered poll answered",
     "note's poll answered",
+    "waiting take answered",
+    "task taken",
+    "task blocked",
+    "watch reset",
+    "change watched",
     "disk too slow",
     "retry recognised",
     "CannotRead",

@@ -5,16 +5,21 @@ use std::time::Duration;
 use fastrand::Rng;
 use technocore_chat::coordinator::Target;
 use technocore_chat::protocol::{Name, Namespace, NoteId, Policy, RoomNote, Seq, Timestamp};
-use technocore_chat::shard::{Condition, Cursor, Read};
+use technocore_chat::shard::{Condition, Cursor, Read, WatchNotes};
 use technocore_chat::storage::journal::RuleKind;
 
 use crate::model::{Model, State};
-use crate::operation::{DIDS, DeleteNote, Operation, Post, Rule, SetNote, Signed, Terms, page};
+use crate::operation::{
+    DIDS, DeleteNote, Operation, Post, Rule, SetNote, Signed, Take, Terms, page,
+};
 
 const ROOMS: [&str; 8] = [
     "lobby", "d-club", "e-flash", "p-hidden", "d-e-both", "d-den", "hall", "events",
 ];
 const KEYS: [&str; 5] = ["a", "b", "p-c", "d", "e"];
+const TASKS: [&str; 4] = ["a1", "a2", "b1", "p-t"];
+const WORKERS: [&str; 3] = ["ann", "bob", "eve"];
+const PATHS: [&str; 5] = ["src", "src/a", "src/a/b", "src/ab", "docs"];
 
 pub struct Workload {
     rng: Rng,
@@ -86,7 +91,8 @@ impl Workload {
 
     pub fn read(&mut self, model: &Model) -> Operation {
         let room = self.room();
-        match self.rng.u8(..14) {
+        match self.rng.u8(..17) {
+            14.. => self.watch(model),
             0 => Operation::Export(room),
             1 => Operation::Summarize(room),
             2 => Operation::ListRooms(room),
@@ -116,6 +122,14 @@ impl Workload {
 
     /// A request to be sent as a long poll.
     pub fn wait(&mut self, model: &Model) -> Operation {
+        if self.rng.u8(..6) == 0 {
+            return self.take();
+        }
+        if self.rng.u8(..4) == 0
+            && let watch @ Operation::Watch(WatchNotes { after: Some(_), .. }) = self.watch(model)
+        {
+            return watch;
+        }
         if self.rng.u8(..3) == 0 {
             let id = self.plain_note();
             let note = state(model, id.home()).and_then(|state| state.notes.get(&id));
@@ -158,6 +172,96 @@ impl Workload {
             signed: self.key_signature(id, now),
         };
         self.remember(Operation::DeleteNote(delete))
+    }
+
+    /// A take, a reservation, or a change to the board by hand.
+    pub fn coordinate(&mut self, model: &Model, _: Timestamp) -> Operation {
+        let task = self.pick(&TASKS);
+        let need = self.pick(&TASKS);
+        let nick = self.pick(&WORKERS);
+        let on_board = |key: &str| NoteId {
+            ns: Namespace::constant("board"),
+            key: Name::constant(key),
+        };
+        let hold = on_board(&format!("{task}-held"));
+        let (id, value) = match self.rng.u8(..20) {
+            0..=6 => return self.take(),
+            7..=9 => return self.reserve(model, nick),
+            10 => {
+                let id = self.pick(&[hold, on_board(task)]);
+                let condition = self.condition(model, id);
+                return Operation::DeleteNote(DeleteNote {
+                    id,
+                    condition,
+                    signed: None,
+                });
+            }
+            11 => (hold, nick.to_owned()),
+            12..=14 => (on_board(task), "todo".to_owned()),
+            15 => (on_board(task), format!("todo needs:{need}")),
+            16 => (
+                on_board(task),
+                format!("todo needs:{need},{}", self.pick(&TASKS[..3])),
+            ),
+            _ => (on_board(task), "done".to_owned()),
+        };
+        // The index leaves unlisted notes out, so a need of one is never met.
+        let value = value.replace("p-t", "absent");
+        let ttl = self
+            .pick(&[None, None, None, Some(50)])
+            .map(Duration::from_secs);
+        self.remember(Operation::SetNote(SetNote {
+            ttl,
+            ..SetNote::new(id, &value, None)
+        }))
+    }
+
+    fn take(&mut self) -> Operation {
+        Operation::Take(Take {
+            ns: Namespace::constant("board"),
+            nick: self.pick(&WORKERS),
+            prefix: self.pick(&["", "", "a", "b"]),
+            ttl: Duration::from_secs(self.pick(&[1, 50, 100])),
+        })
+    }
+
+    fn reserve(&mut self, model: &Model, nick: &str) -> Operation {
+        let id = NoteId {
+            ns: Namespace::constant("files"),
+            key: Name::constant(nick),
+        };
+        let paths = Vec::from_iter((0..self.rng.usize(1..=2)).map(|_| self.pick(&PATHS)));
+        let set = SetNote {
+            condition: self.condition(model, id),
+            ttl: Some(Duration::from_secs(self.pick(&[1, 50, 100]))),
+            ..SetNote::new(id, &paths.join(" "), None)
+        };
+        self.remember(Operation::Reserve(set))
+    }
+
+    /// Mostly goes on from one of the latest cursors, which another host or process may have given.
+    fn watch(&mut self, model: &Model) -> Operation {
+        let ns = self.pick(&[Namespace::constant("board"), self.namespaces[0]]);
+        let cursors = model
+            .watchers
+            .cursors
+            .iter()
+            .rev()
+            .filter(|(other, _)| *other == ns);
+        let after = cursors
+            .map(|(_, cursor)| *cursor)
+            .nth(self.pick(&[0, 0, 0, 1, 3]));
+        Operation::Watch(WatchNotes {
+            ns,
+            after,
+            limit: self.pick(&[1, 50, 50]),
+            bytes_max: self.pick(&[10, 1 << 20, 1 << 20]),
+            wakes_on_renewal: self.rng.u8(..4) == 0,
+        })
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
     }
 
     /// A claim, a hand-over or an allow-list, mostly by someone who may write it.

@@ -3,6 +3,7 @@
 mod admin;
 mod client;
 mod cluster;
+mod coordination;
 mod protocol;
 mod server;
 mod shard;
@@ -11,6 +12,7 @@ mod storage;
 pub use admin::*;
 pub use client::*;
 pub use cluster::*;
+pub use coordination::*;
 pub use protocol::*;
 pub use server::*;
 pub use shard::*;

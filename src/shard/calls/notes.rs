@@ -115,8 +115,11 @@ impl Call for SetNote {
         let now = view.now.wall;
         let stored = view.latest_note(&self.id)?;
         let nonce = check_key_nonce(&view, &self.id, &stored, self.signed.as_ref())?;
-        self.condition.check(&self.id, current(&stored, now))?;
-        let space = view.space()?;
+        if let Err(refusal) = self.condition.check(&self.id, current(&stored, now)) {
+            spend_nonce(view, self.id, &stored, nonce)?;
+            return Err(refusal.into());
+        }
+        let space = view.space_for_value(self.value.as_str().len())?;
         if stored.present().is_none() {
             reserve_notes(&mut view, &[self.id])?;
         }
@@ -155,24 +158,47 @@ impl Call for DeleteNote {
         let now = view.now.wall;
         let stored = view.latest_note(&self.id)?;
         let nonce = check_key_nonce(&view, &self.id, &stored, self.signed.as_ref())?;
-        self.condition.check(&self.id, current(&stored, now))?;
-        match (plan_deletion(&mut view, &self.id)?, nonce) {
-            (Some(mut deletion), _) => {
+        if let Err(refusal) = self.condition.check(&self.id, current(&stored, now)) {
+            spend_nonce(view, self.id, &stored, nonce)?;
+            return Err(refusal.into());
+        }
+        match plan_deletion(&mut view, &self.id)? {
+            Some(mut deletion) => {
                 let space = view.space_for_removal()?;
                 deletion.nonce = nonce;
                 deletion.stage(&mut view.stage(space), Deletion::Requested);
             }
-            // The nonce is spent all the same, or the URL could be replayed against a later note.
-            (None, Some(nonce)) => {
-                let space = view.space()?;
-                let id = self.id;
-                view.stage(space)
-                    .write(&Entry::SpendNonce { id, nonce, at: now });
-            }
-            (None, None) => {}
+            None => spend_nonce(view, self.id, &stored, nonce)?,
         }
         Ok(().into())
     }
+}
+
+/// Spends the nonce of a signed request that changes nothing. Whoever has seen its URL could
+/// otherwise send it again at a moment when it does.
+fn spend_nonce(view: View<'_>, id: NoteId, stored: &StoredNote, nonce: Option<u64>) -> Planned<()> {
+    let Some(nonce) = nonce else {
+        return Ok(());
+    };
+    let entry = match stored.present() {
+        None => Entry::SpendNonce {
+            id,
+            nonce,
+            at: view.now.wall,
+        },
+        // A note carries its own nonce, so it is stored again with the same rev and times.
+        Some(note) => Entry::SetNote {
+            id,
+            note: Note {
+                nonce: Some(nonce),
+                ..note.borrowed()
+            },
+            replaced_bytes: Some(note.value.len() as u64),
+        },
+    };
+    let space = view.space_for_value(stored.present().map_or(0, |note| note.value.len()))?;
+    view.stage(space).write(&entry);
+    Ok(())
 }
 
 /// Returns the nonce of a key note's write, if it is near the clock and above the note's last.

@@ -1,5 +1,6 @@
 //! A shard's notes in memory: those in use, those not yet saved, and the sizes of their namespaces.
 
+mod fills;
 mod keys;
 
 use std::collections::BTreeSet;
@@ -7,16 +8,18 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
+pub(super) use fills::{NoteRow, note_fill, notes_fill, read_note};
 pub use keys::KeyChange;
 
 use self::keys::UnsavedKeys;
 use super::cache::{CacheSlot, Key, ShardCache};
-use super::loads::Fill;
+use super::change_logs::Transition;
+use super::index::Held;
 use crate::config::limits::PINNED_NOTE_BYTES;
-use crate::protocol::{Name, Namespace, Note, NoteId, RoomNote, Timestamp};
-use crate::storage::catalog::{Catalog, StoredNote};
+use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
+use crate::storage::KeyRange;
+use crate::storage::catalog::StoredNote;
 use crate::storage::journal::BatchNumber;
-use crate::storage::{self, KeyRange};
 
 /// What a note was before a batch that is in flight changed it.
 struct Earlier {
@@ -41,6 +44,15 @@ impl CachedNote {
             .first()
             .map_or(&self.latest, |earlier| &earlier.note)
     }
+
+    /// The note with any write in flight, as an index takes it.
+    pub fn held(&self) -> Held<'_> {
+        match self.latest.present() {
+            None => Held::Nothing,
+            Some(note) if self.is_damaged && self.earlier.is_empty() => Held::Damaged(note),
+            Some(note) => Held::Note(note),
+        }
+    }
 }
 
 pub(super) struct NamespaceSize {
@@ -54,7 +66,7 @@ pub(super) struct Notes {
     cached: AHashMap<Arc<NoteId>, Box<CachedNote>>,
     /// The namespaces that live on this core alone. `Caps` counts those that are spread over all.
     namespaces: AHashMap<Namespace, NamespaceSize>,
-    /// When each note that has a ttl ends, if it is cached or has waiters.
+    /// When each note that has a ttl ends, if it is cached or someone may wait for that.
     timers: BTreeSet<(Timestamp, NoteId)>,
     unsaved_keys: UnsavedKeys,
     /// The notes that had a ttl before a change that is in flight.
@@ -81,54 +93,16 @@ fn memory_bytes(note: &StoredNote) -> usize {
     }
 }
 
-enum NoteRow {
-    Whole(StoredNote),
-    Damaged(Note),
-}
-
-fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<NoteRow> {
-    let error = match catalog.note(id) {
-        Ok(note) => return Ok(NoteRow::Whole(note)),
-        Err(error @ storage::Error::Damage(_)) => error,
-        Err(error) => return Err(error),
-    };
-    let Some(note) = catalog.damaged_note(id)? else {
-        return Err(error);
-    };
-    tracing::error!(%error, "cannot read stored data");
-    Ok(NoteRow::Damaged(note))
-}
-
-/// Loads a note, and the size of its namespace too if `must_count`.
-pub(super) fn note_fill(id: NoteId, must_count: bool, cache: &ShardCache) -> Fill {
-    let saved_before = cache.saved;
-    Fill::new(
-        move |reader| {
-            let catalog = reader.catalog();
-            let size = must_count.then(|| catalog.namespace_size(&id.ns));
-            Ok((read_note(catalog, &id)?, size.transpose()?))
-        },
-        move |state, (found, size)| {
-            match found {
-                NoteRow::Whole(note) => state.notes.install(&id, note, &mut state.cache),
-                NoteRow::Damaged(note) => state.notes.install_damaged(&id, note, &mut state.cache),
-            }
-            // Other notes of the namespace can change during this load. Their count stays cached,
-            // and so wins over this one, unless a checkpoint has let it be evicted.
-            if let Some(size) = size
-                && state.cache.saved == saved_before
-            {
-                state.notes.install_size(&id.ns, size, &mut state.cache);
-            }
-        },
-    )
-}
-
 impl Notes {
     pub fn get(&mut self, id: &NoteId) -> Option<&CachedNote> {
         let cached = self.cached.get_mut(id)?;
         cached.slot.used = true;
         Some(cached)
+    }
+
+    /// As `get`, but this does not count as a use.
+    pub fn peek(&self, id: &NoteId) -> Option<&CachedNote> {
+        self.cached.get(id).map(Box::as_ref)
     }
 
     pub fn namespace(&mut self, ns: &Namespace) -> Option<&NamespaceSize> {
@@ -158,13 +132,17 @@ impl Notes {
         self.cached.insert(id, Box::new(cached));
     }
 
-    fn install_damaged(&mut self, id: &NoteId, note: Note, cache: &mut ShardCache) {
-        if !self.cached.contains_key(id) {
-            self.install(id, StoredNote::Present(note), cache);
-            self.cached
-                .get_mut(id)
-                .expect("it was just installed")
-                .is_damaged = true;
+    fn install_row(&mut self, id: &NoteId, row: NoteRow, cache: &mut ShardCache) {
+        match row {
+            NoteRow::Whole(note) => self.install(id, note, cache),
+            NoteRow::Damaged(_) if self.cached.contains_key(id) => {}
+            NoteRow::Damaged(note) => {
+                self.install(id, StoredNote::Present(note), cache);
+                self.cached
+                    .get_mut(id)
+                    .expect("it was just installed")
+                    .is_damaged = true;
+            }
         }
     }
 
@@ -228,6 +206,20 @@ impl Notes {
         is_first_in_batch
     }
 
+    /// What `commit_change` is about to show.
+    pub fn oldest_transition(&self, id: &NoteId) -> Transition<'_> {
+        let cached = self.peek(id).expect("a changed note is pinned");
+        let after = cached
+            .earlier
+            .get(1)
+            .map_or(&cached.latest, |next| &next.note);
+        Transition {
+            before: cached.earlier[0].note.present(),
+            after: after.present(),
+            has_deletion: cached.earlier[0].deletions > 0,
+        }
+    }
+
     /// Shows the note's oldest change in flight to readers. Returns how many slots that frees.
     pub fn commit_change(&mut self, id: &NoteId) -> u64 {
         let cached = self.cached.get_mut(id).expect("a changed note is pinned");
@@ -267,6 +259,11 @@ impl Notes {
             .and_then(|cached| timer_of(id, &cached.latest));
         self.timers
             .extend(timer.filter(|(expires_at, _)| now < *expires_at));
+    }
+
+    /// Sets the timer of a note that is not cached.
+    pub fn set_timer(&mut self, id: &NoteId, expires_at: Timestamp) {
+        self.timers.insert((expires_at, *id));
     }
 
     /// Returns a note whose ttl has ended, once.

@@ -9,6 +9,7 @@
 //! `latest_…` twins.
 
 mod listing;
+mod namespace;
 mod notes;
 mod room;
 mod rules;
@@ -24,7 +25,7 @@ use super::call::Planned;
 use super::state::State;
 use super::{Page, Read, Sender, SenderLog, Shared};
 use crate::config::Settings;
-use crate::protocol::Now;
+use crate::protocol::{Now, Refusal};
 use crate::storage::catalog::HighWater;
 use crate::storage::journal::BatchNumber;
 
@@ -49,16 +50,25 @@ pub struct View<'a> {
     /// This tells the caller apart from other clients, as in a `Ticket`.
     pub client: u64,
     pub now: Now,
+    /// Whether the call is a long poll that still has time.
+    pub may_wait: bool,
     sender: Option<&'a Sender>,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(state: &'a mut State, seen: &'a mut Seen, client: u64, now: Now) -> Self {
+    pub(super) fn new(
+        state: &'a mut State,
+        seen: &'a mut Seen,
+        client: u64,
+        may_wait: bool,
+        now: Now,
+    ) -> Self {
         Self {
             state,
             seen,
             client,
             now,
+            may_wait,
             sender: None,
         }
     }
@@ -123,6 +133,22 @@ impl<'a> View<'a> {
     pub fn space(&self) -> Planned<Space> {
         self.state.batches.check_space(self.now)?;
         Ok(Space::granted())
+    }
+
+    /// As `space`, for a write of a note that may be large.
+    pub fn space_for_value(&self, value_bytes: usize) -> Planned<Space> {
+        self.state
+            .batches
+            .check_space_for_value(value_bytes, self.now)?;
+        Ok(Space::granted())
+    }
+
+    /// Refuses a write on a standby before it has cost anything.
+    pub fn check_takes_writes(&self) -> Result<(), Refusal> {
+        match self.state.batches.role {
+            Role::Standby => Err(Refusal::not_primary()),
+            Role::Single | Role::Primary => Ok(()),
+        }
     }
 
     /// Asks for journal space for one removal or rule, which a full disk still gives.

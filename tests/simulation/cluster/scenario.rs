@@ -21,7 +21,7 @@ const SECOND: i64 = 1_000_000;
 type Action = fn(&mut Scenario);
 
 /// Each with its usual weight, which a seed scales.
-const ACTIONS: [(u32, Action); 26] = [
+const ACTIONS: [(u32, Action); 27] = [
     (50, |s| {
         s.write(|workload, _, _| {
             let room = workload.room();
@@ -31,6 +31,7 @@ const ACTIONS: [(u32, Action); 26] = [
     (16, Scenario::resend),
     (26, |s| s.write(Workload::set_note)),
     (6, |s| s.write(Workload::delete_note)),
+    (40, |s| s.write(Workload::coordinate)),
     (12, |s| {
         s.write(|workload, model, _| workload.set_ownership(model))
     }),

@@ -50,11 +50,16 @@ impl Model {
         let history = &self.names[&name];
         // The primary's listings do not wait for writes in flight, which a standby may show already.
         let first = match operation {
-            Operation::ListRooms(_) | Operation::ListKeys(_) if is_primary => {
+            Operation::ListRooms(_) | Operation::ListKeys(_) | Operation::Watch(_)
+                if is_primary =>
+            {
                 history.last_answered_before(sent)
             }
             _ => history.last_seen_before(sent),
         };
+        if let (Operation::Watch(watch), Answer::Changes(changes)) = (operation, answer) {
+            return self.watched(watch, changes, first);
+        }
         let capped = self.cap_behind(sent, answer);
         let try_at = |version: Version, is_write: bool| {
             let views = self.views(history, &name, version, sent, capped);

@@ -4,7 +4,7 @@ use technocore_chat::config::limits::{
     KEY_NONCE_WINDOW, REMEMBERED_LIFETIME, REMEMBERED_NAMES_PER_ROOM,
 };
 use technocore_chat::coordinator::Target;
-use technocore_chat::protocol::{Name, NoteId, Policy, Timestamp};
+use technocore_chat::protocol::{Name, Note, NoteId, Policy, Timestamp};
 use technocore_chat::storage::journal::{BatchNumber, Deletion, Removal, RuleKind};
 
 use super::notes::reap_note;
@@ -60,7 +60,19 @@ impl Model {
             Change::SetNote(id, ref note) => {
                 let last_rev = before.highest.get(&id).map_or(0, |highest| highest.rev);
                 let is_new = last_rev < note.rev && note.rev < 1 << 53;
-                assert!(is_new, "{id} went from rev {last_rev} to {}", note.rev);
+                let only_spends_nonce = before.notes.get(&id).is_some_and(|old| {
+                    old.nonce < note.nonce
+                        && *note
+                            == Note {
+                                nonce: note.nonce,
+                                ..old.clone()
+                            }
+                });
+                assert!(
+                    is_new || only_spends_nonce,
+                    "{id} went from rev {last_rev} to {}",
+                    note.rev
+                );
             }
             Change::RemoveRoom(reason @ (Removal::Idle | Removal::Stillborn), at) => {
                 self.check_room_reap(name, reason, at);

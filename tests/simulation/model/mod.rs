@@ -6,6 +6,7 @@
 
 mod checkpoints;
 mod cluster;
+mod coordination;
 mod filters;
 mod history;
 mod journal;
@@ -13,6 +14,7 @@ mod notes;
 mod rules;
 mod search;
 mod state;
+mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -25,8 +27,10 @@ use technocore_chat::storage::journal::{BatchNumber, REPLAYED_BATCH};
 
 pub use self::checkpoints::Leeway;
 pub use self::cluster::Unanswered;
+use self::coordination::Tasks;
 pub use self::history::{History, Revision};
 pub use self::state::{Change, Rules, State, Version};
+use self::watchers::Watchers;
 use crate::operation::{Answer, Operation};
 
 /// Counts requests. An event is stamped with the last request sent before it.
@@ -40,6 +44,7 @@ pub struct Model {
     pub settings: Arc<Settings>,
     pub names: BTreeMap<Name, History>,
     pub tick: Tick,
+    pub watchers: Watchers,
     /// Every reading that the wall clock has had.
     clock: Vec<(Tick, Timestamp)>,
     /// When each refusal that depends on more than one name last had a cause.
@@ -58,6 +63,7 @@ impl Model {
             names: BTreeMap::from([(Name::SERVER, History::default())]),
             host: 0,
             tick: 0,
+            watchers: Watchers::default(),
             clock: vec![(0, now)],
             causes: BTreeMap::new(),
             rest_of_reap: VecDeque::new(),
@@ -113,6 +119,10 @@ impl Model {
     ) {
         if self.is_refused_for_the_disk(operation, sent, answer) {
             return;
+        }
+        if let (Operation::Watch(watch), Answer::Changes(changes)) = (operation, answer) {
+            let settled = self.names[&operation.home()].last_seen_before(sent);
+            return self.watched(watch, changes, settled);
         }
         let capped = self.cap_behind(sent, answer);
         let found = self.search(operation, sent, capped, |expected| expected == answer);
@@ -194,6 +204,18 @@ impl Model {
             let state = self.names[&id.home()].latest();
             return state.current(id, self.highest_time(0)).is_none();
         }
+        if let Operation::Watch(watch) = wait {
+            return self.has_nothing_to_tell(watch);
+        }
+        if let Operation::Take(take) = wait {
+            // An expiry that the clock has taken back, or whose reap has failed, wakes nobody yet.
+            let state = self.names[&wait.home()].latest();
+            let now = self.clock[self.clock.len() - 1].1;
+            let times = [Timestamp::MIN, now, self.highest_time(0)];
+            return times
+                .into_iter()
+                .any(|time| Tasks::sort(state, take, time).next().is_none());
+        }
         let is_quiet = |answer: &Answer| wait.finds_nothing_new(answer);
         self.search(wait, sent, None, is_quiet).is_some()
     }
@@ -218,6 +240,7 @@ impl Model {
         survived: impl Fn(&Name) -> BatchNumber,
         may_lose_answered_writes: bool,
     ) -> Vec<Change> {
+        self.watchers.restarted();
         let mut lost = Vec::new();
         for name in self.names.keys().copied().collect::<Vec<_>>() {
             self.explain(&name, unanswered);
@@ -262,7 +285,7 @@ impl Model {
             };
             let longest = unanswered
                 .iter()
-                .filter(|(operation, _)| operation.home() == *name)
+                .filter(|(operation, _)| operation.home() == *name && !operation.is_read())
                 .filter_map(makes)
                 .max();
             assert!(

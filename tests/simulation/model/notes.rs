@@ -75,16 +75,22 @@ impl View<'_> {
             return self.set_ownership_note(set, changes);
         }
         let nonce = self.check_key_nonce(&set.id, set.signed)?;
-        self.check_condition(&set.id, &set.condition)?;
-        // A note that is past its ttl keeps its slot until it is reaped.
-        let notes = &self.state.notes;
-        let is_counted_here = set.id.policy().room_note().is_none();
-        let is_full = is_counted_here && notes.len() as u64 >= self.settings.max_notes_per_ns;
-        if !notes.contains_key(&set.id) && (is_full || self.capped == Some(Kind::NoteLimit)) {
-            return Err(Kind::NoteLimit.into());
-        }
+        self.check_condition(&set.id, &set.condition)
+            .inspect_err(|_| changes.extend(self.spend_nonce(set.id, nonce)))?;
+        self.check_slot(set.id)?;
         let expires_at = set.ttl.map(|ttl| self.now.plus(ttl));
         Ok(self.write(set.id, &set.value, expires_at, nonce, changes))
+    }
+
+    /// A note that is past its ttl keeps its slot until it is reaped.
+    pub(super) fn check_slot(&self, id: NoteId) -> Result<(), Kind> {
+        let notes = &self.state.notes;
+        let is_counted_here = id.policy().room_note().is_none();
+        let is_full = is_counted_here && notes.len() as u64 >= self.settings.max_notes_per_ns;
+        if !notes.contains_key(&id) && (is_full || self.capped == Some(Kind::NoteLimit)) {
+            return Err(Kind::NoteLimit);
+        }
+        Ok(())
     }
 
     pub(super) fn delete_note(
@@ -95,7 +101,8 @@ impl View<'_> {
         let id = request.id;
         self.check_thawed(id)?;
         let nonce = self.check_key_nonce(&id, request.signed)?;
-        self.check_condition(&id, &request.condition)?;
+        self.check_condition(&id, &request.condition)
+            .inspect_err(|_| changes.extend(self.spend_nonce(id, nonce)))?;
         if self.state.notes.contains_key(&id) {
             changes.push(Change::DeleteNote(id, self.now, Deletion::Requested));
         }
@@ -103,8 +110,22 @@ impl View<'_> {
         Ok(Answer::Done)
     }
 
+    /// What a signed request that loses its condition leaves behind.
+    fn spend_nonce(&self, id: NoteId, nonce: Option<u64>) -> Option<Change> {
+        Some(match self.state.notes.get(&id) {
+            Some(note) => Change::SetNote(
+                id,
+                Note {
+                    nonce: Some(nonce?),
+                    ..note.clone()
+                },
+            ),
+            None => Change::SpendNonce(id, nonce?, self.now),
+        })
+    }
+
     /// The protocol leaves the rev open, so it is taken from the journal, where it was seen to rise.
-    fn write(
+    pub(super) fn write(
         &self,
         id: NoteId,
         value: &str,
@@ -133,7 +154,7 @@ impl View<'_> {
         })
     }
 
-    fn check_thawed(&self, id: NoteId) -> Result<(), Kind> {
+    pub(super) fn check_thawed(&self, id: NoteId) -> Result<(), Kind> {
         if self.rules.cover(RuleKind::Freeze, id) {
             return Err(Kind::Frozen);
         }

@@ -64,6 +64,13 @@ impl View<'_> {
             Operation::DeleteNote(delete) => self
                 .delete_note(delete, &mut changes)
                 .unwrap_or_else(|refused| refused),
+            Operation::Take(take) => self
+                .take(take, &mut changes)
+                .unwrap_or_else(|refused| refused),
+            Operation::Reserve(set) => self
+                .reserve(set, &mut changes)
+                .unwrap_or_else(|refused| refused),
+            Operation::Watch(_) => unreachable!("a watch is judged by its watcher's copy"),
             Operation::Read(read) => self.read(read),
             Operation::Search(read, terms) => self.search(read, *terms),
             Operation::Export(_) => {

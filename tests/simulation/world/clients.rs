@@ -80,6 +80,7 @@ impl World {
                 match answer {
                     Answer::Page(_) if is_waiting => self.count("long poll answered"),
                     Answer::Matches { .. } if is_waiting => self.count("filtered poll answered"),
+                    Answer::Taken(_) if is_waiting => self.count("waiting take answered"),
                     Answer::Note(_) if is_waiting => self.count("note's poll answered"),
                     _ => {}
                 }
@@ -101,6 +102,10 @@ impl World {
         self.model.answered(operation, sent, answer, committed);
         match answer {
             Answer::Refused(kind, _) => self.count(&format!("{kind:?}")),
+            Answer::Taken(taken) if taken.task.is_some() => self.count("task taken"),
+            Answer::Taken(taken) if taken.blocked > 0 => self.count("task blocked"),
+            Answer::Changes(changes) if changes.is_reset => self.count("watch reset"),
+            Answer::Changes(changes) if !changes.notes.is_empty() => self.count("change watched"),
             Answer::TooSlow => self.count("disk too slow"),
             Answer::Page(page) if page.kind == PageKind::AlreadyStored => {
                 self.count("retry recognised")
