@@ -18,10 +18,19 @@ pub(super) fn explain(refusal: Refusal) -> anyhow::Error {
     }
 }
 
+fn is_for_space(refusal: &Refusal) -> bool {
+    refusal.kind() == Kind::CannotStore
+}
+
 impl Admin {
-    /// Runs a call on the core that owns `home`.
-    pub(super) fn call<C: Call>(&self, home: &Name, call: C) -> anyhow::Result<C::Reply> {
-        self.hub.call(home, call).map_err(explain)
+    /// Runs a call on the core that owns `home`. If the disk is full, it makes space for the call.
+    pub(super) fn call<C: Call + Clone>(&self, home: &Name, call: C) -> anyhow::Result<C::Reply> {
+        let mut outcome = self.hub.call(home, call.clone());
+        if outcome.as_ref().is_err_and(is_for_space) {
+            self.hub.renew_journals();
+            outcome = self.hub.call(home, call);
+        }
+        outcome.map_err(explain)
     }
 
     /// Runs each call on the core that owns its subject, and returns the replies in order. A call
@@ -32,7 +41,9 @@ impl Admin {
             let outcomes = self.call_together(group);
             for (call, outcome) in group.iter().zip(outcomes) {
                 replies.push(match outcome {
-                    Err(refusal) if refusal.kind() == Kind::CannotStore => self.call_again(call)?,
+                    Err(refusal) if is_for_space(&refusal) => {
+                        self.call(&home_of(call), call.clone())?
+                    }
                     outcome => outcome.map_err(explain)?,
                 });
             }
@@ -51,17 +62,6 @@ impl Admin {
             .into_iter()
             .map(|question| question.wait())
             .collect()
-    }
-
-    /// On a full disk a journal has little space for removals. Deleting its segments gives it more.
-    fn call_again<C: Call + Clone>(&self, call: &C) -> anyhow::Result<C::Reply> {
-        let home = home_of(call);
-        // An earlier call of the group may have made the space already.
-        if let Ok(reply) = self.hub.call(&home, call.clone()) {
-            return Ok(reply);
-        }
-        self.hub.renew_journals()?;
-        self.call(&home, call.clone())
     }
 }
 

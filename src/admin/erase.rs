@@ -14,6 +14,7 @@ use crate::storage::disk::ASIDE_DIRECTORY;
 
 impl Admin {
     pub(super) fn redact(&self, room: Name, seq: Seq) -> anyhow::Result<String> {
+        let _alone = self.rewrites.lock().expect("no holder panics");
         let is_found = self.call(&room, Redact { room, seq })?;
         if is_found {
             tracing::info!(act = "redact", room = loggable(&room), seq, "admin");

@@ -94,6 +94,7 @@ impl<'a> BulkRemoval<'a> {
         if std::mem::take(&mut self.round_bytes) == 0 {
             return Ok(());
         }
+        let _alone = self.admin.rewrites.lock().expect("no holder panics");
         // A backup keeps replaced files, so a round that ran beside one would free nothing.
         let _files = self.admin.hub.files.write().expect("no holder panics");
         let rooms = std::mem::take(&mut self.rooms);

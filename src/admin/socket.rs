@@ -28,6 +28,7 @@ pub fn start(hub: &'static Hub) -> io::Result<()> {
     let admin = Arc::new(Admin {
         hub,
         token_changes: Default::default(),
+        rewrites: Default::default(),
     });
     // The first try is made here, so that the socket is there once the server says that it serves.
     let first_try = at_socket(hub.directory.root(), bind);

@@ -72,10 +72,14 @@ impl Hub {
     }
 
     /// Gives the journals new space on a full disk, where each has little for removals and rules.
-    pub fn renew_journals(&'static self) -> storage::Result<()> {
+    pub fn renew_journals(&'static self) {
         // The first checkpoint deletes the segments, and the journals have seen that by the second.
-        checkpoint_thread::save_everything(self)?;
-        checkpoint_thread::save_everything(self).map(drop)
+        for _ in 0..2 {
+            // The new segments have space for a rule, even if no checkpoint fits.
+            if let Err(error) = checkpoint_thread::save_everything(self) {
+                tracing::warn!(%error, "a checkpoint failed");
+            }
+        }
     }
 
     /// Returns once what has been erased is in no file, and no core shows it.

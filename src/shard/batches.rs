@@ -15,8 +15,8 @@ use super::call::{Blocked, Planned};
 use super::reply::HeldReply;
 use super::state::{CommitEffect, Totals};
 use crate::config::limits::{
-    DISK_WAIT_MAX, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, NOTE_CHARS_MAX, REMOVAL_BYTES_MAX,
-    SLOW_DISK, WRITE_BYTES_MAX,
+    DISK_WAIT_MAX, JOURNAL_RULES_BYTES, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, NOTE_CHARS_MAX,
+    REMOVAL_BYTES_MAX, RULE_ENTRY_BYTES_MAX, SLOW_DISK, WRITE_BYTES_MAX,
 };
 use crate::protocol::{Namespace, NoteId, Now, Refusal};
 use crate::storage::journal::{Batch, BatchNumber, Entry, Grant, REPLAYED_BATCH};
@@ -113,10 +113,19 @@ impl Batches {
 
     /// A removal may use the space that writes must leave, since removals free a full disk.
     pub fn check_space_for_removal(&self, now: Now) -> Planned<()> {
+        self.check_spare(REMOVAL_BYTES_MAX + JOURNAL_RULES_BYTES, now)
+    }
+
+    /// Clients and the reaper make removals too, so the very last of the space is for rules alone.
+    pub fn check_space_for_rule(&self, now: Now) -> Planned<()> {
+        self.check_spare(RULE_ENTRY_BYTES_MAX, now)
+    }
+
+    fn check_spare(&self, bytes: u64, now: Now) -> Planned<()> {
         if self.role == Role::Standby {
             return Err(Refusal::not_primary().into());
         }
-        if self.space_bytes() >= REMOVAL_BYTES_MAX && !self.is_slow(now) && !self.fills_a_record() {
+        if self.space_bytes() >= bytes && !self.is_slow(now) && !self.fills_a_record() {
             return Ok(());
         }
         self.check_space(now)
@@ -261,5 +270,22 @@ impl Batches {
 
     fn open_commit(&mut self) -> &mut PendingCommit {
         self.pending.back_mut().expect("the open batch has one")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn removals_leave_the_last_of_a_full_disk_to_rules() {
+        let mut batches = Batches::new(Role::Single);
+        batches.accept_space(Grant {
+            committed: REPLAYED_BATCH,
+            bytes: JOURNAL_RULES_BYTES,
+            full: true,
+        });
+        assert!(batches.check_space_for_removal(Now::read()).is_err());
+        assert!(batches.check_space_for_rule(Now::read()).is_ok());
     }
 }

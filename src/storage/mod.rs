@@ -12,6 +12,7 @@ mod checkpointer;
 pub mod destination;
 pub mod disk;
 mod format;
+pub mod headroom;
 mod heads;
 pub mod import;
 pub mod journal;

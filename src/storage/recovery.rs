@@ -10,6 +10,7 @@ use super::catalog::{Catalog, Ledger, StoredRoom};
 use super::checkpoint::Changes;
 use super::disk::{Disk, JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
 use super::format::DataFormat;
+use super::headroom::Headroom;
 use super::heads::Heads;
 use super::journal::{JournalStatus, Stretch, list_streams};
 use super::migrate::migrate;
@@ -29,6 +30,11 @@ pub struct Recovered {
 }
 
 pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered> {
+    if is_short_of_space(&*disk, &settings)
+        && let Err(error) = free_old_reserves(&*disk)
+    {
+        tracing::warn!(%error, "cannot free what the old journals had reserved");
+    }
     // SQLite may have to create its log, which takes space.
     let catalog = open_catalog(&*disk).or_else(|_| {
         disk.release_ballast();
@@ -41,7 +47,9 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     let undeleted = remove_orphans(&*disk, &rooms)?;
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
-    let journal_status = Arc::new(JournalStatus::new(last_run + 1, settings.cores, lag_bytes));
+    let mut journal_status = JournalStatus::new(last_run + 1, settings.cores, lag_bytes);
+    journal_status.is_in_cluster = settings.cluster.is_some();
+    let journal_status = Arc::new(journal_status);
     let inherited = streams
         .iter()
         .map(|stream| (stream.id, stream.end()))
@@ -61,6 +69,27 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         rooms,
         streams,
     })
+}
+
+fn is_short_of_space(disk: &dyn Disk, settings: &Settings) -> bool {
+    disk.space().is_ok_and(|space| {
+        let headroom = Headroom {
+            free_bytes: space.free_bytes,
+            cores: settings.cores as u64,
+        };
+        space.free_bytes < headroom.free_bytes_min()
+    })
+}
+
+/// Hands the space that earlier runs reserved past their segments' ends on to this run's journals.
+/// Those segments go only after a checkpoint, which a full disk may not allow.
+fn free_old_reserves(disk: &dyn Disk) -> Result<()> {
+    for segment in list_streams(disk)?.values().flatten() {
+        let file = disk.open(&segment.path(), Mode::Write)?;
+        file.truncate(file.size()?)?;
+    }
+    // ext4 hands freed blocks out again only after its own journal has committed.
+    Ok(disk.sync_directory(JOURNAL_DIRECTORY)?)
 }
 
 fn open_catalog(disk: &dyn Disk) -> Result<Catalog> {

@@ -65,7 +65,10 @@ fn a_spent_quota_releases_the_ballast() {
     exceed_quota_by(data.path("FORMAT"));
     let error = checkpointer.checkpoint(Timestamp::now()).unwrap_err();
     assert!(error.is_disk_full(), "{error}");
-    assert!(!data.path("ballast").exists());
+    assert!(
+        data.path("ballast").exists(),
+        "its space was left for others to take"
+    );
 
     exceed_quota_by(data.path("ballast"));
     assert!(checkpointer.checkpoint(Timestamp::now()).unwrap().is_some());

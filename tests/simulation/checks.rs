@@ -39,6 +39,7 @@ pub fn leeway(model: &Model, host: &Host) -> Leeway {
     let last_fault = host.disk.volume().struck.last().copied();
     Leeway {
         is_squeezed: may_squeeze(model),
+        is_short_of_space: host.disk.volume().is_filled(),
         has_met_error: last_fault == Some((Fault::Error, Phase::Checkpoint)),
     }
 }

@@ -17,12 +17,11 @@ use rusqlite::backup::{Backup, StepResult};
 use rustix::io::Errno;
 use technocore_chat::storage::catalog::Catalog;
 use technocore_chat::storage::disk::{
-    ASIDE_DIRECTORY, Disk, FORMAT_FILE, FORMAT_VERSION, File, Mode, aside_name,
+    ASIDE_DIRECTORY, Disk, FORMAT_FILE, FORMAT_VERSION, File, Mode, VolumeSpace, aside_name,
 };
 
 /// Smaller than any device's, so that short records tear too.
 const SECTOR_BYTES: usize = 64;
-const BALLAST_BYTES: u64 = 16 * 1024;
 const PLENTY_BYTES: u64 = 1 << 40;
 
 /// What the server is using the disk for.
@@ -119,7 +118,7 @@ pub struct Volume {
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
     free_bytes: u64,
-    holds_ballast: bool,
+    pub ballast_bytes: u64,
     pub has_syncfs: bool,
     pub catalog_fault: Option<CatalogFault>,
     pub phase: Phase,
@@ -137,8 +136,14 @@ pub struct Volume {
 }
 
 impl Volume {
+    /// Little is left of the ballast either, so that checkpoints can still fail.
     pub fn fill(&mut self, leaving_bytes: u64) {
         self.free_bytes = leaving_bytes;
+        self.ballast_bytes = self.ballast_bytes.min(leaving_bytes);
+    }
+
+    pub fn is_filled(&self) -> bool {
+        self.free_bytes < PLENTY_BYTES / 2
     }
 
     pub fn heal(&mut self) {
@@ -310,7 +315,7 @@ impl FakeDisk {
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
             free_bytes: PLENTY_BYTES,
-            holds_ballast: false,
+            ballast_bytes: 0,
             has_syncfs: true,
             catalog_fault: None,
             phase: Phase::Recovery,
@@ -472,20 +477,26 @@ impl Disk for FakeDisk {
         Ok(connection)
     }
 
-    fn hold_ballast(&self) -> io::Result<()> {
+    fn space(&self) -> io::Result<VolumeSpace> {
+        let volume = self.after_step()?;
+        Ok(VolumeSpace {
+            volume_bytes: PLENTY_BYTES,
+            free_bytes: volume.free_bytes,
+            ballast_bytes: volume.ballast_bytes,
+        })
+    }
+
+    fn hold_ballast(&self, bytes: u64) -> io::Result<()> {
         let volume = &mut *self.after_step()?;
-        if !volume.holds_ballast {
-            volume.take_space(BALLAST_BYTES)?;
-            volume.holds_ballast = true;
-        }
+        let available_bytes = volume.free_bytes + volume.ballast_bytes;
+        volume.free_bytes = available_bytes.checked_sub(bytes).ok_or(Errno::NOSPC)?;
+        volume.ballast_bytes = bytes;
         Ok(())
     }
 
     fn release_ballast(&self) {
-        if let Ok(mut volume) = self.after_step()
-            && std::mem::take(&mut volume.holds_ballast)
-        {
-            volume.free_bytes += BALLAST_BYTES;
+        if let Ok(mut volume) = self.after_step() {
+            volume.free_bytes += std::mem::take(&mut volume.ballast_bytes);
         }
     }
 }
@@ -540,7 +551,14 @@ impl File for FakeFile {
 
     fn truncate(&self, size: u64) -> io::Result<()> {
         assert_ne!(self.mode, Mode::Read);
-        self.after_step(|inode| inode.cached.resize(size as usize, 0))
+        let freed_bytes = self.after_step(|inode| {
+            inode.cached.resize(size as usize, 0);
+            let freed_bytes = inode.allocated_bytes.saturating_sub(size);
+            inode.allocated_bytes -= freed_bytes;
+            freed_bytes
+        })?;
+        lock(&self.volume).free_bytes += freed_bytes;
+        Ok(())
     }
 
     fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()> {

@@ -205,6 +205,7 @@ fn a_full_disk_leaves_format_one_until_there_is_space() {
         for units in 0.. {
             let disk = old.disk(units);
             fill(&disk, units);
+            disk.volume().ballast_bytes = 1;
             let Err(error) = start(&disk) else {
                 assert!(units > 3, "the disk was never too full");
                 assert_eq!(finish(&disk), expected);
@@ -214,6 +215,11 @@ fn a_full_disk_leaves_format_one_until_there_is_space() {
             disk.volume().cut_power();
             assert!(old.is_intact_on(&disk), "{units} units free");
             assert_eq!(read(&disk, "FORMAT").unwrap(), b"1\n");
+            assert_eq!(
+                disk.volume().ballast_bytes,
+                1,
+                "the last release needs its ballast"
+            );
             assert_eq!(finish(&disk), expected, "{units} units free");
         }
     }

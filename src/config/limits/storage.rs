@@ -2,12 +2,21 @@
 
 use std::time::Duration;
 
-use super::{KIB, MIB, NOTE_CHARS_MAX};
+use super::{KIB, MIB, NOTE_CHARS_MAX, RULE_BYTES_MAX, WRITE_BYTES_MAX};
 
 /// Journal space that a core keeps reserved ahead of its writes.
 pub const JOURNAL_RESERVE_BYTES: u64 = 4 * MIB as u64;
 /// What it keeps instead while the disk is full, for the deletions that make space.
 pub const JOURNAL_SPARE_BYTES: u64 = 256 * KIB as u64;
+/// Removals leave this much of that, so that the operator can still ban, freeze or remove a token.
+pub const JOURNAL_RULES_BYTES: u64 = 32 * KIB as u64;
+/// The most that one rule journals.
+pub const RULE_ENTRY_BYTES_MAX: u64 = RULE_BYTES_MAX as u64 + 16;
+/// The least reserve with which a core takes writes, as it has on a disk that is nearly full.
+pub const JOURNAL_RESERVE_BYTES_MIN: u64 = JOURNAL_SPARE_BYTES + WRITE_BYTES_MAX;
+/// The free space that must stand behind each unsaved byte. Saving one can take two in the catalog
+/// and two in its log, and the ballast then grows by twice what the catalog has.
+pub const FREE_BYTES_AN_UNSAVED_BYTE: u64 = 8;
 pub const JOURNAL_SEGMENT_BYTES: u64 = 32 * MIB as u64;
 /// Journal bytes, all cores together, at which a checkpoint starts early.
 pub const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
@@ -28,8 +37,15 @@ pub const CHECKPOINT_PIECE: Duration = Duration::from_micros(100);
 pub const CHECKPOINT_REST: Duration = Duration::from_micros(400);
 /// After this long it rests no more, which leaves it time to end within those five seconds.
 pub const CHECKPOINT_PACED_TIME_MAX: Duration = Duration::from_secs(1);
-/// Held in a file that a checkpoint deletes when the disk is full, since freeing space takes space.
-pub const BALLAST_BYTES_MAX: u64 = 128 * MIB as u64;
+/// What the ballast holds beyond the needs of an erasure. It is for the last checkpoint, should
+/// another program fill the disk.
+pub const BALLAST_BASE_BYTES_MAX: u64 = 128 * MIB as u64;
+/// A small volume gives one part in this many to that.
+pub const BALLAST_VOLUME_SHARE: u64 = 16;
+/// The ballast grows and shrinks by at least this much.
+pub const BALLAST_STEP_BYTES: u64 = MIB as u64;
+/// Space is counted in blocks of this size.
+pub const DISK_BLOCK_BYTES: u64 = 4 * KIB as u64;
 /// Work on a whole ring file reads and writes this much at a time, whatever the size of the room.
 pub const RING_CHUNK_BYTES: usize = 256 * KIB;
 /// What has been reaped and trimmed is summed up in the log at most this often.
@@ -39,8 +55,6 @@ pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// The seqs that a restore skips. The most keeps seqs below 2^53, which any JSON parser reads exactly.
 pub const RESTORE_SKIP_DEFAULT: u64 = 1_000_000_000;
 pub const RESTORE_SKIP_MAX: u64 = 1_000_000_000_000_000;
-/// A small volume gives one part in this many to the ballast.
-pub const BALLAST_VOLUME_SHARE: u64 = 16;
 /// A checkpoint that writes more ring files than this syncs the whole volume instead, if it can.
 pub const FILES_SYNCED_SINGLY_MAX: usize = 16;
 /// SQLite's log is emptied after a checkpoint that leaves it longer than this.

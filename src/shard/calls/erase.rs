@@ -11,6 +11,7 @@ use crate::shard::{Call, Subject};
 use crate::storage::journal::{Deletion, Entry, Removal};
 
 /// Replaces one message's text. Readers see that once a checkpoint has rewritten the ring file.
+#[derive(Clone)]
 pub struct Redact {
     pub room: Name,
     pub seq: Seq,
@@ -100,6 +101,7 @@ impl Call for PurgeIfUnchanged {
     }
 }
 
+#[derive(Clone)]
 pub struct PurgeRoom(pub Name);
 
 impl Call for PurgeRoom {

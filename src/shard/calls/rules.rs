@@ -32,7 +32,7 @@ impl Call for SetRule {
             "a rule is made of parsed, bounded parts"
         );
         // A flood may be what has filled the disk, so a ban must be possible on a full one.
-        let space = view.space_for_removal()?;
+        let space = view.space_for_rule()?;
         view.stage(space).write(&Entry::SetRule {
             kind: self.kind,
             subject: &self.subject,
@@ -43,6 +43,7 @@ impl Call for SetRule {
 }
 
 /// Asks whether anything is stored under a target, which tells a real name from a mistyped one.
+#[derive(Clone)]
 pub struct TargetExists(pub Target);
 
 impl TargetExists {

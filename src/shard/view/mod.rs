@@ -151,7 +151,13 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Asks for journal space for one removal or rule, which a full disk still gives.
+    /// Asks for journal space for one of the operator's rules, which is the last that a full disk gives.
+    pub fn space_for_rule(&self) -> Planned<Space> {
+        self.state.batches.check_space_for_rule(self.now)?;
+        Ok(Space::granted())
+    }
+
+    /// Asks for journal space for one removal, which a full disk still gives.
     pub fn space_for_removal(&self) -> Planned<Space> {
         self.state.batches.check_space_for_removal(self.now)?;
         Ok(Space::granted())

@@ -174,6 +174,15 @@ impl Catalog {
         Ok(())
     }
 
+    /// The size of the pages that are in use, which is the most that a rewrite of the catalog takes.
+    pub fn live_bytes(&self) -> Result<u64> {
+        let ask = |name| {
+            self.connection
+                .pragma_query_value(None, name, |row| row.get::<_, u64>(0))
+        };
+        Ok(ask("page_count")?.saturating_sub(ask("freelist_count")?) * ask("page_size")?)
+    }
+
     /// Rewrites the database from its live rows, and empties its log. `secure_delete` is not enough: a cell that
     /// moved when its page was rebalanced can leave a copy behind.
     pub fn erase_deleted_rows(&self) -> Result<()> {

@@ -102,6 +102,14 @@ impl Catalog {
         self.row("SELECT * FROM rooms WHERE name = ?", [name], read_room)
     }
 
+    /// This reads every room's row.
+    pub fn largest_ring_bytes(&self) -> Result<u64> {
+        let bytes = self.row("SELECT coalesce(max(bytes), 0) FROM rooms", [], |row| {
+            row.get(0)
+        })?;
+        Ok(bytes.unwrap_or(0))
+    }
+
     pub fn put_room(&self, room: &StoredRoom) -> Result<()> {
         self.execute(
             "INSERT OR REPLACE INTO rooms \

@@ -126,6 +126,11 @@ impl<'a> RoomChange<'a> {
         !self.redactions.is_empty() || !self.removed_messages.is_empty()
     }
 
+    /// What the new records take in a ring file, with their newlines.
+    pub fn added_bytes(&self) -> u64 {
+        self.records.iter().map(|json| json.len() as u64 + 1).sum()
+    }
+
     fn add(&mut self, message: &MessageEntry<'a>) {
         let seq = message.seq;
         if self.records.is_empty() {

@@ -31,6 +31,8 @@ pub struct RingUpdate {
 pub struct RingWriter<'a> {
     disk: &'a dyn Disk,
     pub(super) bounds: RingBounds,
+    /// How much trims may still write. A ring that cannot be trimmed now is trimmed at a later write.
+    pub trim_bytes_left: u64,
     last_file: u64,
     unsynced: Vec<Arc<dyn File>>,
     /// So many files were written that the whole volume will be synced.
@@ -58,6 +60,7 @@ impl<'a> RingWriter<'a> {
         Self {
             disk,
             bounds,
+            trim_bytes_left: u64::MAX,
             last_file,
             unsynced: Vec::new(),
             syncs_volume: false,
@@ -93,8 +96,7 @@ impl<'a> RingWriter<'a> {
             change.records.is_empty() || change.first_seq > room.ring.last_seq,
             "a seq was given out twice"
         );
-        let overflows = self.bounds.overflowed(&room.ring, change).is_some();
-        let mut update = if overflows || change.erases_records() {
+        let mut update = if self.takes_trim(&room.ring, change) || change.erases_records() {
             self.rewrite_or_append(room, change)?
         } else {
             self.append_or_rewrite(room, change)?
@@ -125,6 +127,20 @@ impl<'a> RingWriter<'a> {
     /// Returns the created files. It closes every file, so that deleting them frees their space.
     pub fn abandon(self) -> Vec<String> {
         self.created
+    }
+
+    /// Whether the change makes the ring overflow, and there is space for the half that a trim keeps.
+    fn takes_trim(&mut self, ring: &Ring, change: &RoomChange<'_>) -> bool {
+        let Some(ring_bytes) = self.bounds.overflowed(ring, change) else {
+            return false;
+        };
+        // To append instead would take as much as the change.
+        let extra_bytes = (ring_bytes / 2).saturating_sub(change.added_bytes());
+        let has_space = extra_bytes <= self.trim_bytes_left;
+        if has_space {
+            self.trim_bytes_left -= extra_bytes;
+        }
+        has_space
     }
 
     fn rewrite_or_append(

@@ -49,8 +49,7 @@ impl RingBounds {
         } else {
             self.bytes
         };
-        let added_bytes: u64 = change.records.iter().map(|json| line_bytes(json)).sum();
-        (ring.bytes + added_bytes > bytes_max).then_some(bytes_max)
+        (ring.bytes + change.added_bytes() > bytes_max).then_some(bytes_max)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the checkpointer holds back while backups copy the directory, and the bounds on that.
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Checkpointer;
 use crate::config::limits::{CATALOG_LOG_BYTES_MAX, CATALOG_LOG_HELD_BYTES_MAX};
@@ -76,9 +77,12 @@ impl Checkpointer {
 
     /// Empties the catalog's log if it has outgrown its bound, even at the cost of a stalled backup.
     pub(super) fn bound_log(&self) -> Result<()> {
+        let status = &self.journal_status;
         let bytes_max = match self.catalog.log_hold() {
             Some(_) => CATALOG_LOG_HELD_BYTES_MAX,
-            None => CATALOG_LOG_BYTES_MAX,
+            // The log's file keeps its space, which a disk that is full or nearly so needs back.
+            None if status.failing.load(Relaxed) => 0,
+            None => CATALOG_LOG_BYTES_MAX.min(status.headroom().unsaved_bytes_max()),
         };
         self.catalog.empty_log_above(bytes_max)
     }

@@ -26,9 +26,10 @@ impl Checkpointer {
         for segment in self.applied_segments()? {
             self.try_to_delete(&segment.path());
         }
-        if let Err(error) = self.bound_log() {
+        if let Err(error) = self.with_ballast(|this| this.bound_log()) {
             tracing::warn!(%error, "cannot empty the catalog's log");
         }
+        self.review_space();
         Ok(())
     }
 
@@ -36,13 +37,9 @@ impl Checkpointer {
     ///
     /// Each journal must have left the segment that held the erased bytes.
     pub fn scrub(&mut self, level: Scrub) -> Result<()> {
-        match self.try_to_scrub(level) {
-            Err(error) if error.is_disk_full() => {
-                self.release_ballast(error);
-                self.try_to_scrub(level)
-            }
-            outcome => outcome,
-        }
+        self.with_ballast(|this| this.try_to_scrub(level))?;
+        self.review_space();
+        Ok(())
     }
 
     fn try_to_scrub(&mut self, level: Scrub) -> Result<()> {

@@ -1,9 +1,9 @@
 //! The one writer of ring files and the catalog: it checkpoints the journals and deletes what that makes needless.
 
 mod backups;
+mod ballast;
 mod cleanup;
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +11,7 @@ use ahash::AHashSet;
 
 pub use self::backups::Backup;
 use self::backups::Backups;
-use super::catalog::{Catalog, Ledger};
+use super::catalog::{Catalog, Ledger, Scrub};
 use super::checkpoint::{
     Attrition, Changes, CheckpointPace, RingBounds, RingUpdate, RingWriter, write_changes,
 };
@@ -56,6 +56,12 @@ pub struct Checkpointer {
     /// Files whose deletion has failed and been logged.
     undeletable: AHashSet<String>,
     backups: Backups,
+    /// Whether the last checkpoint failed.
+    has_failed: bool,
+    /// No ring file is larger than this.
+    largest_ring_bytes: u64,
+    /// The size that the ballast had, while it is released.
+    lent_bytes: u64,
 }
 
 impl Checkpointer {
@@ -68,9 +74,9 @@ impl Checkpointer {
         inherited: Vec<(StreamId, u64)>,
     ) -> Self {
         journal_status.set_saved_log(ledger.log);
-        let lacks_ballast = disk.hold_ballast().is_err();
-        journal_status.failing.store(lacks_ballast, Relaxed);
-        Self {
+        // No write is taken until the space has been reviewed.
+        journal_status.failing.store(true, Relaxed);
+        let mut checkpointer = Self {
             is_paced: false,
             attrition: Attrition::default(),
             disk,
@@ -85,7 +91,19 @@ impl Checkpointer {
             obsolete: Vec::new(),
             undeletable: AHashSet::new(),
             backups: Backups::default(),
+            has_failed: false,
+            largest_ring_bytes: 0,
+            lent_bytes: 0,
+        };
+        let lacking_bytes = checkpointer.review_space();
+        if lacking_bytes > 0 {
+            tracing::error!(
+                lacking_bytes,
+                "the volume is too small for this data; until it has more space, writes get 503 \
+                 and an erasure may fail"
+            );
         }
+        checkpointer
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -103,7 +121,7 @@ impl Checkpointer {
             last.check(&self.settings, self.ledger.remembered)?;
         }
         self.ledger.protection = protection;
-        match self.catalog.put_ledger(&self.ledger) {
+        match self.with_ballast(|this| this.catalog.put_ledger(&this.ledger)) {
             // Reads are served on a full disk. The first checkpoint writes the ledger again.
             Err(error) if error.is_disk_full() => Ok(()),
             outcome => outcome,
@@ -112,24 +130,13 @@ impl Checkpointer {
 
     /// Saves everything that is committed now. After an error nothing has changed, and it can be called again.
     pub fn checkpoint(&mut self, now: Timestamp) -> Result<Option<Saved>> {
-        let mut saved = self.save(now);
-        if let Err(error) = &saved
-            && error.is_disk_full()
-        {
-            self.release_ballast(error);
-            saved = self.save(now);
-        }
-        let is_failing = saved.is_err() || self.disk.hold_ballast().is_err();
-        self.journal_status.failing.store(is_failing, Relaxed);
+        let saved = self.with_ballast(|this| {
+            let saved = this.save(now);
+            this.has_failed = saved.is_err();
+            saved
+        });
+        self.review_space();
         saved
-    }
-
-    /// Frees the ballast for work that frees space. Clients' writes are refused, so that they do not
-    /// take it, until a checkpoint has put it back.
-    pub fn release_ballast(&self, error: impl Display) {
-        tracing::warn!(%error, "the disk is full, so the ballast is released");
-        self.journal_status.failing.store(true, Relaxed);
-        self.disk.release_ballast();
     }
 
     /// The ledger as it was last committed.
@@ -206,6 +213,12 @@ impl Checkpointer {
     ) -> Result<Vec<RingUpdate>> {
         let bounds = RingBounds::of(&self.settings, now);
         let mut writer = RingWriter::new(&*self.disk, bounds, self.last_file);
+        // A trim writes its new file before the old one goes, and many rings can overflow at once.
+        // An erasure cannot be put off as a trim can, so it has the ballast to itself.
+        let space = self.disk.space()?;
+        let erases = changes.scrub_owed != Scrub::Nothing;
+        let ballast_bytes = if erases { 0 } else { space.ballast_bytes };
+        writer.trim_bytes_left = space.free_bytes.saturating_add(ballast_bytes) / 2;
         let applied = marks.iter().map(|mark| mark.position).collect();
         let mut ledger = Ledger {
             run: self.journal_status.run,
@@ -239,6 +252,9 @@ impl Checkpointer {
                     }
                 }
             }
+        }
+        for update in &updates {
+            self.largest_ring_bytes = self.largest_ring_bytes.max(update.room.ring.bytes);
         }
         outcome.map(|()| updates)
     }

@@ -43,6 +43,13 @@ pub enum Mode {
     Write,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct VolumeSpace {
+    pub volume_bytes: u64,
+    pub free_bytes: u64,
+    pub ballast_bytes: u64,
+}
+
 /// Paths are relative to the data directory.
 ///
 /// A new or removed name is durable only once its directory is synced.
@@ -59,8 +66,9 @@ pub trait Disk: Send + Sync {
     /// Whether `sync_volume` is one call. Otherwise it visits every file, changed or not.
     fn syncs_volume_at_once(&self) -> bool;
     fn open_catalog(&self) -> rusqlite::Result<rusqlite::Connection>;
-    /// Sets space aside, if that has not been done already.
-    fn hold_ballast(&self) -> io::Result<()>;
+    fn space(&self) -> io::Result<VolumeSpace>;
+    /// Makes the ballast this large. An attempt that fails keeps what it got.
+    fn hold_ballast(&self, bytes: u64) -> io::Result<()>;
     fn release_ballast(&self);
 }
 

@@ -10,7 +10,7 @@ use super::directory::is_ours;
 use super::file::{RealFile, about};
 use super::{
     ASIDE_DIRECTORY, BALLAST_FILE, CATALOG_FILE, DataDirectory, Disk, File, JOURNAL_DIRECTORY,
-    Mode, aside_name, ballast,
+    Mode, VolumeSpace, aside_name, ballast,
 };
 use crate::protocol::Timestamp;
 
@@ -137,18 +137,22 @@ impl Disk for DataDirectory {
         Connection::open_with_flags_and_vfs(self.root().join(CATALOG_FILE), flags, c"unix-excl")
     }
 
-    fn hold_ballast(&self) -> io::Result<()> {
-        let bytes = ballast::size_on_volume_of(&self.handle)?;
-        let found = fs::metadata(self.root().join(BALLAST_FILE));
-        if found.is_ok_and(|found| ballast::holds(&found, bytes)) {
-            return Ok(());
-        }
-        let outcome = ballast::fill(&self.open_file(BALLAST_FILE, Mode::Write)?, bytes);
-        if outcome.is_err() {
-            // A failed attempt keeps what it got, which would be the last of the space.
-            self.release_ballast();
-        }
-        outcome.map_err(about(BALLAST_FILE))
+    fn space(&self) -> io::Result<VolumeSpace> {
+        let ballast_bytes = match fs::metadata(self.root().join(BALLAST_FILE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+            found => ballast::size(&found.map_err(about(BALLAST_FILE))?),
+        };
+        let volume = rustix::fs::fstatvfs(&self.handle)?;
+        Ok(VolumeSpace {
+            volume_bytes: volume.f_blocks * volume.f_frsize,
+            free_bytes: self.free_bytes()?,
+            ballast_bytes,
+        })
+    }
+
+    fn hold_ballast(&self, bytes: u64) -> io::Result<()> {
+        let file = self.open_file(BALLAST_FILE, Mode::Write)?;
+        ballast::resize(&file, bytes).map_err(about(BALLAST_FILE))
     }
 
     fn release_ballast(&self) {

@@ -5,10 +5,12 @@ mod entry;
 pub mod frame;
 mod position;
 mod segments;
+mod status;
 mod writer;
 
 pub use encoding::{Deletion, Removal, RuleKind};
 pub use entry::{Entry, MessageEntry, Signer};
 pub use position::LogPosition;
 pub use segments::{SegmentFile, StreamId, Stretch, list_streams};
-pub use writer::{Batch, BatchNumber, Grant, Journal, JournalMark, JournalStatus, REPLAYED_BATCH};
+pub use status::{JournalMark, JournalStatus};
+pub use writer::{Batch, BatchNumber, Grant, Journal, REPLAYED_BATCH};

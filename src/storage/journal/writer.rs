@@ -1,11 +1,12 @@
 //! One core's journal: group commit, space reserved ahead, and the turn to a new segment.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::frame::{self, HEADER_BYTES};
-use super::{LogPosition, SegmentFile, StreamId};
+use super::{JournalMark, JournalStatus, SegmentFile, StreamId};
 use crate::config::limits::*;
 use crate::storage::disk::{Disk, File, JOURNAL_DIRECTORY, Mode};
 
@@ -40,94 +41,6 @@ pub struct Grant {
     pub bytes: u64,
     /// Clients' writes get 503; what space is left goes to deletions.
     pub full: bool,
-}
-
-/// How far a stream is committed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct JournalMark {
-    pub position: u64,
-    pub batch: BatchNumber,
-    /// Where the segment being written starts.
-    pub segment_start: u64,
-    /// Summed over the batches up to here.
-    pub pinned_bytes: u64,
-}
-
-/// What the journals and the checkpoint know of each other.
-#[derive(Debug)]
-pub struct JournalStatus {
-    pub run: u64,
-    marks: Vec<Mutex<JournalMark>>,
-    /// In a cluster, the marks at the end of the last record that every journal holds its share of.
-    cut: Mutex<Option<(Vec<JournalMark>, LogPosition)>>,
-    /// In a cluster, how much of the log a checkpoint has saved.
-    saved_log: Mutex<LogPosition>,
-    /// Journal bytes that no checkpoint has saved.
-    pub lag_bytes: AtomicU64,
-    /// The same for the batches' pinned memory.
-    pub pinned_bytes: AtomicU64,
-    /// Set while checkpoints fail or the ballast is spent.
-    pub failing: AtomicBool,
-}
-
-impl JournalStatus {
-    pub fn new(run: u64, cores: usize, lag_bytes: u64) -> Self {
-        let start = JournalMark {
-            position: 0,
-            batch: REPLAYED_BATCH,
-            segment_start: 0,
-            pinned_bytes: 0,
-        };
-        let marks = (0..cores).map(|_| Mutex::new(start)).collect();
-        Self {
-            run,
-            marks,
-            cut: Mutex::default(),
-            saved_log: Mutex::default(),
-            lag_bytes: lag_bytes.into(),
-            pinned_bytes: 0.into(),
-            failing: false.into(),
-        }
-    }
-
-    pub fn wants_checkpoint(&self) -> bool {
-        self.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES
-            || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES
-    }
-
-    pub fn is_far_behind(&self) -> bool {
-        self.lag_bytes.load(Relaxed) >= CHECKPOINT_LAG_BYTES_MAX
-            || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES_MAX
-    }
-
-    /// Says that the journals now hold a cluster's log up to `position`, and nothing beyond it.
-    /// From the first call on, a checkpoint saves only up to such a cut.
-    pub fn cut_at(&self, position: LogPosition) {
-        *self.cut.lock().expect("no holder panics") = Some((self.marks(), position));
-    }
-
-    /// How far the next checkpoint goes in each journal, and in a cluster's log.
-    pub fn checkpoint_target(&self) -> (Vec<JournalMark>, Option<LogPosition>) {
-        match &*self.cut.lock().expect("no holder panics") {
-            Some((marks, position)) => (marks.clone(), Some(*position)),
-            None => (self.marks(), None),
-        }
-    }
-
-    pub fn saved_log(&self) -> LogPosition {
-        *self.saved_log.lock().expect("no holder panics")
-    }
-
-    pub fn set_saved_log(&self, position: LogPosition) {
-        *self.saved_log.lock().expect("no holder panics") = position;
-    }
-
-    pub fn marks(&self) -> Vec<JournalMark> {
-        self.marks
-            .iter()
-            .map(|mark| *mark.lock().expect("no holder panics"))
-            .collect()
-    }
 }
 
 /// An error from any method is final: the process must exit, because nothing is ever rolled back.
@@ -226,11 +139,27 @@ impl Journal {
 
     /// Whether the next `grant` may use the disk.
     pub fn needs_upkeep(&self) -> bool {
-        self.needs_segment() || self.reserved - self.mark.position < JOURNAL_RESERVE_BYTES / 2
+        self.needs_segment() || self.reserved - self.mark.position < self.reserve_bytes().start
     }
 
     fn needs_segment(&self) -> bool {
-        self.file.is_none() || self.mark.position - self.mark.segment_start >= JOURNAL_SEGMENT_BYTES
+        let segment_bytes = self.journal_status.headroom().segment_bytes();
+        self.file.is_none() || self.mark.position - self.mark.segment_start >= segment_bytes
+    }
+
+    /// While writes are taken, a reserve that falls below this range is topped up to its end.
+    fn reserve_bytes(&self) -> Range<u64> {
+        let bytes = if self.journal_status.is_in_cluster {
+            JOURNAL_RESERVE_BYTES
+        } else {
+            self.journal_status.headroom().reserve_bytes()
+        };
+        (bytes / 2).max(JOURNAL_RESERVE_BYTES_MIN)..bytes
+    }
+
+    fn reserve_spare(&mut self) {
+        let bytes = self.journal_status.headroom().spare_bytes();
+        self.reserve_ahead(bytes / 2..bytes);
     }
 
     /// Tops up the reserved space where it may, and says where the core stands.
@@ -238,13 +167,17 @@ impl Journal {
         if self.needs_segment() {
             self.start_segment()?;
         }
-        let full =
-            self.journal_status.failing.load(Relaxed) || !self.reserve_ahead(JOURNAL_RESERVE_BYTES);
+        let status = &self.journal_status;
+        let full = status.failing.load(Relaxed)
+            || status.unsaved_bytes() > status.headroom().unsaved_bytes_max()
+            || !self.reserve_ahead(self.reserve_bytes());
         if full {
-            self.reserve_ahead(JOURNAL_SPARE_BYTES);
+            self.reserve_spare();
         }
-        // Holding back the grant is what slows writers down to the checkpoint's pace.
-        if !self.journal_status.is_far_behind() {
+        // Holding back the grant is what slows writers down to the checkpoint's pace. On a full disk
+        // no checkpoint may come, so a new segment's space is granted all the same, for the operator.
+        let is_new_segment = self.mark.position == self.mark.segment_start;
+        if !self.journal_status.is_far_behind() || (full && is_new_segment) {
             self.granted_bytes = self
                 .granted_bytes
                 .max(self.spent_bytes + self.reserved - self.mark.position);
@@ -282,6 +215,8 @@ impl Journal {
         self.reserved = self.mark.position + promised_bytes;
         self.mark.segment_start = self.mark.position;
         self.publish();
+        // The ballast may have been released for this turn, and is about to take its space back.
+        self.reserve_spare();
         Ok(true)
     }
 
@@ -297,13 +232,13 @@ impl Journal {
         Ok(())
     }
 
-    /// Whether at least half of `bytes` is reserved, after reserving all of it if less was.
-    fn reserve_ahead(&mut self, bytes: u64) -> bool {
+    /// Whether at least `bytes.start` is reserved, after reserving `bytes.end` if less was.
+    fn reserve_ahead(&mut self, bytes: Range<u64>) -> bool {
         let Some(file) = &self.file else { return false };
-        if self.reserved - self.mark.position >= bytes / 2 {
+        if self.reserved - self.mark.position >= bytes.start {
             return true;
         }
-        let target = self.mark.position + bytes;
+        let target = self.mark.position + bytes.end;
         let reserved = file
             .reserve(
                 self.reserved - self.mark.segment_start,

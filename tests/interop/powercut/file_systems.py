@@ -65,6 +65,9 @@ def start_on_a_full_volume(mkfs, stays_full=True):
             write_to_each_room(server, ledger)
             server.stop_and_verify()
         (root / "admin.sock").unlink(missing_ok=True)
+        # The stop has left these empty. A start would free what they reserve, and so find space.
+        for segment in root.glob("journal/*"):
+            segment.unlink()
         volume.fill()
         take_last_inodes(volume)
         with Server(ROOT=root) as server:

@@ -10,6 +10,7 @@ from flood import flood_on_a_full_volume
 from frozen import frozen_volume
 from harness import MIB, Client, Server, drivers, eventually, finish, skip
 from ledger import Ledger
+from small_volume import SMALL_VOLUME_CHECKS
 from volume import Unavailable, mounted_volume
 
 CUTS = 12
@@ -107,7 +108,8 @@ def full_volume(volume, available):
 
 def main(names):
     checks = {check.__name__: check for check in (power_cuts, power_cuts_without_fsync, full_volume, frozen_volume)}
-    on_own_volumes = {check.__name__: check for check in (*FILE_SYSTEM_CHECKS, flood_on_a_full_volume)}
+    others = (*FILE_SYSTEM_CHECKS, flood_on_a_full_volume, *SMALL_VOLUME_CHECKS)
+    on_own_volumes = {check.__name__: check for check in others}
     known = [*checks, *on_own_volumes]
     if unknown := set(names) - set(known):
         sys.exit(f"no check named {', '.join(unknown)}; the checks are: {', '.join(known)}")

@@ -7,13 +7,15 @@ use technocore_chat::storage::journal::BatchNumber;
 use super::rules::Cut;
 use super::{Change, Model, State, Tick, Version};
 
-/// What lets a checkpoint drop more than it otherwise may.
+/// What lets a checkpoint drop more or less than it otherwise may.
 #[derive(Clone, Copy)]
 pub struct Leeway {
     /// All rooms together may be over their budget.
     pub is_squeezed: bool,
     /// A file that could not be appended to is written anew, without its expired messages.
     pub has_met_error: bool,
+    /// A trim that has no space is put off.
+    pub is_short_of_space: bool,
 }
 
 impl Model {
@@ -159,7 +161,7 @@ impl Model {
         }
         let overflows = ring.bytes > settings.room_ring_bytes && ring.first_seq < ring.last_seq;
         assert!(
-            !overflows || update.damaged || !is_measured,
+            !overflows || update.damaged || !is_measured || leeway.is_short_of_space,
             "{room:?} was not trimmed"
         );
         held[dropped].0
