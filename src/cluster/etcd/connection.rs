@@ -1,24 +1,28 @@
 //! One thread's way to etcd: which member it calls, how long it waits, and with which certificates.
 
 use std::fs;
+use std::future::poll_fn;
 use std::path::Path;
+use std::pin::{Pin, pin};
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use etcd_client::{Certificate, Client, ConnectOptions, Error, Identity, TlsOptions};
+use tokio::time::{Instant, sleep_until};
 
-use crate::config::limits::{ETCD_RETRY_PAUSE, ETCD_TIMEOUT, ETCD_TIMEOUT_MAX};
+use crate::config::limits::{ETCD_HEDGE_DELAY, ETCD_RETRY_PAUSE, ETCD_TIMEOUT};
 use crate::config::{Certificates, ClusterSettings};
-use crate::protocol::Now;
 
 pub(super) struct EtcdConnection {
     pub runtime: tokio::runtime::Runtime,
+    /// How long a call may take in all.
+    pub timeout: Duration,
     endpoints: Vec<String>,
     certificates: Certificates,
-    /// The index of the endpoint that is in use, and its client once there is one.
+    /// The index of the endpoint that the next call begins with, and its client if it has answered.
     current: usize,
     client: Option<Client>,
-    patience: Patience,
 }
 
 impl EtcdConnection {
@@ -28,84 +32,92 @@ impl EtcdConnection {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         Ok(Self {
             runtime: runtime.enable_all().build()?,
+            timeout: ETCD_TIMEOUT,
             endpoints: settings.etcd.clone(),
             certificates: settings.etcd_certificates.clone(),
             current: 0,
             client: None,
-            patience: Patience::new(settings.etcd.len()),
         })
     }
 
-    /// After an error or a timeout the request's fate is unknown, and the next goes to another member.
+    /// Sends `request`, which must do no harm if it lands twice. After an error its fate is unknown.
+    ///
+    /// A silent member may be dead or merely slow. So the request is hedged: each `ETCD_HEDGE_DELAY`
+    /// it goes to one more member, and the first answer counts. To give up on the earlier copies
+    /// would mean that no call ever ends well while etcd is slower than that delay.
     pub fn call<T>(
         &mut self,
-        request: impl AsyncFnOnce(&mut Client) -> Result<T, Error>,
+        request: impl AsyncFnOnce(&mut Client) -> Result<T, Error> + Clone,
     ) -> Result<T> {
-        let endpoint = &self.endpoints[self.current];
-        let attempt = async {
-            let client = match &mut self.client {
-                Some(client) => client,
-                unconnected => {
-                    // The files are read for each connection, since certificates are renewed.
-                    let options = connect_options(&self.certificates)?;
-                    unconnected.insert(Client::connect([endpoint], Some(options)).await?)
+        let outcome = self.runtime.block_on(async {
+            let deadline = Instant::now() + self.timeout;
+            let mut attempts = Vec::new();
+            loop {
+                let member = self.current;
+                self.current = (member + 1) % self.endpoints.len();
+                let endpoint = &self.endpoints[member];
+                let client = self.client.take();
+                let attempt = attempt(endpoint, &self.certificates, client, request.clone());
+                attempts.push((member, Box::pin(attempt)));
+
+                let hedge_at = deadline.min(Instant::now() + ETCD_HEDGE_DELAY);
+                match first_to_end(&mut attempts, hedge_at).await {
+                    Some((member, Ok((client, reply)))) => {
+                        self.current = member;
+                        self.client = Some(client);
+                        return Ok(reply);
+                    }
+                    Some((_, Err(error))) if attempts.is_empty() => return Err(error),
+                    Some((_, Err(_))) => tokio::time::sleep(ETCD_RETRY_PAUSE).await,
+                    None => {}
                 }
-            };
-            request(client).await.map_err(describe)
-        };
-        let started = Now::steady();
-        let in_time = async { tokio::time::timeout(self.patience.timeout, attempt).await };
-        let error = match self.runtime.block_on(in_time) {
-            Ok(Ok(reply)) => {
-                self.patience.record_answer(Now::steady() - started);
-                return Ok(reply);
+                if Instant::now() >= deadline {
+                    return Err(anyhow!("etcd at {endpoint}: no answer in time"));
+                }
             }
-            Ok(Err(error)) => error,
-            Err(_) => {
-                self.patience.record_timeout();
-                anyhow!("no answer in time")
-            }
-        };
-        let error = error.context(format!("etcd at {endpoint}"));
-        self.client = None;
-        self.current = (self.current + 1) % self.endpoints.len();
-        std::thread::sleep(ETCD_RETRY_PAUSE);
-        Err(error)
+        });
+        if outcome.is_err() {
+            std::thread::sleep(ETCD_RETRY_PAUSE);
+        }
+        outcome
     }
 }
 
-/// How long a call waits for its answer.
-///
-/// A short wait gets past a dead member quickly. But if etcd is merely slower than that wait, no
-/// call would ever end well, and each retry would add to its load.
-struct Patience {
-    timeout: Duration,
-    members: usize,
-    /// The timeouts since the last answer, or since `timeout` was last raised.
-    timeouts: usize,
+/// Sends a request to one member. Returns its reply, and the client for the next request.
+async fn attempt<T>(
+    endpoint: &str,
+    certificates: &Certificates,
+    client: Option<Client>,
+    request: impl AsyncFnOnce(&mut Client) -> Result<T, Error>,
+) -> Result<(Client, T)> {
+    let outcome = async {
+        let mut client = match client {
+            Some(client) => client,
+            // The files are read for each connection, since certificates are renewed.
+            None => Client::connect([endpoint], Some(connect_options(certificates)?)).await?,
+        };
+        let reply = request(&mut client).await.map_err(describe)?;
+        anyhow::Ok((client, reply))
+    };
+    outcome.await.with_context(|| format!("etcd at {endpoint}"))
 }
 
-impl Patience {
-    fn new(members: usize) -> Self {
-        Self {
-            timeout: ETCD_TIMEOUT,
-            members,
-            timeouts: 0,
+/// Takes out the first attempt that ends before `deadline`, and returns its member and its outcome.
+async fn first_to_end<F: Future>(
+    attempts: &mut Vec<(usize, Pin<Box<F>>)>,
+    deadline: Instant,
+) -> Option<(usize, F::Output)> {
+    let mut timer = pin!(sleep_until(deadline));
+    poll_fn(|context| {
+        for index in 0..attempts.len() {
+            if let Poll::Ready(outcome) = attempts[index].1.as_mut().poll(context) {
+                let (member, _) = attempts.remove(index);
+                return Poll::Ready(Some((member, outcome)));
+            }
         }
-    }
-
-    fn record_answer(&mut self, took: Duration) {
-        self.timeouts = 0;
-        self.timeout = (2 * took).clamp(ETCD_TIMEOUT, ETCD_TIMEOUT_MAX);
-    }
-
-    fn record_timeout(&mut self) {
-        self.timeouts += 1;
-        if self.timeouts == self.members {
-            self.timeouts = 0;
-            self.timeout = (2 * self.timeout).min(ETCD_TIMEOUT_MAX);
-        }
-    }
+        timer.as_mut().poll(context).map(|()| None)
+    })
+    .await
 }
 
 /// A status prints as a dump of its fields, so this keeps only its message and its deepest cause.
@@ -133,25 +145,4 @@ fn connect_options(certificates: &Certificates) -> Result<ConnectOptions> {
         tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
     }
     Ok(options.with_tls(tls))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_wait_grows_only_once_every_member_has_been_too_slow() {
-        let mut patience = Patience::new(3);
-        let mut waits = Vec::new();
-        for _ in 0..10 {
-            waits.push(patience.timeout.as_secs());
-            patience.record_timeout();
-        }
-        assert_eq!(waits, [1, 1, 1, 2, 2, 2, 4, 4, 4, 4]);
-
-        patience.record_answer(Duration::from_millis(1500));
-        assert_eq!(patience.timeout, Duration::from_secs(3));
-        patience.record_answer(Duration::from_millis(1));
-        assert_eq!(patience.timeout, ETCD_TIMEOUT);
-    }
 }

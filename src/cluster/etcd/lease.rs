@@ -1,13 +1,16 @@
 //! A host's lease. While it runs, the host counts as alive, and a claim that it has made stands.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::Result;
 use etcd_client::{Error, PutOptions, ResponseHeader, Txn, TxnOp};
 use serde::{Deserialize, Serialize};
 
 use super::{ALIVE_PREFIX, Etcd, PRIMARY_KEY, found, from_json};
-use crate::config::limits::LEASE_TIME;
+use crate::config::limits::{LEASE_TIME, RESIGNATION_TIMEOUT};
+use crate::protocol::Now;
 
 /// etcd refuses a key under this lease, whereas 0 would mean a key that never expires.
 const NO_LEASE: i64 = -1;
@@ -25,6 +28,7 @@ pub(super) struct PrimaryClaim {
 pub struct Candidate {
     pub(super) claim: PrimaryClaim,
     lease: AtomicI64,
+    last_renewal: Mutex<Option<Renewal>>,
 }
 
 impl Candidate {
@@ -35,6 +39,7 @@ impl Candidate {
                 run: getrandom::u64()?,
             },
             lease: NO_LEASE.into(),
+            last_renewal: Mutex::default(),
         })
     }
 
@@ -47,26 +52,52 @@ impl Candidate {
     }
 }
 
+/// etcd's word that it has renewed a lease.
+#[derive(Clone, Copy, Debug)]
+struct Renewal {
+    lease: i64,
+    /// The Raft term of the member that said so.
+    term: u64,
+    /// When it was asked, on the boot clock.
+    sent_at: Duration,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Renewal {
-    /// This process is the primary, and no other can be until `LEASE_TIME` after the call began.
-    Primary,
+pub enum Tenure {
+    /// This process is the primary, and no other can be until `LEASE_TIME` after this time.
+    Primary {
+        renewed_at: Duration,
+    },
     /// The claim of this process still stands, but nothing says for how long.
     Doubtful,
     NotPrimary,
 }
 
 impl Etcd {
-    /// Renews the lease, or takes a new one if it has run out, and then looks who is the primary.
+    /// Renews the lease, after taking a new one if it has run out.
+    pub fn renew_lease(&mut self, us: &Candidate) -> Result<()> {
+        loop {
+            let lease = us.lease();
+            let sent_at = Now::since_boot();
+            if let Some(term) = self.keep_alive(lease)? {
+                let renewal = Renewal {
+                    lease,
+                    term,
+                    sent_at,
+                };
+                *us.last_renewal.lock().expect("no holder panics") = Some(renewal);
+                return Ok(());
+            }
+            self.take_lease(us)?;
+        }
+    }
+
+    /// Looks who is the primary, and shows this host as alive.
     ///
     /// etcd's leader grants a renewal without asking the other members, even when it has just been
     /// cut off from them. So a renewal counts only if a linearizable read then finds the same term.
-    pub fn renew_lease(&mut self, us: &Candidate) -> Result<Renewal> {
-        let lease = us.lease();
-        let renewed_in_term = self.keep_alive(lease)?;
-        if renewed_in_term.is_none() {
-            self.take_lease(us)?;
-        }
+    pub fn check_tenure(&mut self, us: &Candidate) -> Result<Tenure> {
+        let renewal = *us.last_renewal.lock().expect("no holder panics");
         let alive_key = self.keys.of_host(ALIVE_PREFIX, us.host());
         let txn = Txn::new().and_then([
             TxnOp::get(self.keys.of(PRIMARY_KEY), None),
@@ -81,20 +112,36 @@ impl Etcd {
                 .call(async |client| client.put(alive_key, "", Some(leased)).await)?;
         }
         let Some(pair) = primary.first() else {
-            return Ok(Renewal::NotPrimary);
+            return Ok(Tenure::NotPrimary);
         };
         if from_json::<PrimaryClaim>(pair)? != us.claim {
-            return Ok(Renewal::NotPrimary);
+            return Ok(Tenure::NotPrimary);
         }
         let term = read.header().map(ResponseHeader::raft_term);
-        if pair.lease() == lease && term.is_some() && term == renewed_in_term {
-            return Ok(Renewal::Primary);
-        }
-        Ok(Renewal::Doubtful)
+        Ok(match renewal {
+            Some(renewal) if renewal.lease == pair.lease() && Some(renewal.term) == term => {
+                Tenure::Primary {
+                    renewed_at: renewal.sent_at,
+                }
+            }
+            _ => Tenure::Doubtful,
+        })
     }
 
     /// Ends the lease now, so that another host can take over without waiting for it.
-    pub fn give_up_lease(&mut self, us: &Candidate) -> Result<()> {
+    pub fn give_up_lease(mut self, us: &Candidate) -> Result<()> {
+        self.connection.timeout = RESIGNATION_TIMEOUT;
+        let deadline = Now::steady() + RESIGNATION_TIMEOUT / 2;
+        loop {
+            match self.revoke(us) {
+                // A member that is down refuses at once, and the next one may not.
+                Err(_) if Now::steady() < deadline => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn revoke(&mut self, us: &Candidate) -> Result<()> {
         self.connection
             .call(async |client| client.lease_revoke(us.lease()).await.map(drop))
     }

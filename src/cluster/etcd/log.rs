@@ -9,7 +9,9 @@ use super::{Candidate, Etcd, HEAD_KEY, PRIMARY_KEY, found, from_json, to_json};
 use crate::cluster::{
     Change, LogCondition, LogOutcome, LogReading, LogRecord, Primary, Transaction,
 };
-use crate::config::limits::{ETCD_REPLY_BYTES_MAX, ETCD_TIMEOUT, RECORDS_A_READ_MAX};
+use crate::config::limits::{
+    ETCD_HEDGE_DELAY, ETCD_REPLY_BYTES_MAX, ETCD_WATCH_SILENCE_MAX, RECORDS_A_READ_MAX,
+};
 use crate::protocol::Now;
 
 pub(super) fn decode_record(pair: &KeyValue) -> Result<LogRecord> {
@@ -44,7 +46,8 @@ impl Etcd {
             let mut keys = keys.max_decoding_message_size(ETCD_REPLY_BYTES_MAX);
             keys.txn(txn).await
         });
-        if response.is_err() {
+        let took = Now::steady() - started;
+        if response.is_err() || took >= ETCD_HEDGE_DELAY {
             // The link may be too slow to bring that many records in time.
             self.records_a_read = 1;
         }
@@ -55,8 +58,8 @@ impl Etcd {
 
         let [primary, head, stored_records] = found(&response)?;
         let was_full = stored_records.len() as u64 == self.records_a_read;
-        // Twice as many records would still take only half of the time that a call has.
-        if was_full && Now::steady() - started < ETCD_TIMEOUT / 4 {
+        // Twice as many records would still arrive long before a second member is asked for them.
+        if was_full && took < ETCD_HEDGE_DELAY / 4 {
             self.records_a_read = (2 * self.records_a_read).min(RECORDS_A_READ_MAX);
         }
 
@@ -91,8 +94,8 @@ impl Etcd {
             Ok(changes)
         })?;
         self.connection.runtime.block_on(async {
-            let quiet_max = 2 * ETCD_TIMEOUT;
-            while let Ok(Ok(Some(_))) = tokio::time::timeout(quiet_max, changes.message()).await
+            while let Ok(Ok(Some(_))) =
+                tokio::time::timeout(ETCD_WATCH_SILENCE_MAX, changes.message()).await
                 && on_change()
             {}
         });

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::connection::EtcdConnection;
-pub use self::lease::{Candidate, Renewal};
+pub use self::lease::{Candidate, Tenure};
 pub use self::roster::Charter;
 pub use self::trim::Compaction;
 use crate::config::ClusterSettings;

@@ -9,11 +9,13 @@ pub const LOG_RECORD_BYTES_MAX: usize = 256 * KIB;
 /// The most records that one read of the log brings.
 pub const RECORDS_A_READ_MAX: u64 = 16;
 /// The largest reply that etcd may send, which is above that many records.
-pub const ETCD_REPLY_BYTES_MAX: usize = 16 * MIB;
-/// After this much silence, a request has an unknown fate and the next one goes to another member.
-pub const ETCD_TIMEOUT: Duration = Duration::from_secs(1);
-/// That silence is doubled, up to this, each time that every member has been too slow for it.
-pub const ETCD_TIMEOUT_MAX: Duration = Duration::from_secs(4);
+pub const ETCD_REPLY_BYTES_MAX: usize = 24 * MIB;
+/// After each such silence, a request goes to one more of etcd's members.
+pub const ETCD_HEDGE_DELAY: Duration = Duration::from_secs(1);
+/// A request that no member has answered in this time has an unknown fate.
+pub const ETCD_TIMEOUT: Duration = Duration::from_secs(4);
+/// A watch that has been quiet for this long is opened anew, in case its member has fallen silent.
+pub const ETCD_WATCH_SILENCE_MAX: Duration = Duration::from_secs(2);
 /// The pause after an error from etcd, so that a member that fails fast is not flooded.
 pub const ETCD_RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How long a command goes on trying etcd's members.
@@ -23,6 +25,8 @@ pub const TRIM_RECORDS_MAX: u64 = 2000;
 pub const TRIM_BYTES_MAX: u64 = 8 * MIB as u64;
 /// Compactions lie a second apart for each this many records that the log holds.
 pub const COMPACTED_RECORDS_A_SECOND: u64 = 20_000;
+/// They also lie this many times as far apart as the last one has taken.
+pub const COMPACTION_PAUSE_FACTOR: u32 = 20;
 
 /// How long a host's lease lasts after a renewal, and how often it is renewed.
 pub const LEASE_TIME: Duration = Duration::from_secs(3);
@@ -43,6 +47,8 @@ pub const UNKNOWN_WRITE_WAIT_MAX: Duration = Duration::from_secs(10);
 pub const RESIGNATION_WAIT_MAX: Duration = Duration::from_millis(500);
 /// How often it looks whether they have.
 pub const RESIGNATION_POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// It then waits this long for etcd to take the lease back.
+pub const RESIGNATION_TIMEOUT: Duration = Duration::from_secs(2);
 /// The primary gives way to a healthy standby once its own disk has failed for this long.
 pub const AILING_PRIMARY_TIME_MAX: Duration = Duration::from_secs(3);
 /// A disk counts as hung when writers have waited this long for one checkpoint.

@@ -26,7 +26,7 @@ pub(super) struct LogThread {
     jobs: Vec<Receiver<JournalJob>>,
     barriers: Receiver<Responder<()>>,
     hints: Receiver<()>,
-    /// Tells the lease thread to renew at once.
+    /// Tells the tenure thread to look at once.
     promotion: Sender<()>,
     progress_file: ProgressFile,
 }

@@ -4,14 +4,15 @@
 //! |---|---|
 //! | cluster-log | Steps the replica. It does the work of all the journal threads too. |
 //! | watch | Tells a standby's log thread at once when the log has changed. |
-//! | lease | Renews the lease, and ends a primary that has lost it. |
+//! | lease | Renews the lease. |
+//! | tenure | Tells the cores how long they may trust the lease, and ends a primary that has lost it. |
 //! | upkeep | Reports on this host, and makes a primary with a failing disk give way. |
 //! | trim | On the primary, trims the log and compacts etcd. |
 //! | scrub | Takes what the primary has erased off a standby's disk. |
 //! | peer | Gives copies to hosts that join. |
 
 mod erasures;
-mod lease_thread;
+mod lease_threads;
 mod log_thread;
 mod peer_thread;
 mod trim_thread;
@@ -79,16 +80,21 @@ impl Member {
     }
 
     pub fn start(&'static self, hub: &'static Hub, journals: Journals) -> anyhow::Result<()> {
+        let standing = &hub.service.shared.standing;
         // One hint that waits is as good as many.
         let (hint, hints) = bounded(1);
-        let (promotion, promotions) = bounded(1);
+        let (tenure_hint, tenure_hints) = bounded(1);
 
-        let log = log_thread::LogThread::new(hub, self, journals, hints, promotion)?;
+        let log = log_thread::LogThread::new(hub, self, journals, hints, tenure_hint.clone())?;
         let mut etcd = self.etcd()?;
         // The first lease is taken here, so that the first claim finds it.
         let _ = etcd.renew_lease(&self.us);
         spawn("lease".into(), move || {
-            lease_thread::run(hub, self, etcd, &promotions)
+            lease_threads::renew(standing, self, etcd, &tenure_hint)
+        })?;
+        let etcd = self.etcd()?;
+        spawn("tenure".into(), move || {
+            lease_threads::check_tenure(standing, self, etcd, &tenure_hints)
         })?;
         spawn("cluster-log".into(), move || log.run())?;
         let etcd = self.etcd()?;
@@ -96,7 +102,6 @@ impl Member {
         let etcd = self.etcd()?;
         spawn("upkeep".into(), move || upkeep_thread::run(hub, self, etcd))?;
         let etcd = self.etcd()?;
-        let standing = &hub.service.shared.standing;
         spawn("trim".into(), move || {
             trim_thread::run(standing, self, etcd)
         })?;
@@ -121,11 +126,7 @@ impl Member {
         while !standing.is_standby() && hub.connections() > 0 && Now::steady() < deadline {
             std::thread::sleep(RESIGNATION_POLL_INTERVAL);
         }
-        let given_up = self.etcd().and_then(|mut etcd| {
-            // The first member may be the one that is down.
-            let first_try = etcd.give_up_lease(&self.us);
-            first_try.or_else(|_| etcd.give_up_lease(&self.us))
-        });
+        let given_up = self.etcd().and_then(|etcd| etcd.give_up_lease(&self.us));
         if let Err(error) = given_up {
             let error = format!("{error:#}");
             tracing::warn!(error, "cannot give up the lease, so it runs out by itself");

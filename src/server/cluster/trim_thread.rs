@@ -9,7 +9,9 @@ use anyhow::Result;
 use super::{Member, Outage};
 use crate::cluster::etcd::{Compaction, Etcd};
 use crate::cluster::hosts::Roster;
-use crate::config::limits::{COMPACTED_RECORDS_A_SECOND, HOST_REPORT_INTERVAL};
+use crate::config::limits::{
+    COMPACTED_RECORDS_A_SECOND, COMPACTION_PAUSE_FACTOR, HOST_REPORT_INTERVAL,
+};
 use crate::coordinator::Standing;
 use crate::protocol::Now;
 
@@ -76,11 +78,14 @@ impl Trimmer<'_> {
             return Ok(false);
         }
         let revision = self.etcd.revision()?;
+        let began = Now::steady();
         let compaction = self.etcd.compact(revision)?;
-        // Each compaction walks the whole log, and etcd would queue those that it has no time for.
+        // etcd syncs its disk for a compaction, and holds up appends meanwhile. It then walks the
+        // whole log, and would queue the compactions that it has no time for.
+        let pause_for_disk = COMPACTION_PAUSE_FACTOR * (Now::steady() - began);
         let records = roster.head.index - roster.start.index;
-        self.compaction_due_at =
-            Now::steady() + Duration::from_secs(records / COMPACTED_RECORDS_A_SECOND);
+        let pause_for_walk = Duration::from_secs(records / COMPACTED_RECORDS_A_SECOND);
+        self.compaction_due_at = began + pause_for_disk.max(pause_for_walk);
         if compaction == Compaction::Done {
             self.awaited_revision = None;
             return Ok(true);
