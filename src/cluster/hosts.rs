@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Settings, VERSION};
+use crate::storage::Protection;
 use crate::storage::journal::LogPosition;
 
 /// A host writes this to etcd each second. It stays there when the host is gone.
@@ -16,6 +18,8 @@ pub struct HostReport {
     /// Where the host gives copies, if it does.
     pub peer_address: Option<String>,
     pub version: String,
+    /// How the host guards the data. No other host may guard it less by leaving a setting out.
+    pub protection: Option<Protection>,
     /// A host that is joining has no data yet. It only keeps the log from being trimmed.
     pub is_joining: bool,
     pub can_store: bool,
@@ -37,6 +41,7 @@ impl HostReport {
             name: peer_address.clone().unwrap_or(listen),
             peer_address,
             version: VERSION.to_owned(),
+            protection: Some(Protection::of(settings)),
             ..Self::default()
         }
     }
@@ -100,6 +105,23 @@ impl Roster {
     pub fn followers(&self) -> impl Iterator<Item = &Host> {
         self.live_members()
             .filter(|host| host.report.applied >= self.start.index)
+    }
+
+    /// Refuses `settings` whose defaults would open or delete what some host protects.
+    ///
+    /// A host's own data remembers only how it was served itself. It may have been down while the
+    /// others were made private, and any host may become the primary, whose limits count for all.
+    pub fn check_protection(&self, settings: &Settings) -> anyhow::Result<()> {
+        for HostReport {
+            name, protection, ..
+        } in self.hosts.iter().map(|host| &host.report)
+        {
+            if let Some(protection) = protection {
+                let context = || format!("this start would protect less than the host {name}");
+                protection.check(settings, 0).with_context(context)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn log_bytes(&self) -> u64 {

@@ -81,6 +81,12 @@ impl Joiner<'_> {
             }
             Err(error) => return Ok(JoinAttempt::MustWait(error)),
         };
+        if let Some(loss) = &roster.loss {
+            bail!("{loss}");
+        }
+        charter.check_format()?;
+        // A missing token changes the defaults of other settings too, so it is named first.
+        roster.check_protection(self.settings)?;
         charter.check(self.settings)?;
         let mut membership = match known {
             Some(known) if known.has_copy || known.cluster == charter.id => known,
@@ -97,9 +103,6 @@ impl Joiner<'_> {
             membership.cluster,
             charter.id
         );
-        if let Some(loss) = &roster.loss {
-            bail!("{loss}");
-        }
         member::clear_incoming(&self.directory)?;
         if membership.has_copy {
             // This comes before anything is discarded, since it may be the last copy of lost writes.

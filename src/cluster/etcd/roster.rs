@@ -37,7 +37,8 @@ impl Charter {
     pub fn check_format(&self) -> Result<()> {
         ensure!(
             self.format == FORMAT_VERSION,
-            "the cluster has format {}, and this binary has format {FORMAT_VERSION}",
+            "the cluster has format {}, and this binary has format {FORMAT_VERSION}; see \
+             \"Upgrade\" in docs/cluster.md",
             self.format
         );
         Ok(())
@@ -45,7 +46,6 @@ impl Charter {
 
     /// Refuses a host that would show other messages than the rest.
     pub fn check(&self, settings: &Settings) -> Result<()> {
-        self.check_format()?;
         for (variable, ours, agreed) in [
             (
                 "CHAT_ROOM_RING_BYTES",
