@@ -96,6 +96,18 @@ def tls_guards_etcd_and_the_peer_port():
         giver.say("lobby", "followed")
         assert taker.texts("lobby") == [TEXT, "followed"]
 
+        # Everything is renewed under a new authority, so a host that kept what it read at its start gets nowhere.
+        issue("authority")
+        issue("etcd", "authority", ["127.0.0.11"])
+        issue("hosts", "authority", ["127.0.0.1", "127.0.0.2"])
+        taker.kill()
+        taker.wipe()
+        cluster.members[0].kill()
+        cluster.members[0].start()
+        taker.start()
+        cluster.await_whole()
+        assert taker.texts("lobby") == [TEXT, "followed"] and not giver.exits
+
 
 def a_host_behind_the_logs_start_copies_itself_anew():
     """One finds that out at its start, and the other while it runs."""

@@ -26,6 +26,8 @@ class History:
         # The messages that writers got a 200 for, and of those the ones that were at first unanswered.
         self.answered = set()
         self.retried = set()
+        # The texts that got a 200 whose body nobody read.
+        self.acknowledged = set()
         # The texts that got 503, or whose connection was refused.
         self.refused = set()
         # The messages that readers were shown.
@@ -48,6 +50,7 @@ class History:
         for host, messages in stored.items():
             counts = Counter(text for _, _, text in messages)
             found["an answered write is missing"] += [(host, it) for it in self.answered - messages]
+            found["an answered write is missing"] += [(host, text) for text in self.acknowledged if not counts[text]]
             found["a message that was read is missing"] += [(host, it) for it in self.seen - messages]
             found["a refused write is stored"] += [(host, text) for text in self.refused if counts[text]]
             found["a write is stored twice"] += [(host, text) for text, count in counts.items() if count > 1]
@@ -73,7 +76,8 @@ class History:
         readers = {host for host, _, _ in self.reads}
         assert readers >= set(stored) and self.answered and self.refused and self.grants, "the load did too little"
         print(
-            f"{len(self.answered)} answered writes are once on every host, {len(self.retried)} of them retried by id;",
+            f"{len(self.answered) + len(self.acknowledged)} answered writes are once on every host,",
+            f"{len(self.retried)} of them retried by id;",
             f"{len(self.refused)} refused ones are on none; {len(self.reads)} reads; {len(self.grants)} leases",
         )
 
@@ -90,6 +94,7 @@ def the_audit_catches_each_violation():
     in_turn = [Grant("lease", "alice", 0, 2), Grant("lease", "bob", 2, 4), Grant("another", "bob", 1, 3)]
     assert not violations(answered={first}, seen={first}, refused={"second"}, reads=[("one", 1, 1)], grants=in_turn)
     assert violations(answered={second}) == {"an answered write is missing"}
+    assert violations(acknowledged={"second"}) == {"an answered write is missing"}
     assert violations(seen={second}) == {"a message that was read is missing"}
     assert violations(refused={"first"}) == {"a refused write is stored"}
     assert violations(on_other=[first, second]) == {"the hosts differ"}

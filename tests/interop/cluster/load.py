@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
+from curls import Curls
 from harness import DISCONNECTED, PATIENCE_SECONDS, eventually
 from history import ROOMS, Grant, History
 
@@ -17,6 +18,8 @@ PAUSE_SECONDS = 0.04
 # A patient client outwaits a fault, and so hears whatever a deposed primary says when it comes back.
 PATIENT_SECONDS = 20
 IMPATIENT_SECONDS = 1
+
+CURLS, CURL_RATE = 2, "10/s"
 
 # The proxy gives these when the host has not answered.
 NO_ANSWER = (502, 504)
@@ -93,16 +96,22 @@ class Load:
         clients += [(self._stream, proxy)]
         self.pool = ThreadPoolExecutor(len(clients))
         self.clients = [self.pool.submit(*client) for client in clients]
+        self.curls = Curls(proxy.url, ROOMS[1], CURLS, "--rate", CURL_RATE, "--max-time", str(PATIENT_SECONDS))
+        self.curls.__enter__()
         self.await_writes(time.monotonic())
         return self
 
     def __exit__(self, failure, *_):
         self.is_over.set()
+        self.curls.__exit__()
         if failure:
             return
         for client in self.clients:
             client.result(PATIENCE_SECONDS)
         self.cluster.await_whole()
+        self.history.acknowledged = self.curls.texts_with(200)
+        assert self.history.acknowledged, "curl stored nothing"
+        self.history.refused |= self.curls.texts_with(503)
         self.history.audit(self.cluster.hosts)
 
     def await_writes(self, since):

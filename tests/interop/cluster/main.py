@@ -10,6 +10,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import behind
 import copies
 import faults
 import history
@@ -18,12 +19,14 @@ import membership
 import outages
 import procedures
 import roles
+import rollbacks
 import through_haproxy
+import trims
 from harness import finish
 from network import ip
 
 # The longest come first, so that the others run beside them.
-MODULES = [faults, outages, procedures, through_haproxy, roles, copies, membership, history]
+MODULES = [faults, outages, behind, procedures, through_haproxy, roles, copies, rollbacks, trims, membership, history]
 CHECKS = {check.__name__: check for module in MODULES for check in module.CHECKS}
 
 # Each check has a network of its own, so addresses can be fixed. It has its own mounts and processes too, so the
@@ -42,10 +45,14 @@ def parse_arguments():
     instead.add_argument(
         "--soak", type=float, nargs="?", const=10, metavar="MINUTES", help="instead, watch etcd's size (default 10)"
     )
+    instead.add_argument(
+        "--trim", type=int, nargs="?", const=2_000_000, metavar="RECORDS", help="instead, time a trim (default 2000000)"
+    )
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.checks) - set(CHECKS):
         parser.error(f"no check named {', '.join(unknown)}; see --help")
+    arguments.is_long_run = bool(arguments.failovers or arguments.soak or arguments.trim)
     return arguments
 
 
@@ -80,7 +87,7 @@ def inside_sandbox(arguments):
     sys.excepthook = fail_at_once
     # `ip netns` keeps its names under /run.
     mount_memory("/run")
-    if not (arguments.failovers or arguments.soak):
+    if not arguments.is_long_run:
         # All machines of all checks would share one disk, and a slow sync there looks to etcd like one more fault.
         mount_memory(arguments.inside)
     os.chdir(arguments.inside)
@@ -89,6 +96,8 @@ def inside_sandbox(arguments):
         long_runs.time_failovers(arguments.failovers)
     elif arguments.soak:
         long_runs.soak(arguments.soak * 60)
+    elif arguments.trim:
+        trims.time_trim(arguments.trim)
     else:
         CHECKS[arguments.checks[0]]()
 
@@ -98,7 +107,7 @@ def main():
     arguments = parse_arguments()
     if arguments.inside:
         inside_sandbox(arguments)
-    elif arguments.failovers or arguments.soak:
+    elif arguments.is_long_run:
         finish(run_in_sandbox(sys.argv[1:]).returncode == 0)
     else:
         with ThreadPoolExecutor(arguments.jobs) as pool:

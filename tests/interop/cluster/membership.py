@@ -105,6 +105,35 @@ def starts_that_would_split_the_data_are_refused():
         assert second.start().await_ready().texts("lobby") == ["kept"]
 
 
+def no_member_opens_a_private_cluster_by_omission():
+    opens = "set CHAT_REQUIRE_TOKEN=1 to keep it private"
+    with on_loopback() as cluster:
+        first, absent, empty = cluster.hosts
+        cluster.found([first, absent])
+        absent.stop()
+        first.stop()
+        first.settings["REQUIRE_TOKEN"] = 1
+        first.start()
+        cluster.await_whole()
+        eventually("the host has reported", lambda: '"require_token":true' in reports(cluster))
+
+        # Neither has ever served with a token required, so its own data cannot tell it.
+        for host in (absent, empty):
+            host.refuses(saying=opens)
+            host.settings["REQUIRE_TOKEN"] = 1
+            host.start().await_ready().fetch("/r/lobby").expect(401)
+        absent.stop()
+        absent.refuses(saying=opens, REQUIRE_TOKEN=None)
+        absent.refuses(saying=opens, REQUIRE_TOKEN=None, AUDIENCE=None)
+
+        absent.settings["REQUIRE_TOKEN"] = 0
+        absent.start().await_ready().fetch("/r/lobby").expect(200)
+
+
+def reports(cluster):
+    return cluster.members[0].etcdctl("get", "--prefix", "technocore/hosts/").stdout
+
+
 def an_etcd_that_has_lost_data_is_refused_and_replaced():
     with on_loopback(hosts=2) as cluster:
         first, second = cluster.found().hosts
@@ -158,6 +187,7 @@ CHECKS = [
     init_keeps_a_single_nodes_data,
     status_forget_and_leave,
     starts_that_would_split_the_data_are_refused,
+    no_member_opens_a_private_cluster_by_omission,
     an_etcd_that_has_lost_data_is_refused_and_replaced,
     a_backup_of_a_member_starts_as_a_single_node,
 ]

@@ -27,6 +27,11 @@ class Machine:
         """Moves the back port to the island, where it reaches only others that are cut off. Packets just vanish."""
         ip(f"link set {self.namespace}-back master island")
 
+    def throttle(self, rate):
+        """Limits what reaches the back port, to a rate as `tc` spells it."""
+        shaping = f"tc qdisc replace dev {self.namespace}-back root tbf rate {rate} burst 16k latency 50ms"
+        subprocess.run(shaping.split(), check=True)
+
     def unplug(self):
         ip(f"link set {self.namespace}-back nomaster", f"link set {self.namespace}-front nomaster")
 

@@ -220,6 +220,7 @@ class Proxy(Service):
 
     def __init__(self):
         super().__init__("haproxy", Machine(front="127.0.0.1", back="127.0.0.1"), PORT)
+        self.url = "http://{}:{}".format(*self.address)
 
     def environment(self):
         return super().environment() | {"CHAT_BIND": "{}:{}".format(*self.address), "CHAT_TLS": ""}

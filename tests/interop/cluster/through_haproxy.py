@@ -2,12 +2,17 @@
 
 import json
 import os
+import pwd
 import re
 import subprocess
+import time
+from collections import Counter
 from pathlib import Path
 from urllib.parse import quote
 
 from cluster import in_namespaces
+from curls import Curls
+from faults import paused
 from harness import DISCONNECTED, PATIENCE_SECONDS, Client, Signer, eventually
 from load import events
 from services import DEPLOY
@@ -123,7 +128,14 @@ def a_token_is_needed(agent, room):
         agent.proxy.fetch(target, headers={"Authorization": f"Bearer {agent.token}"}).expect(200)
 
 
+def documents_name_the_scheme_that_the_client_used(agent, _room):
+    forged = {"X-Forwarded-Proto": "https"}
+    text = agent.proxy.fetch(f"/t/{agent.token}/openapi.json", headers=forged).expect(200).text
+    assert "http://127.0.0.1" in text and "https://127.0.0.1" not in text
+
+
 KINDS = [
+    documents_name_the_scheme_that_the_client_used,
     urls_and_bodies_arrive_as_sent,
     notes_keep_their_conditions,
     polls_and_streams_wake_on_every_host,
@@ -185,9 +197,43 @@ def refusals_are_explained_and_no_log_holds_a_path(agent):
         assert not leaks, (service.name, leaks[:3])
 
 
+def the_proxy_has_given_up_root(proxy):
+    process = Path(f"/proc/{proxy.process.pid}")
+    user = pwd.getpwnam("haproxy")
+    status = (process / "status").read_text()
+    assert f"Uid:\t{user.pw_uid}\t{user.pw_uid}" in status and f"Gid:\t{user.pw_gid}\t{user.pw_gid}" in status, status
+    assert (process / "root").readlink() == Path("/var/lib/haproxy")
+
+
+def curl_repeats_no_write_when_the_primary_dies():
+    """etcd is paused for a moment, so that the primary dies with writes that are then stored and were not answered."""
+    with in_namespaces() as cluster:
+        with Curls(cluster.proxy.url, "lobby", 8, "--rate", "20/s") as curls:
+
+            def await_writes():
+                wanted = len(curls.texts_with(200)) + 40
+                eventually("writes are answered", lambda: len(curls.texts_with(200)) >= wanted)
+
+            for _ in range(2):
+                await_writes()
+                primary = cluster.primary()
+                with paused(cluster.members):
+                    time.sleep(0.3)
+                    primary.kill()
+                await_writes()
+                primary.start()
+                cluster.await_whole()
+        stored = Counter(cluster.primary().texts("lobby"))
+        assert max(stored.values()) == 1, "a write was stored twice"
+        assert curls.texts_with(200) <= set(stored)
+        assert not curls.texts_with(503) & set(stored), "a write that got 503 was stored"
+        assert curls.texts_with(502) & set(stored), "no kill caught a write that was then stored"
+
+
 def every_kind_of_request_passes_the_proxy():
     with in_namespaces(MAX_WAIT=60, MAX_WAITERS_PER_IP=20) as cluster:
         agent = Agent(cluster)
+        the_proxy_has_given_up_root(cluster.proxy)
         a_client_is_known_by_its_own_address(agent)
         for host in cluster.hosts:
             host.stop()
@@ -244,4 +290,8 @@ def the_try_script_does_what_it_prints():
     assert not os.listdir(), "it left its data behind"
 
 
-CHECKS = [every_kind_of_request_passes_the_proxy, the_try_script_does_what_it_prints]
+CHECKS = [
+    every_kind_of_request_passes_the_proxy,
+    curl_repeats_no_write_when_the_primary_dies,
+    the_try_script_does_what_it_prints,
+]

@@ -43,6 +43,8 @@ def systemd_accepts_the_units():
         binary = {"/usr/local/bin/technocore-chat": os.environ["SERVER_BIN"]}
         service.write_text(localized(DEPLOY / service.name, binary))
         socket.write_text((DEPLOY / socket.name).read_text())
+        # Without this, a member's socket fails at boot if its address is not up yet.
+        assert "\nFreeBind=yes\n" in socket.read_text()
         verdict = analyze("verify", service, socket)
         # A misspelt directive is only a warning.
         assert verdict.returncode == 0 and "technocore-chat" not in verdict.stderr, verdict.stderr

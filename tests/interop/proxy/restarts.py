@@ -8,9 +8,11 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from front import Front
 
+from curls import Curls
 from harness import Server, eventually
 
 WRITERS = 16
@@ -52,7 +54,23 @@ class Writers:
         eventually("writes are answered", lambda: len(self.statuses) >= target)
 
 
-def write_through_restarts(end):
+class CurlWriters:
+    """Each curl keeps its connection, and would send a GET again if nginx closed that with no reply."""
+
+    def __init__(self, front, version):
+        self.curls = Curls(front.url, "lobby", 8, version, "--cacert", front.certificate)
+
+    @property
+    def statuses(self):
+        return self.curls.statuses()
+
+    def running(self):
+        return self.curls
+
+    await_progress = Writers.await_progress
+
+
+def write_through_restarts(end, make_writers=Writers):
     """Ends each server with `end`. Returns each text's status, and how often each text is stored."""
     with (
         tempfile.TemporaryDirectory(prefix="technocore-chat-") as root,
@@ -60,7 +78,7 @@ def write_through_restarts(end):
         Front(listener.getsockname()) as front,
         ExitStack() as last_server,
     ):
-        writers = Writers(front)
+        writers = make_writers(front)
         settings = {"listener": listener, "ROOT": root, "CLIENT_IP_HEADER": "X-Real-IP"}
         with writers.running():
             for _ in range(RESTARTS):
@@ -82,6 +100,14 @@ def a_kill_stores_no_write_twice():
     assert all(text in stored for text, status in statuses.items() if status == 200)
 
 
+def curl_repeats_no_write_after_a_kill():
+    for version in ["--http1.1", "--http2"]:
+        statuses, stored = write_through_restarts(Server.kill, partial(CurlWriters, version=version))
+        assert max(stored.values()) == 1, "a write was stored twice"
+        assert set(statuses.values()) == {200, 502}, Counter(statuses.values())
+        assert all(text in stored for text, status in statuses.items() if status == 200)
+
+
 def a_graceful_restart_loses_no_request():
     def stop(server):
         server.process.terminate()
@@ -92,4 +118,4 @@ def a_graceful_restart_loses_no_request():
     assert stored == Counter(statuses.keys())
 
 
-RESTART_CHECKS = [a_kill_stores_no_write_twice, a_graceful_restart_loses_no_request]
+RESTART_CHECKS = [a_kill_stores_no_write_twice, curl_repeats_no_write_after_a_kill, a_graceful_restart_loses_no_request]

@@ -125,6 +125,11 @@ def replies_are_compressed(server, front):
         assert front.fetch(target, headers={"Accept-Encoding": "gzip"}).headers["Content-Encoding"] == "gzip", target
 
 
+def documents_give_https_urls(_server, front):
+    text = front.fetch("/openapi.json", headers={"X-Forwarded-Proto": "http"}).expect(200).text
+    assert "https://127.0.0.1" in text and "http://127.0.0.1" not in text
+
+
 def metrics_stay_hidden(_server, front):
     assert front.fetch("/metrics").expect(404).text == front.fetch("/nowhere").text
     front.fetch("/metrics", headers={"Authorization": f"Bearer {STATS_TOKEN}"}).expect(200)
@@ -155,6 +160,7 @@ CHECKS = [
     a_stream_is_neither_buffered_nor_compressed,
     each_client_has_its_own_budget_and_cannot_forge_another,
     replies_are_compressed,
+    documents_give_https_urls,
     metrics_stay_hidden,
     no_log_holds_a_path,
 ]
