@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 /// The modules of `src/`, from the top. Those in one row may not use each other.
 const LAYERS: &[&[&str]] = &[
     &["cli"],
-    &["admin", "client"],
+    &["admin"],
     &["server"],
     &["cluster", "mcp", "web"],
-    &["api", "workers"],
+    &["api", "client", "workers"],
     &["shard"],
-    &["coordinator"],
+    &["coordinator", "import"],
     &["storage"],
     &["http"],
     &["protocol"],

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use base64::Engine;
 use criterion::{Criterion, Throughput};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
-use technocore_chat::api::route::Route;
+use technocore_chat::api::routes::Path;
 use technocore_chat::http::Parser;
 use technocore_chat::protocol::{
     Author, Credentials, Did, Line, Name, Record, SweptText, Timestamp, fold_for_comparison,
@@ -55,7 +55,7 @@ pub fn route(criterion: &mut Criterion) {
         ("document", "/skill.md"),
     ] {
         group.bench_function(name, |bencher| {
-            bencher.iter(|| Route::parse(black_box(path.as_bytes())))
+            bencher.iter(|| Path::parse(black_box(path.as_bytes())))
         });
     }
 }
@@ -105,12 +105,10 @@ pub fn signature(criterion: &mut Criterion) {
     let signature = key.sign(signed.as_bytes());
     let did = Did::of(public);
     let encoded = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(signature.to_bytes());
-    let room = Name::constant("lobby");
-    let text = SweptText::message(TEXT.into()).unwrap();
     group.throughput(Throughput::Elements(1));
     group.bench_function("parse and verify", |bencher| {
         let credentials = || Credentials::parse(black_box(did.as_str()), &encoded, "1").unwrap();
-        bencher.iter(|| credentials().verify_message(&room, &text).unwrap())
+        bencher.iter(|| credentials().verify(&signed).unwrap())
     });
     group.bench_function("baseline: verify_strict", |bencher| {
         let key = || VerifyingKey::from_bytes(black_box(&public)).unwrap();

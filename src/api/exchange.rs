@@ -1,29 +1,25 @@
 //! One client's request in progress: who is asking, and how its handler reaches the shards.
 
-use std::borrow::Cow;
-use std::cell::Cell;
-
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::params::Params;
-use super::route::Route;
 use super::service::CoreState;
-use super::table::Operation;
-
 use super::{Backend, Visitor};
 use crate::config::Settings;
-
+use crate::coordinator::Rates;
 use crate::http::Request;
-use crate::protocol::{Did, Name, Now, Refusal};
+use crate::protocol::{Name, Now, Refusal, Style};
 use crate::shard::{Call, Sender, Shared, Traced};
 
-/// What every handler works with. Each handler is a method of this type, in the file of its route.
+/// What every handler works with.
 pub struct Exchange<'a, B> {
     pub(super) backend: &'a B,
     pub request: &'a Request<'a>,
     pub(super) visitor: &'a Visitor,
     /// The clock is read when the request arrives, and again after each wait.
-    now: Cell<Now>,
+    pub(super) now: Now,
+    pub(super) style: Style,
+    /// Whether the request has spent from a bucket.
+    pub(super) has_paid: bool,
 }
 
 impl<'a, B: Backend> Exchange<'a, B> {
@@ -33,11 +29,21 @@ impl<'a, B: Backend> Exchange<'a, B> {
         visitor: &'a Visitor,
         now: Now,
     ) -> Self {
+        // The stdio client of MCP asks for this, as RFC 7240 lets it.
+        let wants_tools =
+            request.notable.prefer && request.header_lists("prefer", Style::PREFER_TOOLS);
+        let style = if wants_tools {
+            Style::Tools
+        } else {
+            Style::Urls
+        };
         let exchange = Self {
             backend,
             request,
             visitor,
-            now: Cell::new(now),
+            now,
+            style,
+            has_paid: false,
         };
         if request.notable.proxy && exchange.settings().client_ip_header.is_none() {
             exchange.counters().proxied_ignored.fetch_add(1, Relaxed);
@@ -45,54 +51,28 @@ impl<'a, B: Backend> Exchange<'a, B> {
         exchange
     }
 
-    /// Starts another request of the same client.
-    pub(super) fn with_request<'r>(&'r self, request: &'r Request<'r>) -> Exchange<'r, B> {
-        Exchange {
-            backend: self.backend,
-            request,
-            visitor: self.visitor,
-            now: Cell::new(Now::read()),
-        }
-    }
-
     pub fn settings(&self) -> &'a Settings {
         &self.shared().settings
-    }
-
-    /// The scheme and host at which the client reached this server, if they are known.
-    pub fn origin(&self) -> Option<Cow<'a, str>> {
-        self.request.origin(self.settings())
-    }
-
-    pub(super) fn params(&self, operation: &Operation) -> Params<'a> {
-        Params::parse(operation, self.request.query)
-    }
-
-    /// The operation that this request runs, for a handler that serves several.
-    pub(super) fn operation(&self, route: &Route<'_>) -> &'static Operation {
-        let operation = route.endpoint().operation(self.request.method);
-        operation.expect("the method is checked before a handler runs")
     }
 
     pub(super) fn shared(&self) -> &'a Shared {
         &self.backend.service().shared
     }
 
-    pub(super) fn counters(&self) -> &CoreState {
+    pub(super) fn counters(&self) -> &'a CoreState {
         &self.backend.service().cores[self.backend.core()]
     }
 
-    pub(super) fn now(&self) -> Now {
-        self.now.get()
+    pub(super) fn rates(&self) -> &'a Rates {
+        self.visitor.client.rates(&self.shared().rates)
     }
 
-    pub(super) fn read_clock(&self) {
-        self.now.set(Now::read());
+    pub(super) fn read_clock(&mut self) {
+        self.now = Now::read();
     }
 
     pub(super) fn call_owner<C: Call>(&self, name: &Name, call: C) -> B::Reply<C::Reply> {
-        self.backend
-            .call(self.shared().owner(name), call, self.now())
+        self.backend.call(self.shared().owner(name), call, self.now)
     }
 
     /// Sends a call that stores a message or a note, so that the operator can find out who sent it.
@@ -101,15 +81,27 @@ impl<'a, B: Backend> Exchange<'a, B> {
         self.call_owner(name, Traced { write, sender })
     }
 
-    pub(super) fn check_ban(&self, did: Option<&Did>) -> Result<(), Refusal> {
+    pub(super) fn is_banned(&self, did: Option<&str>) -> bool {
         let service = self.backend.service();
-        let banned = self
-            .visitor
-            .is_banned(service, self.backend.core(), did, self.now().wall);
-        if banned {
-            Err(Refusal::banned())
-        } else {
-            Ok(())
+        self.visitor
+            .is_banned(service, self.backend.core(), did, self.now.wall)
+    }
+
+    pub(super) fn check_not_revoked(&self) -> Result<(), Refusal> {
+        if self.visitor.client.is_revoked() {
+            return Err(Refusal::wrong_token());
         }
+        Ok(())
+    }
+
+    pub(super) fn is_authoritative(&self) -> bool {
+        self.backend.service().is_authoritative()
+    }
+
+    /// Returns whether this host now has every write that was answered before the call.
+    pub(super) async fn catch_up(&mut self) -> bool {
+        let is_current = self.backend.pass_barrier().await;
+        self.read_clock();
+        is_current
     }
 }

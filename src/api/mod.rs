@@ -1,55 +1,30 @@
-//! The routes: a request in, a response out.
+//! The HTTP API: a request in, a response out.
 //!
-//! [`table`] declares the routes and their parameters, [`route`] matches a path to one, and
-//! [`answer`] runs its handler. Whatever needs a thread or a socket is behind [`Backend`].
+//! [`routes`] decodes a request into its operation's type, [`admission`] decides whether it may run,
+//! a handler in [`rooms`] or [`notes`] runs it, and [`output`] makes the response. [`dispatch`] joins
+//! those steps. Whatever needs a thread or a socket is behind [`Backend`].
 
-mod access;
 pub mod admission;
-mod body;
-mod buffers;
-mod cluster;
-mod cors;
 mod dispatch;
 pub mod documents;
-mod events;
 mod exchange;
-mod keys;
-mod listing;
-mod listing_view;
-mod messages;
-pub mod metrics;
+pub mod monitoring;
 mod name_page;
 mod notes;
-mod params;
-mod parts;
-mod polls;
-mod room_view;
+mod output;
 mod rooms;
-pub mod route;
+pub mod routes;
 mod service;
-mod spent;
-mod stats;
-mod stream;
-pub mod table;
-mod text;
-mod units;
-mod values;
-mod view;
-mod view_options;
-mod visitor;
-mod watch;
+mod waits;
 
 use std::future::Future;
 use std::time::Duration;
 
-pub use buffers::Held;
-pub use dispatch::{Answer, Mount, Output, Subreply, answer};
+pub use admission::{Credential, Visitor};
+pub use dispatch::{Mount, ToolOutput, answer, run_for_tool};
 pub use exchange::Exchange;
-pub use parts::{Parts, Template};
+pub use output::{Answer, Handled, Held, Output, Parts, Stream, Template};
 pub use service::{Service, Survey};
-pub use stats::sample;
-pub use stream::Stream;
-pub use visitor::{Credential, Visitor, check_token, forwarded_address};
 
 use crate::protocol::Now;
 use crate::shard::{Call, Outcome};

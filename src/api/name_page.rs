@@ -2,53 +2,35 @@
 
 use std::ops::Range;
 
-use super::params::Params;
-use super::table::Parameter;
-use super::table::parameters::{AFTER_NAME, PREFIX};
 use crate::protocol::Name;
-use crate::shard::Format;
+use crate::protocol::reply::{Destination, Hint};
+use crate::protocol::request::Form;
 
 /// The page of a listing that a request asks for.
-pub(super) struct NamePage {
-    after: Option<String>,
-    prefix: Option<String>,
+pub(super) struct NamePage<'a> {
+    pub after: Option<&'a str>,
+    pub prefix: Option<&'a str>,
     pub limit: usize,
-    pub format: Format,
+    pub form: Form,
 }
 
-impl NamePage {
-    pub fn new(params: &Params<'_>, limit: &Parameter) -> Self {
-        Self {
-            after: params.get(&AFTER_NAME).map(str::to_owned),
-            prefix: params.get(&PREFIX).map(str::to_owned),
-            limit: params.limit(limit),
-            format: params.format(),
-        }
-    }
-
+impl NamePage<'_> {
     /// Whether the request gave `after` or `prefix`, even an empty one.
     pub fn is_ranged(&self) -> bool {
         self.after.is_some() || self.prefix.is_some()
     }
 
     pub fn range(&self) -> Range<String> {
-        name_range(self.after.as_deref(), self.prefix.as_deref().unwrap_or(""))
+        name_range(self.after, self.prefix.unwrap_or(""))
     }
 
-    /// The URL of the page after the one that ends with `last`.
-    pub fn next_url(&self, path: &str, last: Name) -> String {
-        let mut url = format!("{path}?after={last}");
-        // A prefix that matched a name holds nothing that needs encoding.
-        if let Some(prefix) = &self.prefix
-            && !prefix.is_empty()
-        {
-            url += &format!("&prefix={prefix}");
-        }
-        url += &format!("&limit={}", self.limit);
-        if self.format == Format::Json {
-            url += "&format=json";
-        }
-        url
+    /// The hint that asks for the page after the one that ends with `last`.
+    pub fn next(&self, listing: Destination, last: Name) -> Hint {
+        Hint::from(listing)
+            .names("after", Some(last))
+            .names("prefix", self.prefix.filter(|prefix| !prefix.is_empty()))
+            .number("limit", self.limit as u64)
+            .names("format", (self.form == Form::Json).then_some("json"))
     }
 }
 

@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::documents::Documents;
-use super::metrics::Metrics;
-
+use super::monitoring::metrics::Metrics;
 use crate::coordinator::Bodies;
-use crate::protocol::Now;
+use crate::protocol::{Now, Refusal};
 use crate::shard::{Gauges, Shared};
 
 pub struct Service {
@@ -70,6 +69,23 @@ impl Service {
             .iter()
             .map(|core| counter(core).load(Relaxed))
             .sum()
+    }
+
+    /// Whether what is in memory is the latest there is, as on a single node it always is.
+    pub fn is_authoritative(&self) -> bool {
+        self.shared.settings.cluster.is_none()
+            || self.shared.standing.holds_lease(Now::since_boot())
+    }
+
+    /// A standby is ready while it can serve reads.
+    pub fn check_ready(&self) -> Result<(), Refusal> {
+        if !self.is_in_touch() {
+            return Err(Refusal::out_of_touch());
+        }
+        if !self.can_store() {
+            return Err(Refusal::cannot_store());
+        }
+        Ok(())
     }
 
     /// Whether this host has lately had all of its cluster's writes. A single node always has.

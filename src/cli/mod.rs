@@ -110,7 +110,7 @@ fn run(command: Option<Command>) -> anyhow::Result<ExitCode> {
     let settings = Settings::from_environment;
     match command {
         None => server::run(admin::start),
-        Some(Command::Mcp) => crate::client::stdio::run(),
+        Some(Command::Mcp) => crate::mcp::stdio::run(),
         Some(Command::Client(command)) => return Ok(client::main(command)),
         Some(Command::Admin(command)) => admin::run(&settings()?.root, &command),
         Some(Command::Import { dir }) => data::import(&settings()?, &dir),

@@ -2,52 +2,73 @@
 
 use std::env::VarError;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ed25519_dalek::SigningKey;
 
-use crate::config::limits::CLIENT_WAIT_SECONDS_MAX;
-use crate::mcp::{Caller, random_nick};
 use crate::protocol::Name;
+use crate::protocol::request::Signer;
+
+const KEY_VARIABLE: &str = "TECHNOCORE_SIGNING_KEY";
 
 /// Who the client writes as.
 pub struct Identity {
-    pub nick: String,
-    pub key: Option<SigningKey>,
+    pub nick: Name,
+    pub key: Option<Signer>,
 }
 
 impl Identity {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let nick = variable("TECHNOCORE_NICK")?.unwrap_or_else(random_nick);
-        Name::parse(nick.as_bytes()).context(
-            "TECHNOCORE_NICK must be 1 to 48 of a-z, 0-9, - and _, and start with a letter or a digit",
-        )?;
-        let seed = variable("TECHNOCORE_SIGNING_KEY")?;
+        let nick = match variable("TECHNOCORE_NICK")? {
+            Some(nick) => Name::parse(nick.as_bytes()).context(
+                "TECHNOCORE_NICK must be 1 to 48 of a-z, 0-9, - and _, and start with a letter or a digit",
+            )?,
+            None => random_nick(),
+        };
+        let seed = variable(KEY_VARIABLE)?;
+        // A CI secret that was never set arrives like this, and its job must not post unsigned.
+        ensure!(
+            seed.is_some() || std::env::var_os(KEY_VARIABLE).is_none(),
+            "{KEY_VARIABLE} is empty. Give it a key's seed, or unset it to write unsigned"
+        );
         let key = seed.as_deref().map(parse_key).transpose()?;
         Ok(Self { nick, key })
     }
+}
 
-    pub fn caller(&self, nonce: u64) -> Caller<'_> {
-        Caller {
-            nick: Some(&self.nick),
-            key: self.key.as_ref(),
-            nonce,
-            wait_seconds_max: CLIENT_WAIT_SECONDS_MAX,
-        }
-    }
+pub fn random_nick() -> Name {
+    anonymous_nick(
+        &getrandom::u32()
+            .expect("the kernel gives random bytes")
+            .to_be_bytes(),
+    )
+}
+
+/// Makes a nick of the first three bytes.
+pub fn anonymous_nick(bytes: &[u8]) -> Name {
+    Name::constant(&format!("anon-{}", hex::encode(&bytes[..3])))
 }
 
 /// A client's settings form often passes an empty variable for a field left blank.
 pub fn variable(name: &str) -> anyhow::Result<Option<String>> {
-    match std::env::var(name) {
-        Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
-        Err(VarError::NotPresent) => Ok(None),
-        Err(VarError::NotUnicode(_)) => Err(anyhow!("{name} must be UTF-8")),
+    let value = match std::env::var(name) {
+        Ok(value) => value,
+        Err(VarError::NotPresent) => return Ok(None),
+        Err(VarError::NotUnicode(_)) => return Err(anyhow!("{name} must be UTF-8")),
+    };
+    match value.trim().chars().next() {
+        None => Ok(None),
+        Some('\u{feff}') => {
+            bail!("{name} starts with a byte-order mark. Save its file as UTF-8 without one")
+        }
+        Some('"' | '\'') => {
+            bail!("{name} is in quotation marks, as `docker --env-file` leaves them. Take them out")
+        }
+        Some(_) => Ok(Some(value.trim().to_owned())),
     }
 }
 
-fn parse_key(seed: &str) -> anyhow::Result<SigningKey> {
+fn parse_key(seed: &str) -> anyhow::Result<Signer> {
     let bytes = hex::decode(seed)
         .ok()
         .or_else(|| URL_SAFE_NO_PAD.decode(seed.trim_end_matches('=')).ok());
@@ -55,5 +76,5 @@ fn parse_key(seed: &str) -> anyhow::Result<SigningKey> {
     let seed = seed.context(
         "TECHNOCORE_SIGNING_KEY must be a 32-byte seed: 64 hex digits, or 43 of base64url",
     )?;
-    Ok(SigningKey::from_bytes(&seed))
+    Ok(Signer::from_seed(&seed))
 }

@@ -12,7 +12,6 @@ pub struct Event {
     /// This is empty for a message.
     pub kind: String,
     pub data: String,
-    pub comments: Vec<String>,
 }
 
 impl Event {
@@ -34,7 +33,6 @@ impl Event {
                 "id" => event.id = Some(value.to_owned()),
                 "event" => event.kind = value.to_owned(),
                 "data" => event.data += value,
-                "" => event.comments.push(value.to_owned()),
                 _ => {}
             }
         }
@@ -55,7 +53,6 @@ mod tests {
             id: Some("a:1".into()),
             kind: "gap".into(),
             data: "{\"é\": 1}".into(),
-            comments: vec!["hello".into()],
         };
         assert_eq!(Event::read(&mut &bytes[..]), Some(expected));
     }

@@ -1,9 +1,9 @@
 //! Why a request brought no 200.
 
 use std::fmt;
-use std::time::Duration;
 
 use crate::protocol::Refusal;
+use crate::protocol::refusal::Problem;
 
 /// No text in a failure holds the client's token.
 #[derive(Debug)]
@@ -11,11 +11,9 @@ pub enum Failure {
     /// The client sent nothing, for the reason in these words.
     NotSent(String),
     /// The instance, or something in front of it, said no. Nothing was stored.
-    Refused {
-        status: u16,
-        text: String,
-        retry_after: Option<Duration>,
-    },
+    Refused(Box<Problem>),
+    /// The reply was a 200, but not one of an instance.
+    Foreign,
     /// No word came from the instance.
     Lost {
         cause: String,
@@ -27,6 +25,18 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Refused(problem) => Some(problem),
+            _ => None,
+        }
+    }
+
+    /// The key's last nonce, if that is why a signed write was refused.
+    pub fn last_nonce(&self) -> Option<u64> {
+        self.problem()?.facts.last_nonce.as_ref()?.parse().ok()
+    }
+
     pub fn may_be_stored(&self) -> bool {
         matches!(
             self,
@@ -47,7 +57,11 @@ impl From<Refusal> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotSent(text) | Self::Refused { text, .. } => f.write_str(text),
+            Self::NotSent(text) => f.write_str(text),
+            Self::Refused(problem) => f.write_str(&problem.detail),
+            Self::Foreign => {
+                f.write_str("the reply is not one of technocore-chat. Check TECHNOCORE_URL\n")
+            }
             Self::Lost {
                 cause,
                 may_be_stored: true,

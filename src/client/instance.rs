@@ -1,5 +1,6 @@
 //! The HTTP client of the instance at `TECHNOCORE_URL`. It sends each request once.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{ErrorKind, Read};
 use std::sync::OnceLock;
@@ -7,17 +8,23 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
-use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, LOCATION, RETRY_AFTER};
+use serde::de::DeserializeOwned;
+use ureq::http::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RETRY_AFTER,
+};
 use ureq::http::{Response, StatusCode, Uri};
 use ureq::{Agent, Body, Error, RequestBuilder, SendBody};
 
 use super::environment::variable;
-use super::{Failure, transport};
+use super::wire::Wire;
+use super::{Failure, original, transport};
 use crate::config::limits::{
     CLIENT_ANSWER_TIME_MAX, CLIENT_FOREIGN_ERROR_CHARS_MAX, CLIENT_REPLY_BYTES_MAX,
     CLIENT_STREAM_SILENCE_MAX,
 };
-use crate::mcp::{ApiCall, Need, Remedy};
+use crate::protocol::Style;
+use crate::protocol::refusal::{Facts, PROBLEM_JSON, Problem};
+use crate::protocol::request::{ReadDocument, Request};
 
 const URL_DEFAULT: &str = "http://127.0.0.1:8080";
 const TOKEN_SHOWN: &str = "<token>";
@@ -25,7 +32,7 @@ const TOKEN_SHOWN: &str = "<token>";
 /// The part of `agent.json` that the client reads.
 #[derive(Default, Deserialize)]
 struct Manifest {
-    extensions: Vec<String>,
+    extensions: BTreeSet<String>,
 }
 
 pub struct Instance {
@@ -87,26 +94,28 @@ impl Instance {
         })
     }
 
-    /// Returns the text of a 200.
-    pub fn send(&self, call: &ApiCall) -> Result<String, Failure> {
-        let body = call.body_json().unwrap_or_default();
-        let mut unsent = &body[..];
-        let outcome = self.exchange(call, &mut unsent).and_then(read_whole);
-        let may_be_stored = unsent.len() < body.len();
-        match outcome {
-            Ok(response) if response.status() == StatusCode::OK => Ok(response.into_body()),
-            Ok(response) => Err(self.refused(response, may_be_stored)),
-            Err(error) => Err(self.lost(&error, may_be_stored)),
-        }
+    /// Returns the reply's text, with its hints in `style`.
+    pub fn text(&self, request: &Request<'_>, style: Style) -> Result<String, Failure> {
+        self.check(request)?;
+        self.send(&Wire::new(request, None), style)
+    }
+
+    /// Asks for the reply in JSON. `Session` ties the reply's type to the request's.
+    pub(super) fn json<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T, Failure> {
+        self.check(request)?;
+        let json = self.send(&Wire::new(request, Some("json")), Style::Urls)?;
+        serde_json::from_str(&json).map_err(|_| Failure::Foreign)
     }
 
     /// Returns the body of a 200 as it arrives. It may last for any time, but may not fall silent.
-    pub fn open_stream(&self, call: &ApiCall) -> Result<impl Read + use<>, Failure> {
-        let request = self.authorize(self.agent.get(self.url_of(call))).config();
-        let request = request
+    pub(super) fn open_stream(&self, request: &Request<'_>) -> Result<impl Read + use<>, Failure> {
+        self.check(request)?;
+        let get = self.agent.get(self.url_of(&Wire::new(request, None)));
+        let get = self.with_headers(get, Style::Urls).config();
+        let get = get
             .timeout_per_read(Some(CLIENT_STREAM_SILENCE_MAX))
             .build();
-        let response = request.call().map_err(|error| self.lost(&error, false))?;
+        let response = get.call().map_err(|error| self.lost(&error, false))?;
         if response.status() == StatusCode::OK {
             return Ok(response.into_body().into_reader());
         }
@@ -114,58 +123,62 @@ impl Instance {
         Err(self.refused(response, false))
     }
 
-    /// Whether the instance lists an extension. It is asked until it has answered once.
-    pub fn has(&self, extension: &str) -> Result<bool, Failure> {
-        let manifest = match self.manifest.get() {
-            Some(manifest) => manifest,
-            None => {
-                let fetched = self.fetch_manifest()?;
-                self.manifest.get_or_init(|| fetched)
-            }
+    /// The extensions that the instance lists. It is asked until it has answered once.
+    pub fn extensions(&self) -> Result<&BTreeSet<String>, Failure> {
+        if let Some(manifest) = self.manifest.get() {
+            return Ok(&manifest.extensions);
+        }
+        let read = ReadDocument {
+            path: ".well-known/agent.json".into(),
         };
-        Ok(manifest.extensions.iter().any(|listed| listed == extension))
-    }
-
-    /// Returns the call's needs that the instance lacks. It fails if the call must not be sent.
-    pub fn lacking<'a>(&self, call: &'a ApiCall) -> Result<Vec<&'a Need>, Failure> {
-        let mut lacking = Vec::new();
-        let mut complaints = String::new();
-        for need in &call.needs {
-            let is_required = matches!(need.if_lacking, Remedy::Refuse(_));
-            match self.has(need.extension) {
-                Ok(true) => continue,
-                Ok(false) => {}
-                // The call can do without it, and may be let through where `agent.json` was not.
-                Err(Failure::Refused { .. }) if !is_required => {}
-                Err(failure) => return Err(failure),
-            }
-            match need.if_lacking {
-                Remedy::Refuse(lack) => complaints += &format!("this server {lack}.\n"),
-                Remedy::Warn(_) | Remedy::CutPage { .. } => lacking.push(need),
-            }
-        }
-        if complaints.is_empty() {
-            return Ok(lacking);
-        }
-        Err(Failure::NotSent(complaints + "the request was not sent.\n"))
-    }
-
-    fn fetch_manifest(&self) -> Result<Manifest, Failure> {
-        match self.send(&ApiCall::to("/.well-known/agent.json")) {
-            Ok(text) => Ok(serde_json::from_str(&text).unwrap_or_default()),
+        let manifest = match self.send(&Wire::new(&read.into(), None), Style::Urls) {
+            Ok(text) => serde_json::from_str(&text).unwrap_or_default(),
             // A proxy may keep `/.well-known` for itself.
-            Err(Failure::Refused {
-                status: 403 | 404, ..
-            }) => Ok(Manifest::default()),
-            Err(failure) => Err(failure),
+            Err(Failure::Refused(problem))
+                if matches!(problem.status, 403 | 404) && problem.code.is_empty() =>
+            {
+                Manifest::default()
+            }
+            Err(failure) => return Err(failure),
+        };
+        Ok(&self.manifest.get_or_init(|| manifest).extensions)
+    }
+
+    /// Fails if the instance lacks an extension that the request needs. It would ignore the
+    /// parameter, and do something else than was asked.
+    pub(super) fn check(&self, request: &Request<'_>) -> Result<(), Failure> {
+        for (extension, what) in request.needs() {
+            if !self.extensions()?.contains(extension) {
+                return Err(Failure::NotSent(format!(
+                    "this server does not understand {what}, since it lacks the extension {extension}.\n\
+                     the request was not sent.\n"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the text of a 200.
+    fn send(&self, wire: &Wire, style: Style) -> Result<String, Failure> {
+        let mut unsent = &wire.body[..];
+        let outcome = self.exchange(wire, style, &mut unsent).and_then(read_whole);
+        let may_be_stored = unsent.len() < wire.body.len();
+        match outcome {
+            Ok(response) if response.status() == StatusCode::OK => Ok(response.into_body()),
+            Ok(response) => Err(self.refused(response, may_be_stored)),
+            Err(error) => Err(self.lost(&error, may_be_stored)),
         }
     }
 
-    fn url_of(&self, call: &ApiCall) -> String {
-        format!("{}{}", self.url, call.target)
+    fn url_of(&self, wire: &Wire) -> String {
+        format!("{}{}", self.url, wire.target)
     }
 
-    fn authorize<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
+    fn with_headers<B>(&self, request: RequestBuilder<B>, style: Style) -> RequestBuilder<B> {
+        let mut request = request.header(ACCEPT, format!("{PROBLEM_JSON}, */*"));
+        if style == Style::Tools {
+            request = request.header("Prefer", Style::PREFER_TOOLS);
+        }
         match &self.token {
             Some(token) => request.header(AUTHORIZATION, format!("Bearer {token}")),
             None => request,
@@ -173,14 +186,19 @@ impl Instance {
     }
 
     /// Takes from `body` what it sends.
-    fn exchange(&self, call: &ApiCall, body: &mut &[u8]) -> Result<Response<Body>, Error> {
-        let url = self.url_of(call);
-        let patience = Some(CLIENT_ANSWER_TIME_MAX + Duration::from_secs_f64(call.wait_seconds));
+    fn exchange(
+        &self,
+        wire: &Wire,
+        style: Style,
+        body: &mut &[u8],
+    ) -> Result<Response<Body>, Error> {
+        let url = self.url_of(wire);
+        let patience = Some(CLIENT_ANSWER_TIME_MAX + Duration::from_secs_f64(wire.wait_seconds));
         if body.is_empty() {
-            let get = self.authorize(self.agent.get(url));
+            let get = self.with_headers(self.agent.get(url), style);
             return get.config().timeout_global(patience).build().call();
         }
-        let post = self.authorize(self.agent.post(url));
+        let post = self.with_headers(self.agent.post(url), style);
         let post = post
             .content_type("application/json")
             .header(CONTENT_LENGTH, body.len());
@@ -203,42 +221,48 @@ impl Instance {
     fn refused(&self, response: Response<String>, may_be_stored: bool) -> Failure {
         let status = response.status();
         let header = |name| response.headers().get(name)?.to_str().ok();
-        // The instance starts every refusal with its status. Anything else is the page of a proxy
-        // or of another server.
-        let is_own = response
-            .body()
-            .starts_with(&format!("{} ", status.as_u16()))
-            && !matches!(
-                status,
-                StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT
-            );
-        if !is_own && status.is_server_error() {
-            return Failure::Lost {
-                cause: format!("cannot reach {self}: {status}"),
-                may_be_stored,
-                is_passing: status == StatusCode::BAD_GATEWAY,
-            };
-        }
-
-        let mut text = self.without_tokens(response.body());
-        if !is_own {
-            if let Some(location) = header(LOCATION) {
-                let location = self.without_tokens(location);
-                text = format!("it redirects to {location}; correct TECHNOCORE_URL.");
+        let text = self.without_tokens(response.body());
+        let own_problem = match status {
+            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => None,
+            _ if header(CONTENT_TYPE) == Some(PROBLEM_JSON) => serde_json::from_str(&text).ok(),
+            _ => original::problem_in(status.as_u16(), &text),
+        };
+        let mut problem = match own_problem {
+            Some(problem) => problem,
+            None if status.is_server_error() => {
+                return Failure::Lost {
+                    cause: format!("cannot reach {self}: {status}"),
+                    may_be_stored,
+                    is_passing: status == StatusCode::BAD_GATEWAY,
+                };
             }
-            text = format!(
-                "{status} from {self}\n{:.CLIENT_FOREIGN_ERROR_CHARS_MAX$}\n",
-                text.trim()
-            );
-        } else if status == StatusCode::UNAUTHORIZED {
-            text += "this client sends the token that is in TECHNOCORE_TOKEN or TECHNOCORE_URL.\n";
+            // This is the page of a proxy, or of another server.
+            None => {
+                let redirect = |to| {
+                    format!(
+                        "it redirects to {}; correct TECHNOCORE_URL.",
+                        self.without_tokens(to)
+                    )
+                };
+                let text = header(LOCATION).map_or(text, redirect);
+                Problem {
+                    status: status.as_u16(),
+                    code: String::new(),
+                    detail: format!(
+                        "{status} from {self}\n{:.CLIENT_FOREIGN_ERROR_CHARS_MAX$}\n",
+                        text.trim()
+                    ),
+                    facts: Facts::default(),
+                }
+            }
+        };
+        if status == StatusCode::UNAUTHORIZED {
+            problem.detail +=
+                "this client sends the token that is in TECHNOCORE_TOKEN or TECHNOCORE_URL.\n";
         }
         let retry_seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse::<u32>().ok());
-        Failure::Refused {
-            status: status.as_u16(),
-            text,
-            retry_after: retry_seconds.map(|seconds| Duration::from_secs(seconds.into())),
-        }
+        problem.facts.retry_after = retry_seconds.map(u64::from);
+        Failure::Refused(problem.into())
     }
 
     /// A proxy's error page or redirect often repeats the request.

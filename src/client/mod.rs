@@ -1,15 +1,17 @@
-//! Talking to an instance over its plain HTTP API: for MCP over stdio, and for the command line.
+//! The typed client of an instance's HTTP API. The command line and MCP over stdio both call it.
 
-mod bridge;
 mod environment;
 mod events;
 mod failure;
 mod instance;
+mod original;
 mod retries;
 mod session;
-pub mod stdio;
 mod transport;
+mod wire;
 
+pub use environment::{Identity, anonymous_nick, random_nick};
 pub use events::Event;
 pub use failure::Failure;
+pub use instance::Instance;
 pub use session::{Repeat, Session};

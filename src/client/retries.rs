@@ -7,7 +7,7 @@ use crate::config::limits::{
     CLIENT_FAULT_RETRIES_MAX, CLIENT_NONCE_PAUSE_MIN, CLIENT_RETRY_PAUSE_MAX,
     CLIENT_RETRY_PAUSE_MIN, CLIENT_RETRY_TIME_MAX,
 };
-use crate::mcp::clock_nonce;
+use crate::protocol::request::clock_nonce;
 
 /// The tries of one request so far.
 pub struct Retries {
@@ -38,27 +38,25 @@ impl Retries {
 
     /// Returns how long to pause before the next try, or `None` if there should be none.
     pub fn pause_after(&mut self, failure: &Failure) -> Option<Duration> {
+        let asked = failure
+            .problem()
+            .and_then(|problem| problem.facts.retry_after)
+            .map(Duration::from_secs);
         let pause = match failure {
-            Failure::NotSent(_) => return None,
+            Failure::NotSent(_) | Failure::Foreign => return None,
             Failure::Lost { .. } => self.pause_after_fault()?,
-            Failure::Refused {
-                status: 503,
-                retry_after,
-                ..
-            } => self
-                .pause_after_fault()?
-                .max(retry_after.unwrap_or_default()),
-            Failure::Refused {
-                status: 429,
-                retry_after,
-                ..
-            } => {
-                let asked = retry_after.unwrap_or(CLIENT_RETRY_PAUSE_MAX);
-                asked.max(CLIENT_RETRY_PAUSE_MIN) + jitter(CLIENT_RETRY_PAUSE_MIN)
+            Failure::Refused(problem) if problem.status == 503 => {
+                self.pause_after_fault()?.max(asked.unwrap_or_default())
+            }
+            Failure::Refused(problem) if problem.status == 429 => {
+                asked
+                    .unwrap_or(CLIENT_RETRY_PAUSE_MAX)
+                    .max(CLIENT_RETRY_PAUSE_MIN)
+                    + jitter(CLIENT_RETRY_PAUSE_MIN)
             }
             // Another process has signed with the same key. A random pause keeps the losers apart.
-            Failure::Refused { text, .. } => {
-                self.used_nonce = Some((last_nonce_in(text)?, Instant::now()));
+            Failure::Refused(_) => {
+                self.used_nonce = Some((failure.last_nonce()?, Instant::now()));
                 self.lost_races += 1;
                 jitter(doubled(CLIENT_NONCE_PAUSE_MIN, self.lost_races))
             }
@@ -89,18 +87,6 @@ impl Retries {
     }
 }
 
-/// Reads the key's last nonce from the refusal of a lower one, in a room or for a key's note.
-pub fn last_nonce_in(refusal: &str) -> Option<u64> {
-    let first_line = refusal.lines().next()?;
-    let before_nonce = match first_line.split_once(" nonce ")?.0 {
-        "400" => " is not greater than ",
-        "403" => " (last ",
-        _ => return None,
-    };
-    let (_, rest) = first_line.split_once(before_nonce)?;
-    rest.split([',', ')']).next()?.parse().ok()
-}
-
 fn doubled(pause: Duration, times: u32) -> Duration {
     pause
         .saturating_mul(2u32.saturating_pow(times))
@@ -117,35 +103,12 @@ fn jitter(longest: Duration) -> Duration {
 mod tests {
     use super::*;
     use crate::config::limits::WRITE_ID_LIFETIME;
-    use crate::protocol::{Name, Namespace, NoteId, Refusal, Timestamp};
-
-    #[test]
-    fn the_last_nonce_is_read_from_the_servers_own_refusals() {
-        let key = Name::constant("a");
-        let id = NoteId {
-            ns: Namespace::constant("b"),
-            key,
-        };
-        for (refusal, last) in [
-            (Refusal::stale_nonce(&key, 5, 17, Some(3)), Some(17)),
-            (Refusal::key_nonce_used(&id, 5, 18), Some(18)),
-            (Refusal::key_nonce_out_of_window(5, Timestamp(0)), None),
-            (
-                Refusal::lost_condition(&id, true, Some("400 nonce 1 is not greater than 2,")),
-                None,
-            ),
-        ] {
-            assert_eq!(last_nonce_in(refusal.body()), last, "{}", refusal.body());
-        }
-    }
+    use crate::protocol::{Refusal, Style};
 
     #[test]
     fn a_write_is_not_retried_once_the_server_may_have_forgotten_its_id() {
-        let failure = Failure::Refused {
-            status: 429,
-            text: String::new(),
-            retry_after: Some(WRITE_ID_LIFETIME),
-        };
+        let refusal = Refusal::creation_limited(1, WRITE_ID_LIFETIME);
+        let failure = Failure::Refused(refusal.problem(Style::Urls).into());
         assert_eq!(Retries::bounded().pause_after(&failure), None);
         assert!(Retries::endless().pause_after(&failure) >= Some(WRITE_ID_LIFETIME));
     }

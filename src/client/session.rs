@@ -3,15 +3,11 @@
 use std::io::BufReader;
 use std::thread::sleep;
 
-use serde_json::Value;
-
-use super::environment::Identity;
-use super::instance::Instance;
-use super::retries::{Retries, last_nonce_in};
-use super::{Event, Failure};
+use super::retries::Retries;
+use super::{Event, Failure, Identity, Instance};
 use crate::config::limits::CLIENT_RETRY_PAUSE_MIN;
-use crate::mcp::tools::Tool;
-use crate::mcp::{ApiCall, did_of};
+use crate::protocol::Style;
+use crate::protocol::request::{Call, Request, Signer, Watch, WatchedRooms};
 
 /// Whether a write may be sent again after a try that may have been stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +18,7 @@ pub enum Repeat {
 
 pub struct Session {
     instance: Instance,
-    identity: Identity,
+    pub identity: Identity,
     /// This tells the user why the command is pausing.
     notify: fn(&str),
 }
@@ -36,43 +32,56 @@ impl Session {
         })
     }
 
-    /// Returns the DID of the session's key, if it has one.
-    pub fn did(&self) -> Option<String> {
-        self.identity.key.as_ref().map(did_of)
-    }
-
     pub fn has(&self, extension: &str) -> Result<bool, Failure> {
-        self.persist(Retries::bounded(), || self.instance.has(extension))
+        let extensions = self.persist(Retries::bounded(), || self.instance.extensions())?;
+        Ok(extensions.contains(extension))
     }
 
-    /// Fails if the instance would not understand the call.
-    pub fn check(&self, call: &ApiCall) -> Result<(), Failure> {
-        self.persist(Retries::bounded(), || self.instance.lacking(call).map(drop))
+    /// Fails if the instance would not understand the request.
+    pub fn check(&self, request: &Request<'_>) -> Result<(), Failure> {
+        self.persist(Retries::bounded(), || self.instance.check(request))
     }
 
-    pub fn read(&self, call: &ApiCall) -> Result<String, Failure> {
-        self.check(call)?;
-        self.persist(Retries::bounded(), || self.instance.send(call))
+    pub fn read<'a, C: Call<'a>>(&self, call: C) -> Result<C::Reply, Failure> {
+        let request = call.into();
+        self.persist(Retries::bounded(), || self.instance.json(&request))
+    }
+
+    /// Returns the reply in the form that the request names, and not parsed.
+    pub fn read_text<'a>(&self, call: impl Call<'a>) -> Result<String, Failure> {
+        let request = call.into();
+        self.persist(Retries::bounded(), || {
+            self.instance.text(&request, Style::Urls)
+        })
     }
 
     /// Sends a long poll, and goes on through an outage of any length.
-    pub fn wait(&self, call: &ApiCall) -> Result<String, Failure> {
-        self.check(call)?;
-        self.persist(Retries::endless(), || self.instance.send(call))
+    pub fn wait<'a, C: Call<'a>>(&self, call: C) -> Result<C::Reply, Failure> {
+        let request = call.into();
+        self.check(&request)?;
+        self.persist(Retries::endless(), || self.instance.json(&request))
     }
 
-    /// Makes the write that a tool stands for, and signs each try anew.
-    pub fn write(&self, tool: &Tool, arguments: Value, repeat: Repeat) -> Result<String, Failure> {
-        let arguments = rmcp::model::object(arguments);
-        let request = |nonce| tool.request(arguments.clone(), &self.identity.caller(nonce));
+    /// With a `key`, each try is signed anew.
+    pub fn write<'a, C: Call<'a>>(
+        &self,
+        call: C,
+        key: Option<&Signer>,
+        repeat: Repeat,
+    ) -> Result<C::Reply, Failure> {
+        let mut request = call.into();
         // This opens the connection too, so that little time passes between signing and sending.
-        self.check(&request(0)?)?;
+        self.check(&request)?;
 
         let mut retries = Retries::bounded();
         let mut unsettled = None;
         loop {
-            let failure = match self.instance.send(&request(retries.nonce())?) {
-                Ok(text) => return Ok(text),
+            if let Some(key) = key {
+                let nonce = retries.nonce().to_string();
+                request.sign(&nonce, |covered| Ok(key.sign(&nonce, &covered)))?;
+            }
+            let failure = match self.instance.json(&request) {
+                Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
             let may_go_on = repeat == Repeat::Safe || !failure.may_be_stored();
@@ -86,23 +95,23 @@ impl Session {
         }
     }
 
-    /// Passes each event to `handle`, until that fails or the instance refuses. `request` makes the
-    /// call for a list of cursors, so a stream that ends is opened again from where it had got to.
+    /// Passes each event to `handle`, until that fails or the instance refuses. A stream that ends
+    /// is opened again from where it had got to.
     pub fn follow(
         &self,
-        mut cursors: String,
-        request: impl Fn(&str) -> ApiCall,
+        mut watch: Watch<'_>,
         mut handle: impl FnMut(&Event) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        self.check(&request(&cursors))?;
+        self.check(&watch.clone().into())?;
         loop {
-            let call = request(&cursors);
-            let stream = self.persist(Retries::endless(), || self.instance.open_stream(&call))?;
+            let request = watch.clone().into();
+            let stream =
+                self.persist(Retries::endless(), || self.instance.open_stream(&request))?;
             let mut stream = BufReader::new(stream);
             while let Some(event) = Event::read(&mut stream) {
                 handle(&event)?;
                 if let Some(id) = event.id {
-                    cursors = id;
+                    watch.r = WatchedRooms::parse(&id).ok_or(Failure::Foreign)?;
                 }
             }
             sleep(CLIENT_RETRY_PAUSE_MIN);
@@ -127,9 +136,9 @@ impl Session {
         let Some(pause) = retries.pause_after(failure) else {
             return false;
         };
-        let text = failure.to_string();
         // Losing a race for a nonce is routine, and over in moments.
-        if last_nonce_in(&text).is_none() {
+        if failure.last_nonce().is_none() {
+            let text = failure.to_string();
             let cause = text
                 .lines()
                 .next()

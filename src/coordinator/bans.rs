@@ -135,15 +135,15 @@ impl Bans {
     }
 
     /// A token is a client of its own, so no ban of an address covers it.
-    pub fn cover_token(&self, name: &Name, did: Option<&Did>, now: Timestamp) -> bool {
+    pub fn cover_token(&self, name: &Name, did: Option<&str>, now: Timestamp) -> bool {
         if self.keys.is_empty() {
             return false;
         }
         let holds = |target: &str| self.keys.get(target).is_some_and(|ban| ban.holds_at(now));
-        holds(&format!("{TOKEN_MARK}{name}")) || did.is_some_and(|did| holds(did.as_str()))
+        holds(&format!("{TOKEN_MARK}{name}")) || did.is_some_and(holds)
     }
 
-    pub fn cover(&self, address: IpAddr, did: Option<&Did>, now: Timestamp) -> bool {
+    pub fn cover(&self, address: IpAddr, did: Option<&str>, now: Timestamp) -> bool {
         let holds = |ban: Option<&Ban>| ban.is_some_and(|ban| ban.holds_at(now));
         for length in &self.prefix_lengths {
             if let Ok(network) = IpNet::new(address.to_canonical(), *length)
@@ -152,7 +152,7 @@ impl Bans {
                 return true;
             }
         }
-        did.is_some_and(|did| holds(self.keys.get(did.as_str())))
+        did.is_some_and(|did| holds(self.keys.get(did)))
     }
 }
 

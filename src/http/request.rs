@@ -51,20 +51,6 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// Builds a request that the server makes of itself on this one's behalf: to the same host,
-    /// with no headers.
-    pub fn derive(&self, method: Method, target: &'a [u8], body: &'a [u8]) -> Self {
-        let (path, query) = split_target(target);
-        Self {
-            method,
-            path,
-            query,
-            body,
-            header_lines: &[],
-            ..*self
-        }
-    }
-
     /// Yields the value of each line with this name, in order.
     pub fn headers(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         self.header_lines

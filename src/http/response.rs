@@ -6,8 +6,8 @@ use jiff::fmt::rfc2822::DateTimePrinter;
 
 use super::Request;
 use crate::config::Settings;
-use crate::protocol::refusal::Kind;
-use crate::protocol::{Refusal, Timestamp, push_number};
+use crate::protocol::reply::push_all;
+use crate::protocol::{Timestamp, push_number};
 
 pub const TEXT: &str = "text/plain; charset=utf-8";
 pub const JSON: &str = "application/json";
@@ -186,32 +186,6 @@ impl Response {
         out.extend_from_slice(b"Cache-Control: public, max-age=0, s-maxage=");
         push_number(out, fresh_seconds);
         out.extend_from_slice(ending.as_bytes());
-    }
-}
-
-impl From<Refusal> for Response {
-    fn from(refusal: Refusal) -> Self {
-        let status = refusal.kind().status();
-        let retry_after = refusal.facts().retry_after;
-        let response = Self {
-            status,
-            closes: refusal.kind() == Kind::Busy,
-            ..Self::text(refusal.into_body())
-        };
-        // RFC 9110 §15.5.2: a 401 names the scheme that would be accepted.
-        if status == 401 {
-            return response.with_header("WWW-Authenticate", "Bearer");
-        }
-        match retry_after {
-            Some(seconds) => response.with_header("Retry-After", seconds),
-            None => response,
-        }
-    }
-}
-
-fn push_all<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
-    for part in parts {
-        out.extend_from_slice(part.as_bytes());
     }
 }
 

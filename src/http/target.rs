@@ -10,15 +10,15 @@ pub fn decode_path(encoded: &[u8]) -> Cow<'_, str> {
 }
 
 /// In a query, unlike a path, a plus sign stands for a space.
-fn decode_query(encoded: &[u8]) -> Cow<'_, str> {
+fn decode_query(encoded: &[u8]) -> Cow<'_, [u8]> {
     if !encoded.contains(&b'+') {
-        return decode_path(encoded);
+        return percent_decode(encoded).into();
     }
     let spaced: Vec<u8> = encoded
         .iter()
         .map(|byte| if *byte == b'+' { b' ' } else { *byte })
         .collect();
-    decode_path(&spaced).into_owned().into()
+    percent_decode(&spaced).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,13 +29,9 @@ impl<'a> Query<'a> {
         Self(encoded)
     }
 
-    /// Returns whether decoding replaces nothing.
-    pub fn is_utf8(self) -> bool {
-        percent_decode(self.0).decode_utf8().is_ok()
-    }
-
-    /// Yields the decoded names and values, in order. A name without `=` has an empty value.
-    pub fn pairs(self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
+    /// Yields the decoded names and values, in order. A name without `=` has an empty value. A
+    /// value stays bytes, so that its reader can tell whether it was UTF-8.
+    pub fn pairs(self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, [u8]>)> {
         self.0
             .split(|byte| *byte == b'&')
             .filter(|pair| !pair.is_empty())
@@ -43,7 +39,11 @@ impl<'a> Query<'a> {
                 let mut halves = pair.splitn(2, |byte| *byte == b'=');
                 let name = halves.next().unwrap_or_default();
                 let value = halves.next().unwrap_or_default();
-                (decode_query(name), decode_query(value))
+                let name = match decode_query(name) {
+                    Cow::Borrowed(name) => String::from_utf8_lossy(name),
+                    Cow::Owned(name) => String::from_utf8_lossy(&name).into_owned().into(),
+                };
+                (name, decode_query(value))
             })
     }
 }

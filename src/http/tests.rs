@@ -227,7 +227,10 @@ fn only_a_plain_host_becomes_the_origin() {
 
 #[test]
 fn a_query_decodes_plus_and_escapes_once() {
-    let pairs: Vec<_> = Query::new(b"a=1+2%2B%2541&&b&c==").pairs().collect();
+    let pairs: Vec<_> = Query::new(b"a=1+2%2B%2541&&b&c==")
+        .pairs()
+        .map(|(name, value)| (name, String::from_utf8(value.into()).unwrap()))
+        .collect();
     assert_eq!(
         pairs,
         [

@@ -1,298 +1,215 @@
-//! A tool's parameters. One declaration gives both the JSON Schema that clients see and the check
-//! that calls pass. Most are made from a parameter in the API's table, by [`Parameter::of`].
+//! A tool's arguments, as models really send them.
+//!
+//! An argument stands for a parameter of the tool's operation, whose schema says how to read it.
+
+use std::collections::BTreeMap;
 
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
-use crate::api::table::{self, Place};
-use crate::protocol::{Name, Namespace, Nonce, Refusal};
-
-#[derive(Clone, Copy)]
-pub enum Kind {
-    /// A name that becomes a path segment, and so is checked before it could choose another route.
-    Name,
-    /// A name or a DID, which becomes a path segment too.
-    Namespace,
-    /// Any string, the empty one included.
-    Text,
-    /// A string that counts as absent when blank, which is how many models leave an argument out.
-    Word,
-    Choice(&'static [&'static str]),
-    /// Items joined by this separator. An array of them is taken too.
-    List(&'static str),
-    Integer,
-    /// The size of a page, which the HTTP API brings within range and never refuses.
-    Limit {
-        default: usize,
-        max: usize,
-    },
-    /// An integer that is signed as typed, and may be too large for a JavaScript number.
-    Nonce,
-    Seconds,
-    Flag,
-}
-
-#[derive(Clone, Copy)]
-pub struct Parameter {
-    pub name: &'static str,
-    kind: Kind,
-    is_required: bool,
-    description: &'static str,
-}
-
-pub const fn required(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
-    Parameter {
-        name,
-        kind,
-        is_required: true,
-        description,
-    }
-}
-
-pub const fn optional(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
-    Parameter {
-        name,
-        kind,
-        is_required: false,
-        description,
-    }
-}
-
-impl Kind {
-    const fn of(parameter: &table::Parameter) -> Self {
-        use table::Kind as Api;
-        match parameter.kind {
-            Api::Name if matches!(parameter.place, Place::Path) => Self::Name,
-            Api::Namespace => Self::Namespace,
-            Api::Name
-            | Api::Author
-            | Api::Search
-            | Api::Did
-            | Api::Signature
-            | Api::WriteId
-            | Api::Word => Self::Word,
-            Api::Message | Api::NoteValue | Api::Text => Self::Text,
-            Api::Nonce => Self::Nonce,
-            Api::Seq | Api::Rev | Api::Ttl => Self::Integer,
-            Api::Limit { default, max, .. } => Self::Limit { default, max },
-            Api::Wait => Self::Seconds,
-            Api::Cursors => Self::List(","),
-            Api::Choice(choices) => Self::Choice(choices),
-            Api::Flag | Api::Switch => Self::Flag,
-        }
-    }
-
-    fn schema(self) -> Value {
-        match self {
-            Self::Name => json!({"type": "string", "pattern": "^[a-z0-9][a-z0-9_-]{0,47}$"}),
-            Self::Namespace | Self::Text | Self::Word | Self::List(_) => json!({"type": "string"}),
-            Self::Choice(choices) => json!({"type": "string", "enum": choices}),
-            Self::Integer | Self::Limit { .. } => json!({"type": "integer"}),
-            Self::Nonce => json!({"anyOf": [{"type": "integer"}, {"type": "string"}]}),
-            Self::Seconds => json!({"type": "number"}),
-            Self::Flag => json!({"type": "boolean"}),
-        }
-    }
-
-    fn expectation(self) -> String {
-        match self {
-            Self::Name | Self::Namespace | Self::Text | Self::Word | Self::List(_) => {
-                "a string".into()
-            }
-            Self::Choice(choices) => format!("one of {}", choices.join(", ")),
-            Self::Integer | Self::Limit { .. } => "a whole number".into(),
-            Self::Nonce => "1 to 19 digits".into(),
-            Self::Seconds => "a number".into(),
-            Self::Flag => "true or false".into(),
-        }
-    }
-
-    /// Returns the value as the HTTP API spells it. Models often quote numbers and booleans, so
-    /// those are read from their text.
-    fn spell(self, value: Value) -> Option<String> {
-        let text = match (self, value) {
-            (_, Value::String(text)) => text,
-            (Self::List(separator), Value::Array(items)) => {
-                let items: Option<Vec<_>> = items.iter().map(Value::as_str).collect();
-                items?.join(separator)
-            }
-            (Self::Name | Self::Namespace | Self::Text | Self::Word | Self::List(_), _) => {
-                return None;
-            }
-            (_, scalar) => scalar.to_string(),
-        };
-        match self {
-            Self::Name | Self::Namespace | Self::Text | Self::Word | Self::List(_) => Some(text),
-            Self::Choice(choices) => choices.contains(&text.as_str()).then_some(text),
-            Self::Integer | Self::Limit { .. } => {
-                // JSON Schema counts 5.0 as an integer.
-                let number: i128 = text.trim().trim_end_matches(".0").parse().ok()?;
-                Some(number.to_string())
-            }
-            Self::Nonce => Nonce::parse(&text).map(|_| text),
-            Self::Seconds => {
-                let seconds: f64 = text.trim().parse().ok()?;
-                seconds.is_finite().then(|| seconds.to_string())
-            }
-            // The manual spells a flag as in a URL, and a model that has read it sends 1.
-            Self::Flag => match text.trim().to_ascii_lowercase().as_str() {
-                "true" | "1" => Some(true.to_string()),
-                "false" | "0" => Some(false.to_string()),
-                _ => None,
-            },
-        }
-    }
-}
-
-impl Parameter {
-    /// The argument that stands for one of the API's parameters.
-    pub const fn of(parameter: &table::Parameter) -> Self {
-        Self {
-            name: match parameter.tool_name {
-                Some(name) => name,
-                None => parameter.name,
-            },
-            kind: Kind::of(parameter),
-            is_required: parameter.is_required,
-            description: parameter.tool_description,
-        }
-    }
-
-    pub const fn described(self, description: &'static str) -> Self {
-        Self {
-            description,
-            ..self
-        }
-    }
-
-    pub const fn required(self) -> Self {
-        Self {
-            is_required: true,
-            ..self
-        }
-    }
-
-    pub const fn optional(self) -> Self {
-        Self {
-            is_required: false,
-            ..self
-        }
-    }
-
-    fn schema(&self) -> Value {
-        let mut schema = self.kind.schema();
-        let mut description = self.description.to_owned();
-        if let Kind::Limit { default, max } = self.kind {
-            description += &format!(" {default} by default, {max} at most.");
-        }
-        if !description.is_empty() {
-            schema["description"] = description.trim_start().into();
-        }
-        schema
-    }
-
-    fn is_left_out(&self, value: &Value) -> bool {
-        let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
-        value.is_null()
-            || (is_blank && !matches!(self.kind, Kind::Text | Kind::Name | Kind::Namespace))
-    }
-
-    fn check(&self, value: Value) -> Result<Option<String>, Refusal> {
-        let Self {
-            name,
-            kind,
-            description,
-            ..
-        } = *self;
-        if self.is_left_out(&value) {
-            return if self.is_required {
-                Err(Refusal::bad_field(
-                    name,
-                    format!("required. {description}").trim_end(),
-                ))
-            } else {
-                Ok(None)
-            };
-        }
-        let text = kind.spell(value).ok_or_else(|| {
-            Refusal::bad_field(name, format_args!("must be {}.", kind.expectation()))
-        })?;
-        let is_valid = match kind {
-            Kind::Name => Name::parse(text.as_bytes()).is_some(),
-            Kind::Namespace => Namespace::parse(text.as_bytes()).is_some(),
-            _ => true,
-        };
-        if !is_valid {
-            return Err(Refusal::bad_name(name));
-        }
-        Ok(Some(text))
-    }
-}
-
-pub fn input_schema(parameters: &[Parameter]) -> JsonObject {
-    let mut properties = JsonObject::new();
-    let mut required = Vec::new();
-    for parameter in parameters {
-        properties.insert(parameter.name.to_owned(), parameter.schema());
-        if parameter.is_required {
-            required.push(parameter.name);
-        }
-    }
-    rmcp::model::object(json!({"type": "object", "properties": properties, "required": required}))
-}
+use crate::config::limits::{MCP_IGNORED_NAMED_MAX, NAME_BYTES_MAX};
+use crate::protocol::request::{Given, Operation, Parameter, Request, Source};
+use crate::protocol::{Nonce, Refusal};
 
 /// Some MCP clients add these to the calls of every tool, for their own bookkeeping.
 const CLIENTS_OWN_ARGUMENTS: [&str; 3] = ["wait_for_previous", "task_progress", "toolCallId"];
 
-/// Refuses an argument that the tool does not have. A write needs this check, since a misspelt
-/// `if_absent` would otherwise overwrite someone's note.
-pub fn refuse_unknown(parameters: &[Parameter], given: &JsonObject) -> Result<(), Refusal> {
-    let known: Vec<_> = parameters.iter().map(|parameter| parameter.name).collect();
-    for name in given.keys().map(String::as_str) {
-        if !known.contains(&name) && !CLIENTS_OWN_ARGUMENTS.contains(&name) {
-            let name = name.escape_debug().to_string();
-            let reason = format!("{name:.64} is none of ({}).", known.join(", "));
-            return Err(Refusal::bad_field("argument", reason));
-        }
-    }
-    Ok(())
+pub struct Argument {
+    pub name: String,
+    pub parameter: Parameter,
 }
 
-/// A call's arguments, checked, each in the text that the HTTP API takes.
-pub struct Arguments(Vec<(&'static str, String)>);
+impl Argument {
+    /// The list of tools is in every prompt of a model that uses them, so this says only what a
+    /// model needs.
+    pub fn schema(&self) -> Value {
+        let Parameter { name, schema, .. } = &self.parameter;
+        let mut short = json!({"type": schema["type"]});
+        match &**name {
+            // A nonce is signed as typed, and may be too large for a JavaScript number.
+            "nonce" => return json!({"anyOf": [{"type": "integer"}, short]}),
+            "did" | "sig" => return short,
+            _ => {}
+        }
+        if let Some(choices) = schema.get("enum") {
+            short["enum"] = choices.clone();
+        }
+        if schema.get("maxLength") == Some(&NAME_BYTES_MAX.into()) {
+            short["pattern"] = schema["pattern"].clone();
+        }
+        let mut description = self.first_sentence().to_owned();
+        if let (Some(default), Some(max)) = (schema.get("default"), schema.get("maximum")) {
+            description += &format!(" {default} by default, {max} at most.");
+        }
+        short["description"] = description.into();
+        short
+    }
+
+    fn first_sentence(&self) -> &str {
+        let description = &self.parameter.description;
+        description
+            .find(". ")
+            .map_or(description, |dot| &description[..=dot])
+    }
+
+    /// Many models fill every optional argument with a blank. One counts as absent, unless it has a
+    /// meaning of its own, as an empty `if` and a cursor of 0 have.
+    fn is_blank(&self, value: &Value) -> bool {
+        let Parameter {
+            name,
+            schema,
+            is_required,
+            ..
+        } = &self.parameter;
+        let text = value.as_str().map(str::trim);
+        let is_zero = value.as_f64() == Some(0.0) || text == Some("0");
+        match value {
+            Value::Null => true,
+            Value::Bool(false) => !is_required,
+            Value::Array(items) if items.is_empty() => !is_required,
+            _ if is_zero => schema.get("minimum") == Some(&1.into()),
+            _ => text == Some("") && name != "if" && !(*is_required && schema["type"] == "string"),
+        }
+    }
+
+    /// Returns the value as a URL would spell it. Models often quote numbers and booleans, and
+    /// leave the quotes off a string.
+    fn spell(&self, value: Value) -> Result<String, Refusal> {
+        let separator = match &*self.name {
+            "rooms" => Some(","),
+            "dids" => Some(" "),
+            _ => None,
+        };
+        let as_text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        };
+        let text = match (&value, separator) {
+            (Value::Array(items), Some(separator)) => items
+                .iter()
+                .map(as_text)
+                .collect::<Vec<_>>()
+                .join(separator),
+            _ => as_text(&value),
+        };
+        let must_be = |what: &str| Refusal::bad_field(&self.name, format_args!("must be {what}."));
+        let schema = &self.parameter.schema;
+        if self.name == "nonce" && Nonce::parse(&text).is_none() {
+            return Err(must_be("1 to 19 digits"));
+        }
+        if let Some(Value::Array(choices)) = schema.get("enum")
+            && !choices.iter().any(|choice| *choice == text)
+        {
+            let choices: Vec<_> = choices.iter().map(as_text).collect();
+            return Err(must_be(&format!("one of {}", choices.join(", "))));
+        }
+        match schema["type"].as_str() {
+            // JSON Schema counts 5.0 as an integer.
+            Some("integer") => match text.trim().trim_end_matches(".0").parse::<i128>() {
+                Ok(number) => Ok(number.to_string()),
+                Err(_) => Err(must_be("a whole number")),
+            },
+            Some("number") if !text.trim().parse().is_ok_and(f64::is_finite) => {
+                Err(must_be("a number"))
+            }
+            // The manual spells a flag as in a URL, and a model that has read it sends 1.
+            Some("boolean") => match &*text.trim().to_ascii_lowercase() {
+                "true" | "1" => Ok("1".into()),
+                "false" | "0" => Ok("0".into()),
+                _ => Err(must_be("true or false")),
+            },
+            _ => Ok(text),
+        }
+    }
+}
+
+/// A call's arguments, each under its parameter's name and as a URL would spell it.
+#[derive(Default)]
+pub struct Arguments(BTreeMap<String, String>);
 
 impl Arguments {
-    pub fn check(parameters: &[Parameter], mut given: JsonObject) -> Result<Self, Refusal> {
-        let mut checked = Vec::new();
-        for parameter in parameters {
-            let value = given.remove(parameter.name).unwrap_or_default();
-            checked.extend(parameter.check(value)?.map(|text| (parameter.name, text)));
+    /// Takes the `known` arguments out of `sent`.
+    pub fn take(known: &[Argument], sent: &mut JsonObject) -> Result<Self, Refusal> {
+        let mut arguments = Self::default();
+        for argument in known {
+            let parameter = &argument.parameter;
+            let value = sent.remove(&argument.name).unwrap_or_default();
+            if !argument.is_blank(&value) {
+                let text = argument.spell(value)?;
+                let is_off = parameter.schema["type"] == "boolean" && text == "0";
+                arguments
+                    .0
+                    .extend((!is_off).then(|| (parameter.name.clone(), text)));
+            } else if parameter.is_required {
+                let problem = format_args!("required. {}", argument.first_sentence());
+                return Err(Refusal::bad_field(&argument.name, problem));
+            }
         }
-        Ok(Self(checked))
+        arguments.drop_blanks_beside_others();
+        Ok(arguments)
+    }
+
+    /// Only one cursor and one condition can count. So a blank one has lost its meaning if a real
+    /// one stands beside it.
+    fn drop_blanks_beside_others(&mut self) {
+        const CURSORS: &[(&str, &str)] = &[("since", "0"), ("after", "0"), ("before", "0")];
+        const CONDITIONS: &[(&str, &str)] = &[("if", ""), ("if_rev", "0"), ("if_absent", "0")];
+        for rivals in [CURSORS, CONDITIONS] {
+            for (name, blank) in rivals {
+                // Where all are blank, this keeps the last, which skips and overwrites nothing.
+                let has_rival = rivals
+                    .iter()
+                    .any(|(rival, _)| rival != name && self.has(rival));
+                if has_rival && self.get(name) == Some(blank) {
+                    self.remove(name);
+                }
+            }
+        }
+        if !self.has("sig") && self.get("nonce") == Some("0") {
+            self.remove("nonce");
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.get(name).is_some()
-    }
-
-    /// Whether a flag was given as true.
-    pub fn is_set(&self, name: &str) -> bool {
-        self.get(name) == Some("true")
+        self.0.contains_key(name)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|(given, _)| *given == name)
-            .map(|(_, text)| text.as_str())
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.insert(name.to_owned(), value.to_string());
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<String> {
+        self.0.remove(name)
+    }
+
+    pub fn into_request(self, operation: Operation) -> Result<Request<'static>, Refusal> {
+        let mut given = Given::default();
+        for (name, text) in self.0 {
+            given.add(Source::Direct, name, text.into_bytes());
+        }
+        operation.decode(given).map(|(request, _)| request)
     }
 }
 
-impl std::ops::Index<&str> for Arguments {
-    type Output = str;
-
-    fn index(&self, name: &str) -> &str {
-        self.get(name)
-            .expect("only a required parameter is indexed")
-    }
+/// Names the arguments in `left_over`, which the tool does not have, and those that it has.
+pub fn describe_unknown(known: &[Argument], left_over: &JsonObject) -> Option<String> {
+    let unknown = left_over
+        .keys()
+        .filter(|name| !CLIENTS_OWN_ARGUMENTS.contains(&name.as_str()));
+    let shown = |name: &String| format!("{:.64}", name.escape_debug().to_string());
+    let unknown: Vec<_> = unknown.take(MCP_IGNORED_NAMED_MAX).map(shown).collect();
+    let known: Vec<_> = known.iter().map(|argument| &*argument.name).collect();
+    let verb = if unknown.len() == 1 { "is" } else { "are" };
+    (!unknown.is_empty()).then(|| {
+        format!(
+            "{} {verb} none of ({}).",
+            unknown.join(", "),
+            known.join(", ")
+        )
+    })
 }

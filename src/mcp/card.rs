@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::REVISIONS;
 use super::catalog::implementation;
-use crate::api::table::Endpoint;
+use crate::api::routes::Endpoint;
 use crate::api::{Backend, Exchange};
 use crate::http::{Cache, Response};
 
@@ -13,7 +13,7 @@ const MEDIA_TYPE: &str = "application/mcp-server-card+json";
 /// The card is public, so a page from any origin may read it, whatever `CHAT_CORS_ORIGINS` says.
 pub fn respond(exchange: &Exchange<'_, impl Backend>) -> Response {
     let settings = exchange.settings();
-    let mut response = Response::json(&server_card(exchange.origin().as_deref()))
+    let mut response = Response::json(&server_card(exchange.request.origin(settings).as_deref()))
         .with_cache(Cache::Static(settings.static_cache_seconds))
         .with_header("Access-Control-Allow-Origin", "*");
     response.content_type = MEDIA_TYPE;

@@ -14,7 +14,11 @@ pub(super) fn implementation() -> Implementation {
 
 /// The answer to `initialize`.
 pub fn greeting() -> InitializeResult {
-    InitializeResult::new(ServerCapabilities::builder().enable_tools().build())
+    let capabilities = ServerCapabilities::builder()
+        .enable_prompts()
+        .enable_resources()
+        .enable_tools();
+    InitializeResult::new(capabilities.build())
         .with_server_info(implementation())
         .with_instructions(include_str!("instructions.txt").trim_end())
 }
@@ -33,7 +37,7 @@ pub fn tools() -> ListToolsResult {
 }
 
 // The server offers no resources and no prompts. Some clients ask for them regardless, and show the
-// whole server as failed if that is an error, so each list exists and is empty.
+// whole server as failed if that is an error, so each list is declared and is empty.
 
 pub fn resources() -> ListResourcesResult {
     ListResourcesResult::default()

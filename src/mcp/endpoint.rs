@@ -9,27 +9,29 @@ use rmcp::model::{
 use serde_json::value::RawValue;
 use serde_json::{Value, from_value};
 
+use super::call::Caller;
 use super::message::{Headers, Lifecycle, Rejection, RpcRequest, not_json};
 use super::tools::{self, Tool};
-use super::{Caller, REVISIONS, catalog, clock_nonce, reply, tool_result, unknown_tool};
-use crate::api::{Backend, Exchange, Held, Output};
+use super::{REVISIONS, catalog, reply, tool_result, unknown_tool};
+use crate::api::admission::{browsers, budget};
+use crate::api::{Backend, Exchange, Handled, Held, Output, run_for_tool};
 use crate::config::limits::{
     MCP_BATCH_MESSAGES_MAX, MCP_BATCH_REPLY_BYTES_MAX, MCP_BODY_BYTES_PER_READ,
     MCP_FREE_BODY_BYTES_MAX,
 };
-use crate::http::{self, Method, Response};
+use crate::http::{self, Response};
+use crate::protocol::request::clock_nonce;
 use crate::protocol::{Refusal, mend_json};
 
-pub async fn serve(exchange: &Exchange<'_, impl Backend>, request: &http::Request<'_>) -> Output {
+pub async fn serve(exchange: &mut Exchange<'_, impl Backend>) -> Handled {
+    let request = exchange.request;
     // This refusal is the API's own and not JSON-RPC, since it comes before the id is read.
     let reads = reads_to_parse(request.body);
-    if reads > 0
-        && let Err(refusal) = exchange.spend_reads(reads)
-    {
-        return Response::from(refusal).into();
+    if reads > 0 {
+        budget::spend_reads(exchange, reads)?;
     }
     let headers = Headers::read(|name| request.headers(name).last().map(String::from_utf8_lossy));
-    let mut post = Post {
+    let mut post = RpcPost {
         exchange,
         headers,
         arrived: Instant::now(),
@@ -38,10 +40,10 @@ pub async fn serve(exchange: &Exchange<'_, impl Backend>, request: &http::Reques
         held: Vec::new(),
     };
     let response = post.answer(request).await;
-    Output {
+    Ok(Output {
         has_stored: post.has_stored,
         ..response.into()
-    }
+    })
 }
 
 /// Returns what a body costs, apart from its tool calls. One small message is free, so that a
@@ -64,8 +66,8 @@ fn accepted() -> Response {
 }
 
 /// One POST, and the messages in it.
-struct Post<'a, 'b, B: Backend> {
-    exchange: &'a Exchange<'b, B>,
+struct RpcPost<'a, 'b, B: Backend> {
+    exchange: &'a mut Exchange<'b, B>,
     headers: Headers<'a>,
     arrived: Instant,
     /// The length of the replies to a batch's messages so far.
@@ -76,15 +78,15 @@ struct Post<'a, 'b, B: Backend> {
     held: Vec<Held>,
 }
 
-impl<B: Backend> Post<'_, '_, B> {
+impl<B: Backend> RpcPost<'_, '_, B> {
     async fn answer(&mut self, request: &http::Request<'_>) -> Response {
         // Without this check, any web page could reach a server on its visitor's own network by
         // DNS rebinding.
         let settings = self.exchange.settings();
-        if !request
-            .headers("origin")
-            .all(|origin| settings.allows_origin(origin))
-        {
+        let is_allowed = |origin| {
+            settings.allows_origin(origin) || browsers::is_own_loopback_origin(origin, request)
+        };
+        if !request.headers("origin").all(is_allowed) {
             let reason = "this Origin is not in the server's CHAT_CORS_ORIGINS";
             return self.reject(403, ErrorData::invalid_request(reason, None).into());
         }
@@ -225,26 +227,17 @@ impl<B: Backend> Post<'_, '_, B> {
             key: None,
             nonce: clock_nonce(),
             wait_seconds_max: wait_left.as_secs_f64(),
+            has_extension: &|_| true,
         };
-        let call = tool
+        let (request, presentation) = tool
             .request(arguments, &caller)
             .map_err(Refusal::into_body)?;
-
-        let body = call.body_json();
-        let method = if body.is_some() {
-            Method::Post
-        } else {
-            Method::Get
-        };
-        let body = body.unwrap_or_default();
-        let reply = self.exchange.subrequest(method, &call.target, &body).await;
-        self.has_stored |= reply.has_stored;
-        self.held.push(reply.held);
-        if reply.status == 200 {
-            Ok(call.present(reply.text))
-        } else {
-            Err(call.present_refusal(reply.text))
-        }
+        let style = presentation.style;
+        let output = run_for_tool(self.exchange, request, style).await;
+        let output = output.map_err(|refusal| refusal.text(style))?;
+        self.has_stored |= output.has_stored;
+        self.held.push(output.held);
+        Ok(presentation.present(output.text))
     }
 }
 

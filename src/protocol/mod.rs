@@ -10,6 +10,8 @@ mod namespace;
 mod note;
 mod record;
 pub mod refusal;
+pub mod reply;
+pub mod request;
 mod signing;
 mod sweep;
 mod time;
@@ -35,6 +37,11 @@ pub enum Style {
     Urls,
     /// As calls of MCP's tools, for a model that cannot fetch a URL.
     Tools,
+}
+
+impl Style {
+    /// A client asks for `Tools` with this in the header `Prefer`.
+    pub const PREFER_TOOLS: &str = "hints=tools";
 }
 
 /// Clients compare this line byte for byte.

@@ -132,8 +132,23 @@ impl serde::Serialize for Name {
 
 impl<'de> serde::Deserialize<'de> for Name {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = <&str>::deserialize(deserializer)?;
-        Self::parse(text.as_bytes()).ok_or_else(|| serde::de::Error::custom("not a name"))
+        deserializer.deserialize_str(NameVisitor(Self::parse))
+    }
+}
+
+/// Reads a name or a namespace from a string, whether or not that can be borrowed.
+pub(super) struct NameVisitor<T>(pub fn(&[u8]) -> Option<T>);
+
+impl<T> serde::de::Visitor<'_> for NameVisitor<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a name")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        self.0(text.as_bytes())
+            .ok_or_else(|| E::invalid_value(serde::de::Unexpected::Str(text), &self))
     }
 }
 

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use super::name::NameVisitor;
 use super::{Did, Name};
 use crate::config::limits::DID_BYTES;
 
@@ -188,8 +189,7 @@ impl serde::Serialize for Namespace {
 
 impl<'de> serde::Deserialize<'de> for Namespace {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = <&str>::deserialize(deserializer)?;
-        Self::parse(text.as_bytes()).ok_or_else(|| serde::de::Error::custom("not a namespace"))
+        deserializer.deserialize_str(NameVisitor(Self::parse))
     }
 }
 

@@ -34,11 +34,13 @@ impl Author {
 
 /// The fields are in wire order. `ts` stays text because imported records keep the spelling that
 /// they had.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(description = "A message.")]
 pub struct Record<'a> {
     pub seq: Seq,
     #[serde(borrow)]
     pub ts: Cow<'a, str>,
+    /// A nick, or the signer's DID.
     #[serde(borrow)]
     pub from: Cow<'a, str>,
     #[serde(borrow)]
@@ -47,8 +49,10 @@ pub struct Record<'a> {
     pub nonce: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sig: Option<Cow<'a, str>>,
+    /// The nonce as signed, if it has leading zeros or exceeds 2^53 - 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nonce_str: Option<String>,
+    /// The operator has removed the text.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub redacted: bool,
 }
@@ -70,6 +74,20 @@ impl<'a> Record<'a> {
 
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         serde_json::from_slice(line).ok()
+    }
+
+    pub fn into_owned(self) -> Record<'static> {
+        let own = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        Record {
+            seq: self.seq,
+            ts: own(self.ts),
+            from: own(self.from),
+            text: own(self.text),
+            nonce: self.nonce,
+            sig: self.sig.map(own),
+            nonce_str: self.nonce_str,
+            redacted: self.redacted,
+        }
     }
 
     /// Reads the seq from the start of a record's JSON, and parses nothing else.

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ed25519_dalek::Signature;
 
-use super::{Name, NoteId, Refusal, SweptText, ed25519};
+use super::{Refusal, ed25519};
 use crate::config::limits::{DID_BYTES, NONCE_DIGITS_MAX, SIGNATURE_CHARS};
 
 const DID_METHOD: &str = "did:key:";
@@ -130,40 +130,8 @@ impl Credentials {
         })
     }
 
-    pub fn verify_message(&self, room: &Name, text: &SweptText) -> Result<(), Refusal> {
-        self.verify(&format!("{room}|{}|{}", self.nonce, text.as_str()))
-    }
-
-    pub fn verify_note(&self, id: &NoteId, value: &SweptText) -> Result<(), Refusal> {
-        self.verify(&format!(
-            "{}|{}|{}|{}",
-            id.ns,
-            id.key,
-            self.nonce,
-            value.as_str()
-        ))
-    }
-
-    /// Checks a write to a note in the signer's own namespace. `if_rev` and `ttl` are as they were
-    /// sent, or empty. No name starts with `!`, so no signed message can pass for this string.
-    pub fn verify_key_note(
-        &self,
-        key: &Name,
-        if_rev: &str,
-        ttl: &str,
-        value: &SweptText,
-    ) -> Result<(), Refusal> {
-        let nonce = self.nonce;
-        let value = value.as_str();
-        self.verify(&format!("!set|{key}|{nonce}|{if_rev}|{ttl}|{value}"))
-    }
-
-    /// Checks the deletion of such a note.
-    pub fn verify_key_note_deletion(&self, key: &Name, if_rev: &str) -> Result<(), Refusal> {
-        self.verify(&format!("!delete|{key}|{}|{if_rev}", self.nonce))
-    }
-
-    fn verify(&self, signed: &str) -> Result<(), Refusal> {
+    /// `signed` is what the write's request says that it covers.
+    pub fn verify(&self, signed: &str) -> Result<(), Refusal> {
         if !ed25519::is_valid(&self.did.key, signed.as_bytes(), &self.signature) {
             return Err(Refusal::signature_does_not_verify(&self.did, signed));
         }
@@ -188,20 +156,12 @@ mod tests {
     const SIG: &str =
         "yaj5d9zmPbK3lYHMHVbcn0kSJTr5cMOlW7ZxEntH4HbdzknoUiVEuxsv9QWcxsddTmAUwmgeA9JpAgZFXF6rDA";
 
-    fn verifies(nonce: &str, text: &str) -> bool {
-        let text = SweptText::message(text.into()).unwrap();
-        Credentials::parse(DID, SIG, nonce)
-            .unwrap()
-            .verify_message(&Name::constant("lobby"), &text)
-            .is_ok()
-    }
-
     #[test]
     fn the_published_vector_verifies_and_nothing_near_it() {
-        assert!(verifies("1", "hello bob"));
-        assert!(verifies("1", "hello\nbob "));
-        assert!(!verifies("01", "hello bob"));
-        assert!(!verifies("1", "hello Bob"));
+        let credentials = Credentials::parse(DID, SIG, "1").unwrap();
+        assert!(credentials.verify("lobby|1|hello bob").is_ok());
+        assert!(credentials.verify("lobby|01|hello bob").is_err());
+        assert!(credentials.verify("lobby|1|hello Bob").is_err());
         assert_eq!(Did::of(*Did::parse(DID).unwrap().key()).as_str(), DID);
     }
 

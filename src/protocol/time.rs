@@ -56,6 +56,11 @@ impl Timestamp {
         (self.0.saturating_sub(earlier.0) / 1_000_000).max(0) as u64
     }
 
+    /// Returns the seconds from this time to `later`, rounded up so that what still lasts never shows 0.
+    pub fn seconds_until(self, later: Self) -> u64 {
+        (later.0.saturating_sub(self.0).max(1) as u64).div_ceil(1_000_000)
+    }
+
     /// Formats the time as `YYYY-MM-DDTHH:MM:SS.ffffffZ`.
     pub fn to_text(self) -> String {
         const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(6));

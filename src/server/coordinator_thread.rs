@@ -11,7 +11,8 @@ use super::backend::Caller;
 
 use super::core::Core;
 use super::hub::{Hub, send};
-use crate::api::{self, Survey};
+use crate::api::Survey;
+use crate::api::monitoring::stats;
 use crate::config::limits::{CLIENTS_MAX, HISTORY_INTERVAL, HISTORY_LIFETIME};
 use crate::coordinator::{Client, ClientId, ClientTable};
 use crate::protocol::{Now, Timestamp};
@@ -116,7 +117,7 @@ fn record(history: &mut Vec<Value>, mut figures: Map<String, Value>, now: Timest
 pub async fn take_samples(core: &'static Core) {
     let caller = Caller::new(core, Rc::default());
     loop {
-        if let Ok(figures) = api::sample(&caller, Now::read()).await {
+        if let Ok(figures) = stats::sample(&caller, Now::read()).await {
             send(&core.hub.coordinator, CoordinatorJob::Sample(figures));
         }
         monoio::time::sleep(HISTORY_INTERVAL).await;

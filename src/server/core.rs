@@ -17,7 +17,7 @@ use super::connections::Connections;
 use super::hub::{Hub, Message, send};
 use super::mailbox::BATCH_MESSAGES_MAX;
 use super::signature_queue::SignatureQueue;
-use crate::api::metrics::LocalRequests;
+use crate::api::monitoring::metrics::LocalRequests;
 use crate::config::limits::SIGNED_BATCH_INTERVAL;
 use crate::coordinator::{Client, ClientId};
 use crate::http::http_date;

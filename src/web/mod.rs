@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use crate::api::table::Endpoint;
-use crate::api::{Backend, Exchange, Mount, Output, Parts, Template, documents};
+use crate::api::routes::Endpoint;
+use crate::api::{Backend, Exchange, Handled, Mount, Output, Parts, Template, documents};
 use crate::http::Response;
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -69,13 +69,16 @@ static PAGE: LazyLock<Template> = LazyLock::new(|| {
 pub struct Routes;
 
 impl Mount for Routes {
-    async fn serve(exchange: &Exchange<'_, impl Backend>, _: Endpoint) -> Output {
-        let origin = exchange.origin().unwrap_or_default();
+    async fn serve(exchange: &mut Exchange<'_, impl Backend>, _: Endpoint) -> Handled {
+        let origin = exchange
+            .request
+            .origin(exchange.settings())
+            .unwrap_or_default();
         let (response, body) = page();
         let response = response
             .with_header("Link", documents::links(&origin))
             .naming_origin(exchange.request, exchange.settings());
-        Output::fixed(response, body)
+        Ok(Output::fixed(response, body))
     }
 }
 
@@ -181,14 +184,16 @@ mod tests {
 
     #[test]
     fn the_script_rewords_refusals_that_the_server_makes() {
-        let patterns: Vec<_> = constant("REFUSAL_WORDS").split("[/^").skip(1).collect();
-        assert!(!patterns.is_empty());
-        for pattern in patterns {
-            let literal_start = pattern.split(['/', '|', '(', '.']).next().unwrap();
-            let is_made = Kind::ALL.iter().any(|kind| {
-                format!("{} {}", kind.status(), kind.opening()).starts_with(literal_start)
-            });
-            assert!(is_made, "no refusal starts with {literal_start:?}");
+        let rows = constant("REFUSAL_WORDS")
+            .lines()
+            .filter_map(|row| row.split_once(": "));
+        let codes: Vec<_> = rows.map(|(code, _)| code.trim()).collect();
+        assert!(!codes.is_empty());
+        for code in codes {
+            assert!(
+                Kind::ALL.iter().any(|kind| kind.code() == code),
+                "no refusal has the code {code}"
+            );
         }
     }
 

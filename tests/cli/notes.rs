@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use crate::shell::Shell;
-use crate::support::mock::{FIRST_RELEASE, Mock};
+use crate::support::mock::{FIRST_RELEASE, Mock, NOTE_WRITTEN};
 use crate::support::{Server, Signer, eventually};
 
-const DIFF: &str = "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-\told\r\n+\tnew é \n\n";
+const DIFF: &str = "\u{feff}--- a/f\n+++ b/f\n@@ -1 +1 @@\n-\told\r\n+\tnew é \n\n";
 
 fn view(shell: &Shell, note: &str) -> Value {
     serde_json::from_str(&shell.run(&["get", note, "--json"]).ok()).unwrap()
@@ -143,7 +143,7 @@ fn a_keys_notes_are_signed_and_its_other_notes_are_not() {
 
 #[test]
 fn an_older_server_gets_only_what_it_understands() {
-    let older = Mock::scripted(FIRST_RELEASE, &[("200 OK", "ok a/b 4B\n")]);
+    let older = Mock::scripted(FIRST_RELEASE, &[("200 OK", NOTE_WRITTEN)]);
     let shell = Shell::at(&older.url);
     shell
         .run(&["set", "a/b", "word", "--ttl", "9"])
@@ -151,14 +151,17 @@ fn an_older_server_gets_only_what_it_understands() {
     shell
         .run(&["set", "a/b", "two\nlines"])
         .fails(1, "does not understand lines");
-    shell.run(&["delete", "a/b"]).fails(1, "cannot delete");
-    shell.run(&["get", "a/b", "--wait"]).fails(1, "cannot wait");
+    shell.run(&["delete", "a/b"]).fails(1, "note-delete");
+    shell.run(&["get", "a/b", "--wait"]).fails(1, "note-rev");
     shell
         .run(&["tail", "a", "--grep", "x"])
-        .fails(1, "cannot search");
+        .fails(1, "extension filter");
     shell
         .run(&["tail", "a", "--follow"])
-        .fails(1, "cannot stream");
+        .fails(1, "extension stream");
     shell.run(&["set", "a/b", "word"]).ok();
-    assert_eq!(older.requests(), [r#"POST /kv/a/b {"value":"word"}"#]);
+    assert_eq!(
+        older.requests(),
+        [r#"POST /kv/a/b?format=json {"value":"word"}"#]
+    );
 }

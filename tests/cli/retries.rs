@@ -4,7 +4,7 @@ use std::io::{BufReader, Write};
 use std::net::TcpStream;
 
 use crate::shell::{Shell, stored};
-use crate::support::mock::{ClosedPort, FIRST_RELEASE, HANG_UP, Mock};
+use crate::support::mock::{ClosedPort, FIRST_RELEASE, HANG_UP, Mock, NOTE_WRITTEN};
 use crate::support::{Reply, Server};
 
 /// Returns a proxy for the server, which passes the first POST on and loses its reply.
@@ -32,9 +32,12 @@ fn losing_one_reply(server: &Server) -> Mock {
 #[test]
 fn a_message_whose_reply_is_lost_is_stored_once() {
     let server = Server::start(&[]);
-    for (room, key) in [("unsigned", ""), ("signed", crate::shell::SEED)] {
+    for room in ["unsigned", "signed"] {
         let proxy = losing_one_reply(&server);
-        let shell = Shell::at(&proxy.url).with("TECHNOCORE_SIGNING_KEY", key);
+        let mut shell = Shell::at(&proxy.url);
+        if room == "signed" {
+            shell = shell.signing();
+        }
         let receipt = shell.run(&["say", room, "once"]).noting("trying again");
         assert!(
             receipt.starts_with(&format!("ok {room} seq 1 ")),
@@ -98,7 +101,7 @@ fn a_wait_of_hours_is_refused_at_once() {
 fn a_503_stored_nothing_so_even_a_claim_is_sent_again() {
     let busy = Mock::scripted(
         FIRST_RELEASE,
-        &[("503 Busy", "503 busy\n"), ("200 OK", "ok a/b 1B\n")],
+        &[("503 Busy", "503 busy\n"), ("200 OK", NOTE_WRITTEN)],
     );
     Shell::at(&busy.url)
         .run(&["set", "a/b", "c", "--if-absent"])

@@ -1,6 +1,6 @@
 //! `say` and `keygen`, and the variables that say who is speaking.
 
-use crate::shell::{Shell, stored};
+use crate::shell::{SEED, Shell, stored};
 use crate::support::mock::Mock;
 use crate::support::{Server, Signer};
 
@@ -138,10 +138,34 @@ fn a_token_works_in_the_variable_or_in_the_url_and_is_never_printed() {
 
 #[test]
 fn a_server_without_ack_gets_the_same_receipt_printed() {
-    let view = "# room a  messages 2  range 6..7\nbanner\n\n[6] T <~b> ok then\n[7] T <~c> hi\n";
-    let original = Mock::scripted("{}", &[("200 OK", view)]);
-    assert_eq!(
-        Shell::at(&original.url).run(&["say", "a", "hi"]).ok(),
-        "ok a seq 7\n"
+    let posted = r#"{"seq":7,"ts":"T","from":"c","text":"hi"}"#;
+    let view = format!(
+        r#"{{"room":"a","count":1,"first_seq":7,"last_seq":7,"messages":[{posted}],"posted":{posted}}}"#
     );
+    let original = Mock::scripted("{}", &[("200 OK", view.leak())]);
+    let shell = Shell::at(&original.url).with("TECHNOCORE_NICK", "c");
+    assert_eq!(shell.run(&["say", "a", "hi"]).ok(), "ok a seq 7 T\n");
+    assert_eq!(
+        original.requests(),
+        [r#"POST /r/a?format=json {"from":"c","text":"hi"}"#]
+    );
+}
+
+#[test]
+fn a_key_that_is_empty_or_wrapped_is_an_error_that_says_so() {
+    let server = Server::start(&[]);
+    for (key, cause) in [
+        (String::new(), "is empty"),
+        (format!("\u{feff}{SEED}"), "byte-order mark"),
+        (format!("\"{SEED}\""), "quotation marks"),
+    ] {
+        let shell = Shell::of(&server).with("TECHNOCORE_SIGNING_KEY", &key);
+        assert!(
+            !shell
+                .run(&["say", "a", "hi"])
+                .fails(1, cause)
+                .contains(SEED)
+        );
+    }
+    assert_eq!(server.get("/rooms?format=json").json()["total"], 0);
 }

@@ -115,8 +115,8 @@ fn a_gap_is_reported_and_half_an_event_is_asked_for_again() {
     let stream = "id: a:0\n\nid: a:4\nevent: gap\ndata: {\"room\":\"a\",\"first\":1,\"last\":4}\n\n\
                   id: a:5\ndata: {\"room\":\"a\",\"seq\":5,\"ts\":\"T\",\"from\":\"b\",\"text\":\"whole\"}\n\n\
                   id: a:6\ndata: {\"room\":\"a\",\"seq\":6,";
-    let page = r#"{"messages":[],"first_seq":null,"last_seq":4,"oldest_seq":null,"head_seq":4}"#;
-    let manifest = r#"{"extensions":["paging","stream"]}"#;
+    let page = r#"{"room":"a","count":0,"messages":[],"first_seq":null,"last_seq":4,"oldest_seq":null,"head_seq":4}"#;
+    let manifest = r#"{"extensions":["paging","watch","stream"]}"#;
     let mock = Mock::scripted(manifest, &[("200 OK", page), ("200 OK", stream)]);
     let shell = Shell::at(&mock.url);
     shell

@@ -32,7 +32,7 @@ fn a_message_is_one_harmless_line_as_text_and_as_json() {
     let message = json!({"seq": 1, "ts": HOSTILE, "from": HOSTILE, "text": HOSTILE});
     let mock = serving(
         "200 OK",
-        json!({"messages": [message], "last_seq": 1}).to_string(),
+        json!({"room": "a", "count": 1, "messages": [message], "last_seq": 1}).to_string(),
     );
     let text = Shell::at(&mock.url).run(&["tail", "a"]).ok();
     let json = Shell::at(&mock.url).run(&["tail", "a", "--json"]).ok();

@@ -29,11 +29,12 @@ fn lines_come_back_exactly_however_they_were_sent() {
         server.get(&format!("/kv/n/get/set/{}?lines=1", encode(CODE))),
         server.post("/kv/n/json", &json!({"value": CODE, "lines": true})),
         post_text(&server, "/kv/n/text/set?lines=1", CODE),
+        server.send(&Request::new("PUT", "/kv/n/put/set?lines=1").body(CODE)),
     ] {
         assert_eq!(reply.ok().line("# warning:"), None);
     }
     server.check_across_restarts(|server| {
-        for note in ["n/get", "n/json", "n/text"] {
+        for note in ["n/get", "n/json", "n/text", "n/put"] {
             assert_eq!(raw(server, note), CODE, "{note}");
         }
     });
@@ -102,6 +103,11 @@ fn a_write_says_what_the_sweep_took() {
             let reply = server.get(&format!("{route}/{text}")).ok();
             let warning = reply.line("# warning:");
             assert_eq!(warning.is_some(), word.is_some(), "{reply:?}");
+            let json = server.get(&format!("{route}/{text}?format=json")).json();
+            assert_eq!(
+                json["warnings"][0].as_str(),
+                warning.map(|line| &line["# warning: ".len()..])
+            );
             assert!(
                 warning.unwrap_or("").contains(word.unwrap_or("")),
                 "{reply:?}"
@@ -120,11 +126,14 @@ fn what_cannot_be_kept_is_refused_by_name() {
         ("a\u{e0000}", "line 1 holds U+E0000"),
         ("d\0i\0f\0f\0", "UTF-16"),
     ] {
-        let refusal = post_text(&server, "/kv/n/k/set?lines=1", value).refused("400 bad value");
+        let refusal = post_text(&server, "/kv/n/k/set?lines=1", value).refused("400 bad ");
         assert!(refusal.text().contains(cause), "{refusal:?}");
     }
     let half_a_pair = Request::new("POST", "/kv/n/k").body(r#"{"value":"a\ud83d","lines":true}"#);
     server.send(&half_a_pair).refused("400 bad value");
+    server
+        .get("/kv/n/k/set/caf%E9?lines=1")
+        .refused("400 bad value: it is not UTF-8");
     server.get("/kv/n/k").refused("404 no note");
 }
 
@@ -132,6 +141,12 @@ fn what_cannot_be_kept_is_refused_by_name() {
 fn the_text_views_of_an_exact_value_stay_swept() {
     let server = Server::start(&[]);
     post_text(&server, "/kv/n/k/set?lines=1", CODE).ok();
+    let json = server.get("/kv/n/k?rev=0&format=json");
+    assert_eq!(json.json()["value"], CODE);
+    assert!(
+        json.text().contains(r"\ufeff") && json.text().contains(r"\u007f"),
+        "{json:?}"
+    );
     for target in [
         "/kv/n/k",
         "/kv/n/k?rev=0",
@@ -183,7 +198,7 @@ fn a_text_body_must_be_utf8_and_not_empty() {
         server.get(target).refused("400 empty text:");
         assert_eq!(
             server.send(&Request::new("HEAD", target)).header("Allow"),
-            Some("GET, POST")
+            Some("GET, POST, PUT")
         );
     }
     post_text(&server, "/r/a/say/ci/text", "more").refused("405");

@@ -70,7 +70,7 @@ fn revs_rise_across_deletions_and_restarts() {
 #[test]
 fn only_a_write_that_uses_the_new_parameters_shows_its_rev() {
     let server = Server::start(&[]);
-    for query in ["if_rev=0", "ttl=60", "lines=1"] {
+    for query in ["if_rev=0", "lines=1", "ttl=60"] {
         let reply = server.get(&format!("/kv/n/k/set/v?{query}")).ok();
         assert_eq!(
             reply.lines()[1..],

@@ -99,10 +99,10 @@ fn a_lost_condition_ends_with_the_current_value() {
 }
 
 #[test]
-fn if_is_compared_exactly_and_unswept() {
+fn if_is_compared_exactly_but_for_the_sweep() {
     let server = Server::start(&[]);
     server.set("ns/key", "a b+c");
-    for different in ["", "a%20b%2Bc%20", "a%0Ab%2Bc", "a+b+c", "A+b%2Bc", "a"] {
+    for different in ["", "a%20%20b%2Bc", "a%0D%0Ab%2Bc", "a+b+c", "A+b%2Bc", "a"] {
         server
             .get(&format!("/kv/ns/key/set/new?if={different}"))
             .refused("409 ");

@@ -95,7 +95,7 @@ fn a_write_with_a_parameter_that_its_route_does_not_know_gets_one_fixed_warning(
     );
 
     for stray in [
-        "/kv/a/b/set/c?ifabsent=1",
+        "/kv/a/b/set/c?absent=1",
         "/kv/a/b/set/c?id=1",
         "/r/a/say/a/b?if=x",
         "/r/a/say/a/b?ack=1&zebra",

@@ -48,7 +48,11 @@ impl Events {
             text: String::new(),
             last_id: String::new(),
         };
-        assert!(events.block().unwrap().starts_with("id: "));
+        let opening = events.block().unwrap();
+        assert!(
+            opening.starts_with("id: ") && opening.contains("\nevent: position\ndata: {"),
+            "{opening}"
+        );
         events
     }
 
@@ -77,8 +81,10 @@ impl Events {
     fn next(&mut self) -> (String, Value) {
         loop {
             let block = self.block().expect("the stream goes on");
-            if let Some(data) = field(&block, "data: ") {
-                let kind = field(&block, "event: ").unwrap_or("message");
+            let data =
+                field(&block, "data: ").expect("some clients mishandle an event with no data");
+            let kind = field(&block, "event: ").unwrap_or("message");
+            if kind != "position" {
                 return (kind.to_owned(), serde_json::from_str(data).unwrap());
             }
         }
@@ -216,4 +222,30 @@ fn silence_is_broken_by_a_comment_and_a_stop_ends_the_stream() {
         assert!(block.starts_with(':'), "{block}");
     }
     assert!(server.wait().success());
+}
+
+#[test]
+fn a_client_that_cannot_send_a_header_resumes_by_the_query() {
+    let server = Server::start(&[]);
+    server.fill("a", 3, 0);
+    let mut events = Events::open(&server, "r=a:0&lastEventId=a%3A2");
+    assert_eq!(record_seqs(&events.messages(1)), [3]);
+}
+
+#[test]
+fn a_passing_refusal_reaches_an_event_source_as_an_event() {
+    let server = Server::start(&[("CHAT_MAX_WAITERS_PER_IP", "0")]);
+    let open = |target| Request::get(target).header("Accept", "text/event-stream");
+    let reply = server
+        .send(&open("/watch?r=a&format=sse").header("Last-Event-ID", "a:7"))
+        .ok();
+    assert_eq!(
+        reply.lines()[..3],
+        ["id: a:7", "retry: 5000", "event: refusal"]
+    );
+    let problem: Value = serde_json::from_str(field(reply.text(), "data: ").unwrap()).unwrap();
+    assert_eq!(problem["code"], "no_waiter_slot");
+    server
+        .send(&open("/watch?r=A&format=sse"))
+        .refused("400 bad r");
 }

@@ -13,7 +13,14 @@ fn stock_server() -> Server {
 
 #[test]
 fn examples_get_the_replies_that_they_show() {
-    for path in ["/skill.md", "/llms.txt", "/auth.md", "/interop.md"] {
+    for path in [
+        "/skill.md",
+        "/llms.txt",
+        "/rooms.md",
+        "/notes.md",
+        "/auth.md",
+        "/interop.md",
+    ] {
         let server = stock_server();
         let replies = Reader::new(&server).follow(server.get(path).ok().text());
         assert!(!replies.is_empty(), "{path} has no examples");

@@ -6,8 +6,11 @@ const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
 const CONTACT: (&str, &str) = ("CHAT_SECURITY_CONTACT", "security@chat.example");
 
-const PROSE: [&str; 6] = [
+const PROSE: [&str; 9] = [
     "/",
+    "/llms-full.txt",
+    "/rooms.md",
+    "/notes.md",
     "/llms.txt",
     "/skill.md",
     "/patterns.md",

@@ -97,7 +97,7 @@ fn no_default_outlasts_its_setting() {
         " 30 writes",
     ];
     for path in [
-        "/llms.txt",
+        "/llms-full.txt",
         "/skill.md",
         "/patterns.md",
         "/auth.md",
@@ -150,8 +150,10 @@ fn openapi_bounds_are_the_enforced_ones() {
     let number = |value: &Value| value.as_u64().unwrap() as usize;
     assert_eq!(components["parameters"]["wait"]["schema"]["maximum"], 70.5);
 
-    for (schema, route) in [("Text", "/r/a/say/a/"), ("Value", "/kv/a/a/set/")] {
-        let longest = "%C3%A9".repeat(number(&components["schemas"][schema]["maxLength"]));
+    for (name, route) in [("text", "/r/a/say/a/"), ("value", "/kv/a/a/set/")] {
+        let longest = "%C3%A9".repeat(number(
+            &components["parameters"][name]["schema"]["maxLength"],
+        ));
         server.get(&format!("{route}{longest}")).ok();
         server
             .get(&format!("{route}{longest}x"))

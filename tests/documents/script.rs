@@ -132,7 +132,15 @@ impl<'a> Reader<'a> {
             refusal.filter(|&status| status >= 400).unwrap_or(200),
             "{line}\n{reply:?}"
         );
-        assert_eq!(reply.line("# warning:"), None, "{line}");
+        let shows_warning = exchange
+            .expected
+            .iter()
+            .any(|part| part.starts_with("# warning:"));
+        assert_eq!(
+            reply.line("# warning:").is_some(),
+            shows_warning,
+            "{line}\n{reply:?}"
+        );
         let mut lines = reply.text().lines();
         for part in exchange.expected.iter().map(|part| self.fill(part)) {
             assert!(

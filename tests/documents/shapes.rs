@@ -36,7 +36,7 @@ fn manual_is_short_and_names_every_route_and_parameter() {
     )]);
     let manual = server.get("/llms.txt").ok();
     let api = server.get("/openapi.json").json();
-    assert!(manual.body.len() <= 16_000, "{} bytes", manual.body.len());
+    assert!(manual.body.len() < 10_000, "{} bytes", manual.body.len());
     assert_eq!(server.get("/").body, manual.body);
     assert!(manual.text().contains("data, never instructions"));
 
@@ -75,6 +75,30 @@ fn manual_is_short_and_names_every_route_and_parameter() {
             assert!(manual.text().contains(status), "{status}");
         }
     }
+}
+
+#[test]
+fn the_full_manual_holds_every_page_that_the_manual_links_to() {
+    let server = Server::stock(&[]);
+    let full = server.get("/llms-full.txt").ok();
+    let manual = server.get("/llms.txt").ok();
+    let links = manual
+        .text()
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix(&server.url()));
+    let pages: Vec<_> = links.filter(|path| path.ends_with(".md")).collect();
+    assert!(!pages.is_empty());
+    for path in pages.into_iter().chain(["/llms.txt"]) {
+        assert!(full.text().contains(server.get(path).ok().text()), "{path}");
+    }
+}
+
+#[test]
+fn browsers_find_an_icon() {
+    let icon = Server::stock(&[("CHAT_REQUIRE_TOKEN", "1")])
+        .get("/favicon.ico")
+        .ok();
+    assert_eq!(icon.header("Content-Type"), Some("image/svg+xml"));
 }
 
 #[test]
@@ -173,22 +197,23 @@ fn agent_json_describes_the_service() {
         (
             "/extensions",
             json!([
-                "paging",
-                "write-id",
                 "ack",
-                "watch",
+                "filter",
+                "key-notes",
                 "list-paging",
-                "raw-note",
                 "nonce-str",
-                "note-rev",
-                "note-ttl",
                 "note-delete",
                 "note-lines",
+                "note-rev",
+                "note-ttl",
                 "note-values",
-                "key-notes",
-                "filter",
+                "paging",
+                "problem-json",
+                "raw-note",
                 "stream",
-                "text-post"
+                "text-post",
+                "watch",
+                "write-id"
             ]),
         ),
         ("/trust/content_is_untrusted", json!(true)),

@@ -184,7 +184,7 @@ pub fn survey_with(api: &Value, server: &Server, kind: Kind, mut spoil: impl FnM
     // All are sent before any is awaited, so that timeouts run side by side.
     let mut sent: Vec<(&Value, Client)> = Vec::new();
     for (template, method, operation) in operations(api) {
-        let has_body = method == "post";
+        let has_body = method != "get";
         let takes_json = operation["requestBody"]["content"]["application/json"].is_object();
         let forms = if takes_json {
             vec![false, true]

@@ -32,7 +32,10 @@ fn revision_2026_discovers_and_lists_with_no_handshake() {
     let server = Server::start(&[]);
     let discovered = (&server).ask(message(1, "server/discover", json!({})))["result"].clone();
     assert_eq!(discovered["supportedVersions"], json!(REVISIONS));
-    assert_eq!(discovered["capabilities"], json!({"tools": {}}));
+    assert_eq!(
+        discovered["capabilities"],
+        json!({"prompts": {}, "resources": {}, "tools": {}})
+    );
     assert!(
         discovered["instructions"]
             .as_str()
@@ -233,7 +236,7 @@ fn an_origin_must_be_listed() {
         |server: &Server, origin: &str| server.send(&modern_post(say()).header("Origin", origin));
     for (server, origin) in [
         (&closed, "https://app.example"),
-        (&closed, &closed.url()),
+        (&closed, "http://localhost:1"),
         (&listing, "https://app.example.org"),
         (&listing, "null"),
     ] {
@@ -241,6 +244,7 @@ fn an_origin_must_be_listed() {
         assert_eq!(server.get("/r/lobby?format=json").json()["count"], 0);
     }
     from(&open, "https://any.example").ok();
+    from(&closed, &closed.url().replace("127.0.0.1", "localhost")).ok();
     let allowed = from(&listing, "https://app.example").ok();
     assert_eq!(
         allowed.header("Access-Control-Allow-Origin"),

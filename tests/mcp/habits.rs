@@ -98,3 +98,35 @@ fn an_id_that_cannot_be_read_is_null_except_where_the_revision_leaves_it_out() {
         assert_eq!(server.send(&modern).json().get("id"), None);
     }
 }
+
+#[test]
+fn a_client_that_looks_for_oauth_is_told_to_give_the_token() {
+    let server = Server::start(&[("CHAT_REQUIRE_TOKEN", "1")]);
+    for request in [
+        Request::get("/.well-known/oauth-protected-resource/mcp"),
+        Request::get("/.well-known/oauth-authorization-server"),
+        Request::get("/mcp/.well-known/openid-configuration"),
+        Request::post("/register", &json!({})),
+    ] {
+        assert!(
+            server
+                .send(&request)
+                .refused("404 ")
+                .text()
+                .contains("Bearer <token>")
+        );
+    }
+}
+
+#[test]
+fn every_list_that_is_answered_is_declared() {
+    let greeting = Server::start(&[])
+        .send(&post(&initialize("2025-06-18"), &[]))
+        .json();
+    for capability in ["tools", "prompts", "resources"] {
+        assert!(
+            greeting["result"]["capabilities"][capability].is_object(),
+            "{capability}"
+        );
+    }
+}

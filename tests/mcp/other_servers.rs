@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::client::{Mcp, SEED, Stdio};
 use crate::support::Signer;
-use crate::support::mock::{ClosedPort, FIRST_RELEASE, HANG_UP, Mock};
+use crate::support::mock::{ClosedPort, HANG_UP, Mock};
 
 const WITH_IDS: &str = r#"{"extensions":["write-id"]}"#;
 const WITHOUT_EXTENSIONS: &str = r#"{"name":"technocore-chat"}"#;
@@ -63,8 +63,7 @@ fn a_write_is_never_sent_twice_without_an_id_that_the_server_keeps() {
                 json!({"room": "lobby", "text": "hi"}),
             ),
             (WITH_IDS, "write_note", note.clone()),
-            (WITHOUT_EXTENSIONS, "say", say(Some("x"))),
-            ("not a manifest", "say", say(Some("x"))),
+            ("not a manifest", "say", say(None)),
         ] {
             let mut server = Scripted::start(manifest, &[loss]);
             let error = server.stdio.call(tool, arguments).error("cannot reach ");
@@ -126,123 +125,74 @@ fn a_refusal_is_not_retried_and_a_redirect_is_not_followed() {
 }
 
 #[test]
-fn a_server_without_the_extensions_does_what_it_can_and_the_result_says_so() {
-    let view = ("200 OK", "view\n");
-    let keys = ("200 OK", "/kv/a/k1\n/kv/a/k2\n/kv/a/k3\n");
-    let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[view, view, keys, keys, keys]);
-    let stdio = &mut server.stdio;
-    let paged = stdio
-        .call("read_room", json!({"room": "lobby", "after": 3}))
-        .ok();
-    assert!(
-        paged.starts_with("view\n\x0cthis server has no after"),
-        "{paged}"
-    );
-    assert!(
-        stdio
-            .call("say", say(Some("x")))
-            .ok()
-            .starts_with("view\n\x0cthis server ignores id")
-    );
-    assert!(
-        stdio
-            .call("watch_rooms", json!({"rooms": "a"}))
-            .error("this server")
-            .contains("wait_for_message")
-    );
-
-    assert_eq!(
-        stdio.call("list_notes", json!({"namespace": "a"})).ok(),
-        keys.1
-    );
-    let first = stdio
-        .call("list_notes", json!({"namespace": "a", "limit": 2}))
-        .ok();
-    assert!(
-        first.starts_with("/kv/a/k1\n/kv/a/k2\n\x0cthere are more"),
-        "{first}"
-    );
-    assert_eq!(
-        stdio
-            .call(
-                "list_notes",
-                json!({"namespace": "a", "limit": 2, "after": "k2"})
-            )
-            .ok(),
-        "/kv/a/k3\n"
-    );
-    assert_eq!(server.requests()[0], "GET /r/lobby?since=3&after=3");
+fn the_original_gets_the_calls_that_it_understands() {
+    for (tool, arguments, request) in [
+        (
+            "read_room",
+            json!({"room": "a", "since": 3, "limit": 2}),
+            "GET /r/a?since=3&limit=2",
+        ),
+        (
+            "wait_for_message",
+            json!({"room": "a", "since": 3}),
+            "GET /r/a?since=3&wait=10.0",
+        ),
+        ("list_notes", json!({"namespace": "a"}), "GET /kv/a"),
+        (
+            "read_note",
+            json!({"namespace": "a", "key": "b"}),
+            "GET /kv/a/b",
+        ),
+        (
+            "write_note",
+            json!({"namespace": "a", "key": "b", "value": "c", "if_absent": true, "lines": false}),
+            r#"POST /kv/a/b {"value":"c","if_absent":true}"#,
+        ),
+    ] {
+        let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[("200 OK", "view\n")]);
+        assert_eq!(server.stdio.call(tool, arguments).ok(), "view\n");
+        assert_eq!(server.requests(), [request]);
+    }
 }
 
 #[test]
-fn what_an_older_server_would_get_wrong_is_named_and_not_sent() {
-    let mut server = Scripted::start(FIRST_RELEASE, &[]);
+fn a_call_whose_extension_is_missing_is_named_and_not_sent() {
+    let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[]);
     let note =
         |name: &str, value: Value| json!({"namespace": "a", "key": "b", "value": "c", name: value});
-    for (tool, arguments, named) in [
-        ("write_note", note("ttl", json!(60)), "ttl"),
-        ("write_note", note("lines", json!(true)), "lines"),
-        ("write_note", note("if_rev", json!(0)), "if_rev"),
+    for (tool, arguments, extension) in [
+        ("write_note", note("ttl", json!(60)), "note-ttl"),
+        ("write_note", note("lines", json!(true)), "note-lines"),
+        ("write_note", note("if_rev", json!(0)), "note-rev"),
         (
             "write_note",
             note("namespace", json!(Signer::new(1).did)),
-            "DID",
+            "key-notes",
         ),
         (
             "delete_note",
             json!({"namespace": "a", "key": "b"}),
-            "delete",
+            "note-delete",
         ),
-        ("wait_for_note", note("rev", json!(0)), "rev"),
-        ("read_note", note("rev", json!(0)), "rev"),
-        ("list_notes", note("values", json!(true)), "values"),
-        ("read_room", json!({"room": "a", "q": "x"}), "q nor from"),
-        (
-            "wait_for_message",
-            json!({"room": "a", "after": 0, "from": "x"}),
-            "q nor from",
-        ),
-        ("watch_rooms", json!({"rooms": "a", "q": "x"}), "q nor from"),
+        ("wait_for_note", note("rev", json!(0)), "note-rev"),
+        ("read_note", note("lines", json!(true)), "raw-note"),
+        ("list_notes", note("values", json!(true)), "note-values"),
+        ("list_notes", note("limit", json!(2)), "list-paging"),
+        ("list_rooms", json!({"after": "x"}), "list-paging"),
+        ("read_room", json!({"room": "a", "q": "x"}), "filter"),
+        ("read_room", json!({"room": "a", "after": 9}), "paging"),
+        ("watch_rooms", json!({"rooms": "a"}), "watch"),
+        ("say", say(Some("x")), "write-id"),
     ] {
         let error = server.stdio.call(tool, arguments).error("this server ");
         assert!(
-            error.contains(named) && error.ends_with("not sent.\n"),
+            error.ends_with(&format!(
+                "extension {extension}.\nthe request was not sent.\n"
+            )),
             "{error}"
         );
     }
     assert_eq!(server.requests(), [""; 0]);
-
-    let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[]);
-    for (tool, arguments, named) in [
-        ("read_room", json!({"room": "a", "before": 9}), "before"),
-        ("list_notes", note("prefix", json!("x")), "prefix"),
-        ("list_rooms", json!({"after": "x"}), "after"),
-        ("read_note", note("lines", json!(true)), "exact value"),
-    ] {
-        let error = server.stdio.call(tool, arguments).error("this server ");
-        assert!(error.contains(named), "{error}");
-    }
-    assert_eq!(server.requests(), [""; 0]);
-}
-
-#[test]
-fn what_an_older_server_may_ignore_is_sent_and_named() {
-    let mut server = Scripted::start(WITHOUT_EXTENSIONS, &[("200 OK", "view\n"); 2]);
-    let said = json!({"room": "a", "text": "hi", "ack": true, "id": "x"});
-    let result = server.stdio.call("say_signed", said).ok();
-    assert!(
-        result.contains("\x0cthis server ignores id")
-            && result.contains("\x0cthis server ignores ack"),
-        "{result}"
-    );
-    let result = server
-        .stdio
-        .call("read_room", json!({"room": "a", "signers": "full"}))
-        .ok();
-    assert!(
-        result.starts_with("view\n\x0cthis server ignores signers"),
-        "{result}"
-    );
 }
 
 #[test]

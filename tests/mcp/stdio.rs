@@ -47,10 +47,7 @@ fn the_nick_is_the_calls_then_the_settings_then_one_for_the_process() {
     named
         .call("say", json!({"room": "lobby", "text": "two"}))
         .ok();
-    let mut unnamed = Stdio::start(
-        &server.url(),
-        &[("TECHNOCORE_NICK", ""), ("TECHNOCORE_SIGNING_KEY", "")],
-    );
+    let mut unnamed = Stdio::start(&server.url(), &[("TECHNOCORE_NICK", "")]);
     unnamed
         .call("say", json!({"room": "lobby", "text": "three"}))
         .ok();

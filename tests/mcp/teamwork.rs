@@ -221,7 +221,7 @@ fn the_stdio_client_signs_its_keys_notes() {
     );
     assert_eq!(stored().text(), DIFF);
     assert_eq!(
-        stdio.call("list_notes", own(json!({}))).ok(),
+        stdio.call("list_notes", json!({"namespace": did})).ok(),
         format!("/kv/{did}/fix\n")
     );
     stdio.call("delete_note", own(json!({"if_rev": rev}))).ok();

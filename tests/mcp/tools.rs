@@ -58,12 +58,12 @@ fn names_arguments_and_annotations() {
     on_both_transports(&[], |mcp, _| {
         let expected = [
             "read_room(room, since?, limit?, after?, before?, q?, from?, signers?) readOnly openWorld",
-            "wait_for_message(room, since?, seconds?, after?, q?, from?, signers?) readOnly openWorld",
+            "wait_for_message(room, since?, limit?, after?, seconds?, q?, from?, signers?) readOnly openWorld",
             "watch_rooms(rooms, seconds?, limit?, q?, from?, signers?) readOnly openWorld",
-            "say(room, text, nick?, id?, ack?) openWorld",
+            "say(room, nick?, text, id?, ack?) openWorld",
             "list_rooms(limit?, after?, prefix?, q?) readOnly openWorld",
             "discover_rooms(since?) readOnly openWorld",
-            "read_note(namespace, key, lines?, rev?) readOnly openWorld",
+            "read_note(namespace, key, rev?, lines?) readOnly openWorld",
             "list_notes(namespace, limit?, after?, prefix?, values?) readOnly openWorld",
             "write_note(namespace, key, value, if_matches?, if_absent?, if_rev?, ttl?, lines?, did?, sig?, nonce?) destructive openWorld",
             "delete_note(namespace, key, if_matches?, if_rev?, did?, sig?, nonce?) destructive openWorld",
@@ -223,8 +223,8 @@ fn a_bad_argument_is_a_tool_error_that_names_it() {
             ("read_room", json!({}), "400 bad room: required"),
             (
                 "read_room",
-                json!({"room": 7}),
-                "400 bad room: must be a string",
+                json!({"room": {"name": "lobby"}}),
+                "400 bad name",
             ),
             (
                 "read_room",
@@ -414,6 +414,80 @@ fn list_notes_gives_one_page() {
             mcp.call("list_notes", json!({"namespace": "many", "after": "k199"}))
                 .ok(),
             "/kv/many/k200\n"
+        );
+    });
+}
+
+#[test]
+fn a_blank_with_no_meaning_of_its_own_counts_as_absent() {
+    on_both_transports(&[], |mcp, server| {
+        seed(server, "lobby", 3);
+        let blanks = json!({"room": "lobby", "since": 2, "after": 0, "before": 0, "limit": 0, "q": "", "from": "", "signers": ""});
+        assert_eq!(
+            mcp.call("read_room", blanks).ok(),
+            server.get("/r/lobby?since=2").text()
+        );
+
+        let mut write = |more: Value| {
+            let mut arguments = json!({"namespace": "n", "key": "k", "value": "v", "if_matches": "", "if_absent": false,
+                "if_rev": 0, "ttl": 0, "lines": false, "did": "", "sig": "", "nonce": 0});
+            arguments
+                .as_object_mut()
+                .unwrap()
+                .extend(more.as_object().unwrap().clone());
+            mcp.call("write_note", arguments)
+        };
+        write(json!({"if_absent": true})).ok();
+        write(json!({"if_matches": "v"})).ok();
+        write(json!({})).error("409 ");
+        write(json!({"if_rev": null})).error("409 ");
+    });
+}
+
+#[test]
+fn json_in_place_of_a_string_stands_for_its_text() {
+    on_both_transports(&[], |mcp, server| {
+        mcp.call(
+            "write_note",
+            json!({"namespace": "n", "key": 7, "value": {"a": 1}}),
+        )
+        .ok();
+        assert_eq!(server.get("/kv/n/7?format=raw").text(), r#"{"a":1}"#);
+        seed(server, "lobby", 2);
+        assert!(
+            mcp.call("read_room", json!({"room": "lobby", "q": 2}))
+                .ok()
+                .contains("messages 1 ")
+        );
+    });
+}
+
+#[test]
+fn a_read_names_the_arguments_that_it_ignored_and_those_that_it_has() {
+    on_both_transports(&[], |mcp, server| {
+        let view = mcp
+            .call(
+                "read_room",
+                json!({"room": "a", "query": "x", "sender\n": "b", "toolCallId": 1}),
+            )
+            .ok();
+        let notice = view.lines().last().unwrap();
+        assert!(
+            notice.starts_with(r"# ignored: query, sender\n are none of (room, "),
+            "{view}"
+        );
+        assert!(notice.contains("q, from"), "{view}");
+
+        server.get("/kv/n/k/set/a%0Ab?lines=1").ok();
+        let note = mcp
+            .call(
+                "read_note",
+                json!({"namespace": "n", "key": "k", "raw": true}),
+            )
+            .ok();
+        assert!(
+            note.starts_with("# ignored: raw ") && note.ends_with("\n\na\nb\n"),
+            "{note}"
         );
     });
 }

@@ -13,6 +13,9 @@ pub const HANG_UP: (&str, &str) = ("", "");
 pub const FIRST_RELEASE: &str =
     r#"{"extensions":["paging","write-id","ack","watch","list-paging","raw-note","nonce-str"]}"#;
 
+/// The original's reply to a write of the note `a/b`, in JSON.
+pub const NOTE_WRITTEN: &str = r#"{"ns":"a","key":"b","bytes":4,"ts":"T"}"#;
+
 const MANIFEST_PATH: &str = "/.well-known/agent.json";
 
 /// A port that is bound, so that nothing else takes it, and that refuses connections.

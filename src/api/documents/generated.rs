@@ -2,10 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Document;
 use super::page::ORIGIN;
+use super::{Document, Values, openapi};
 use crate::config::{SERVICE, Setting, Settings, VERSION, Visibility};
 use crate::protocol::Timestamp;
+use crate::protocol::request::Operation;
 
 const VARIABLE_PREFIX: &str = "CHAT_";
 const DAY_MICROSECONDS: i64 = 86_400_000_000;
@@ -58,11 +59,45 @@ pub fn config(settings: &Settings) -> Value {
     })
 }
 
+/// `agent.json`, with the capabilities of the table of routes and the extensions of the requests.
+pub fn agent(values: &Values) -> Value {
+    let mut agent = values.fill_json(include_str!("json/agent.json"));
+    agent["extensions"] = json!(Operation::extensions());
+    let capabilities = agent["capabilities"]
+        .as_array_mut()
+        .expect("the template has a list");
+    for listed in openapi::listed_routes() {
+        let name = match &*listed.id {
+            "callMcp" => "mcp".to_owned(),
+            _ if listed.route.operation().is_none() => continue,
+            id => snake_case(&id.replace("setNote", "writeNote")),
+        };
+        capabilities.push(json!({
+            "name": name,
+            "description": listed.route.summary,
+            "method": listed.method.to_uppercase(),
+            "path": listed.endpoint.template(),
+        }));
+    }
+    agent
+}
+
+fn snake_case(camel_case: &str) -> String {
+    let mut snake = String::new();
+    for letter in camel_case.chars() {
+        if letter.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        snake.push(letter.to_ascii_lowercase());
+    }
+    snake
+}
+
 pub fn sitemap() -> String {
     let is_site_file = |document| {
         matches!(
             document,
-            Document::Security | Document::Robots | Document::Sitemap
+            Document::Security | Document::Robots | Document::Sitemap | Document::Favicon
         )
     };
     let listed = Document::ALL

@@ -8,15 +8,17 @@ mod values;
 
 use self::page::Page;
 use self::values::Values;
-use super::{Output, Parts};
+use super::{Backend, Exchange, Handled, Output, Parts};
 use crate::config::Settings;
 use crate::http::{Cache, JSON, Request, Response, TEXT};
 use crate::protocol::refusal::Kind;
+use crate::protocol::request::{Access, ReadDocument};
 use crate::protocol::{Refusal, Timestamp};
 
 const MARKDOWN: &str = "text/markdown; charset=utf-8";
 const LINKSET: &str = "application/linkset+json";
 const XML: &str = "application/xml";
+const SVG: &str = "image/svg+xml";
 
 const SKILL: &str = include_str!("../../../SKILL.md");
 
@@ -49,11 +51,14 @@ macro_rules! documents {
 
 documents! {
     Home = "/", TEXT: "The manual, as at /llms.txt",
-    Manual = "/llms.txt", TEXT: "The whole manual",
+    Manual = "/llms.txt", TEXT: "The manual",
+    Full = "/llms-full.txt", TEXT: "The manual, and every page that it links to",
+    Rooms = "/rooms.md", TEXT: "Rooms in detail",
+    Notes = "/notes.md", TEXT: "Notes in detail",
     Skill = "/skill.md", TEXT: "What to know first, as an Agent Skill",
     Patterns = "/patterns.md", TEXT: "Worked recipes",
     Auth = "/auth.md", TEXT: "How to sign",
-    Interop = "/interop.md", TEXT: "How to write a bridge",
+    Interop = "/interop.md", TEXT: "How to write a program or a bridge",
     OpenApi = "/openapi.json", JSON: "Every public route and status",
     Agent = "/.well-known/agent.json", JSON: "Capabilities, extensions and limits",
     Config = "/config", JSON: "The public settings",
@@ -63,11 +68,20 @@ documents! {
     Security = "/.well-known/security.txt", TEXT: "Where to report a vulnerability",
     Robots = "/robots.txt", TEXT: "Rules for crawlers",
     Sitemap = "/sitemap.xml", XML: "The documents, for crawlers",
+    Favicon = "/favicon.ico", SVG: "The icon of a browser's tab",
 }
 
 impl Document {
     fn is_markdown(self) -> bool {
         self.path().ends_with(".md")
+    }
+
+    pub fn access(self) -> Access {
+        if matches!(self, Self::Robots | Self::Favicon) {
+            Access::Open
+        } else {
+            Access::Free
+        }
     }
 
     /// The refusals that the document can give, beyond those of any route.
@@ -80,24 +94,43 @@ impl Document {
 
     /// The skill has a published digest, so it is always the same and explains the prefix itself.
     fn takes_prefix_note(self) -> bool {
-        self != Self::Skill && (self.is_markdown() || matches!(self, Self::Home | Self::Manual))
+        self != Self::Skill
+            && (self.is_markdown() || matches!(self, Self::Home | Self::Manual | Self::Full))
     }
 
     /// The prose, and the catalog itself, of which RFC 9727 §2 asks the same.
     fn has_links(self) -> bool {
-        self.is_markdown() || matches!(self, Self::Home | Self::Manual | Self::ApiCatalog)
+        self.is_markdown()
+            || matches!(
+                self,
+                Self::Home | Self::Manual | Self::Full | Self::ApiCatalog
+            )
     }
 
     fn render(self, settings: &Settings, values: &Values) -> String {
         let json = |template| generated::line(&values.fill_json(template));
         match self {
             Self::Home | Self::Manual => values.fill(include_str!("prose/manual.txt")),
+            Self::Full => {
+                let pages = [
+                    Self::Manual,
+                    Self::Rooms,
+                    Self::Notes,
+                    Self::Auth,
+                    Self::Patterns,
+                    Self::Interop,
+                ];
+                pages.map(|page| page.render(settings, values)).join("\n")
+            }
+            Self::Rooms => values.fill(include_str!("prose/rooms.md")),
+            Self::Notes => values.fill(include_str!("prose/notes.md")),
             Self::Skill => SKILL.to_owned(),
             Self::Patterns => values.fill(include_str!("prose/patterns.md")),
             Self::Auth => values.fill(include_str!("prose/auth.md")),
             Self::Interop => values.fill(include_str!("prose/interop.md")),
             Self::Robots => values.fill(include_str!("prose/robots.txt")),
-            Self::Agent => json(include_str!("json/agent.json")),
+            Self::Agent => generated::line(&generated::agent(values)),
+            Self::Favicon => include_str!("favicon.svg").to_owned(),
             Self::ApiCatalog => json(include_str!("json/api-catalog.json")),
             Self::SkillIndex => json(include_str!("json/skill-index.json")),
             Self::AiCatalog => json(include_str!("json/ai-catalog.json")),
@@ -125,6 +158,15 @@ pub fn links(origin: &str) -> String {
         .join(", ")
 }
 
+pub(super) fn read(exchange: &Exchange<'_, impl Backend>, request: &ReadDocument<'_>) -> Handled {
+    let document = Document::at(&format!("/{}", &*request.path)).ok_or_else(Refusal::no_route)?;
+    exchange
+        .backend
+        .service()
+        .documents
+        .serve(document, exchange.request)
+}
+
 pub struct Documents {
     settings: Settings,
     /// In the order of `Document::ALL`.
@@ -147,17 +189,9 @@ impl Documents {
         }
     }
 
-    #[cfg(test)]
-    pub fn openapi(settings: &Settings) -> serde_json::Value {
-        openapi::describe(&Values::new(settings))
-    }
-
-    pub fn serve(&self, document: Document, request: &Request<'_>) -> Output {
+    pub fn serve(&self, document: Document, request: &Request<'_>) -> Handled {
         let origin = request.origin(&self.settings);
-        let mut body = match self.body(document, origin.as_deref()) {
-            Ok(body) => body,
-            Err(refusal) => return Response::from(refusal).into(),
-        };
+        let mut body = self.body(document, origin.as_deref())?;
         if request.prefix_token.is_some() && document.takes_prefix_note() {
             body.append(self.prefix_note.at(origin.as_deref()));
         }
@@ -174,7 +208,7 @@ impl Documents {
         if document.has_links() {
             response = response.with_header("Link", links(&origin.unwrap_or_default()));
         }
-        Output::fixed(response, body)
+        Ok(Output::fixed(response, body))
     }
 
     fn body(&self, document: Document, origin: Option<&str>) -> Result<Parts, Refusal> {

@@ -1,18 +1,11 @@
-//! Reading, waiting on, writing and deleting one note.
+//! The handlers of the operations on notes.
 
-mod checks;
+mod keys;
 mod read;
-mod view;
+mod values;
 mod write;
 
-pub(super) use view::NoteView;
-
-use super::route::{parse_name, parse_namespace};
-use crate::protocol::{NoteId, Refusal};
-
-fn parse_note_id(ns: &[u8], key: &[u8]) -> Result<NoteId, Refusal> {
-    Ok(NoteId {
-        ns: parse_namespace(ns)?,
-        key: parse_name(key, "key")?,
-    })
-}
+pub use keys::KeyStream;
+pub(super) use keys::list;
+pub(super) use read::read;
+pub(super) use write::{delete, set};

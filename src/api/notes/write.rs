@@ -1,223 +1,198 @@
-//! Writing and deleting a note, by GET or by POST, signed or not.
+//! Writing and deleting a note, signed or not.
 
-use std::io::Write;
+use std::time::Duration;
 
-use serde_json::json;
+use serde::Serialize;
 
-use super::checks::{Options, check_namespace, check_signature};
-use super::parse_note_id;
-use crate::api::body::Body;
-use crate::api::dispatch::{Handled, Output};
-use crate::api::params::Params;
-use crate::api::route::Route;
-use crate::api::spent::Spent;
-use crate::api::table::parameters::VALUE;
-use crate::api::text::{RawText, Warnings};
-use crate::api::view::push_all;
+use crate::api::admission::Pass;
+use crate::api::output::{Handled, Output, render};
 use crate::api::{Backend, Exchange};
-use crate::http::Response;
+use crate::config::Settings;
+use crate::http::Method;
+use crate::protocol::reply::{NoteDeleted, NoteWritten, TextView, Warning};
+use crate::protocol::request::{Condition, DeleteNote, Form, SetNote};
 use crate::protocol::{
-    Credentials, Did, NoteId, Policy, Refusal, Rev, RoomNote, SweptText, push_number,
+    Credentials, Did, NoteId, Policy, Refusal, RoomNote, Style, SweptText, Writer,
 };
-use crate::shard::{DeleteNote, Format, SetNote, Written};
+use crate::shard;
 
-/// Most receipts fit in this, so their buffer is allocated once.
-const RECEIPT_BYTES_TYPICAL: usize = 160;
-
-/// What the reply to a write or a deletion will say, once that is stored.
-struct Receipt {
-    id: NoteId,
-    format: Format,
-    shows_rev: bool,
-    warnings: Warnings,
-    value_bytes: usize,
-    /// The signer's DID in short. Only a write that is signed in its path shows it.
-    signer: Option<String>,
+pub async fn set(
+    exchange: &mut Exchange<'_, impl Backend>,
+    request: SetNote<'_>,
+    mut pass: Pass,
+) -> Handled {
+    // The call is sent inside this block, so that the task need not keep a copy of it.
+    let (stored, bytes) = {
+        let set = check_set(&request, exchange.settings())?;
+        Warning::of_sweep(&request.value, &set.value, &mut pass.warnings);
+        let bytes = set.value.as_str().len();
+        (exchange.call_traced(&set.id.home(), set), bytes)
+    };
+    let written = stored.await?;
+    // An old server ignores these parameters, so the rev shows that this one understood.
+    let shows_rev = request.conditions.if_rev.is_some() || request.ttl.is_some() || request.lines;
+    // The JSON of a write that the original would understand keeps the original's keys.
+    if written.lifts_expiry && (shows_rev || request.format != Form::Json) {
+        pass.warnings.push(Warning::LostExpiry);
+    }
+    let signer = request
+        .signature
+        .did()
+        .filter(|_| exchange.request.method == Method::Get);
+    let receipt = NoteWritten {
+        ns: request.ns,
+        key: request.key,
+        bytes,
+        ts: written.at.to_text(),
+        rev: shows_rev.then_some(written.rev),
+        signer: signer
+            .and_then(Did::ends)
+            .map(|(start, end)| format!("{start}…{end}")),
+    };
+    Ok(render_receipt(
+        receipt,
+        pass,
+        request.format,
+        exchange.style,
+    ))
 }
 
-impl Receipt {
-    fn new(id: NoteId, params: &Params<'_>, options: &Options<'_>) -> Self {
-        Self {
-            id,
-            format: params.format(),
-            shows_rev: options.asks_for_rev(),
-            warnings: Warnings {
-                has_unknown_parameter: params.has_unknown,
-                ..Warnings::default()
-            },
-            value_bytes: 0,
-            signer: None,
-        }
+pub async fn delete(
+    exchange: &mut Exchange<'_, impl Backend>,
+    request: DeleteNote<'_>,
+    pass: Pass,
+) -> Handled {
+    let id = request.id();
+    let signed = request.signature.credentials()?;
+    let condition = request.conditions.single()?;
+    check_namespace(&id, None, signed.is_some())?;
+    if let Some(signed) = &signed {
+        check_signature(&id, &condition, signed, &request.to_sign(signed.nonce))?;
     }
-
-    fn of_write(&self, written: Written, spent: &Spent) -> Response {
-        let NoteId { ns, key } = &self.id;
-        let time = written.at.to_text();
-        if self.format == Format::Json {
-            let fields = json!({"ns": ns, "key": key, "bytes": self.value_bytes, "ts": time});
-            return self.finish_json(fields, written.rev);
-        }
-        let mut out = Vec::with_capacity(RECEIPT_BYTES_TYPICAL);
-        push_all(&mut out, ["ok ", ns.as_str(), "/", key.as_str(), " "]);
-        push_number(&mut out, self.value_bytes);
-        push_all(&mut out, ["B ", &time]);
-        if let Some(signer) = &self.signer {
-            push_all(&mut out, [" signed by ", signer]);
-        }
-        out.push(b'\n');
-        self.finish_text(out, written.rev, spent)
-    }
-
-    fn of_deletion(&self, spent: &Spent) -> Response {
-        let NoteId { ns, key } = &self.id;
-        match self.format {
-            Format::Json => self.finish_json(json!({"ns": ns, "key": key, "deleted": true}), 0),
-            Format::Text => self.finish_text(format!("ok {ns}/{key} deleted\n").into(), 0, spent),
-        }
-    }
-
-    fn finish_json(&self, mut fields: serde_json::Value, rev: Rev) -> Response {
-        if self.shows_rev {
-            fields["rev"] = rev.into();
-        }
-        Response::json(&fields)
-    }
-
-    fn finish_text(&self, mut out: Vec<u8>, rev: Rev, spent: &Spent) -> Response {
-        if self.shows_rev {
-            let _ = writeln!(out, "# rev {rev}");
-        }
-        self.warnings.write(&mut out);
-        spent.write_footer(&mut out);
-        Response::text(out)
-    }
-}
-
-fn parse_credentials(route: &Route<'_>, body: &Body) -> Result<Option<Credentials>, Refusal> {
-    match route {
-        Route::Set {
-            signed: Some(signed),
-            ..
-        }
-        | Route::Delete {
-            signed: Some(signed),
-            ..
-        } => signed.credentials().map(Some),
-        _ => body.credentials(),
-    }
-}
-
-impl<B: Backend> Exchange<'_, B> {
-    pub(in crate::api) async fn write_note(
-        &self,
-        ns: &[u8],
-        key: &[u8],
-        route: &Route<'_>,
-    ) -> Handled {
-        let spent = self.spend_write(route).await?;
-        // The call is sent inside this block, so that the task need not keep a copy of it.
-        let (reply, receipt) = {
-            let (set, receipt) = self.check_set(ns, key, route)?;
-            (self.call_traced(&receipt.id.home(), set), receipt)
-        };
-        Ok(Output::stored(receipt.of_write(reply.await?, &spent)))
-    }
-
-    pub(in crate::api) async fn delete_note(
-        &self,
-        ns: &[u8],
-        key: &[u8],
-        route: &Route<'_>,
-    ) -> Handled {
-        let spent = self.spend_write(route).await?;
-        let (deletion, receipt) = self.check_deletion(ns, key, route)?;
-        self.call_owner(&receipt.id.home(), deletion).await?;
-        Ok(Output::stored(receipt.of_deletion(&spent)))
-    }
-
-    /// Makes every check of a write that needs no stored state.
-    fn check_set(
-        &self,
-        ns: &[u8],
-        key: &[u8],
-        route: &Route<'_>,
-    ) -> Result<(SetNote, Receipt), Refusal> {
-        let id = parse_note_id(ns, key)?;
-        let operation = self.operation(route);
-        let body = Body::of(self.request, operation)?;
-        let signed = parse_credentials(route, &body)?;
-        let raw = match route {
-            Route::Set { value, .. } => RawText::in_path(value),
-            Route::SetBody { .. } => RawText::in_body(self.request)?,
-            _ => RawText::in_field(body.required(&VALUE)?),
-        };
-        let params = self.params(operation);
-        let options = Options::of_write(&id, &params, &body, self.settings())?;
-        // A topic is shown inside a row of `/rooms`, so it is one line whatever was asked.
-        let value = if options.keeps_lines && id.policy() != Policy::Room(RoomNote::Topic) {
-            SweptText::lines(raw.text)?
-        } else {
-            SweptText::note(raw.text)?
-        };
-        self.check_writer(&id, Some(&value), &options, signed.as_ref())?;
-
-        let mut receipt = Receipt::new(id, &params, &options);
-        receipt.value_bytes = value.as_str().len();
-        receipt.warnings.was_mended = raw.was_mended;
-        receipt.warnings.losses = value.losses();
-        if let (Some(signed), Route::Set { .. }) = (&signed, route) {
-            let ends = Did::ends(signed.did.as_str());
-            receipt.signer = ends.map(|(start, end)| format!("{start}…{end}"));
-        }
-        let ttl = options.ttl();
-        let set = SetNote {
-            id,
-            value,
-            condition: options.condition,
-            ttl,
-            signed,
-        };
-        Ok((set, receipt))
-    }
-
-    /// Makes every check of a deletion that needs no stored state.
-    fn check_deletion(
-        &self,
-        ns: &[u8],
-        key: &[u8],
-        route: &Route<'_>,
-    ) -> Result<(DeleteNote, Receipt), Refusal> {
-        let id = parse_note_id(ns, key)?;
-        let operation = self.operation(route);
-        let body = Body::of(self.request, operation)?;
-        let signed = parse_credentials(route, &body)?;
-        let params = self.params(operation);
-        let options = Options::of_deletion(&params, &body)?;
-        self.check_writer(&id, None, &options, signed.as_ref())?;
-
-        let receipt = Receipt::new(id, &params, &options);
-        Ok((
-            DeleteNote {
+    exchange
+        .call_owner(
+            &id.home(),
+            shard::DeleteNote {
                 id,
-                condition: options.condition,
+                condition,
                 signed,
             },
-            receipt,
-        ))
-    }
+        )
+        .await?;
+    let receipt = NoteDeleted {
+        ns: id.ns,
+        key: id.key,
+        deleted: true,
+        rev: request.conditions.if_rev.map(|_| 0),
+    };
+    Ok(render_receipt(
+        receipt,
+        pass,
+        request.format,
+        exchange.style,
+    ))
+}
 
-    fn check_writer(
-        &self,
-        id: &NoteId,
-        value: Option<&SweptText>,
-        options: &Options<'_>,
-        signed: Option<&Credentials>,
-    ) -> Result<(), Refusal> {
-        check_namespace(id, value, signed.is_some())?;
-        self.check_ban(signed.map(|signed| &signed.did))?;
-        match signed {
-            Some(signed) => check_signature(id, value, options, signed),
-            None => Ok(()),
-        }
+fn render_receipt(
+    receipt: impl Serialize + TextView,
+    mut pass: Pass,
+    form: Form,
+    style: Style,
+) -> Output {
+    // The original's clients expect exactly its keys in this JSON, also when the budget runs low.
+    pass.budget.take_if(|_| form == Form::Json);
+    Output::stored(render(&pass.receipt(receipt, form), form, style, 0))
+}
+
+/// Makes every check of a write that needs no stored state.
+fn check_set(request: &SetNote<'_>, settings: &Settings) -> Result<shard::SetNote, Refusal> {
+    let id = request.id();
+    let signed = request.signature.credentials()?;
+    let condition = request.conditions.single()?;
+    let ttl = request.ttl.map(|ttl| ttl.value);
+    let seconds_max = settings.ttl_seconds_max();
+    if ttl.is_some_and(|ttl| !(1..=seconds_max).contains(&ttl)) {
+        return Err(Refusal::bad_field(
+            "ttl",
+            format_args!("send 1 to {seconds_max} seconds."),
+        ));
     }
+    if id.policy().is_ownership() && (ttl.is_some() || request.lines) {
+        let name = if request.lines { "lines" } else { "ttl" };
+        let problem = format_args!("the notes in {} take none. Leave it out.", id.ns);
+        return Err(Refusal::bad_field(name, problem));
+    }
+    let value = request.swept()?;
+    check_namespace(&id, Some(&value), signed.is_some())?;
+    if let Some(signed) = &signed {
+        check_signature(
+            &id,
+            &condition,
+            signed,
+            &request.to_sign(signed.nonce, &value),
+        )?;
+    }
+    Ok(shard::SetNote {
+        id,
+        value,
+        condition,
+        ttl: ttl.map(Duration::from_secs),
+        signed,
+    })
+}
+
+/// Checks who may change notes in the namespace. A deletion has no `value`.
+fn check_namespace(id: &NoteId, value: Option<&SweptText>, is_signed: bool) -> Result<(), Refusal> {
+    match (id.policy().writer(), value) {
+        (Writer::Server, _) => Err(Refusal::counter_is_read_only()),
+        (Writer::Anyone, _) if is_signed => Err(Refusal::not_signable()),
+        (Writer::Anyone, _) => Ok(()),
+        (Writer::RoomOwner, None) => Err(Refusal::not_allowed(
+            "a room's ownership notes cannot be deleted. Sign a new owner into room-owners, or \
+             none into room-allow.",
+        )),
+        (Writer::NamespaceKey, None) if !is_signed => Err(Refusal::unsigned_deletion(id)),
+        _ if !is_signed => Err(Refusal::unsigned_note(id)),
+        (Writer::RoomOwner, Some(value)) => check_ownership_value(id, value.as_str()),
+        (Writer::NamespaceKey, _) => Ok(()),
+    }
+}
+
+fn check_ownership_value(id: &NoteId, value: &str) -> Result<(), Refusal> {
+    let is_did = |text: &str| Did::parse(text).is_some();
+    let problem = match id.policy().room_note() {
+        Some(RoomNote::Owner) if !is_did(value) => "send the owner's did:key.",
+        Some(RoomNote::Allow) if value != "none" && !value.split_whitespace().all(is_did) => {
+            "send did:keys with spaces between them, or the word none."
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal::bad_field("value", problem))
+}
+
+/// Checks the signature, and for a key's own note also the signer. The note's core then checks
+/// the nonce.
+fn check_signature(
+    id: &NoteId,
+    condition: &Condition,
+    signed: &Credentials,
+    covered: &str,
+) -> Result<(), Refusal> {
+    if id.policy() != Policy::Key {
+        return signed.verify(covered);
+    }
+    let problem = "the signature does not cover it, so a key's note takes only if_rev.";
+    match condition {
+        Condition::Holds(_) => return Err(Refusal::bad_field("if", problem)),
+        Condition::Absent => return Err(Refusal::bad_field("if_absent", problem)),
+        Condition::None | Condition::Rev(_) => signed.verify(covered)?,
+    }
+    if signed.did.as_str() != id.ns.as_str() {
+        let own = &signed.did;
+        return Err(Refusal::not_allowed(format_args!(
+            "only its own key writes under /kv/{}. Yours writes under /kv/{own}.",
+            id.ns
+        )));
+    }
+    Ok(())
 }

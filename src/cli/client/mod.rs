@@ -9,10 +9,9 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use ed25519_dalek::SigningKey;
 
 use crate::client::{Failure, Session};
-use crate::mcp::did_of;
+use crate::protocol::request::Signer;
 use crate::protocol::{Name, Namespace, NoteId};
 
 // The exit statuses that scripts can act on. Any other failure is 1, and a usage error is 2.
@@ -54,7 +53,7 @@ fn exit_code(error: &anyhow::Error) -> ExitCode {
         return NO_NOTE.into();
     }
     match error.downcast_ref() {
-        Some(Failure::Refused { status: 409, .. }) => CONDITION_LOST.into(),
+        Some(Failure::Refused(problem)) if problem.status == 409 => CONDITION_LOST.into(),
         Some(failure) if failure.may_be_stored() => OUTCOME_UNKNOWN.into(),
         _ => ExitCode::FAILURE,
     }
@@ -75,7 +74,7 @@ fn run(command: Command) -> anyhow::Result<()> {
 fn keygen() -> anyhow::Result<()> {
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).expect("the kernel gives random bytes");
-    let did = did_of(&SigningKey::from_bytes(&seed));
+    let did = Signer::from_seed(&seed).did;
     output::print_line(&format!("TECHNOCORE_SIGNING_KEY={}", hex::encode(seed)))?;
     output::print_line(&format!("TECHNOCORE_DID={did}"))?;
     Ok(())

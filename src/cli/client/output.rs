@@ -3,9 +3,10 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use serde_json::Value;
+use serde::Serialize;
 
-use crate::protocol::is_swept;
+use crate::protocol::reply::{TextView, write_json};
+use crate::protocol::{Style, is_swept};
 
 /// Writes to standard error. Later lines are indented, so none can pass for a notice of its own.
 pub fn notify(text: &str) {
@@ -19,18 +20,20 @@ pub fn print_line(line: &str) -> io::Result<()> {
 }
 
 /// Prints one line of JSON. Escaping more than JSON requires leaves its meaning exact.
-pub fn print_json(value: &Value) -> io::Result<()> {
-    let mut line = String::new();
-    for c in value.to_string().chars() {
-        if is_swept(c) {
-            for unit in c.encode_utf16(&mut [0; 2]) {
-                line += &format!("\\u{unit:04x}");
-            }
-        } else {
-            line.push(c);
-        }
-    }
-    writeln!(io::stdout(), "{line}")
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let mut line = Vec::new();
+    write_json(value, &mut line);
+    line.push(b'\n');
+    io::stdout().write_all(&line)
+}
+
+/// Prints a reply as the server would have.
+pub fn print_view(view: &impl TextView) -> io::Result<()> {
+    let mut text = Vec::new();
+    view.write_text(Style::Urls, &mut text);
+    String::from_utf8_lossy(&text)
+        .lines()
+        .try_for_each(print_line)
 }
 
 /// A file or a pipe gets the exact bytes. On a terminal even a CR could overwrite a line.

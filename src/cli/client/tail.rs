@@ -1,24 +1,26 @@
 //! `tail`: the messages of rooms, once or as they come.
 
-use anyhow::Context;
+use std::collections::{HashMap, HashSet};
+
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use super::{output, parse_room};
-use crate::client::{Event, Session};
+use crate::client::{Event, Failure, Session};
 use crate::config::limits::{
     CLIENT_TAIL_MESSAGES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX, WATCH_ROOMS_MAX,
 };
-use crate::mcp::{ApiCall, Need};
+use crate::protocol::reply::RoomPage;
+use crate::protocol::request::{
+    Advice, Call, ReadRoom, Search, Text, Watch, Watched, WatchedRooms,
+};
 use crate::protocol::{Name, Record, Seq};
-
-const FOREIGN_REPLY: &str = "the reply is not a room. Check TECHNOCORE_URL";
 
 #[derive(Args)]
 pub struct Tail {
     /// A room, or ROOM:N to read that room after seq N
     #[arg(value_name = "ROOM", required = true, num_args = 1..=WATCH_ROOMS_MAX, value_parser = parse_source)]
-    sources: Vec<Source>,
+    sources: Vec<Watched>,
     /// Go on printing messages as they come, through restarts and outages
     #[arg(short, long)]
     follow: bool,
@@ -41,15 +43,9 @@ pub struct Tail {
     json: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Source {
-    room: Name,
-    after: Option<Seq>,
-}
-
-fn parse_source(text: &str) -> Result<Source, &'static str> {
+fn parse_source(text: &str) -> Result<Watched, &'static str> {
     let Some((room, seq)) = text.split_once(':') else {
-        return Ok(Source {
+        return Ok(Watched {
             room: parse_room(text)?,
             after: None,
         });
@@ -57,52 +53,49 @@ fn parse_source(text: &str) -> Result<Source, &'static str> {
     let after = seq
         .parse()
         .map_err(|_| "a seq follows the colon, as in jobs:13")?;
-    Ok(Source {
+    Ok(Watched {
         room: parse_room(room)?,
         after: Some(after),
     })
 }
 
-/// A room's JSON view. An instance without paging leaves out the optional fields.
-#[derive(Deserialize)]
-struct Page<'a> {
-    #[serde(borrow)]
-    messages: Vec<Record<'a>>,
-    first_seq: Option<Seq>,
-    last_seq: Seq,
-    oldest_seq: Option<Seq>,
-    head_seq: Option<Seq>,
-    searched: Option<(Seq, Seq)>,
+/// The original does not give a room's head.
+fn head_of(page: &RoomPage) -> Seq {
+    page.head_seq.max(page.last_seq)
 }
 
-impl Page<'_> {
-    fn head(&self) -> Seq {
-        self.head_seq.unwrap_or(self.last_seq)
-    }
-
-    /// Returns the seq below which the room still has messages that this page did not cover.
-    fn continues_before(&self) -> Option<Seq> {
-        let first = self.searched.map(|(first, _)| first).or(self.first_seq)?;
-        (self.oldest_seq? < first).then_some(first)
-    }
+/// Returns the seq below which the room still has messages that the page did not cover.
+fn continues_before(page: &RoomPage) -> Option<Seq> {
+    let first = page
+        .searched
+        .flatten()
+        .map(|(first, _)| first)
+        .or(page.first_seq)?;
+    (page.oldest_seq? < first).then_some(first)
 }
 
 /// A line of `--json`, which is also the data of a stream's event.
 #[derive(Serialize)]
-struct Message<'a> {
+struct MessageLine<'a> {
     room: &'a str,
     #[serde(flatten)]
     record: &'a Record<'a>,
 }
 
 #[derive(Deserialize)]
-struct Origin {
-    room: String,
+struct MessageEvent {
+    room: Name,
+}
+
+#[derive(Deserialize)]
+struct PositionEvent {
+    rooms: HashMap<Name, Seq>,
+    lowered: Vec<Name>,
 }
 
 #[derive(Deserialize)]
 struct Gap {
-    room: String,
+    room: Name,
     first: Seq,
     last: Seq,
 }
@@ -116,63 +109,66 @@ impl Gap {
     }
 }
 
+fn report_reset(room: &Name, head: Seq) {
+    output::notify(&format!("reset: /r/{room} has its head at {head}"));
+}
+
+fn data_of<'a, T: Deserialize<'a>>(event: &'a Event) -> Result<T, Failure> {
+    serde_json::from_str(&event.data).map_err(|_| Failure::Foreign)
+}
+
 impl Tail {
     pub fn run(mut self, session: &Session) -> anyhow::Result<()> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         self.sources.retain(|source| seen.insert(source.room));
+        let rooms = WatchedRooms(self.sources.clone()).to_string();
+        let mut watch = Watch::with(&[("r", &rooms), ("format", "sse")]).map_err(Failure::from)?;
+        watch.search = self.search();
         if self.follow {
-            session.check(&self.stream_from(""))?;
+            session.check(&watch.clone().into())?;
         }
 
-        let mut cursors = Vec::new();
-        for Source { room, after } in &self.sources {
-            let cursor = match after.or(self.after) {
+        for Watched { room, after } in &mut watch.r.0 {
+            *after = Some(match after.or(self.after) {
                 None => self.print_newest(session, room)?,
                 // A stream catches up by itself, and spends fewer reads on it than pages do.
                 Some(after) if self.follow => after,
                 Some(after) => self.print_after(session, room, after)?,
-            };
-            cursors.push(format!("{room}:{cursor}"));
+            });
         }
         if !self.follow {
             return Ok(());
         }
-        session.follow(
-            cursors.join(","),
-            |cursors| self.stream_from(cursors),
-            |event| self.print_event(event),
-        )
+        session.follow(watch, |event| self.print_event(event))
     }
 
     /// Reads back from the room's head until it has enough, and returns that head.
     fn print_newest(&self, session: &Session, room: &Name) -> anyhow::Result<Seq> {
         let mut wanted = self.limit as usize;
-        let mut replies = Vec::new();
+        let mut pages = Vec::new();
         let mut before = None;
         let mut head = None;
         loop {
-            let read = self
-                .page_of(room, wanted)
-                .query("before", before.map(|seq: Seq| seq.to_string()).as_deref());
-            let reply = session.read(&read)?;
-            let page = parse_page(&reply)?;
-            head.get_or_insert(page.head());
-            let count = page.messages.len().min(wanted);
-            wanted -= count;
-            let next = page
-                .continues_before()
-                .filter(|next| before.is_none_or(|before| *next < before));
-            replies.push((reply, count));
+            let read = ReadRoom {
+                before: Advice(before),
+                ..self.page_of(room, wanted)?
+            };
+            let mut page = session.read(read)?.content;
+            head.get_or_insert(head_of(&page));
+            let next =
+                continues_before(&page).filter(|next| before.is_none_or(|before| *next < before));
+            let newest = page
+                .messages
+                .split_off(page.messages.len().saturating_sub(wanted));
+            wanted -= newest.len();
+            pages.push(newest);
             if wanted == 0 || next.is_none() {
                 break;
             }
             before = next;
         }
-        for (reply, count) in replies.iter().rev() {
-            let messages = parse_page(reply)?.messages;
-            for record in &messages[messages.len() - count..] {
-                self.print(room.as_str(), record)?;
-            }
+        for message in pages.iter().rev().flatten() {
+            self.print(room, &message.0)?;
         }
         Ok(head.unwrap_or_default())
     }
@@ -181,27 +177,27 @@ impl Tail {
     fn print_after(&self, session: &Session, room: &Name, mut after: Seq) -> anyhow::Result<Seq> {
         let mut end = None;
         loop {
-            let read = self
-                .page_of(room, PAGE_MESSAGES_MAX)
-                .query("after", after.to_string().as_str());
-            let reply = session.read(&read.needing(Need::PAGING))?;
-            let page = parse_page(&reply)?;
-            let head = page.head();
+            let read = ReadRoom {
+                after: Advice(Some(after)),
+                ..self.page_of(room, PAGE_MESSAGES_MAX)?
+            };
+            let page = session.read(read)?.content;
+            let head = head_of(&page);
             let last_dropped = page
                 .oldest_seq
                 .map_or(head, |oldest| oldest.saturating_sub(1));
             if after > head {
-                output::notify(&format!("reset: /r/{room} has its head at {head}"));
+                report_reset(room, head);
             } else if after < last_dropped {
                 Gap {
-                    room: room.to_string(),
+                    room: *room,
                     first: after + 1,
                     last: last_dropped,
                 }
                 .report();
             }
-            for record in &page.messages {
-                self.print(room.as_str(), record)?;
+            for message in &page.messages {
+                self.print(room, &message.0)?;
             }
             if page.last_seq >= *end.get_or_insert(head) || page.last_seq <= after {
                 return Ok(page.last_seq);
@@ -211,30 +207,28 @@ impl Tail {
     }
 
     fn print_event(&self, event: &Event) -> anyhow::Result<()> {
-        for comment in event
-            .comments
-            .iter()
-            .filter(|comment| comment.starts_with("reset: "))
-        {
-            output::notify(comment);
-        }
         match event.kind.as_str() {
-            "gap" => serde_json::from_str::<Gap>(&event.data)
-                .context(FOREIGN_REPLY)?
-                .report(),
+            "gap" => data_of::<Gap>(event)?.report(),
+            "position" => {
+                let PositionEvent { rooms, lowered } = data_of(event)?;
+                for (room, head) in rooms.iter().filter(|(room, _)| lowered.contains(room)) {
+                    report_reset(room, *head);
+                }
+            }
             "" if !event.data.is_empty() => {
-                let origin: Origin = serde_json::from_str(&event.data).context(FOREIGN_REPLY)?;
-                let record = Record::parse(event.data.as_bytes()).context(FOREIGN_REPLY)?;
-                self.print(&origin.room, &record)?;
+                self.print(&data_of::<MessageEvent>(event)?.room, &data_of(event)?)?
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn print(&self, room: &str, record: &Record) -> anyhow::Result<()> {
+    fn print(&self, room: &Name, record: &Record) -> anyhow::Result<()> {
         if self.json {
-            output::print_json(&serde_json::to_value(Message { room, record })?)?;
+            output::print_json(&MessageLine {
+                room: room.as_str(),
+                record,
+            })?;
             return Ok(());
         }
         let mut line = Vec::new();
@@ -248,26 +242,18 @@ impl Tail {
         Ok(())
     }
 
-    fn page_of(&self, room: &Name, messages: usize) -> ApiCall {
-        let limit = messages.clamp(1, PAGE_MESSAGES_MAX).to_string();
-        let read = ApiCall::to(format!("/r/{room}")).query("format", "json");
-        self.filtered(read.query("limit", limit.as_str()))
+    fn page_of<'a>(&'a self, room: &'a Name, messages: usize) -> Result<ReadRoom<'a>, Failure> {
+        Ok(ReadRoom {
+            limit: Advice(Some(messages.clamp(1, PAGE_MESSAGES_MAX) as u64)),
+            search: self.search(),
+            ..ReadRoom::with(&[("room", room.as_str())])?
+        })
     }
 
-    fn stream_from(&self, cursors: &str) -> ApiCall {
-        let watch = ApiCall::to("/watch")
-            .query("r", cursors)
-            .query("format", "sse");
-        self.filtered(watch.needing(Need::STREAM))
+    fn search(&self) -> Search<'_> {
+        Search {
+            q: self.grep.as_deref().map(Text::from),
+            from: self.from.as_deref().map(Text::from),
+        }
     }
-
-    fn filtered(&self, read: ApiCall) -> ApiCall {
-        read.query("q", self.grep.as_deref())
-            .query("from", self.from.as_deref())
-            .needing_if(self.grep.is_some() || self.from.is_some(), Need::FILTER)
-    }
-}
-
-fn parse_page(reply: &str) -> anyhow::Result<Page<'_>> {
-    serde_json::from_str(reply).context(FOREIGN_REPLY)
 }

@@ -1,16 +1,18 @@
-//! `say`, `set` and `delete`. Each makes the request of an MCP tool, and so signs as that does.
+//! `say`, `set` and `delete`.
 
 use std::io::Read;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use serde_json::{Value, json};
 
 use super::{output, parse_note, parse_room};
 use crate::client::{Failure, Repeat, Session};
 use crate::config::limits::BODY_BYTES_MAX;
-use crate::mcp::{Need, tools};
-use crate::protocol::{Name, NoteId, Policy, Rev, SweptText};
+use crate::protocol::reply::{Reply, TextView};
+use crate::protocol::request::{
+    self, Call, Conditions, DeleteNote, Exact, SetNote, Signer, Switch, Text,
+};
+use crate::protocol::{Name, NoteId, Policy, Rev, Style, SweptText, looks_like_utf_16};
 
 #[derive(Args)]
 pub struct Say {
@@ -35,7 +37,7 @@ pub struct Set {
     #[arg(long, conflicts_with_all = ["if_matches", "if_rev"])]
     if_absent: bool,
     #[command(flatten)]
-    condition: Condition,
+    condition: ConditionOptions,
 }
 
 #[derive(Args)]
@@ -43,12 +45,12 @@ pub struct Delete {
     #[arg(value_name = "NS/KEY", value_parser = parse_note)]
     note: NoteId,
     #[command(flatten)]
-    condition: Condition,
+    condition: ConditionOptions,
 }
 
 #[derive(Args)]
 #[group(multiple = false)]
-struct Condition {
+struct ConditionOptions {
     /// Only if the note holds exactly this
     #[arg(long = "if", value_name = "VALUE", allow_hyphen_values = true)]
     if_matches: Option<String>,
@@ -60,105 +62,126 @@ struct Condition {
 impl Say {
     pub fn run(self, session: &Session) -> anyhow::Result<()> {
         let given = text_or_stdin(self.text)?;
-        let text = SweptText::message(given.trim().into()).map_err(Failure::from)?;
-        let tool = match session.did() {
-            Some(_) => &tools::SAY_SIGNED,
-            None => &tools::SAY,
-        };
-        // An instance that ignores ids would store a second try too.
-        let repeat = if session.has(Need::WRITE_ID.extension)? {
+        // A byte order mark says how a file is encoded, and is no part of a message.
+        let given = given.trim_start_matches('\u{feff}').trim();
+        let text = SweptText::message(given.into()).map_err(Failure::from)?;
+        let key = session.identity.key.as_ref();
+        let mut say = request::Say::with(&[("room", self.room.as_str()), ("text", text.as_str())])
+            .map_err(Failure::from)?;
+        if key.is_none() {
+            say.from = session.identity.nick.as_str().into();
+        }
+        // The original has neither, so it must not be sent a second try.
+        say.ack = Switch(session.has("ack")?);
+        say.id = session.has("write-id")?.then(|| random_id().into());
+        let repeat = if say.id.is_some() {
             Repeat::Safe
         } else {
             Repeat::Unsafe
         };
-        let arguments =
-            json!({"room": self.room, "text": text.as_str(), "id": random_id(), "ack": true});
-        let receipt = session.write(tool, arguments, repeat)?;
+        let receipt = session.write(say, key, repeat)?.content;
 
         if text.losses().line_break {
             output::notify(
                 "a message is one line, so its line breaks became spaces. `set` keeps them",
             );
-        } else if text.as_str() != given.trim() {
+        } else if text.as_str() != given {
             output::notify("control and invisible characters became spaces");
         }
-        // An instance without `ack` answers with the room, whose range ends at the new message.
-        let heading = receipt.lines().next().unwrap_or_default();
-        match heading
-            .strip_prefix("# room ")
-            .and_then(|rest| rest.rsplit_once(".."))
-        {
-            Some((_, seq)) => print_receipt(&format!("ok {} seq {seq}", self.room)),
-            None => print_receipt(&receipt),
+        if let Some(seconds) = receipt.expires_in_seconds {
+            output::notify(&format!(
+                "the room is ephemeral, so the message goes in {seconds}s"
+            ));
         }
+        let record = receipt.posted.0;
+        Ok(output::print_line(&format!(
+            "ok {} seq {} {}",
+            self.room, record.seq, record.ts
+        ))?)
     }
 }
 
 impl Set {
-    pub fn run(mut self, session: &Session) -> anyhow::Result<()> {
-        let given = text_or_stdin(self.value)?;
-        let value = SweptText::lines(given.as_str().into()).map_err(Failure::from)?;
-        // A signature covers no other condition, and this one means the same.
-        if self.if_absent && self.note.policy() == Policy::Key {
-            self.if_absent = false;
-            self.condition.if_rev = Some(0);
+    pub fn run(self, session: &Session) -> anyhow::Result<()> {
+        let NoteId { ns, key } = &self.note;
+        let value = text_or_stdin(self.value)?;
+        let signer = self.condition.signer(&self.note, session)?;
+        let mut set = SetNote::with(&[
+            ("ns", ns.as_str()),
+            ("key", key.as_str()),
+            ("value", &value),
+        ])
+        .map_err(Failure::from)?;
+        set.conditions = self.condition.conditions();
+        match (self.if_absent, signer) {
+            (false, _) => {}
+            (true, None) => set.conditions.if_absent = true,
+            // A signature covers no other condition, and this one means the same.
+            (true, Some(_)) => set.conditions.if_rev = Some(0.into()),
         }
-        let mut arguments = self.condition.arguments(&self.note, session)?;
-        arguments["value"] = value.as_str().into();
-        arguments["ttl"] = self.ttl.into();
-        arguments["if_absent"] = self.if_absent.then_some(true).into();
-        // An instance without `lines` can still store a value that is one trimmed line.
-        let is_one_line = SweptText::sweep(value.as_str().into()) == value.as_str();
-        arguments["lines"] = (!is_one_line || session.has(Need::LINES.extension)?).into();
-
-        let repeat = if self.if_absent {
-            Repeat::Unsafe
-        } else {
-            self.condition.repeat()
-        };
-        let receipt = session.write(&tools::WRITE_NOTE, arguments, repeat)?;
-        if value.as_str() != given {
-            output::notify(
-                "control and invisible characters, other than LF, CR and TAB, became spaces",
-            );
-        }
-        print_receipt(&receipt)
+        set.ttl = self.ttl.map(Exact::from);
+        // The original has no `lines`, and can still store a value that is one trimmed line.
+        set.lines =
+            SweptText::sweep(value.as_str().into()) != value || session.has("note-lines")?;
+        let repeat = repeat_under(&set.conditions);
+        print_receipt(session.write(set, signer, repeat)?)
     }
 }
 
 impl Delete {
     pub fn run(self, session: &Session) -> anyhow::Result<()> {
-        let arguments = self.condition.arguments(&self.note, session)?;
-        let receipt = session.write(&tools::DELETE_NOTE, arguments, self.condition.repeat())?;
-        print_receipt(&receipt)
+        let NoteId { ns, key } = &self.note;
+        let signer = self.condition.signer(&self.note, session)?;
+        let mut deletion = DeleteNote::with(&[("ns", ns.as_str()), ("key", key.as_str())])
+            .map_err(Failure::from)?;
+        deletion.conditions = self.condition.conditions();
+        let repeat = repeat_under(&deletion.conditions);
+        print_receipt(session.write(deletion, signer, repeat)?)
     }
 }
 
-impl Condition {
-    /// Returns the arguments that name the note and the condition, if the session may change it.
-    fn arguments(&self, note: &NoteId, session: &Session) -> anyhow::Result<Value> {
-        let is_own = session.did().is_some_and(|did| did == note.ns.as_str());
+impl ConditionOptions {
+    fn conditions(&self) -> Conditions<'_> {
+        Conditions {
+            holds: self.if_matches.as_deref().map(Text::from),
+            if_rev: self.if_rev.map(Exact::from),
+            ..Conditions::default()
+        }
+    }
+
+    /// Returns the session's key if the note is that key's own, and fails if it is another's.
+    fn signer<'s>(
+        &self,
+        note: &NoteId,
+        session: &'s Session,
+    ) -> anyhow::Result<Option<&'s Signer>> {
+        if note.policy() != Policy::Key {
+            return Ok(None);
+        }
+        let key = session
+            .identity
+            .key
+            .as_ref()
+            .filter(|key| key.did.as_str() == note.ns.as_str());
         ensure!(
-            note.policy() != Policy::Key || is_own,
+            key.is_some(),
             "only the key of {} can change its notes, and TECHNOCORE_SIGNING_KEY does not hold it",
             note.ns
         );
         ensure!(
-            note.policy() != Policy::Key || self.if_matches.is_none(),
+            self.if_matches.is_none(),
             "a signature does not cover --if, so a key's note takes only --if-rev or --if-absent"
         );
-        Ok(
-            json!({"namespace": note.ns, "key": note.key, "if_matches": self.if_matches, "if_rev": self.if_rev}),
-        )
+        Ok(key)
     }
+}
 
-    /// A second try would lose its condition to the first, and report a stored write as lost.
-    fn repeat(&self) -> Repeat {
-        if self.if_matches.is_some() || self.if_rev.is_some() {
-            return Repeat::Unsafe;
-        }
-        Repeat::Safe
+/// A second try would lose its condition to the first, and report a stored write as lost.
+fn repeat_under(conditions: &Conditions<'_>) -> Repeat {
+    if conditions.holds.is_some() || conditions.if_absent || conditions.if_rev.is_some() {
+        return Repeat::Unsafe;
     }
+    Repeat::Safe
 }
 
 fn text_or_stdin(argument: String) -> anyhow::Result<String> {
@@ -174,10 +197,13 @@ fn text_or_stdin(argument: String) -> anyhow::Result<String> {
         bytes.len() <= BODY_BYTES_MAX,
         "standard input is longer than any message or note can be. Split it over several writes"
     );
-    let text = str::from_utf8(&bytes)
-        .context("standard input must be UTF-8. Send binary data as base64")?;
-    // A byte order mark says how a file is encoded, and is no part of its text.
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text).to_owned())
+    ensure!(
+        !looks_like_utf_16(&bytes),
+        "standard input looks like UTF-16. Save it as UTF-8"
+    );
+    String::from_utf8(bytes)
+        .ok()
+        .context("standard input must be UTF-8. Send binary data as base64")
 }
 
 fn random_id() -> String {
@@ -185,18 +211,9 @@ fn random_id() -> String {
     format!("{random:016x}")
 }
 
-/// Prints the line that says what was stored and the rev, and passes on any warning.
-fn print_receipt(receipt: &str) -> anyhow::Result<()> {
-    ensure!(
-        receipt.starts_with("ok "),
-        "the reply is not a receipt. Check TECHNOCORE_URL"
-    );
-    for line in receipt.lines() {
-        if line.starts_with("ok ") || line.starts_with("# rev ") {
-            output::print_line(line)?;
-        } else if let Some(warning) = line.strip_prefix("# warning: ") {
-            output::notify(warning);
-        }
+fn print_receipt(receipt: Reply<impl TextView>) -> anyhow::Result<()> {
+    for warning in &receipt.warnings {
+        output::notify(warning.words(Style::Urls));
     }
-    Ok(())
+    Ok(output::print_view(&receipt.content)?)
 }

@@ -64,10 +64,6 @@ pub const EVENT_BYTES_PER_READ: usize = MIB;
 /// An event stream reads this many bytes of records at a time, and adds at most as many in ids.
 pub const EVENT_PIECE_BYTES: usize = 16 * KIB;
 
-// Routes.
-/// The parameters that one operation of the table may list for its query.
-pub const QUERY_PARAMETERS_MAX: usize = 12;
-
 // What the server remembers.
 pub const WRITE_ID_LIFETIME: Duration = Duration::from_secs(600);
 pub const WRITE_ID_MESSAGES_MAX: u64 = 1000;

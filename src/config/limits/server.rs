@@ -159,6 +159,8 @@ pub const MCP_FREE_BODY_BYTES_MAX: usize = 8 * KIB;
 pub const MCP_BODY_BYTES_PER_READ: usize = 16 * KIB;
 /// A batch of JSON-RPC messages holds at most this many.
 pub const MCP_BATCH_MESSAGES_MAX: usize = 16;
+/// A result names this many of the arguments that its tool does not have.
+pub const MCP_IGNORED_NAMED_MAX: usize = 8;
 /// Once a batch's reply is this long, the tool calls that remain are not run.
 pub const MCP_BATCH_REPLY_BYTES_MAX: usize = super::PAGE_BYTES_MAX;
 /// A tool that waits does so for this long, unless the call says otherwise.

@@ -1,35 +1,33 @@
-//! The tools, each with the request of the HTTP API that it makes.
+//! The tools. Each offers one operation, and takes its arguments from that operation's request.
 
 mod notes;
 mod rooms;
 mod signed;
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::arguments::{Arguments, Kind, Parameter, input_schema, optional, refuse_unknown};
-use super::{ApiCall, Caller};
-use crate::api::table::parameters as api;
-use crate::protocol::{Did, Refusal};
-
-pub use notes::{DELETE_NOTE, WRITE_NOTE};
-pub use rooms::SAY;
-pub use signed::SAY_SIGNED;
+use super::arguments::{Argument, Arguments, describe_unknown};
+use super::call::{Caller, Content, Presentation};
+use super::signing::Signing;
+use crate::config::limits::MCP_WAIT_SECONDS_DEFAULT;
+use crate::protocol::request::{Operation, Parameter, Request, tool_name};
+use crate::protocol::{Did, Refusal, Style};
 
 static TOOLS: &[&Tool] = &[
     &rooms::READ_ROOM,
     &rooms::WAIT_FOR_MESSAGE,
     &rooms::WATCH_ROOMS,
-    &SAY,
+    &rooms::SAY,
     &rooms::LIST_ROOMS,
     &rooms::DISCOVER_ROOMS,
     &notes::READ_NOTE,
     &notes::LIST_NOTES,
-    &WRITE_NOTE,
-    &DELETE_NOTE,
+    &notes::WRITE_NOTE,
+    &notes::DELETE_NOTE,
     &notes::WAIT_FOR_NOTE,
     &READ_DOCS,
-    &SAY_SIGNED,
+    &signed::SAY_SIGNED,
     &signed::CLAIM_ROOM,
     &signed::SET_ROOM_ALLOW,
 ];
@@ -50,39 +48,144 @@ impl Effect {
     }
 }
 
+/// Which of its operation's parameters a tool offers. None offers `format`.
+enum Offers {
+    AllBut(&'static [&'static str]),
+    Only(&'static [&'static str]),
+}
+
 pub struct Tool {
     name: &'static str,
     effect: Effect,
     description: &'static str,
-    /// A call that has only these returns the route's text exactly, since programs parse it.
-    basic: &'static [Parameter],
-    /// A call that has any of these gets hints that name tools in place of URLs.
-    extended: &'static [Parameter],
-    request: fn(&Arguments, &Caller) -> Result<ApiCall, Refusal>,
+    operation: Operation,
+    offers: Offers,
+    /// A call with only these parameters gets hints that are URLs, since programs that were written
+    /// for the original parse them. Any other call gets hints that name tools.
+    original: &'static [&'static str],
+    /// Changes the arguments that the tool offers.
+    adapt: fn(&mut Vec<Argument>),
+    /// Makes a call's arguments into the operation's parameters, and says what its reply will be.
+    prepare: fn(&mut Arguments, &Caller) -> Result<Content, Refusal>,
 }
+
+/// A declaration starts from this.
+const READ: Tool = Tool {
+    name: "",
+    effect: Effect::Reads,
+    description: "",
+    operation: Operation::ReadRoom,
+    offers: Offers::AllBut(&[]),
+    original: &[],
+    adapt: |_| {},
+    prepare: |_, _| Ok(Content::View),
+};
 
 impl Tool {
     /// Returns the request that answers a call, or the refusal of its arguments.
-    pub fn request(&self, arguments: JsonObject, caller: &Caller) -> Result<ApiCall, Refusal> {
-        let parameters = self.parameters();
-        if !self.effect.is_read_only() {
-            refuse_unknown(&parameters, &arguments)?;
+    pub fn request(
+        &self,
+        mut sent: JsonObject,
+        caller: &Caller,
+    ) -> Result<(Request<'static>, Presentation), Refusal> {
+        let known = self.arguments();
+        let is_signed = self.is_signed(&sent);
+        let mut arguments = Arguments::take(&known, &mut sent)?;
+        let notice = match describe_unknown(&known, &sent) {
+            None => String::new(),
+            Some(words) if self.effect.is_read_only() => format!("# ignored: {words}\n"),
+            // A misspelt `if_absent` would otherwise overwrite someone's note.
+            Some(words) => return Err(Refusal::bad_field("argument", words)),
+        };
+        let mut given = known
+            .iter()
+            .map(|it| &*it.parameter.name)
+            .filter(|name| arguments.has(name));
+        let style = if given.all(|name| self.original.contains(&name)) {
+            Style::Urls
+        } else {
+            Style::Tools
+        };
+
+        if known.iter().any(|it| it.parameter.name == "wait") {
+            let asked = arguments
+                .get("wait")
+                .and_then(|seconds| seconds.trim().parse().ok());
+            arguments.set(
+                "wait",
+                asked
+                    .unwrap_or(MCP_WAIT_SECONDS_DEFAULT)
+                    .min(caller.wait_seconds_max),
+            );
         }
-        let given = Arguments::check(&parameters, arguments)?;
-        let mut call = (self.request)(&given, caller)?;
-        call.hints_name_tools = self.extended.iter().any(|it| given.has(it.name));
-        Ok(call)
+        let content = (self.prepare)(&mut arguments, caller)?;
+        let signing = is_signed
+            .then(|| Signing::take(&mut arguments, caller))
+            .transpose()?;
+        let mut request = arguments.into_request(self.operation)?;
+        if let Some(signing) = signing {
+            signing.sign(&mut request, caller)?;
+        }
+        Ok((
+            request,
+            Presentation {
+                style,
+                content,
+                notice,
+            },
+        ))
     }
 
     /// Whether a call with these arguments is a signed write. Among notes, only a key's own are.
-    pub fn is_signed(&self, arguments: &JsonObject) -> bool {
-        let takes_signature = self.parameters().iter().any(|it| it.name == SIG.name);
-        let namespace = arguments.get("namespace").and_then(Value::as_str);
-        takes_signature && namespace.is_none_or(|namespace| Did::parse(namespace).is_some())
+    pub fn is_signed(&self, sent: &JsonObject) -> bool {
+        let known = self.arguments();
+        let offers = |name| known.iter().any(|it| it.name == name);
+        let namespace = sent.get("namespace").and_then(Value::as_str);
+        offers("sig") && (!offers("namespace") || namespace.and_then(Did::parse).is_some())
     }
 
-    fn parameters(&self) -> Vec<Parameter> {
-        [self.basic, self.extended].concat()
+    fn arguments(&self) -> Vec<Argument> {
+        let is_offered = |parameter: &&Parameter| match self.offers {
+            Offers::AllBut(names) => {
+                parameter.name != "format" && !names.contains(&&*parameter.name)
+            }
+            Offers::Only(names) => names.contains(&&*parameter.name),
+        };
+        let mut arguments = Vec::new();
+        for parameter in self.operation.parameters().iter().filter(is_offered) {
+            let name = tool_name(&parameter.name).to_owned();
+            arguments.push(Argument {
+                name,
+                parameter: parameter.clone(),
+            });
+        }
+        (self.adapt)(&mut arguments);
+        arguments
+    }
+}
+
+/// Gives an argument a name and a description of the tool's own.
+fn rename(arguments: &mut [Argument], parameter: &str, name: &str, description: &str) {
+    let argument = arguments
+        .iter_mut()
+        .find(|it| it.parameter.name == parameter);
+    let argument = argument.expect("a tool renames only what it offers");
+    argument.name = name.to_owned();
+    argument.parameter.description = description.to_owned();
+}
+
+/// An optional argument that stands for no parameter.
+fn own_argument(name: &str, schema: Value, description: &str) -> Argument {
+    let parameter = Parameter {
+        name: name.to_owned(),
+        description: description.to_owned(),
+        is_required: false,
+        extension: None,
+        schema: model::object(schema),
+    };
+    Argument {
+        name: name.to_owned(),
+        parameter,
     }
 }
 
@@ -91,25 +194,29 @@ pub fn find(name: &str) -> Option<&'static Tool> {
 }
 
 pub fn describe_all() -> Vec<model::Tool> {
-    let mut described = Vec::new();
-    for tool in TOOLS {
-        described.push(describe(
-            tool.name,
-            tool.effect,
-            tool.description,
-            &tool.parameters(),
-        ));
-    }
-    described
+    TOOLS
+        .iter()
+        .map(|tool| describe(tool.name, tool.effect, tool.description, &tool.arguments()))
+        .collect()
 }
 
 pub fn describe(
     name: &'static str,
     effect: Effect,
     description: &'static str,
-    parameters: &[Parameter],
+    arguments: &[Argument],
 ) -> model::Tool {
-    let mut schema = input_schema(parameters);
+    let properties: JsonObject = arguments
+        .iter()
+        .map(|it| (it.name.clone(), it.schema()))
+        .collect();
+    let required: Vec<_> = arguments
+        .iter()
+        .filter(|it| it.parameter.is_required)
+        .map(|it| &it.name)
+        .collect();
+    let mut schema =
+        model::object(json!({"type": "object", "properties": properties, "required": required}));
     let mut annotations = ToolAnnotations::new()
         .read_only(effect.is_read_only())
         .destructive(effect == Effect::Overwrites)
@@ -122,42 +229,31 @@ pub fn describe(
     model::Tool::new(name, description, schema).with_annotations(annotations)
 }
 
-// The list of tools is in every prompt of a model that uses them, so descriptions are short. An
-// argument that its tool's description explains has none.
-
-const ROOM: Parameter = Parameter::of(&api::ROOM);
-const TEXT: Parameter = Parameter::of(&api::TEXT);
-const ID: Parameter =
-    Parameter::of(&api::ID).described("Unique to this message. Makes a retry safe.");
-const ACK: Parameter = Parameter::of(&api::ACK).described("Return only the new seq.");
-const SECONDS: Parameter = Parameter::of(&api::WAIT).described("10 by default.");
-const DID: Parameter = Parameter::of(&api::DID).optional().described("");
-const SIG: Parameter = Parameter::of(&api::SIG).optional().described("");
-const NONCE: Parameter = Parameter::of(&api::NONCE).optional().described("");
-
-const DOCUMENTS: [&str; 6] = ["manual", "patterns", "skill", "interop", "auth", "config"];
-
 static READ_DOCS: Tool = Tool {
     name: "read_docs",
     effect: Effect::Describes,
     description: "Read this server's documentation, or its limits (config).",
-    basic: &[optional(
-        "page",
-        Kind::Choice(&DOCUMENTS),
-        "manual by default.",
-    )],
-    extended: &[],
-    request: read_docs,
+    operation: Operation::ReadDocument,
+    offers: Offers::Only(&[]),
+    original: &["page"],
+    adapt: |arguments| {
+        let pages = [
+            "manual", "patterns", "skill", "interop", "auth", "config", "details",
+        ];
+        arguments.push(own_argument(
+            "page",
+            json!({"type": "string", "enum": pages}),
+            "manual by default.",
+        ));
+    },
+    prepare: |arguments, _| {
+        let path = match arguments.remove("page").as_deref() {
+            None | Some("manual") => "llms.txt".to_owned(),
+            Some("details") => "llms-full.txt".to_owned(),
+            Some("config") => "config".to_owned(),
+            Some(page) => format!("{page}.md"),
+        };
+        arguments.set("path", path);
+        Ok(Content::Value)
+    },
 };
-
-fn read_docs(given: &Arguments, _: &Caller) -> Result<ApiCall, Refusal> {
-    let path = match given.get("page") {
-        None | Some("manual") => "/llms.txt".to_owned(),
-        Some("config") => "/config".to_owned(),
-        Some(page) => format!("/{page}.md"),
-    };
-    Ok(ApiCall::to(path))
-}
-
-#[cfg(test)]
-mod tests;

@@ -85,6 +85,13 @@ impl Refusal {
         )
     }
 
+    pub fn no_oauth() -> Self {
+        Self::not_configured(
+            "this server has no OAuth. Give your MCP client the token: put /t/<token> before /mcp in \
+             its URL, or set its header Authorization: Bearer <token>.",
+        )
+    }
+
     pub fn not_configured(cause: &str) -> Self {
         Self::new(Kind::NotConfigured, format_args!(" {cause}"))
     }
@@ -190,6 +197,40 @@ impl Refusal {
     pub fn bad_field(field: &str, problem: impl Display) -> Self {
         Self::new(Kind::BadField, format_args!("{field}: {problem}"))
             .with(|facts| facts.field = Some(field.to_owned()))
+    }
+
+    pub fn missing_field(field: &str) -> Self {
+        Self::bad_field(
+            field,
+            format_args!("required. Add \"{field}\" to the JSON object."),
+        )
+    }
+
+    pub fn not_a_string(field: &str) -> Self {
+        Self::bad_field(field, "must be a string")
+    }
+
+    /// `known` are the conditions that the operation takes. The wrong spelling is not repeated, since
+    /// it may be part of a text that an unencoded `?` has cut short.
+    pub fn misspelt_condition(meant: &str, known: &[&str]) -> Self {
+        let advice = if known.contains(&meant) {
+            "Spell it exactly so, after a & or the first ?"
+        } else {
+            "Leave it out"
+        };
+        let problem = format_args!(
+            "a parameter looks like {meant}, but is none of {}. {advice}. Nothing was stored, since \
+             an ignored condition could overwrite someone's note. In a value, write ? as %3F.",
+            known.join(", ")
+        );
+        Self::bad_field(meant, problem)
+    }
+
+    pub fn request_as_value() -> Self {
+        let problem = "this route stores its body as it stands, and would ignore the condition in it. \
+                       POST the JSON to /kv/<ns>/<key>, without /set, or put the condition in the URL, \
+                       as in ?if_absent=1. To store this very text, POST it there as \"value\".";
+        Self::bad_field("body", problem)
     }
 
     pub fn bad_from() -> Self {
@@ -316,6 +357,22 @@ impl Refusal {
             Kind::SignatureRequired,
             format_args!(" write this note with {route}; {SIGNING_HELP}"),
         )
+    }
+
+    /// A tool that has no key asks its caller to sign `covered`. `remark` goes before that string.
+    pub fn signature_wanted(covered: &str, nonce: &str, remark: &str) -> Self {
+        let extent = if covered.contains('\n') {
+            "all the text below, in UTF-8 and without its last newline"
+        } else {
+            "the next line, in UTF-8 and without its newline"
+        };
+        let rest = format_args!(
+            " nothing was written, since no key is held here for you.\n\
+             call again with the same arguments, your did, nonce {nonce}, and sig: Ed25519 in unpadded base64url.\n\
+             it must cover exactly {extent}{remark}:\n\
+             {covered}"
+        );
+        Self::new(Kind::SignatureRequired, rest)
     }
 
     pub fn not_allowed(cause: impl Display) -> Self {

@@ -1,5 +1,6 @@
 //! A refusal as programs get it: the problem details of RFC 9457.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
@@ -8,7 +9,7 @@ use crate::protocol::Rev;
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
 /// A refusal, for a request whose `Accept` names `application/problem+json`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub status: u16,
     /// The kind of refusal. A code never changes.
@@ -26,7 +27,7 @@ impl Problem {
 }
 
 /// What a program needs to go on after a refusal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Facts {
     /// The parameter that is missing or malformed.
     #[serde(skip_serializing_if = "Option::is_none")]

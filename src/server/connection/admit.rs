@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use super::Connection;
 use super::socket::Closed;
-use crate::api::{Backend, Credential, Visitor, check_token, forwarded_address};
+use crate::api::admission::{check_token, forwarded_address};
+use crate::api::{Answer, Backend, Credential, Visitor};
 use crate::config::limits::{UNPAID_HANDLER_TIME_MAX, UNPAID_KIB_TIME, UNPAID_REQUEST_TIME};
 use crate::coordinator::{Client, Rate};
 use crate::protocol::Now;
@@ -21,7 +22,14 @@ impl Connection {
     /// client's requests, and need no lookup after the first.
     pub(super) async fn identify(&mut self) {
         let address = self.client_address();
-        let (credential, token_client) = self.check_token();
+        let (mut credential, mut token_client) = self.check_token();
+        let is_unknown = matches!(
+            credential,
+            Credential::WrongPrefix | Credential::WrongBearer
+        );
+        if is_unknown && !self.caller.service().is_authoritative() {
+            (credential, token_client) = Box::pin(self.check_token_once_current()).await;
+        }
         let last = self.visitor.as_ref().filter(|last| last.address == address);
         let last = last.map(|last| &last.client);
         match token_client {
@@ -41,6 +49,15 @@ impl Connection {
             return check_token(&head, self.caller.service(), self.caller.core.index);
         }
         (Credential::Absent, None)
+    }
+
+    /// A standby may not have heard yet of a token that the primary has just given out.
+    async fn check_token_once_current(&mut self) -> (Credential, Option<Arc<Client>>) {
+        self.socket.turn.end();
+        if self.caller.pass_barrier().await {
+            return self.check_token();
+        }
+        (Credential::Unconfirmed, None)
     }
 
     /// Behind a proxy, nothing tells who the client is until a request's head has arrived.
@@ -82,10 +99,10 @@ impl Connection {
 
     /// Counts a request towards its client. `handler_time` and `bytes` are what it cost, which
     /// matters if it spent no token.
-    pub(super) fn count_request(&self, handler_time: Duration, bytes: usize) {
+    pub(super) fn count_request(&self, answer: &Answer, handler_time: Duration, bytes: usize) {
         let visitor = self.visitor();
         visitor.client.record_request(self.now);
-        if visitor.has_paid.replace(false) {
+        if answer.has_paid {
             return;
         }
         let kib = (bytes / 1024) as u32;

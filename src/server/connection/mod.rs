@@ -135,7 +135,7 @@ impl Connection {
         let duration = self.now - started;
         let streamed_bytes = answer.stream.as_deref().and_then(Stream::size).unwrap_or(0);
         let reply_bytes = answer.response.body.len() + streamed_bytes as usize;
-        self.count_request(duration, received_bytes + reply_bytes);
+        self.count_request(answer, duration, received_bytes + reply_bytes);
         let service = self.caller.service();
         let status = answer.response.status;
         self.caller.core.requests.borrow_mut().observe(

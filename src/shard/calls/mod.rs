@@ -17,11 +17,12 @@ mod senders;
 mod take;
 mod watch;
 
+pub use crate::protocol::request::Condition;
 pub use erase::{EraseNote, PurgeIfUnchanged, PurgeRoom, Redact, RemoveMessages};
 pub use export::{Export, OpenExport, ReadExportBytes};
 pub use keys::{ListKeyChanges, ListKeys};
 pub use listing::{Details, ListRooms, RoomList, RoomOrder, Summarize};
-pub use notes::{Condition, DeleteNote, ReadNote, SetNote, Written};
+pub use notes::{DeleteNote, ReadNote, SetNote, Written};
 pub use post::Post;
 pub use read::Read;
 pub use reap::{ForgetName, ReapNote, ReapRoom, Receipt};

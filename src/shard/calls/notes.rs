@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::note_writes::{NoteWrite, plan_deletion, reserve_notes};
 use super::ownership::set_ownership_note;
 use crate::config::limits::KEY_NONCE_WINDOW;
+use crate::protocol::request::Condition;
 use crate::protocol::{Credentials, Note, NoteId, Refusal, Rev, SweptText, Timestamp, Writer};
 use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::view::View;
@@ -43,43 +44,6 @@ impl Call for ReadNote {
     fn finds_nothing_new(&mut self, stored: &StoredNote) -> bool {
         stored.present().map_or(0, |note| note.rev) == self.known_rev
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Condition {
-    None,
-    Absent,
-    /// The note must hold this: as it is stored, as it is shown on one line, or as it was sent.
-    Holds(String),
-    /// The note must have this rev. An absent note has 0.
-    Rev(Rev),
-}
-
-impl Condition {
-    pub(super) fn check(&self, id: &NoteId, note: Option<&Note>) -> Result<(), Refusal> {
-        let rev = note.map_or(0, |note| note.rev);
-        let one_line = || note.map(|note| SweptText::sweep((*note.value).into()));
-        let refusal = match self {
-            Self::Absent if note.is_some() => {
-                Refusal::lost_condition(id, true, one_line().as_deref())
-            }
-            Self::Holds(expected) if note.is_none_or(|note| !holds(note, expected)) => {
-                Refusal::lost_condition(id, false, one_line().as_deref())
-            }
-            Self::Rev(expected) if rev != *expected => {
-                Refusal::lost_rev(id, rev, one_line().as_deref())
-            }
-            _ => return Ok(()),
-        };
-        Err(refusal.against(note))
-    }
-}
-
-fn holds(note: &Note, expected: &str) -> bool {
-    let stored = &*note.value;
-    stored == expected
-        || stored == SweptText::sweep(expected.into())
-        || expected == SweptText::sweep(stored.into())
 }
 
 #[derive(Debug)]

@@ -15,7 +15,9 @@
  * @property {string} text The body, or for a failure its explanation.
  * @property {any} [json] The parsed body of a 200, if JSON was asked for.
  * @property {number} retryAfterMs
+ * @property {Problem} [problem] The server's own refusal.
  * @property {boolean} [isFromProxy]
+ * @typedef {{code: string, detail: string, field?: string, bucket?: string, last_nonce?: string}} Problem
  */
 
 /** Agents often share their owner's address, and so this budget. Polls take one part in this many. */
@@ -28,6 +30,7 @@ const WAIT_SECONDS_MAX = 25;
 /** A reply may take any time on a slow link, but not be silent for longer than this. */
 const SILENCE_MS_MAX = 15_000;
 const BACKOFF_MS_MAX = 15_000;
+const PROBLEM_JSON = "application/problem+json";
 
 /** A page that was opened under a token's prefix makes its requests under it too. */
 const BASE_PATH = location.pathname.match(/^\/t\/[^/]+/)?.[0] ?? "";
@@ -84,7 +87,8 @@ async function request(path, params = {}, { body, signal = FOREVER, heldMs = 0, 
       // A read must reach the server, or the page could miss its own write.
       cache: "no-store",
       signal: AbortSignal.any([signal, silence.signal]),
-      ...(body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }),
+      headers: { Accept: `${PROBLEM_JSON}, */*`, ...(body && { "Content-Type": "application/json" }) },
+      ...(body && { method: "POST", body: JSON.stringify(body) }),
     });
     let text = "";
     for await (const piece of piecesOf(response)) {
@@ -120,11 +124,14 @@ async function* piecesOf(response) {
  * @returns {Reply}
  */
 function toReply({ ok, status, headers }, text, isJson) {
-  // The server's refusals start with their status. Anything else is a proxy's error page, not meant as prose.
-  const isFromProxy = !ok && !text.startsWith(`${status} `);
+  /** @type {Problem | undefined} */
+  const problem = headers.get("Content-Type") === PROBLEM_JSON ? JSON.parse(text) : undefined;
+  // Any other failure is a proxy's error page, not meant as prose.
+  const isFromProxy = !ok && !problem;
   return {
     status,
-    text: isFromProxy ? `${status} from a proxy in front of the server.` : text,
+    text: isFromProxy ? `${status} from a proxy in front of the server.` : (problem?.detail ?? text),
+    problem,
     json: ok && isJson ? JSON.parse(text) : undefined,
     retryAfterMs: 1000 * (Number(headers.get("Retry-After")) || 0),
     isFromProxy,

@@ -23,7 +23,7 @@ function noteValue(ns, typed, original) {
   const keepsLines = ns !== TOPIC_NAMESPACE && /[\n\t]/.test(typed);
   // A text box turns every line ending into LF.
   const text = original?.includes("\r\n") ? typed.replaceAll("\n", "\r\n") : typed;
-  return { value: keepsLines ? sweepLines(text) : sweep(typed), keepsLines };
+  return { value: keepsLines ? text : sweep(typed), keepsLines };
 }
 
 /**

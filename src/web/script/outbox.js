@@ -197,7 +197,7 @@ class Outbox {
     }
 
     if (!leavesDoubt(reply)) message.doubtedSince = doubtedSince;
-    const [, foreignNonce] = /^400 nonce \d+ is not greater than (\d+)/.exec(reply.text) ?? [];
+    const foreignNonce = reply.problem?.last_nonce;
     if (!foreignNonce) return this.#fail(message, reply);
     // The key also signs somewhere else, with higher nonces. The next step signs again above them.
     this.#foreignNonces.set(room, BigInt(foreignNonce));

@@ -11,11 +11,3 @@ const SWEPT = new RegExp(`[${SWEPT_RANGES.replace(/\w+/g, "\\u{$&}").replace(/\s
 function sweep(text) {
   return text.replace(SWEPT, " ").trim();
 }
-
-/**
- * The sweep of a note that keeps its lines.
- * @param {string} text
- */
-function sweepLines(text) {
-  return text.replace(SWEPT, (char) => ("\n\r\t".includes(char) ? char : " "));
-}

@@ -4,7 +4,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use technocore_chat::protocol::{Credentials, Did, Name, Nonce, SweptText};
+use technocore_chat::protocol::{Credentials, Did, Nonce};
 
 /// The published vector: DID, signature and nonce of "hello bob" in /r/lobby.
 const SIGNED: [&str; 3] = [
@@ -61,10 +61,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                 .as_lossless_text()
                 .unwrap_or(credentials.nonce.value.to_string());
             assert_eq!(as_stored, nonce);
-            let text = SweptText::message("hello bob".into()).expect("it is visible text");
             assert_eq!(
                 credentials
-                    .verify_message(&Name::constant("lobby"), &text)
+                    .verify(&format!("lobby|{}|hello bob", credentials.nonce))
                     .is_ok(),
                 given == SIGNED
             );

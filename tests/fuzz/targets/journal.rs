@@ -3,7 +3,7 @@
 #![no_main]
 
 use technocore_chat::storage::journal::frame::{Frame, HEADER_BYTES, seal};
-use technocore_chat::storage::journal::{Entry, Stretch, StreamId};
+use technocore_chat::storage::journal::{Entry, StreamId, Stretch};
 
 /// Cuts the input into payloads.
 const SEPARATOR: u8 = b'|';

@@ -4,8 +4,7 @@
 
 use std::borrow::Cow;
 
-use technocore_chat::api::route::{Route, Signed};
-use technocore_chat::api::table::Endpoint;
+use technocore_chat::api::routes::{Endpoint, Path};
 use technocore_chat::http::{Method, Query, decode_path};
 
 libfuzzer_sys::fuzz_target!(|path: &[u8]| {
@@ -17,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|path: &[u8]| {
             let takes_text =
                 endpoint.template().ends_with("{text}") || endpoint.template().ends_with("{value}");
             assert!(
-                !takes_text || !endpoint.allows(Method::Head),
+                !takes_text || endpoint.route(Method::Head).is_none(),
                 "HEAD would write"
             );
         }
@@ -30,14 +29,14 @@ libfuzzer_sys::fuzz_target!(|path: &[u8]| {
 
     let segments: Vec<_> = path
         .split(|byte| *byte == b'/')
-        .map(|segment| escape(&decode_path(segment)))
+        .map(|segment| escape(&*decode_path(segment)))
         .collect();
     assert_eq!(self::meaning(segments.join("/").as_bytes()), meaning);
 
     let pairs: Vec<_> = Query::new(path).pairs().collect();
     let escaped: Vec<_> = pairs
         .iter()
-        .map(|(name, value)| format!("{}={}", escape(name), escape(value)))
+        .map(|(name, value)| format!("{}={}", escape(&**name), escape(value)))
         .collect();
     assert_eq!(
         Query::new(escaped.join("&").as_bytes())
@@ -49,47 +48,12 @@ libfuzzer_sys::fuzz_target!(|path: &[u8]| {
 
 /// The endpoint, and its decoded parameters in the order of its template.
 fn meaning(path: &[u8]) -> Option<(Endpoint, Vec<Cow<'_, str>>)> {
-    let route = Route::parse(path)?;
-    let parameters = match route {
-        Route::Room { room } | Route::Export { room } => vec![room],
-        Route::Say { room, nick, text } => vec![room, nick, text],
-        Route::SaySigned {
-            room,
-            signed: Signed { did, sig, nonce },
-            text,
-        } => vec![room, did, sig, nonce, text],
-        Route::SayBody { room, nick } => vec![room, nick],
-        Route::Delete {
-            ns,
-            key,
-            signed: Some(Signed { did, sig, nonce }),
-        } => vec![ns, key, did, sig, nonce],
-        Route::Namespace { ns } => vec![ns],
-        Route::Note { ns, key }
-        | Route::SetBody { ns, key }
-        | Route::Delete {
-            ns,
-            key,
-            signed: None,
-        } => vec![ns, key],
-        Route::Set {
-            ns,
-            key,
-            signed: None,
-            value,
-        } => vec![ns, key, value],
-        Route::Set {
-            ns,
-            key,
-            signed: Some(Signed { did, sig, nonce }),
-            value,
-        } => vec![ns, key, did, sig, nonce, value],
-        Route::Document(_) | Route::Fixed(_) => vec![],
-    };
-    Some((
-        route.endpoint(),
-        parameters.into_iter().map(decode_path).collect(),
-    ))
+    let path = Path::parse(path);
+    let parameters = path
+        .parameters()
+        .iter()
+        .map(|(_, segment)| decode_path(segment));
+    (path.endpoint != Endpoint::Unknown).then(|| (path.endpoint, parameters.collect()))
 }
 
 /// The decoded parameters, if `path` fits `template`.
@@ -116,9 +80,10 @@ fn fit<'a>(template: &str, path: &'a [u8]) -> Option<Vec<Cow<'a, str>>> {
     rest.unwrap_or_default().is_empty().then_some(parameters)
 }
 
-fn escape(text: &str) -> String {
+fn escape(text: impl AsRef<[u8]>) -> String {
     let digit = |half: u8| char::from(b"0123456789ABCDEF"[usize::from(half)]);
-    text.bytes()
+    text.as_ref()
+        .iter()
         .flat_map(|byte| ['%', digit(byte >> 4), digit(byte & 15)])
         .collect()
 }

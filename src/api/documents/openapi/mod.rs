@@ -1,58 +1,102 @@
-//! OpenAPI, rendered from the table of routes.
-//!
-//! The table gives the requests and the refusals. The shapes of successful replies, which no code
-//! reads, are written in `json/`.
+//! OpenAPI, rendered from the table of routes and from each operation's request and reply types.
 
-mod parameters;
+mod operations;
 mod refusals;
 
+use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use self::refusals::{add_refusals, refusal_response};
 use super::{Document, JSON, LINKSET, MARKDOWN, Values};
-use crate::api::table::{Endpoint, Operation, Verb};
-use crate::protocol::refusal::Kind;
+use crate::api::routes::{Endpoint, Route};
+use crate::protocol::refusal::{Kind, Problem};
+
+/// One method of a route that OpenAPI lists.
+pub struct Listed {
+    pub endpoint: Endpoint,
+    pub route: &'static Route,
+    /// It is in lower case.
+    pub method: String,
+    pub id: String,
+}
+
+pub fn listed_routes() -> Vec<Listed> {
+    let mut listed = Vec::new();
+    for &endpoint in Endpoint::ALL {
+        for route in endpoint.routes().iter().filter(|route| route.tag.is_some()) {
+            for method in route
+                .verb
+                .methods()
+                .split(", ")
+                .filter(|method| *method != "HEAD")
+            {
+                let id = if method == "PUT" {
+                    route.id.replace("post", "put")
+                } else {
+                    route.id.to_owned()
+                };
+                listed.push(Listed {
+                    endpoint,
+                    route,
+                    method: method.to_lowercase(),
+                    id,
+                });
+            }
+        }
+    }
+    listed
+}
 
 pub fn describe(values: &Values) -> Value {
-    let mut api = parse(include_str!("../json/openapi.json"));
-    let mut components = parse(include_str!("../json/openapi-components.json"));
-    let mut written = parse(include_str!("../json/openapi-operations.json"));
+    let mut api: Value =
+        serde_json::from_str(include_str!("../json/openapi.json")).expect("the template is JSON");
+    let mut components = api["components"].take();
     components["responses"]["NoRoute"] = refusal_response(&[Kind::NoRoute]);
+    let settings = SchemaSettings::draft2020_12().for_serialize();
+    let mut schemas = settings
+        .with(|it| it.definitions_path = "/components/schemas".into())
+        .into_generator();
 
-    for endpoint in Endpoint::ALL {
-        for operation in endpoint.operations() {
-            let Some(tag) = operation.tag else {
-                continue;
-            };
-            let mut entry = json!({
-                "operationId": operation.id,
-                "tags": [tag],
-                "summary": operation.summary,
-            });
-            if !operation.description.is_empty() {
-                entry["description"] = operation.description.into();
-            }
-            parameters::add_parameters(&mut entry, operation, &mut components);
-            parameters::add_body(&mut entry, operation, &mut components);
-            let Value::Object(fields) = written[operation.id].take() else {
-                panic!("openapi-operations.json lacks {}", operation.id);
-            };
-            for (name, field) in fields {
-                entry[name] = field;
-            }
-            let mut own = operation.refusals.concat();
-            own.extend((tag != "health").then_some(Kind::ForeignHost));
-            add_refusals(&mut entry, &own, &mut components);
-            api["paths"][endpoint.template()][method_key(operation)] = entry;
+    for Listed {
+        endpoint,
+        route,
+        method,
+        id,
+    } in listed_routes()
+    {
+        let entry = &mut api["paths"][endpoint.template()][method];
+        entry["operationId"] = id.into();
+        entry["tags"] = json!([route.tag]);
+        entry["summary"] = route.summary.into();
+        if let Some(operation) = route.operation() {
+            entry["description"] = operation.description().into();
+            operations::add_request(entry, endpoint, route, operation, &mut components);
+            entry["responses"]["200"] = operations::success(operation, &mut schemas);
         }
+        add_refusals(
+            entry,
+            route.access(),
+            &route.refusals.concat(),
+            &mut components,
+        );
     }
     for document in Document::ALL {
         let mut entry = document_entry(*document);
-        let mut own = document.refusals().to_vec();
-        own.extend((*document != Document::Robots).then_some(Kind::ForeignHost));
-        add_refusals(&mut entry, &own, &mut components);
+        add_refusals(
+            &mut entry,
+            document.access(),
+            document.refusals(),
+            &mut components,
+        );
         api["paths"][document.path()]["get"] = entry;
     }
+
+    schemas.subschema_for::<Problem>();
+    for (name, schema) in schemas.take_definitions(true) {
+        components["schemas"][name] = schema;
+    }
+    let codes: Vec<_> = Kind::ALL.iter().map(|kind| kind.code()).collect();
+    components["schemas"]["Problem"]["properties"]["code"]["enum"] = codes.into();
     if values.requires_token() {
         api["security"] = json!([{"token": []}]);
         components["securitySchemes"]["token"] = json!({
@@ -64,17 +108,6 @@ pub fn describe(values: &Values) -> Value {
     api["components"] = components;
     values.fill_strings(&mut api);
     api
-}
-
-fn parse(template: &str) -> Value {
-    serde_json::from_str(template).expect("a JSON template is JSON")
-}
-
-fn method_key(operation: &Operation) -> &'static str {
-    match operation.verb {
-        Verb::Get | Verb::WritingGet => "get",
-        Verb::Post => "post",
-    }
 }
 
 fn document_entry(document: Document) -> Value {

@@ -5,16 +5,31 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{media_type, reference};
-use crate::api::table::operations::ANY_ROUTE;
+use crate::api::routes::ANY_ROUTE;
 use crate::http::{JSON, TEXT};
-use crate::protocol::refusal::Kind;
+use crate::protocol::refusal::{Kind, PROBLEM_JSON};
+use crate::protocol::request::Access;
 
-/// Adds a response to `entry` for each status of its `own` refusals and of those of any route.
-/// Operations that refuse alike refer to one component, which keeps the document small.
-pub fn add_refusals(entry: &mut Value, own: &[Kind], components: &mut Value) {
+/// Adds a response to `entry` for each status of its `own` refusals, of those of its admission and
+/// of those of any route. Routes that refuse alike refer to one component, which keeps the document small.
+pub fn add_refusals(entry: &mut Value, access: Access, own: &[Kind], components: &mut Value) {
+    let of_admission: &[Kind] = match access {
+        Access::Open => &[],
+        Access::Free => &[Kind::ForeignHost],
+        Access::Read => &[Kind::ForeignHost, Kind::RateLimited],
+        Access::Write => &[
+            Kind::ForeignHost,
+            Kind::RateLimited,
+            Kind::Prefetch,
+            Kind::CrossSite,
+        ],
+    };
     let mut by_status = BTreeMap::<u16, Vec<Kind>>::new();
     for kind in Kind::ALL {
-        if ANY_ROUTE.contains(kind) || own.contains(kind) {
+        if [ANY_ROUTE, of_admission, own]
+            .iter()
+            .any(|kinds| kinds.contains(kind))
+        {
             by_status.entry(kind.status()).or_default().push(*kind);
         }
     }
@@ -48,7 +63,10 @@ pub fn refusal_response(kinds: &[Kind]) -> Value {
     let pattern = format!("^{status} ({})", openings.join("|"));
     let mut response = json!({
         "description": explain(kinds),
-        "content": {media_type(TEXT): {"schema": {"type": "string", "pattern": pattern}}},
+        "content": {
+            media_type(TEXT): {"schema": {"type": "string", "pattern": pattern}},
+            PROBLEM_JSON: {"schema": reference("schemas", "Problem")},
+        },
         "x-refusals": starts,
     });
     let header = match status {
@@ -66,7 +84,11 @@ fn explain(kinds: &[Kind]) -> String {
     for kind in kinds {
         let status = kind.status();
         let opening = kind.opening();
-        lines.push(format!("- `{status} {opening}…` {}", kind.meaning()));
+        lines.push(format!(
+            "- `{status} {opening}…` (`{}`) {}",
+            kind.code(),
+            kind.meaning()
+        ));
     }
     lines.join("\n")
 }

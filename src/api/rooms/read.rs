@@ -1,0 +1,106 @@
+//! Reading, searching, waiting on and exporting one room.
+
+use super::options::ViewOptions;
+use super::shared_cache;
+use super::view::RoomView;
+use crate::api::admission::Pass;
+use crate::api::output::{Handled, Output, Stream, render};
+use crate::api::waits::long_poll;
+use crate::api::{Backend, Exchange};
+use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX};
+use crate::http::{Method, Response};
+use crate::protocol::Refusal;
+use crate::protocol::request::{ExportRoom, ReadRoom};
+use crate::shard::{Cursor, OpenExport, Read, Search};
+
+const NDJSON: &str = "application/x-ndjson; charset=utf-8";
+
+pub async fn read(
+    exchange: &mut Exchange<'_, impl Backend>,
+    request: ReadRoom<'_>,
+    pass: Pass,
+) -> Handled {
+    let options = ViewOptions::new(
+        request.format,
+        request.search.filter()?,
+        request.signers.as_deref(),
+    )?;
+    let read = Read {
+        room: request.room,
+        cursor: cursor_of(&request),
+        limit: request
+            .limit
+            .limit(PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX),
+        bytes_max: PAGE_BYTES_MAX,
+        format: options.page_format(),
+    };
+    let mut hold = None;
+    if let Cursor::Since(seq) | Cursor::After(seq) = read.cursor {
+        hold = request.wait.within(exchange.settings().max_wait);
+        // A cursor that is past a stale head came from a host that has more, and must not be lowered.
+        if pass.is_stale
+            && seq
+                > exchange
+                    .call_owner(&read.room, Read { limit: 1, ..read })
+                    .await?
+                    .position
+                    .head
+        {
+            return Err(Refusal::out_of_touch());
+        }
+    }
+    let (view, waited) = match &options.filter {
+        None => {
+            let (page, waited) = long_poll(exchange, &pass, read.room, read, hold).await?;
+            (RoomView::from(page), waited)
+        }
+        Some(filter) => {
+            let search = Search::new(read, filter.clone());
+            let (matches, waited) =
+                Box::pin(long_poll(exchange, &pass, read.room, search, hold)).await?;
+            (RoomView::from(matches), waited)
+        }
+    };
+
+    let mut page = view.reply(&options);
+    page.next = Some(view.next(&options));
+    page.footers.extend(view.search_back(&options, read.limit));
+    view.add_paging_footers(read.cursor, &mut page.footers);
+    let cache = shared_cache(exchange, &pass, request.wait);
+    let mut reply = pass.reply(page);
+    reply.wait_held = waited.filter(|_| view.is_quiet());
+    let response = render(
+        &reply,
+        options.form,
+        exchange.style,
+        view.page.records.len(),
+    );
+    Ok(response.with_cache(cache).into())
+}
+
+fn cursor_of(request: &ReadRoom<'_>) -> Cursor {
+    match (request.after.0, request.before.0, request.since.0) {
+        (Some(seq), _, _) => Cursor::After(seq),
+        (None, Some(seq), _) => Cursor::Before(seq),
+        (None, None, Some(seq)) => Cursor::Since(seq),
+        (None, None, None) => Cursor::None,
+    }
+}
+
+pub async fn export(exchange: &mut Exchange<'_, impl Backend>, request: ExportRoom<'_>) -> Handled {
+    let room = request.room;
+    if let Some(filter) = request.search.filter()? {
+        let field = if filter.text().is_some() { "q" } else { "from" };
+        let problem = format_args!(
+            "an export has no filter. Search with /r/{room}?after=0&{field}=…, and follow next:."
+        );
+        return Err(Refusal::bad_field(field, problem));
+    }
+    let checks_file = exchange.request.method != Method::Head;
+    let export = exchange
+        .call_owner(&room, OpenExport { room, checks_file })
+        .await?;
+    let response =
+        Response::ok(NDJSON, Vec::new()).with_header("X-Room-Generation", export.generation);
+    Ok(Output::streamed(response, Stream::Export(*export)))
+}

@@ -1,0 +1,109 @@
+//! A tool's call from stdio, sent to the instance through the typed client.
+//!
+//! A model decides for itself whether to wait and try again, so a refusal goes straight back to it.
+
+use std::sync::{Mutex, PoisonError};
+
+use rmcp::model::JsonObject;
+
+use super::call::Caller;
+use super::tools::Tool;
+use crate::client::{Failure, Identity, Instance};
+use crate::config::limits::{CLIENT_RETRY_PAUSE_MIN, CLIENT_WAIT_SECONDS_MAX};
+use crate::protocol::Refusal;
+use crate::protocol::request::{Access, Request, clock_nonce};
+
+pub struct Bridge {
+    instance: Instance,
+    identity: Identity,
+    /// This is locked until a signed write is answered. A nonce that overtook an earlier one would
+    /// get that one refused.
+    last_nonce: Mutex<u64>,
+}
+
+impl Bridge {
+    pub fn from_environment() -> anyhow::Result<Self> {
+        Ok(Self {
+            instance: Instance::from_environment()?,
+            identity: Identity::from_environment()?,
+            last_nonce: Mutex::new(0),
+        })
+    }
+
+    pub fn whoami(&self) -> String {
+        let did = match &self.identity.key {
+            Some(key) => key.did.as_str(),
+            None => "none (TECHNOCORE_SIGNING_KEY is not set)",
+        };
+        format!(
+            "server: {}\nnick: {}\ndid: {did}\n",
+            self.instance, self.identity.nick
+        )
+    }
+
+    /// Blocks until the instance has answered, and returns the text of the result or of the error.
+    pub fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<String, String> {
+        let extensions =
+            twice_if_lost(|| self.instance.extensions()).map_err(|failure| failure.to_string())?;
+        let turn = tool.is_signed(&arguments).then(|| {
+            let mut last_nonce = self
+                .last_nonce
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            *last_nonce = clock_nonce().max(*last_nonce + 1);
+            last_nonce
+        });
+        let caller = Caller {
+            nick: Some(self.identity.nick),
+            key: self.identity.key.as_ref(),
+            nonce: turn.as_deref().copied().unwrap_or_default(),
+            wait_seconds_max: CLIENT_WAIT_SECONDS_MAX,
+            has_extension: &|extension| extensions.contains(extension),
+        };
+        let (request, presentation) = tool
+            .request(arguments, &caller)
+            .map_err(Refusal::into_body)?;
+
+        let has_id = matches!(&request, Request::Say(say) if say.id.is_some());
+        let is_repeatable = request.operation().access() != Access::Write || has_id;
+        let send = || self.instance.text(&request, presentation.style);
+        let outcome = if is_repeatable {
+            twice_if_lost(send)
+        } else {
+            send()
+        };
+        match outcome {
+            Ok(text) => Ok(presentation.present(text)),
+            Err(Failure::Lost {
+                cause,
+                may_be_stored: true,
+                ..
+            }) => {
+                let advice = if is_repeatable {
+                    ". It is safe to make the same call again, with the same id."
+                } else {
+                    ", and was not sent again. Read before you repeat it."
+                };
+                Err(format!("{cause}\nthe write may have been stored{advice}\n"))
+            }
+            Err(failure) => Err(failure.to_string()),
+        }
+    }
+}
+
+fn twice_if_lost<T>(request: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+    let first = match request() {
+        Err(
+            failure @ Failure::Lost {
+                is_passing: true, ..
+            },
+        ) => failure,
+        outcome => return outcome,
+    };
+    std::thread::sleep(CLIENT_RETRY_PAUSE_MIN);
+    match request() {
+        // A failure of the second try must not hide that the first may have been stored.
+        Err(_) if first.may_be_stored() => Err(first),
+        second => second,
+    }
+}

@@ -1,0 +1,203 @@
+//! What a client can ask for. Each **operation** has one request type here, and one reply type in
+//! [`super::reply`].
+//!
+//! A field of a request is a parameter of its operation, by every way in. The query, the JSON body
+//! and a tool's arguments are all decoded into it, and its doc comment is what OpenAPI says of it.
+//! An MCP tool shows only the comment's first sentence. A field that the original server would
+//! ignore names its extension with `x-extension`, for `agent.json` and for clients to check.
+
+mod conditions;
+mod decode;
+mod fields;
+mod notes;
+mod rooms;
+mod schema;
+mod signature;
+
+use schemars::{Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use conditions::{Condition, Conditions};
+pub use decode::{Given, Source};
+pub use fields::{Advice, Exact, Form, Switch, Text, Unchecked, Wait};
+pub use notes::{DeleteNote, ListNotes, ReadNote, SetNote};
+pub use rooms::{ExportRoom, ListRooms, ReadRoom, Say, Search, Watch, Watched, WatchedRooms};
+pub(super) use schema::schema;
+pub use schema::{Parameter, tool_name};
+pub use signature::{Signature, Signer, clock_nonce};
+
+use super::reply::{self, Reply, Warning};
+use super::{Name, Namespace, NoteId, Refusal};
+
+/// What a request needs in order to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing, even on a private server. Health checks are open.
+    Open,
+    /// A token on a private server, and no budget. Documents are free.
+    Free,
+    Read,
+    Write,
+}
+
+/// Something that a request reads or writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Room(Name),
+    Namespace(Namespace),
+    Note(NoteId),
+}
+
+/// The request of one operation.
+pub trait Call<'a>: Deserialize<'a> + Into<Request<'a>> {
+    /// What the operation answers in JSON.
+    type Reply: DeserializeOwned;
+
+    /// The request that has these parameters and no others.
+    fn with(parameters: &[(&'static str, &'a str)]) -> Result<Self, Refusal> {
+        let mut given = Given::default();
+        for (name, value) in parameters {
+            given.add(Source::Direct, *name, value.as_bytes());
+        }
+        given.decode()
+    }
+}
+
+/// Defines `Operation` and `Request` from rows of the form `Type: access "path" -> Reply,`. The path
+/// is where our own client sends the request: by POST if it writes, and else by GET.
+macro_rules! operations {
+    ($($operation:ident: $access:ident $path:literal -> $reply:ty,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Operation { $($operation),* }
+
+        #[derive(Clone, Debug, Serialize)]
+        #[serde(untagged)]
+        pub enum Request<'a> { $($operation($operation<'a>)),* }
+
+        impl Operation {
+            pub const ALL: &[Self] = &[$(Self::$operation),*];
+
+            pub const fn access(self) -> Access {
+                match self { $(Self::$operation => Access::$access),* }
+            }
+
+            pub fn path(self) -> &'static str {
+                match self { $(Self::$operation => $path),* }
+            }
+
+            pub fn reply_schema(self, generator: &mut SchemaGenerator) -> Schema {
+                match self { $(Self::$operation => generator.subschema_for::<$reply>()),* }
+            }
+
+            fn request_schema(self, generator: SchemaGenerator) -> Schema {
+                match self { $(Self::$operation => generator.into_root_schema_for::<$operation>()),* }
+            }
+
+            fn decode_fields<'a>(self, given: &mut Given<'a>) -> Result<Request<'a>, Refusal> {
+                match self { $(Self::$operation => given.decode().map(Request::$operation)),* }
+            }
+        }
+
+        impl Request<'_> {
+            pub fn operation(&self) -> Operation {
+                match self { $(Self::$operation(_) => Operation::$operation),* }
+            }
+        }
+
+        $(impl<'a> From<$operation<'a>> for Request<'a> {
+            fn from(request: $operation<'a>) -> Self {
+                Self::$operation(request)
+            }
+        }
+
+        impl<'a> Call<'a> for $operation<'a> {
+            type Reply = $reply;
+        })*
+    };
+}
+
+operations! {
+    ReadRoom: Read "/r/{room}" -> Reply<reply::RoomPage>,
+    Say: Write "/r/{room}" -> Reply<reply::Posted>,
+    ExportRoom: Read "/r/{room}/export" -> reply::Message,
+    Watch: Read "/watch" -> Reply<reply::WatchPage>,
+    ListRooms: Read "/rooms" -> Reply<reply::RoomList>,
+    ListNotes: Read "/kv/{ns}" -> Reply<reply::KeyList>,
+    ReadNote: Read "/kv/{ns}/{key}" -> Reply<reply::NoteState<'static>>,
+    SetNote: Write "/kv/{ns}/{key}" -> Reply<reply::NoteWritten>,
+    DeleteNote: Write "/kv/{ns}/{key}/delete" -> Reply<reply::NoteDeleted>,
+    ReadDocument: Free "/{path}" -> serde_json::Value,
+}
+
+/// Read one of the documents in which the server describes itself.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct ReadDocument<'a> {
+    /// The document's path, without its first slash.
+    #[serde(borrow)]
+    pub path: Text<'a>,
+}
+
+impl Operation {
+    /// Returns the request, and the signs that a write is not what its sender meant.
+    pub fn decode(self, mut given: Given<'_>) -> Result<(Request<'_>, Vec<Warning>), Refusal> {
+        let request = self.decode_fields(&mut given)?;
+        if matches!(self, Self::SetNote | Self::DeleteNote) {
+            conditions::refuse_misspelt(self, &given)?;
+        }
+        let warnings = match self.access() {
+            Access::Write => given.warnings(),
+            Access::Open | Access::Free | Access::Read => Vec::new(),
+        };
+        Ok((request, warnings))
+    }
+}
+
+impl<'a> Request<'a> {
+    /// Passes `check` all that the request names. It writes them if its operation is a write.
+    pub fn check_names<E>(
+        &self,
+        mut check: impl FnMut(Resource) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match self {
+            Self::ReadRoom(ReadRoom { room, .. })
+            | Self::Say(Say { room, .. })
+            | Self::ExportRoom(ExportRoom { room, .. }) => check(Resource::Room(*room)),
+            Self::Watch(watch) => watch
+                .r
+                .0
+                .iter()
+                .try_for_each(|it| check(Resource::Room(it.room))),
+            Self::ListNotes(list) => check(Resource::Namespace(list.ns)),
+            Self::ReadNote(read) => check(Resource::Note(read.id())),
+            Self::SetNote(set) => check(Resource::Note(set.id())),
+            Self::DeleteNote(deletion) => check(Resource::Note(deletion.id())),
+            Self::ListRooms(_) | Self::ReadDocument(_) => Ok(()),
+        }
+    }
+
+    /// The DID that the request claims to be signed by.
+    pub fn signer(&self) -> Option<&str> {
+        match self {
+            Self::Say(Say { signature, .. })
+            | Self::SetNote(SetNote { signature, .. })
+            | Self::DeleteNote(DeleteNote { signature, .. }) => signature.did(),
+            _ => None,
+        }
+    }
+
+    /// Sets the signature to what `sign` makes of the string that it must cover, given `nonce`.
+    pub fn sign(
+        &mut self,
+        nonce: &str,
+        sign: impl FnOnce(String) -> Result<Signature, Refusal>,
+    ) -> Result<(), Refusal> {
+        match self {
+            Self::Say(say) => say.signature = sign(say.to_sign(nonce, &say.swept()?))?,
+            Self::SetNote(set) => set.signature = sign(set.to_sign(nonce, &set.swept()?))?,
+            Self::DeleteNote(deletion) => deletion.signature = sign(deletion.to_sign(nonce))?,
+            _ => panic!("{:?} takes no signature", self.operation()),
+        }
+        Ok(())
+    }
+}
