@@ -112,7 +112,7 @@ pub fn restore(root: &Path, backup: &Path, skip: u64) -> Result<()> {
     drop(progress);
     destination::finish(&copy, TERMINAL).with_context(unfinished)?;
     Ok(TERMINAL.say(format_args!(
-        "restored into {shown}; every room goes on in a new generation, {skip} seqs ahead"
+        "restored into {shown}; every room goes on in a new generation, at a seq above all earlier ones"
     ))?)
 }
 

@@ -2,6 +2,9 @@
 //!
 //! Followers hold cursors from after the backup. If the rooms went on from the backup's seqs, those
 //! cursors would be past the head, and their holders would miss new messages without a sign.
+//!
+//! A backup knows nothing of later restores, so no distance from its own numbers is safe. The clock
+//! is: no room takes a message in each microsecond, or begins a generation in each millisecond.
 
 use super::catalog::{Catalog, Remembered};
 use super::checkpoint::write_changes_offline;
@@ -13,7 +16,8 @@ use super::recovery::read_unapplied;
 use super::{Result, remove_orphans};
 use crate::protocol::Timestamp;
 
-/// Puts every room of `copy`, and every room to come, in a new generation and `skip` seqs ahead.
+/// Moves the seqs, generations and revs of `copy` up to the clock, those of rooms to come too. A seq
+/// or a rev that is past the clock already moves on by `skip`.
 pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
     let catalog = Catalog::open_for_writing(copy)?;
     migrate(copy, &catalog)?;
@@ -24,15 +28,20 @@ pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
     let changes = unapplied.fold(&catalog, DataFormat::CURRENT)?;
     ledger.pass_run(unapplied.last_run);
 
+    let now = Timestamp::now();
+    let micros = now.0.max(0) as u64;
+    let past = |number, clock, skip| if number < clock { clock } else { number + skip };
     let ahead = |head: Remembered| Remembered {
-        generation: head.generation + 1,
-        last_seq: head.last_seq + skip,
+        generation: past(head.generation, micros / 1000, 1),
+        last_seq: past(head.last_seq, micros, skip),
     };
     catalog.transaction(|| {
         write_changes_offline(copy, &catalog, &changes, &mut ledger)?;
         catalog.move_heads(|_, head| ahead(head))?;
         ledger.origin = ahead(ledger.origin);
-        ledger.high_water.pass(Timestamp::now(), skip);
+        let last_rev = past(ledger.high_water.last_rev, micros, skip);
+        ledger.high_water.pass(now, 0);
+        ledger.high_water.last_rev = last_rev;
         catalog.put_ledger(&ledger)
     })?;
 

@@ -52,7 +52,7 @@ pub const RING_CHUNK_BYTES: usize = 256 * KIB;
 pub const ATTRITION_LOG_INTERVAL: Duration = Duration::from_secs(60);
 /// How often long work on a data directory says how far it has come.
 pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-/// The seqs that a restore skips. The most keeps seqs below 2^53, which any JSON parser reads exactly.
+/// How far a restore moves a seq or a rev that is past the clock. The most keeps seqs below 2^53, which any JSON parser reads exactly.
 pub const RESTORE_SKIP_DEFAULT: u64 = 1_000_000_000;
 pub const RESTORE_SKIP_MAX: u64 = 1_000_000_000_000_000;
 /// A checkpoint that writes more ring files than this syncs the whole volume instead, if it can.
