@@ -198,7 +198,7 @@ impl State {
             match effect {
                 CommitEffect::RoomWritten(room) => changed.push(Subject::Room(room)),
                 CommitEffect::RoomRemoved(room, reason) => {
-                    self.rooms.finish_removal(&room, &mut self.cache);
+                    self.rooms.finish_removal(&room, reason, &mut self.cache);
                     if room != Name::EVENTS {
                         caps.rooms.release(1);
                     }

@@ -31,7 +31,7 @@ fn fill(catalog: &Connection, ring: &[u8]) {
         "INSERT INTO rooms VALUES ('room', 2, 3, 4, 5, {ring_bytes}, {ring_checksum}, 7, 8);
          INSERT INTO remembered VALUES ('gone', 9, 10, 11);
          INSERT INTO nonces VALUES ('room', randomblob(32), -12, 7, 13);
-         INSERT INTO write_ids VALUES ('room', 7, 14, randomblob(16), 0);
+         INSERT INTO write_ids VALUES ('room', 7, 14, randomblob(16), 1);
          INSERT INTO note_keys VALUES ('ns', 1, 'p-key', 1, 22, 23);
          INSERT INTO note_records VALUES (1, 21, 22, 24, {note_checksum}, 'value');
          INSERT INTO spent_nonces VALUES ('{did}', 'key', 25, 600025000);

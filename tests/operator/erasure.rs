@@ -271,3 +271,47 @@ fn an_export_that_is_open_when_a_redaction_returns_is_cut() {
         assert_eq!(ending.unwrap_err().kind(), ErrorKind::ConnectionReset);
     }
 }
+
+#[test]
+fn a_retry_does_not_store_what_was_erased() {
+    let retry = |server: &Server, seq: u64| {
+        let say = format!("/r/lobby/say/alice/secret{seq}?id={seq}");
+        let text = server.get(&say).ok().text().to_owned();
+        assert!(
+            text.contains(&format!("# already stored: seq {seq}")),
+            "{text}"
+        );
+        let json = server.get(&format!("{say}&format=json")).ok().json();
+        assert_eq!(json["already_stored"], true);
+        assert_eq!(json["posted"]["seq"], seq);
+        assert_eq!(json["posted"]["redacted"], true);
+        assert!(!text.contains("secret") && !json.to_string().contains("secret"));
+    };
+    // The last command empties the room, and so purges it. The one before leaves a message.
+    for (command, has_other_message) in [
+        ("purge lobby", false),
+        ("find --text secret --remove", true),
+        ("find --text secret --remove", false),
+    ] {
+        let mut server = Server::start(&[]);
+        server.get("/r/lobby/say/alice/secret1?id=1").ok();
+        // One id is only on disk when the command comes, and the other only in memory.
+        server.restart(&[]);
+        server.get("/r/lobby/say/alice/secret2?id=2").ok();
+        if has_other_message {
+            server.get("/r/lobby/say/bob/harmless").ok();
+        }
+        printed(crate::admin(&server, command));
+        for turn in 0..3 {
+            retry(&server, 1);
+            retry(&server, 2);
+            if turn == 1 {
+                server.get("/r/lobby/say/bob/later?id=1").ok();
+                retry(&server, 1);
+            }
+            assert!(!server.get("/r/lobby/export").ok().text().contains("secret"));
+            server.kill();
+            server.restart(&[]);
+        }
+    }
+}

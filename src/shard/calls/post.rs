@@ -6,11 +6,12 @@ use super::Read;
 use super::ownership::check_may_post;
 use crate::config::limits::{PAGE_BYTES_MAX, WRITE_ID_LIFETIME, WRITE_REPLY_MESSAGES};
 use crate::coordinator::{Client, Reservation};
-use crate::protocol::{Author, Name, Record, Refusal, Seq, SweptText, Timestamp, WriteId};
+use crate::protocol::{Author, Line, Name, Record, Refusal, Seq, SweptText, Timestamp, WriteId};
 use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::page::exported_bytes;
 use crate::shard::view::{Stage, View, VisibleRoom};
 use crate::shard::{Call, Cursor, Format, Page, PageKind, Position, Subject};
+use crate::storage::catalog::StoredWriteId;
 use crate::storage::journal::{MessageEntry, Signer};
 
 /// A message whose signature has been checked, and so have the rules that depend on the room's name.
@@ -55,11 +56,14 @@ impl Call for Post {
         let client = view.client;
         let mut room = view.latest_room(&self.room)?;
         if let Some(id) = &self.id
-            && let Some(seq) = room.find_write(id, ids_since)?
+            && let Some(earlier) = room.find_write(id, ids_since)?
         {
-            let answer = self
-                .read_up_to(seq)
-                .page(room, PageKind::AlreadyStored, client)?;
+            let answer = if earlier.is_erased {
+                self.erased_page(&room, &earlier)?.into()
+            } else {
+                self.read_up_to(earlier.seq)
+                    .page(room, PageKind::AlreadyStored, client)?
+            };
             view.tell_of_earlier_write();
             return Ok(answer);
         }
@@ -99,6 +103,27 @@ impl Post {
             bytes_max: PAGE_BYTES_MAX,
             format: self.format,
         }
+    }
+
+    /// The reply to a retry of a write that the operator has removed. It shows what a redaction leaves.
+    fn erased_page(
+        &self,
+        room: &VisibleRoom<'_>,
+        earlier: &StoredWriteId,
+    ) -> Result<Arc<Page>, Refusal> {
+        let record = Record::new(earlier.seq, earlier.at, &self.author, &self.text).redact();
+        let line = Line::render(&record, earlier.at, &mut Vec::new());
+        let reservation = room.budget.reserve_write_reply(line.exported_bytes())?;
+        let position = room.position.with_cursor(Cursor::Before(earlier.seq + 1));
+        let lines = [&line].into_iter();
+        Ok(Page::render(
+            position,
+            PageKind::AlreadyStored,
+            lines,
+            self.format,
+            reservation,
+        )
+        .into())
     }
 
     fn check_copies(&self, view: &mut View<'_>) -> Result<(), Refusal> {

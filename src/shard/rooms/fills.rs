@@ -23,18 +23,38 @@ fn install(state: &mut State, name: &Name, ring: Option<&Ring>, change: impl FnO
     cached.recount(&mut state.cache);
 }
 
-/// Loads what is remembered of a name that has no room.
-pub fn tombstone(name: Name) -> Fill {
+/// Loads what is remembered of a name that has no room, and the write ids that a purge has left.
+/// Until a purge is saved, the catalog has those ids under a live room.
+pub fn tombstone(name: Name, has_unsaved_purge: bool) -> Fill {
     Fill::new(
-        move |reader| reader.catalog().remembered(&name),
-        move |state, remembered| {
+        move |reader| {
+            let remembered = reader.catalog().remembered(&name)?;
+            let mut saved_ids = Vec::new();
+            if remembered.is_some() || has_unsaved_purge {
+                saved_ids = reader.catalog().write_ids(&name, Timestamp::MIN)?;
+            }
+            Ok((remembered, saved_ids))
+        },
+        move |state, (remembered, saved_ids)| {
             // On a standby, the cluster's log may have created the room during the load.
             if state.rooms.live_mut(&name).is_some() {
                 return;
             }
-            state
+            let is_new = !state.rooms.tombstones.contains_key(&name);
+            let tombstone = state
                 .rooms
                 .install_tombstone(&name, remembered, &mut state.cache);
+            if is_new && !saved_ids.is_empty() {
+                tombstone.write_ids = Some(Box::default());
+            }
+            if let Some(ids) = tombstone
+                .write_ids
+                .as_mut()
+                .filter(|ids| !ids.is_complete())
+            {
+                ids.install(saved_ids);
+            }
+            tombstone.recount(&mut state.cache);
         },
     )
 }

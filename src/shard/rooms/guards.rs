@@ -7,7 +7,7 @@ use hashlink::LinkedHashMap;
 
 use super::fills;
 use crate::config::limits::{NONCE_LOOKUPS_MAX, WRITE_ID_MESSAGES_MAX};
-use crate::protocol::{Name, PublicKey, Seq, Timestamp, WriteId};
+use crate::protocol::{Name, PublicKey, Seq, WriteId};
 use crate::shard::loads::Fill;
 use crate::storage::catalog::{LastNonce, StoredWriteId};
 
@@ -93,8 +93,10 @@ impl Nonces {
 
 #[derive(Default)]
 pub struct WriteIds {
-    known: AHashMap<WriteId, (Seq, Timestamp)>,
+    known: AHashMap<WriteId, StoredWriteId>,
     is_complete: bool,
+    /// A purge has erased every message up to this one. The catalog's rows may not say so yet.
+    purged_through: Seq,
 }
 
 impl WriteIds {
@@ -106,7 +108,7 @@ impl WriteIds {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.known.capacity() * (size_of::<StoredWriteId>() + 8)
+        self.known.capacity() * (size_of::<(WriteId, StoredWriteId)>() + 8)
     }
 
     /// Whether an id that is not found was never stored.
@@ -115,31 +117,34 @@ impl WriteIds {
     }
 
     pub fn find(&self, id: &WriteId) -> Option<StoredWriteId> {
-        let &(seq, at) = self.known.get(id)?;
-        Some(StoredWriteId { id: *id, seq, at })
+        let mut stored = *self.known.get(id)?;
+        stored.is_erased |= stored.seq <= self.purged_through;
+        Some(stored)
+    }
+
+    pub fn purge_through(&mut self, head: Seq) {
+        self.purged_through = head;
     }
 
     pub fn insert(&mut self, stored: StoredWriteId) {
-        self.known.insert(stored.id, (stored.seq, stored.at));
+        self.known.insert(stored.id, stored);
         // Old ids go in bulk, so that most writes pay nothing for them.
         if self.known.len() as u64 > WRITE_ID_MESSAGES_MAX * 3 / 2 {
             self.known
-                .retain(|_, (seq, _)| *seq + WRITE_ID_MESSAGES_MAX > stored.seq);
+                .retain(|_, known| known.seq + WRITE_ID_MESSAGES_MAX > stored.seq);
         }
     }
 
     pub fn install(&mut self, oldest_first: Vec<StoredWriteId>) {
         for stored in oldest_first.into_iter().rev() {
-            self.known
-                .entry(stored.id)
-                .or_insert((stored.seq, stored.at));
+            self.known.entry(stored.id).or_insert(stored);
         }
         self.is_complete = true;
     }
 
-    /// Forgets the saved ids, since an erasure may have removed their messages.
+    /// Forgets the saved ids, so that they are loaded again with the marks of an erasure.
     pub fn drop_saved(&mut self, saved_through: Seq) {
-        self.known.retain(|_, (seq, _)| *seq > saved_through);
+        self.known.retain(|_, known| known.seq > saved_through);
         self.is_complete = false;
     }
 }

@@ -19,6 +19,7 @@ use hashlink::LinkedHashMap;
 pub use census::Census;
 pub(super) use duplicates::Duplicates;
 pub(super) use exports::OpenExports;
+pub(super) use guards::WriteIds;
 pub use listing::{FoundRooms, Outline, Window};
 pub(super) use room::Room;
 pub(super) use tail::Selected;
@@ -30,7 +31,7 @@ use crate::coordinator::Caps;
 use crate::protocol::{Line, Name, Timestamp};
 use crate::storage::RingUpdate;
 use crate::storage::catalog::{Remembered, StoredRoom};
-use crate::storage::journal::{BatchNumber, MessageEntry};
+use crate::storage::journal::{BatchNumber, MessageEntry, Removal};
 use crate::storage::ring::Ring;
 
 /// An entry that does not follow from the state. Only a damaged journal can hold one.
@@ -48,8 +49,18 @@ const RESIDENT_ROOM_BYTES: usize = size_of::<(Name, Room)>() + 3 * size_of::<Nam
 pub(super) struct Tombstone {
     pub remembered: Remembered,
     pub slot: CacheSlot,
+    /// Only a name whose room was purged has any.
+    pub write_ids: Option<Box<WriteIds>>,
     /// Whether an entry that forgets the name is in flight.
     pub is_being_forgotten: bool,
+}
+
+impl Tombstone {
+    /// Tells the cache how much memory this now takes.
+    fn recount(&mut self, cache: &mut ShardCache) {
+        let ids_bytes = self.write_ids.as_ref().map_or(0, |ids| ids.memory_bytes());
+        cache.resize(&mut self.slot, size_of::<Self>() + ids_bytes);
+    }
 }
 
 pub(super) enum RoomLookup<'a> {
@@ -136,7 +147,7 @@ impl Rooms {
             return Ok(RoomLookup::Live(room));
         }
         let Some(tombstone) = self.tombstones.get_mut(name) else {
-            return Err(fills::tombstone(*name));
+            return Err(fills::tombstone(*name, false));
         };
         tombstone.slot.used = true;
         Ok(RoomLookup::Gone(tombstone))
@@ -210,11 +221,17 @@ impl Rooms {
             ring: Ring::empty(message.seq),
         });
         // A name has one place in the cache, which passes between its room and its tombstone.
+        let mut write_ids = WriteIds::default();
         let slot = match self.tombstones.remove(&name) {
-            Some(tombstone) => tombstone.slot,
+            Some(tombstone) => {
+                write_ids = tombstone
+                    .write_ids
+                    .map_or_else(WriteIds::of_new_room, |ids| *ids);
+                tombstone.slot
+            }
             None => cache.admit(Key::Room(name), 0),
         };
-        room.begin(slot, batch);
+        room.begin(slot, write_ids, batch);
         if name.is_listed() {
             self.listed_names.insert(name);
         }
@@ -237,13 +254,17 @@ impl Rooms {
         Ok(())
     }
 
-    pub fn finish_removal(&mut self, name: &Name, cache: &mut ShardCache) {
+    pub fn finish_removal(&mut self, name: &Name, reason: Removal, cache: &mut ShardCache) {
         let room = self.live.table_mut(name).remove(name);
         let mut room = room.expect("a removal that finishes has begun");
         self.listed_names.remove(name);
-        let mut slot = room.cached(name, cache).slot;
-        cache.resize(&mut slot, size_of::<Tombstone>());
-        let tombstone = Tombstone {
+        let head = room.head;
+        let cached = room.cached(name, cache);
+        let slot = cached.slot;
+        let mut write_ids = std::mem::take(&mut cached.write_ids);
+        write_ids.purge_through(head);
+        let mut tombstone = Tombstone {
+            write_ids: (reason == Removal::Purged).then(|| write_ids.into()),
             remembered: Remembered {
                 generation: room.generation,
                 last_seq: room.head,
@@ -251,6 +272,7 @@ impl Rooms {
             slot,
             is_being_forgotten: false,
         };
+        tombstone.recount(cache);
         self.tombstones.insert(*name, tombstone);
     }
 
@@ -289,6 +311,7 @@ impl Rooms {
     pub fn finish_forgetting(&mut self, name: &Name) {
         let tombstone = self.tombstones.get_mut(name).expect("it is pinned");
         tombstone.remembered = self.origin;
+        tombstone.write_ids = None;
         tombstone.is_being_forgotten = false;
     }
 
@@ -301,6 +324,7 @@ impl Rooms {
     ) -> &mut Tombstone {
         self.tombstones.entry(*name).or_insert_with(|| Tombstone {
             remembered: remembered.unwrap_or(self.origin),
+            write_ids: None,
             slot: cache.admit(Key::Room(*name), size_of::<Tombstone>()),
             is_being_forgotten: false,
         })

@@ -121,11 +121,12 @@ impl Room {
         }
     }
 
-    /// Caches a room that is created in `batch`, and so has nothing on disk to load.
-    pub(super) fn begin(&mut self, slot: CacheSlot, batch: BatchNumber) {
+    /// Caches a room that is created in `batch`, and so has no message or nonce on disk. Its name
+    /// may have `write_ids` from before a purge.
+    pub(super) fn begin(&mut self, slot: CacheSlot, write_ids: WriteIds, batch: BatchNumber) {
         let cached = self.cached.insert(Cached::new(slot, self.head));
         cached.nonces = Nonces::of_new_room();
-        cached.write_ids = WriteIds::of_new_room();
+        cached.write_ids = write_ids;
         cached.born_in = batch;
     }
 
@@ -215,7 +216,12 @@ impl Room {
             cached.nonces.insert(signer.key, LastNonce::of(signer, seq));
         }
         if let Some(id) = message.write_id {
-            cached.write_ids.insert(StoredWriteId { id, seq, at });
+            cached.write_ids.insert(StoredWriteId {
+                id,
+                seq,
+                at,
+                is_erased: false,
+            });
         }
         cached.tail.push(line);
         cache.pin(&mut cached.slot, batch, PINNED_ROOM_BYTES);

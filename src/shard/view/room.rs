@@ -10,9 +10,9 @@ use crate::coordinator::Budget;
 use crate::protocol::{Line, Name, PublicKey, Refusal, Selection, Seq, Timestamp, WriteId};
 use crate::shard::cache::ShardCache;
 use crate::shard::call::{Blocked, Planned};
-use crate::shard::rooms::{Room, RoomLookup, Selected, Window, fills};
+use crate::shard::rooms::{Room, RoomLookup, Selected, Window, WriteIds, fills};
 use crate::shard::{Cursor, Position};
-use crate::storage::catalog::{LastNonce, Remembered};
+use crate::storage::catalog::{LastNonce, Remembered, StoredWriteId};
 use crate::storage::journal::BatchNumber;
 use crate::storage::ring::{Ring, first_seq_in_reach};
 
@@ -104,12 +104,10 @@ impl View<'_> {
                 return Err(Blocked::Stalled);
             }
             RoomLookup::Gone(tombstone) => {
-                return Ok(VisibleRoom::absent(
-                    name,
-                    tombstone.remembered,
-                    budget,
-                    cache,
-                ));
+                return Ok(VisibleRoom {
+                    purged_ids: tombstone.write_ids.as_deref(),
+                    ..VisibleRoom::absent(name, tombstone.remembered, budget, cache)
+                });
             }
         };
         if room.damaged {
@@ -152,6 +150,7 @@ impl View<'_> {
             position,
             budget,
             room: Some(room),
+            purged_ids: None,
             cluster_reach,
             cache,
         })
@@ -164,6 +163,8 @@ pub struct VisibleRoom<'a> {
     /// The budget from which a large page takes its memory.
     pub budget: &'a Budget,
     room: Option<&'a mut Room>,
+    /// The write ids that a name with no room still has.
+    purged_ids: Option<&'a WriteIds>,
     cluster_reach: Option<u64>,
     cache: &'a mut ShardCache,
 }
@@ -186,6 +187,7 @@ impl<'a> VisibleRoom<'a> {
             position,
             budget,
             room: None,
+            purged_ids: None,
             cluster_reach: None,
             cache,
         }
@@ -254,26 +256,35 @@ impl<'a> VisibleRoom<'a> {
         Ok(last.filter(|last| last.seq >= first_seq))
     }
 
-    /// The recent message that was stored under `id` at `since` or later.
-    pub fn find_write(&mut self, id: &WriteId, since: Timestamp) -> Planned<Option<Seq>> {
+    /// The recent write that was stored under `id` at `since` or later, if its message can still be
+    /// read or the operator has erased it.
+    pub fn find_write(&mut self, id: &WriteId, since: Timestamp) -> Planned<Option<StoredWriteId>> {
         let Position {
             room: name,
             head,
             oldest,
             ..
         } = self.position;
-        let (Some(room), Some(oldest)) = (&mut self.room, oldest) else {
-            return Ok(None);
+        let (write_ids, ring) = match (&mut self.room, self.purged_ids) {
+            (Some(room), _) => {
+                let ring = room.ring;
+                (&room.cached(&name, self.cache).write_ids, Some(ring))
+            }
+            (None, Some(write_ids)) => (write_ids, None),
+            (None, None) => return Ok(None),
         };
-        let ring = room.ring;
-        let write_ids = &room.cached(&name, self.cache).write_ids;
         let found = write_ids.find(id);
         if found.is_none() && !write_ids.is_complete() {
-            return Err(fills::write_ids(name, ring, since).into());
+            return Err(match ring {
+                Some(ring) => fills::write_ids(name, ring, since).into(),
+                None => fills::tombstone(name, true).into(),
+            });
         }
-        let first_seq = oldest.max((head + 1).saturating_sub(WRITE_ID_MESSAGES_MAX));
-        let recent = found.filter(|stored| stored.seq >= first_seq && stored.at >= since);
-        Ok(recent.map(|stored| stored.seq))
+        Ok(found.filter(|stored| {
+            let is_recent = stored.seq + WRITE_ID_MESSAGES_MAX > head && stored.at >= since;
+            let is_readable = oldest.is_some_and(|oldest| stored.seq >= oldest);
+            is_recent && (is_readable || stored.is_erased)
+        }))
     }
 
     /// The messages that engagement is measured over.

@@ -1,5 +1,7 @@
 //! The catalog's rows about rooms: live ones, remembered names, nonces and write ids.
 
+use std::ops::Range;
+
 use rusqlite::{Row, named_params};
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,8 @@ pub struct StoredWriteId {
     pub id: WriteId,
     pub seq: Seq,
     pub at: Timestamp,
+    /// Whether the operator has removed the message.
+    pub is_erased: bool,
 }
 
 fn read_room(row: &Row<'_>) -> rusqlite::Result<StoredRoom> {
@@ -89,6 +93,7 @@ pub(super) fn read_write_id(row: &Row<'_>) -> rusqlite::Result<StoredWriteId> {
         id: WriteId(row.get("digest")?),
         seq: row.get("seq")?,
         at: row.get("written_at")?,
+        is_erased: row.get("erased")?,
     })
 }
 
@@ -156,13 +161,13 @@ impl Catalog {
 
     pub fn delete_room(&self, name: &Name) -> Result<()> {
         self.execute("DELETE FROM rooms WHERE name = ?", [name])?;
-        self.delete_guards_before(name, i64::MAX as Seq)
+        self.delete_nonces_before(name, i64::MAX as Seq)
     }
 
-    /// Drops the nonces and write ids of records that have left the ring.
-    pub fn delete_guards_before(&self, room: &Name, seq: Seq) -> Result<()> {
+    /// Drops the nonces of records that have left the ring.
+    pub fn delete_nonces_before(&self, room: &Name, seq: Seq) -> Result<()> {
         self.execute("DELETE FROM nonces WHERE room = ? AND seq < ?", (room, seq))?;
-        self.delete_write_ids_before(room, seq)
+        Ok(())
     }
 
     pub fn remembered(&self, name: &Name) -> Result<Option<Remembered>> {
@@ -241,25 +246,22 @@ impl Catalog {
 
     /// Oldest first.
     pub fn write_ids(&self, room: &Name, since: Timestamp) -> Result<Vec<StoredWriteId>> {
-        let sql = "SELECT digest, seq, written_at FROM write_ids \
+        let sql = "SELECT digest, seq, written_at, erased FROM write_ids \
                    WHERE room = ? AND written_at >= ? ORDER BY seq";
         self.rows(sql, (room, since), read_write_id)
     }
 
     pub fn put_write_id(&self, room: &Name, stored: &StoredWriteId) -> Result<()> {
-        let row = (room, stored.seq, stored.at, stored.id.0);
-        let sql = "INSERT OR REPLACE INTO write_ids (room, seq, written_at, digest) \
-                   VALUES (?, ?, ?, ?)";
+        let row = (room, stored.seq, stored.at, stored.id.0, stored.is_erased);
+        let sql = "INSERT OR REPLACE INTO write_ids (room, seq, written_at, digest, erased) \
+                   VALUES (?, ?, ?, ?, ?)";
         self.execute(sql, row)?;
         Ok(())
     }
 
-    pub fn delete_write_id(&self, room: &Name, seq: Seq) -> Result<()> {
-        self.execute(
-            "DELETE FROM write_ids WHERE room = ? AND seq = ?",
-            (room, seq),
-        )?;
-        Ok(())
+    pub fn mark_write_ids_erased(&self, room: &Name, seqs: Range<Seq>) -> Result<()> {
+        let sql = "UPDATE write_ids SET erased = 1 WHERE room = ? AND seq >= ? AND seq < ?";
+        self.execute(sql, (room, seqs.start, seqs.end)).map(drop)
     }
 
     pub fn delete_write_ids_before(&self, room: &Name, seq: Seq) -> Result<()> {

@@ -5,7 +5,7 @@ use ahash::AHashMap;
 use super::Attrition;
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, PublicKey, RoomNote, Seq, Timestamp};
 use crate::storage::catalog::{HighWater, LastNonce, Remembered, Scrub, StoredWriteId, Tally};
-use crate::storage::journal::{Entry, MessageEntry, RuleKind};
+use crate::storage::journal::{Entry, MessageEntry, Removal, RuleKind};
 
 /// In each map that holds an `Option`, `None` means that the row is deleted. The two maps that
 /// grow large box their entries, since a table that doubles has space for up to three times as many.
@@ -39,7 +39,10 @@ pub struct RoomChange<'a> {
     pub redactions: Vec<Seq>,
     pub removed_messages: Vec<Seq>,
     pub nonces: Vec<(PublicKey, LastNonce)>,
+    /// After a purge, those of the removed messages come first.
     pub write_ids: Vec<StoredWriteId>,
+    /// Whether the write ids that the catalog has are dropped.
+    pub forgets_write_ids: bool,
 }
 
 impl<'a> Changes<'a> {
@@ -60,12 +63,9 @@ impl<'a> Changes<'a> {
                 generation,
                 last_seq,
                 at,
-                ..
+                reason,
             } => {
-                *self.room(room) = RoomChange {
-                    removed: true,
-                    ..RoomChange::default()
-                };
+                self.room(room).remove(reason);
                 let remembered = Remembered {
                     generation,
                     last_seq,
@@ -78,6 +78,7 @@ impl<'a> Changes<'a> {
                 self.remembered.insert(room, None);
                 self.spent_nonces.insert(RoomNote::Nonce.id(room), None);
                 self.reaped_counters.remove(&room);
+                self.room(room).forget_write_ids();
             }
             Entry::SetNote {
                 id,
@@ -131,6 +132,27 @@ impl<'a> RoomChange<'a> {
         self.records.iter().map(|json| json.len() as u64 + 1).sum()
     }
 
+    /// The write ids of a purged room stay, so that no retry stores what the operator has erased.
+    fn remove(&mut self, reason: Removal) {
+        if reason != Removal::Purged {
+            self.forget_write_ids();
+        }
+        for id in &mut self.write_ids {
+            id.is_erased = true;
+        }
+        *self = Self {
+            removed: true,
+            write_ids: std::mem::take(&mut self.write_ids),
+            forgets_write_ids: self.forgets_write_ids,
+            ..Self::default()
+        };
+    }
+
+    fn forget_write_ids(&mut self) {
+        self.write_ids.clear();
+        self.forgets_write_ids = true;
+    }
+
     fn add(&mut self, message: &MessageEntry<'a>) {
         let seq = message.seq;
         if self.records.is_empty() {
@@ -149,6 +171,7 @@ impl<'a> RoomChange<'a> {
                 id,
                 seq,
                 at: message.at,
+                is_erased: false,
             });
         }
     }

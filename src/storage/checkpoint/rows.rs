@@ -7,6 +7,7 @@ use super::files::RingUpdate;
 use super::pace::CheckpointPace;
 use super::rewrite::RingBounds;
 use crate::config::limits::WRITE_ID_MESSAGES_MAX;
+use crate::protocol::{Name, Seq};
 use crate::storage::Result;
 use crate::storage::catalog::{Catalog, Ledger};
 
@@ -23,12 +24,14 @@ pub fn write_rows(
             catalog.delete_room(name)?;
             catalog.recheck_ownership(*name)?;
         }
+        pace.rest_if_due();
+        write_write_ids(catalog, name, change)?;
     }
     for update in updates {
         pace.rest_if_due();
         catalog.put_room(&update.room)?;
         let change = &changes.rooms[&update.room.name];
-        write_guards(catalog, update, change, bounds, pace)?;
+        write_nonces(catalog, update, change, bounds, pace)?;
     }
     write_remembered_names(catalog, changes, ledger)?;
     write_notes(catalog, changes, pace)?;
@@ -68,8 +71,8 @@ fn write_remembered_names(
     Ok(())
 }
 
-/// Writes the nonces and write ids of the records that are still in the ring.
-fn write_guards(
+/// Writes the nonces of the records that are still in the ring.
+fn write_nonces(
     catalog: &Catalog,
     update: &RingUpdate,
     change: &RoomChange<'_>,
@@ -81,7 +84,7 @@ fn write_guards(
     let born_seq = update.room.born_seq;
     let first_guarded = ring.first_guarded_seq(born_seq, ring.last_seq, bounds.cluster_reach);
     if update.trimmed {
-        catalog.delete_guards_before(name, first_guarded)?;
+        catalog.delete_nonces_before(name, first_guarded)?;
     }
 
     // Only each key's latest nonce is kept.
@@ -93,19 +96,26 @@ fn write_guards(
         pace.rest_if_due();
         catalog.put_nonce(name, key, last)?;
     }
+    Ok(())
+}
 
-    if !change.write_ids.is_empty() {
-        let recent_from = (ring.last_seq + 1).saturating_sub(WRITE_ID_MESSAGES_MAX);
-        let oldest = recent_from.max(ring.first_seq);
+/// Keeps the ids of a name's latest messages, whether or not those are still in its ring.
+fn write_write_ids(catalog: &Catalog, name: &Name, change: &RoomChange<'_>) -> Result<()> {
+    let every_seq = 0..i64::MAX as Seq;
+    if change.forgets_write_ids {
+        catalog.delete_write_ids_before(name, every_seq.end)?;
+    } else if change.removed {
+        catalog.mark_write_ids_erased(name, every_seq)?;
+    }
+    if let Some(newest) = change.write_ids.last() {
+        let oldest = (newest.seq + 1).saturating_sub(WRITE_ID_MESSAGES_MAX);
         catalog.delete_write_ids_before(name, oldest)?;
-        for id in &change.write_ids {
-            if id.seq >= oldest {
-                catalog.put_write_id(name, id)?;
-            }
+        for id in change.write_ids.iter().filter(|id| id.seq >= oldest) {
+            catalog.put_write_id(name, id)?;
         }
     }
-    for seq in &change.removed_messages {
-        catalog.delete_write_id(name, *seq)?;
+    for &seq in &change.removed_messages {
+        catalog.mark_write_ids_erased(name, seq..seq + 1)?;
     }
     Ok(())
 }

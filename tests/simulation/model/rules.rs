@@ -244,13 +244,14 @@ impl View<'_> {
             }
         }
         let limit = if post.ack { 1 } else { WRITE_REPLY_MESSAGES };
-        if let Some(seq) = self.earlier_copy(post) {
-            return Ok(self.page(
-                PageKind::AlreadyStored,
-                Cursor::Before(seq + 1),
-                limit,
-                PAGE_BYTES_MAX,
-            ));
+        if let Some((copy, is_erased)) = self.earlier_copy(post) {
+            let cursor = Cursor::Before(copy.seq + 1);
+            let mut answer = self.page(PageKind::AlreadyStored, cursor, limit, PAGE_BYTES_MAX);
+            if is_erased && let Answer::Page(page) = &mut answer {
+                page.records =
+                    to_json(&Record::new(copy.seq, copy.at, &post.author, &post.text).redact());
+            }
+            return Ok(answer);
         }
         if self.rules.has(RuleKind::Freeze, Target::Room(post.room)) {
             return Err(Kind::Frozen.into());
@@ -301,22 +302,23 @@ impl View<'_> {
         Ok(after.page(kind, Cursor::None, limit, PAGE_BYTES_MAX))
     }
 
-    fn earlier_copy(&self, post: &Post) -> Option<Seq> {
+    /// Returns the message that has the post's id, and whether the operator has removed it.
+    fn earlier_copy(&self, post: &Post) -> Option<(&Message, bool)> {
         let id = post.id?;
         let (cut, now) = self.ids_from;
-        let recent = self
-            .state
-            .messages_from(cut.first)
-            .iter()
-            .rev()
-            .take(WRITE_ID_MESSAGES_MAX as usize);
-        let copy = recent
-            .map(|(_, message)| message)
-            .find(|message| message.id == Some(id))?;
-        (copy.seq >= self.unexpired_from
-            && !self.state.is_hole(copy.seq, cut.saved)
-            && copy.at >= now.minus_seconds(WRITE_ID_LIFETIME.as_secs()))
-        .then_some(copy.seq)
+        let state = self.state;
+        let has_id = |message: &Message| message.id == Some(id);
+        let (copy, is_erased) = match state.messages.iter().rfind(|(_, message)| has_id(message)) {
+            Some((_, copy)) if state.is_hole(copy.seq, cut.saved) => (copy, true),
+            Some((version, copy)) if *version >= cut.first && copy.seq >= self.unexpired_from => {
+                (copy, false)
+            }
+            Some(_) => return None,
+            None => (state.purged.iter().rfind(|message| has_id(message))?, true),
+        };
+        let is_recent = copy.seq + WRITE_ID_MESSAGES_MAX > state.head
+            && copy.at >= now.minus_seconds(WRITE_ID_LIFETIME.as_secs());
+        is_recent.then_some((copy, is_erased))
     }
 
     fn check_nonce(&self, post: &Post, key: [u8; 32], nonce: u64) -> Result<(), Refusal> {

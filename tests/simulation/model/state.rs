@@ -116,6 +116,8 @@ pub struct State {
     pub head: Seq,
     /// All of this generation, trimmed or not. There is a room exactly when there are some.
     pub messages: Vec<(Version, Rc<Message>)>,
+    /// Those of earlier generations whose write ids still count, since a purge took them.
+    pub purged: Vec<Rc<Message>>,
     pub redactions: Vec<(Version, Seq)>,
     /// The messages that the operator has removed.
     pub holes: Vec<(Version, Seq)>,
@@ -141,8 +143,12 @@ impl State {
                 next.removed = None;
                 next.messages.push((version, message));
             }
-            Change::RemoveRoom(_, at) => {
-                next.messages = vec![];
+            Change::RemoveRoom(reason, at) => {
+                next.purged
+                    .extend(next.messages.drain(..).map(|(_, message)| message));
+                if reason != Removal::Purged {
+                    next.purged.clear();
+                }
                 next.redactions = vec![];
                 next.holes = vec![];
                 next.removed = Some((version, at));
@@ -154,6 +160,7 @@ impl State {
             Change::SetRule(rule, true) => _ = next.rules.0.insert(rule),
             Change::SetRule(rule, false) => _ = next.rules.0.remove(&rule),
             Change::ForgetName => {
+                next.purged.clear();
                 next.generation = 0;
                 next.head = 0;
                 next.spent_nonces
