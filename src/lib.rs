@@ -9,6 +9,7 @@ pub mod cluster;
 pub mod config;
 pub mod coordinator;
 pub mod http;
+pub mod import;
 pub mod mcp;
 pub mod protocol;
 pub mod server;

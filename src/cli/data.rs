@@ -1,4 +1,4 @@
-//! The commands that work on a data directory: `import`, `backup`, `restore` and `verify`.
+//! The commands that work on a data directory: `backup`, `restore` and `verify`.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::admin;
-use crate::config::Settings;
 use crate::protocol::Timestamp;
 use crate::storage::backup::Copier;
 use crate::storage::disk::{Contents, DataDirectory};
@@ -18,10 +17,6 @@ pub(super) const TERMINAL: Report = Report {
     // The work matters more than whoever stopped watching it.
     on_progress: |line| _ = writeln!(io::stderr(), "{line}"),
 };
-
-pub fn import(settings: &Settings, source: &Path) -> Result<()> {
-    storage::import::import(settings, source, TERMINAL)
-}
 
 pub fn backup(root: &Path, target: &Path, may_be_stale: bool) -> Result<()> {
     let shown = target.display();

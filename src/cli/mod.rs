@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::admin::{self, AdminCommand};
 use crate::config::limits::{RESTORE_SKIP_DEFAULT, RESTORE_SKIP_MAX};
 use crate::config::{Settings, Visibility};
-use crate::server;
+use crate::{import, server};
 
 const SETTINGS_HELP: &str = "With no command it serves. Settings come from CHAT_* environment variables, such as \
     CHAT_LISTEN (127.0.0.1:8080) and CHAT_ROOT (./data); `check-config` lists them all. The commands from say to mcp \
@@ -52,7 +52,7 @@ enum Command {
     /// Check a backup, and fill an empty CHAT_ROOT from it so that no follower misses a message
     Restore {
         backup: PathBuf,
-        /// How many seqs each room skips; more than any room has taken since the backup
+        /// Seqs and revs move up to the clock; one that is past it already moves on by this much
         #[arg(long, default_value_t = RESTORE_SKIP_DEFAULT)]
         #[arg(value_parser = clap::value_parser!(u64).range(..=RESTORE_SKIP_MAX))]
         skip: u64,
@@ -113,7 +113,7 @@ fn run(command: Option<Command>) -> anyhow::Result<ExitCode> {
         Some(Command::Mcp) => crate::mcp::stdio::run(),
         Some(Command::Client(command)) => return Ok(client::main(command)),
         Some(Command::Admin(command)) => admin::run(&settings()?.root, &command),
-        Some(Command::Import { dir }) => data::import(&settings()?, &dir),
+        Some(Command::Import { dir }) => import::import(&settings()?, &dir, data::TERMINAL),
         Some(Command::Backup { dir, stale }) => data::backup(&settings()?.root, &dir, stale),
         Some(Command::Restore { backup, skip }) => data::restore(&settings()?.root, &backup, skip),
         Some(Command::Verify { repair }) => data::verify(&settings()?.root, repair),

@@ -14,7 +14,6 @@ pub mod disk;
 mod format;
 pub mod headroom;
 mod heads;
-pub mod import;
 pub mod journal;
 mod lines;
 pub mod member;

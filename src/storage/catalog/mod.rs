@@ -105,7 +105,7 @@ impl Catalog {
 
     /// Fills a new catalog that is thrown away if `fill` fails, and so needs no log. A log would
     /// double the space that it takes.
-    pub(super) fn fill_unlogged<E: From<Error>>(
+    pub fn fill_unlogged<E: From<Error>>(
         &self,
         fill: impl FnOnce() -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {

@@ -198,7 +198,7 @@ impl Catalog {
     }
 
     /// As `put_note`, for a note that is known to have no row.
-    pub(in crate::storage) fn put_new_note(&self, id: &NoteId, note: &Note<&str>) -> Result<()> {
+    pub fn put_new_note(&self, id: &NoteId, note: &Note<&str>) -> Result<()> {
         self.write_note(id, note, text_checksum(id, note), None)
     }
 

@@ -13,14 +13,14 @@ use self::parse::{
     Flaw, ParsedNote, ParsedRoom, parse_counters, parse_note, parse_room, parse_seq_state,
 };
 use self::source::{COUNTERS, OldDirectory};
-use super::stand_in::bare_note;
-use super::{Report, destination};
 use crate::config::Settings;
 use crate::config::limits::{IMPORT_NOTE_BYTES_MAX, REMEMBERED_NAMES_PER_ROOM};
 use crate::protocol::{Name, NoteId, Timestamp};
 use crate::storage::catalog::{Catalog, Ledger, Remembered, StoredRoom};
 use crate::storage::disk::{DataDirectory, Disk, Mode};
 use crate::storage::ring::Ring;
+use crate::storage::stand_in::bare_note;
+use crate::storage::{Report, destination};
 
 pub fn import(settings: &Settings, source_root: &Path, report: Report) -> Result<()> {
     // A wrong source must be refused before the target is touched.
