@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{ErrorKind, Read};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -35,6 +35,7 @@ struct Manifest {
     extensions: BTreeSet<String>,
 }
 
+#[derive(Clone)]
 pub struct Instance {
     agent: Agent,
     /// It has no slash at its end.
@@ -45,7 +46,7 @@ pub struct Instance {
     token: Option<String>,
     /// The token of a URL that ends in `/t/<token>`.
     prefix_token: Option<String>,
-    manifest: OnceLock<Manifest>,
+    manifest: Arc<OnceLock<Manifest>>,
 }
 
 impl Instance {
@@ -90,8 +91,21 @@ impl Instance {
             shown_url: format!("{scheme}://{host}{shown_path}"),
             token,
             prefix_token: prefix_token.map(str::to_owned),
-            manifest: OnceLock::new(),
+            manifest: Arc::default(),
         })
+    }
+
+    /// The same instance, over connections of its own that can be hung up.
+    pub fn apart(&self) -> Self {
+        Self {
+            agent: self.agent.config().new_agent(),
+            ..self.clone()
+        }
+    }
+
+    /// Fails every request of this client and its clones, which frees a held request's waiter slot.
+    pub fn hang_up(self) {
+        self.agent.shutdown();
     }
 
     /// Returns the reply's text, with its hints in `style`.
@@ -211,8 +225,18 @@ impl Instance {
         let is_passing = matches!(error, Error::Io(io)
             if matches!(io.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof));
         let cause = self.without_tokens(&error.to_string());
+        // rustls reports a failed handshake as invalid data. Trying again would meet the same certificate.
+        let is_tls = matches!(error, Error::Rustls(_) | Error::Tls(_))
+            || matches!(error, Error::Io(io) if io.kind() == ErrorKind::InvalidData && self.url.starts_with("https"));
+        if is_tls && !may_be_stored {
+            return Failure::NotSent(format!(
+                "cannot make a trusted connection to {}: {cause}\nnothing was written. If a company's own \
+                 authority signed the certificate, add it to the system's, or name its file in SSL_CERT_FILE.\n",
+                self.route()
+            ));
+        }
         Failure::Lost {
-            cause: format!("cannot reach {self}: {cause}"),
+            cause: format!("cannot reach {}: {cause}", self.route()),
             may_be_stored,
             is_passing,
         }
@@ -231,7 +255,7 @@ impl Instance {
             Some(problem) => problem,
             None if status.is_server_error() => {
                 return Failure::Lost {
-                    cause: format!("cannot reach {self}: {status}"),
+                    cause: format!("cannot reach {}: {status}", self.route()),
                     may_be_stored,
                     is_passing: status == StatusCode::BAD_GATEWAY,
                 };
@@ -249,7 +273,8 @@ impl Instance {
                     status: status.as_u16(),
                     code: String::new(),
                     detail: format!(
-                        "{status} from {self}\n{:.CLIENT_FOREIGN_ERROR_CHARS_MAX$}\n",
+                        "{status} from {}\n{:.CLIENT_FOREIGN_ERROR_CHARS_MAX$}\n",
+                        self.route(),
                         text.trim()
                     ),
                     facts: Facts::default(),
@@ -263,6 +288,14 @@ impl Instance {
         let retry_seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse::<u32>().ok());
         problem.facts.retry_after = retry_seconds.map(u64::from);
         Failure::Refused(problem.into())
+    }
+
+    /// Names the instance, and the proxy that may be the one at fault.
+    fn route(&self) -> String {
+        match self.agent.config().proxy() {
+            Some(proxy) => format!("{self} through the proxy {}:{}", proxy.host(), proxy.port()),
+            None => self.to_string(),
+        }
     }
 
     /// A proxy's error page or redirect often repeats the request.

@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use ipnet::IpNet;
 use ureq::http::Uri;
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, ProxyProtocol};
 
 use super::environment::variable;
@@ -35,10 +36,11 @@ fn is_https(instance: &Uri) -> bool {
 /// Chooses the proxy for the instance's scheme, or else the one for all schemes. ureq's own choice
 /// ignores the scheme, and connects directly when that choice is a SOCKS proxy.
 fn proxy_for(instance: &Uri) -> anyhow::Result<Option<Proxy>> {
-    // A proxy would reach its own loopback, not this machine's.
-    let is_exempt = is_loopback(instance)
-        || Proxy::try_from_env().is_some_and(|proxy| proxy.is_no_proxy(instance));
-    if is_exempt {
+    let exempt_hosts = variable("no_proxy")?.or(variable("NO_PROXY")?);
+    if is_exempt(
+        instance.host().unwrap_or_default(),
+        &exempt_hosts.unwrap_or_default(),
+    ) {
         return Ok(None);
     }
     let names = if is_https(instance) {
@@ -62,28 +64,73 @@ fn proxy_for(instance: &Uri) -> anyhow::Result<Option<Proxy>> {
     Ok(None)
 }
 
-fn is_loopback(instance: &Uri) -> bool {
-    let host = instance.host().unwrap_or_default();
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+/// Reads `NO_PROXY` as curl does: an entry is `*`, a domain with all that is under it, an address or
+/// a network. ureq's own reading misses some of those, and would send a token to the proxy.
+fn is_exempt(host: &str, no_proxy: &str) -> bool {
+    let host = host
+        .trim_matches(['[', ']'])
+        .trim_end_matches('.')
+        .to_ascii_lowercase();
+    let address = host.parse::<IpAddr>().ok();
+    // A proxy would reach its own loopback, not this machine's.
+    if host == "localhost" || address.is_some_and(|address| address.is_loopback()) {
+        return true;
+    }
+    let covers = |entry: &str| {
+        let bare = entry
+            .trim_start_matches('*')
+            .trim_matches(['.', '[', ']'])
+            .to_ascii_lowercase();
+        match (address, bare.parse::<IpNet>()) {
+            _ if entry == "*" => true,
+            (Some(address), Ok(network)) => network.contains(&address),
+            (Some(address), Err(_)) => bare.parse() == Ok(address),
+            (None, _) => host == bare || host.ends_with(&format!(".{bare}")),
+        }
+    };
+    no_proxy.split([',', ' ']).any(covers)
 }
 
-/// Returns Mozilla's authorities, unless `SSL_CERT_FILE` names others, as it does for OpenSSL.
+/// Returns the system's authorities, or those that `SSL_CERT_FILE` or `SSL_CERT_DIR` names.
 fn root_certificates() -> anyhow::Result<RootCerts> {
-    let Some(path) = variable("SSL_CERT_FILE")? else {
-        return Ok(RootCerts::WebPki);
-    };
-    let pem = std::fs::read(&path).with_context(|| format!("cannot read SSL_CERT_FILE, {path}"))?;
-    let mut certificates = Vec::new();
-    for item in parse_pem(&pem) {
-        let item = item.with_context(|| format!("SSL_CERT_FILE, {path}, is not PEM"))?;
-        if let PemItem::Certificate(certificate) = item {
-            certificates.push(certificate);
+    let found = rustls_native_certs::load_native_certs();
+    if !found.certs.is_empty() {
+        let certificates = found
+            .certs
+            .iter()
+            .map(|der| Certificate::from_der(der).to_owned());
+        return Ok(certificates.into());
+    }
+    if let Some(path) = variable("SSL_CERT_FILE")? {
+        bail!("SSL_CERT_FILE, {path}, cannot be read, or holds no certificate in PEM");
+    }
+    // A bare container has no authorities of its own, so it gets Mozilla's.
+    Ok(RootCerts::WebPki)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_is_read_as_curl_reads_it() {
+        for (host, no_proxy, expected) in [
+            ("chat.corp.example", "corp.example", true),
+            ("Chat.Corp.Example.", "a.example, .corp.example", true),
+            ("corp.example", "*.corp.example", true),
+            ("notcorp.example", "corp.example", false),
+            ("10.1.2.3", "a.example,10.0.0.0/8", true),
+            ("11.1.2.3", "10.0.0.0/8,2.3", false),
+            ("[fd00::7]", "fd00::/8", true),
+            ("[fd00::7]", "[fd00:0::7]", true),
+            ("chat.example", "*", true),
+            ("chat.example", ", ,", false),
+        ] {
+            assert_eq!(
+                is_exempt(host, no_proxy),
+                expected,
+                "{host} under {no_proxy}"
+            );
         }
     }
-    ensure!(
-        !certificates.is_empty(),
-        "SSL_CERT_FILE, {path}, holds no certificate"
-    );
-    Ok(certificates.into())
 }

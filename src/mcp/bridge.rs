@@ -41,10 +41,24 @@ impl Bridge {
         )
     }
 
+    /// The client for one call. One that may wait gets its own, so that it can be cancelled alone.
+    pub fn client_for(&self, tool: &Tool) -> Instance {
+        if tool.waits() {
+            self.instance.apart()
+        } else {
+            self.instance.clone()
+        }
+    }
+
     /// Blocks until the instance has answered, and returns the text of the result or of the error.
-    pub fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<String, String> {
+    pub fn call(
+        &self,
+        instance: &Instance,
+        tool: &Tool,
+        arguments: JsonObject,
+    ) -> Result<String, String> {
         let extensions =
-            twice_if_lost(|| self.instance.extensions()).map_err(|failure| failure.to_string())?;
+            twice_if_lost(|| instance.extensions()).map_err(|failure| failure.to_string())?;
         let turn = tool.is_signed(&arguments).then(|| {
             let mut last_nonce = self
                 .last_nonce
@@ -66,7 +80,7 @@ impl Bridge {
 
         let has_id = matches!(&request, Request::Say(say) if say.id.is_some());
         let is_repeatable = request.operation().access() != Access::Write || has_id;
-        let send = || self.instance.text(&request, presentation.style);
+        let send = || instance.text(&request, presentation.style);
         let outcome = if is_repeatable {
             twice_if_lost(send)
         } else {

@@ -105,20 +105,28 @@ impl ServerHandler for Handler {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if request.name == WHOAMI {
             return Ok(tool_result(Ok(self.0.whoami())).into());
         }
         let tool = tools::find(&request.name).ok_or_else(|| unknown_tool(&request.name))?;
         let bridge = self.0.clone();
+        let instance = bridge.client_for(tool);
+        let wait = tool.waits().then(|| instance.clone());
         // A thread for each call in progress, so that one that waits holds up no other.
-        let result = tokio::task::spawn_blocking(move || {
-            tool_result(bridge.call(tool, request.arguments.unwrap_or_default()))
-        })
-        .await;
-        result
-            .map(Into::into)
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
+        let call = tokio::task::spawn_blocking(move || {
+            tool_result(bridge.call(&instance, tool, request.arguments.unwrap_or_default()))
+        });
+        match context.ct.run_until_cancelled(call).await {
+            Some(Ok(result)) => Ok(result.into()),
+            Some(Err(error)) => Err(ErrorData::internal_error(error.to_string(), None)),
+            None => {
+                if let Some(wait) = wait {
+                    wait.hang_up();
+                }
+                Err(ErrorData::internal_error("the call was cancelled", None))
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@ use crate::client::{
     MODERN, Mcp, Outcome, SEED, Stdio, await_held_wait, initialize, message, stdio_command,
     tool_call, with_meta,
 };
-use crate::support::Server;
+use crate::support::{Server, eventually};
 
 #[test]
 fn it_speaks_each_revision() {
@@ -157,4 +157,28 @@ fn half_an_emoji_is_swept_and_a_line_of_junk_is_survived() {
     );
     stdio.write(call.to_string().replace('~', r"\ud83d"));
     assert!(Outcome::of(&stdio.read()).ok().contains("> cut short\n"));
+}
+
+#[test]
+fn a_cancelled_wait_frees_its_slot_and_no_other() {
+    let server = Server::start(&[("CHAT_MAX_WAIT", "600")]);
+    let mut stdio = Stdio::start(&server.url(), &[]);
+    for (id, room) in [(1, "a"), (2, "b")] {
+        stdio.begin(
+            id,
+            "wait_for_message",
+            json!({"room": room, "after": 0, "seconds": 600}),
+        );
+    }
+    eventually("both waits are held", || {
+        server.metric("chat_waiters") == 2.0
+    });
+    stdio.write(
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}),
+    );
+    await_held_wait(&server);
+    server.get("/r/b/say/a/hi").ok();
+    let woken = stdio.read();
+    assert_eq!(woken["id"], 2);
+    assert!(Outcome::of(&woken).ok().contains("<~a> hi"));
 }

@@ -107,7 +107,7 @@ impl Tool {
             Style::Tools
         };
 
-        if known.iter().any(|it| it.parameter.name == "wait") {
+        if self.waits() {
             let asked = arguments
                 .get("wait")
                 .and_then(|seconds| seconds.trim().parse().ok());
@@ -134,6 +134,12 @@ impl Tool {
                 notice,
             },
         ))
+    }
+
+    pub fn waits(&self) -> bool {
+        self.arguments()
+            .iter()
+            .any(|it| it.parameter.name == "wait")
     }
 
     /// Whether a call with these arguments is a signed write. Among notes, only a key's own are.

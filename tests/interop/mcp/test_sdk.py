@@ -87,9 +87,15 @@ class OverStdio(BothTransports, ServerCase):
             url = f"https://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
             async with connect(stdio(OUR_STDIO, url)) as tools:
                 refusal = await tools.error("say", room="lobby", text="untrusted")
-                self.assertRegex(refusal, "cannot reach .*certificate.*\nnothing was written")
+                self.assertRegex(refusal, "trusted connection .*certificate.*\nnothing was written.*SSL_CERT_FILE")
             async with connect(stdio(OUR_STDIO, url, SSL_CERT_FILE=str(self.scratch / "ca.pem"))) as tools:
                 self.assertIn("messages 1 ", await tools.ok("say", room="lobby", text="trusted"))
+            # A system keeps its authorities, a company's among them, in a directory.
+            system = {"SSL_CERT_DIR": str(self.scratch / "authorities")}
+            (self.scratch / "authorities").mkdir()
+            authority.cert_pem.write_to_path(self.scratch / "authorities" / "company.pem")
+            async with connect(stdio(OUR_STDIO, url, **system)) as tools:
+                self.assertIn("messages 2 ", await tools.ok("say", room="lobby", text="trusted too"))
 
     async def relay(self, client_reader, client_writer):
         """Ends TLS in front of the server, as a proxy would."""
