@@ -18,9 +18,15 @@ use crate::storage::stand_in::StandIn;
 /// A quote inside a JSON string is escaped, so no message's text can hold this.
 const RECORD_START: &[u8] = b"{\"seq\":";
 
+/// An editor or a shell on Windows may have put this at the start of a file.
+fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
 /// Why something was not carried over as it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flaw {
+    Utf16,
     Torn,
     OutOfOrder,
     BadAuthor,
@@ -37,6 +43,7 @@ impl Flaw {
 
     pub fn reason(self) -> &'static str {
         match self {
+            Self::Utf16 => "the file is UTF-16; convert it to UTF-8, and import again",
             Self::Torn => "torn or unreadable",
             Self::OutOfOrder => "its seq is not above the one before",
             Self::BadAuthor => "its author is neither a nick nor a did:key",
@@ -79,7 +86,13 @@ pub struct ParsedRoom {
 /// Reads a room's file. `cutoff` is given for an ephemeral room: messages older than it have expired.
 pub fn parse_room(bytes: &[u8], cutoff: Option<Timestamp>) -> ParsedRoom {
     let mut room = ParsedRoom::default();
+    if bytes.starts_with(b"\xff\xfe{\0") || bytes.starts_with(b"\xfe\xff\0{") {
+        room.flaws.insert(Flaw::Utf16, Lines { count: 1, first: 1 });
+        return room;
+    }
     for (index, line) in bytes.split(|byte| *byte == b'\n').enumerate() {
+        // Files that were joined have a mark in the middle too.
+        let line = without_byte_order_mark(line);
         // An append that follows a torn one shares its line.
         let mut start = 0;
         for end in memchr::memmem::find_iter(line, RECORD_START).chain([line.len()]) {
@@ -247,7 +260,7 @@ pub struct SeqState {
 /// Reads a `.seqstate` file, one entry at a time: it can name every room that ever was.
 pub fn parse_seq_state(bytes: &[u8]) -> SeqState {
     let mut state = SeqState::default();
-    let mut json = serde_json::Deserializer::from_slice(bytes);
+    let mut json = serde_json::Deserializer::from_slice(without_byte_order_mark(bytes));
     state.torn = json
         .deserialize_map(&mut state)
         .and_then(|()| json.end())
@@ -294,7 +307,8 @@ impl<'de> Visitor<'de> for &mut SeqState {
 
 /// Reads `.counters`.
 pub fn parse_counters(bytes: &[u8]) -> Option<Counters> {
-    let fields: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
+    let fields: serde_json::Map<_, _> =
+        serde_json::from_slice(without_byte_order_mark(bytes)).ok()?;
     let in_range = fields
         .values()
         .filter_map(|value| value.as_u64())

@@ -415,3 +415,26 @@ fn an_import_that_stops_halfway_is_never_served() {
         target.run(arguments).failed("was interrupted");
     }
 }
+
+#[test]
+fn a_byte_order_mark_loses_nothing_and_utf_16_is_named() {
+    let source = Folder::new();
+    let marked = |text: &str| format!("\u{feff}{text}");
+    let [first, second] = [1, 2].map(|seq| marked(&lines(&[record(seq, "hi")])));
+    source.write("rooms/lobby.jsonl", first.clone() + &second);
+    source.write(".seqstate", marked(r#"{"reaped":{"floor":9,"gen":2}}"#));
+    source.write(".counters", marked(r#"{"messages":1234}"#));
+    let (target, report) = import(&source);
+    assert_says(&report, &["skipped 0, changed 0"]);
+    let server = target.serve();
+    assert_eq!(server.messages("lobby"), ["1 hi", "2 hi"]);
+    assert_eq!(server.stats()["counters"]["messages"], 1234);
+    assert_eq!(server.next("reaped"), (10, 3));
+
+    let wide = Vec::from_iter(first.encode_utf16().flat_map(u16::to_le_bytes));
+    source.write("rooms/wide.jsonl", wide);
+    assert_says(
+        &import(&source).1,
+        &["wide.jsonl: line 1: the file is UTF-16"],
+    );
+}

@@ -54,8 +54,10 @@ impl Checkpointer {
     fn resize_ballast(&mut self) -> Result<u64> {
         let status = &self.journal_status;
         // Finding the largest ring reads every room's row, so it is done only when it matters.
-        if status.failing.load(Relaxed) {
-            self.largest_ring_bytes = self.catalog.largest_ring_bytes()?;
+        if status.failing.load(Relaxed)
+            && let Ok(bytes) = self.catalog.largest_ring_bytes()
+        {
+            self.largest_ring_bytes = bytes;
         }
         let mut space = self.disk.space()?;
         let wanted_bytes =
