@@ -41,9 +41,7 @@ impl Headroom {
     /// What each journal keeps reserved while writes are taken.
     pub fn reserve_bytes(self) -> u64 {
         let share_bytes = self.unsaved_bytes_max() / 2 / self.cores;
-        share_bytes
-            .min(JOURNAL_RESERVE_BYTES)
-            .max(JOURNAL_RESERVE_BYTES_MIN)
+        share_bytes.clamp(JOURNAL_RESERVE_BYTES_MIN, JOURNAL_RESERVE_BYTES)
     }
 
     /// What each journal keeps reserved while they are not. No core takes another's share of the last blocks.
