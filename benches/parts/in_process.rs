@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use technocore_chat::api::{self, Backend, PendingReply, Service, Survey, Visitor};
 use technocore_chat::config::Settings;
+use technocore_chat::config::limits::BODY_BYTES_MAX;
 use technocore_chat::coordinator::Client;
 use technocore_chat::http::{Envelope, Framing, Parser};
 use technocore_chat::protocol::Now;
@@ -75,7 +76,7 @@ impl InProcess {
             .concat()
             .into_bytes();
         let mut parser = Parser::default();
-        parser.advance(&mut input).unwrap();
+        parser.advance(&mut input, BODY_BYTES_MAX).unwrap();
         let request = parser.request(&input);
         let visitor = Visitor::new(Ipv4Addr::LOCALHOST.into(), self.client.clone());
         let answer = pin!(api::answer::<mcp::Routes, web::Routes>(

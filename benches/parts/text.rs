@@ -6,6 +6,7 @@ use base64::Engine;
 use criterion::{Criterion, Throughput};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use technocore_chat::api::routes::Path;
+use technocore_chat::config::limits::BODY_BYTES_MAX;
 use technocore_chat::http::Parser;
 use technocore_chat::protocol::{
     Author, Credentials, Did, Line, Name, Record, SweptText, Timestamp, fold_for_comparison,
@@ -30,7 +31,7 @@ pub fn parse(criterion: &mut Criterion) {
             .bench_function(name, |bencher| {
                 bencher.iter(|| {
                     buffer.extend_from_slice(request.as_bytes());
-                    parser.advance(&mut buffer).unwrap();
+                    parser.advance(&mut buffer, BODY_BYTES_MAX).unwrap();
                     black_box(parser.request(&buffer));
                     parser.finish(&mut buffer);
                 })

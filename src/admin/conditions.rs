@@ -45,7 +45,7 @@ impl Matcher {
     pub fn new(conditions: &Conditions, now: Timestamp) -> anyhow::Result<Self> {
         let text = conditions.text.as_deref().unwrap_or_default();
         let from = conditions.from.as_deref().unwrap_or_default();
-        let filter = Filter::parse(text, from);
+        let filter = Filter::parse(text, from, "");
         let since = conditions
             .since
             .map(|age| now.minus_seconds(age.as_secs_f64().ceil() as u64));

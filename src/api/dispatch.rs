@@ -81,6 +81,7 @@ fn start<'f>(
         Request::ReadNote(read) => Box::pin(notes::read(exchange, read, pass)),
         Request::SetNote(set) => Box::pin(notes::set(exchange, set, pass)),
         Request::DeleteNote(deletion) => Box::pin(notes::delete(exchange, deletion, pass)),
+        Request::Take(take) => Box::pin(notes::take(exchange, take, pass)),
         Request::ReadDocument(read) => Box::pin(async move { documents::read(exchange, &read) }),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::admission::Pass;
@@ -11,7 +11,7 @@ use crate::config::Settings;
 use crate::coordinator::WaiterCap;
 use crate::protocol::reply::{WaitOutcome, WaiterLimit};
 use crate::protocol::{Name, Refusal};
-use crate::shard::{Call, Outcome};
+use crate::shard::{Call, NoteChanges, Outcome, WatchNotes};
 
 pub(super) fn waiter_limit(cap: WaiterCap, settings: &Settings) -> WaiterLimit {
     let (holder, max, setting) = match cap {
@@ -30,11 +30,13 @@ pub(super) fn waiter_limit(cap: WaiterCap, settings: &Settings) -> WaiterLimit {
     }
 }
 
-/// Waits for the first of `replies`, for `duration` at most.
+/// Waits for the first of `replies`, for `duration` at most. The wait also ends, with no outcome,
+/// once `is_alarmed` says so.
 pub(super) async fn first_reply<T>(
     backend: &impl Backend,
     replies: &mut [impl PendingReply<T>],
     duration: Duration,
+    mut is_alarmed: impl FnMut(&mut Context<'_>) -> bool,
 ) -> (Option<Outcome<T>>, WaitOutcome) {
     let mut hold = pin!(backend.hold(duration));
     poll_fn(|context| {
@@ -43,6 +45,9 @@ pub(super) async fn first_reply<T>(
                 return Poll::Ready((Some(outcome), WaitOutcome::Held));
             }
         }
+        if is_alarmed(context) {
+            return Poll::Ready((None, WaitOutcome::Held));
+        }
         hold.as_mut()
             .poll(context)
             .map(|is_held| (None, is_held.into()))
@@ -50,11 +55,40 @@ pub(super) async fn first_reply<T>(
     .await
 }
 
+/// Whether a wait on a namespace has ended. Its reply only says to look again, and is dropped.
+pub(super) fn has_rung(
+    alarm: &mut impl PendingReply<NoteChanges>,
+    context: &mut Context<'_>,
+) -> bool {
+    Pin::new(alarm).poll(context).is_ready()
+}
+
 /// Runs `call` on the owner of `home`. With a `duration` it may wait that long, if there is a waiter
 /// slot. The outcome of the wait is for a reply that has nothing new.
-pub(super) async fn long_poll<C: Call>(
+pub(super) fn long_poll<C: Call>(
     exchange: &mut Exchange<'_, impl Backend>,
     pass: &Pass,
+    home: Name,
+    call: C,
+    duration: Option<Duration>,
+) -> impl Future<Output = Outcome<(C::Reply, Option<WaitOutcome>)>> {
+    poll_owner(exchange, Some(pass), home, call, duration)
+}
+
+/// As `long_poll`, for a call that may write. No 503 may hide that write, so it is for the caller
+/// to confirm a reply that tells of none.
+pub(super) fn long_poll_to_write<C: Call>(
+    exchange: &mut Exchange<'_, impl Backend>,
+    home: Name,
+    call: C,
+    duration: Option<Duration>,
+) -> impl Future<Output = Outcome<(C::Reply, Option<WaitOutcome>)>> {
+    poll_owner(exchange, None, home, call, duration)
+}
+
+async fn poll_owner<C: Call>(
+    exchange: &mut Exchange<'_, impl Backend>,
+    pass_to_confirm: Option<&Pass>,
     home: Name,
     call: C,
     duration: Option<Duration>,
@@ -76,7 +110,7 @@ pub(super) async fn long_poll<C: Call>(
     // The news is in a block of its own, so that a held poll has no space for it.
     let waited = {
         let replies = std::slice::from_mut(&mut reply);
-        let (news, waited) = first_reply(exchange.backend, replies, duration).await;
+        let (news, waited) = first_reply(exchange.backend, replies, duration, |_| false).await;
         drop(slot);
         exchange.read_clock();
         if let Some(news) = news {
@@ -84,16 +118,19 @@ pub(super) async fn long_poll<C: Call>(
         }
         waited
     };
-    confirm_still_current(exchange, pass).await?;
+    if let Some(pass) = pass_to_confirm {
+        confirm_still_current(exchange, pass).await?;
+    }
     reply.end_wait();
     Ok((reply.await?, Some(waited)))
 }
 
-/// Holds one waiter slot until any of `calls` has something new, and then abandons them all.
+/// Holds one waiter slot until any of `calls` or `watches` has something new, and then abandons them all.
 pub(super) async fn wait_for_any<C: Call>(
     exchange: &mut Exchange<'_, impl Backend>,
     pass: &Pass,
     calls: impl IntoIterator<Item = (Name, C)>,
+    watches: impl IntoIterator<Item = WatchNotes>,
     duration: Duration,
 ) -> Outcome<WaitOutcome> {
     let shared = exchange.shared();
@@ -109,7 +146,14 @@ pub(super) async fn wait_for_any<C: Call>(
                 .wait(shared.owner(&home), call, exchange.now),
         );
     }
-    let (_, waited) = first_reply(exchange.backend, &mut replies, duration).await;
+    let wait = |watch: WatchNotes| {
+        exchange
+            .backend
+            .wait(shared.owner(&watch.ns.home()), watch, exchange.now)
+    };
+    let mut alarms: Vec<_> = watches.into_iter().map(wait).collect();
+    let is_alarmed = |context: &mut Context<'_>| alarms.iter_mut().any(|it| has_rung(it, context));
+    let (_, waited) = first_reply(exchange.backend, &mut replies, duration, is_alarmed).await;
     exchange.read_clock();
     confirm_still_current(exchange, pass).await?;
     Ok(waited)

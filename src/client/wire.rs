@@ -5,7 +5,7 @@ use std::fmt::Write;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value};
 
-use crate::protocol::request::{Access, Request};
+use crate::protocol::request::{Access, Operation, Request};
 
 const QUERY_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -27,7 +27,8 @@ impl Wire {
     /// `format` takes the place of the request's own.
     pub fn new(request: &Request<'_>, format: Option<&str>) -> Self {
         let operation = request.operation();
-        let is_write = operation.access() == Access::Write;
+        // A take has nothing to send, and so has only a route by GET.
+        let is_write = operation.access() == Access::Write && operation != Operation::Take;
         let mut parameters = request.parameters();
         parameters.extend(format.map(|format| ("format".to_owned(), format.into())));
         let wait_seconds = parameters

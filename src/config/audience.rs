@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::environment::{DAY_SECONDS, GIB, MIB};
-use super::limits::SETTING_INTEGER_MAX;
+use super::limits::{NOTE_BYTES_MAX, NOTE_BYTES_MIN, ROOM_BYTES_UNLIMITED};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
@@ -26,6 +26,7 @@ pub(super) struct Defaults {
     pub max_rooms: u64,
     pub room_ring_bytes: u64,
     pub max_total_room_bytes: u64,
+    pub note_bytes: usize,
 }
 
 /// The settings that show who can reach the server.
@@ -82,8 +83,8 @@ impl Audience {
                 dupe_filter_seconds: 0.0,
                 max_rooms: 100_000,
                 room_ring_bytes: 256 * MIB,
-                // This is more than any disk holds.
-                max_total_room_bytes: SETTING_INTEGER_MAX as u64,
+                max_total_room_bytes: ROOM_BYTES_UNLIMITED,
+                note_bytes: NOTE_BYTES_MAX,
             },
             Self::Public => Defaults {
                 rate_read: 120,
@@ -97,6 +98,7 @@ impl Audience {
                 max_rooms: 5120,
                 room_ring_bytes: 10 * MIB,
                 max_total_room_bytes: 5 * GIB,
+                note_bytes: NOTE_BYTES_MIN,
             },
         }
     }

@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::audience::{Audience, Exposure};
-use super::limits::{SETTING_CORES_MAX, SETTING_INTEGER_MAX, SETTING_WAIT_SECONDS_MAX};
+use super::limits::{
+    NOTE_BYTES_MAX, NOTE_BYTES_MIN, SETTING_CORES_MAX, SETTING_INTEGER_MAX,
+    SETTING_WAIT_SECONDS_MAX,
+};
 use super::settings::{IoDriver, Settings, seconds_value};
 use super::variables::{SettingError, Variables, Visibility};
 
@@ -144,6 +147,7 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         64 * KIB,
         "bytes that all rooms keep",
     )?;
+    let note_bytes = note_bytes(v, defaults.note_bytes)?;
     let idle_seconds = v.integer(
         "CHAT_IDLE_SECONDS",
         defaults.idle_seconds,
@@ -227,6 +231,7 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         max_notes_total,
         room_ring_bytes,
         max_total_room_bytes,
+        note_bytes,
         idle_seconds,
         stillborn_seconds,
         ephemeral_ttl_seconds,
@@ -273,6 +278,26 @@ fn audience(
         "who the server is for, which picks the defaults",
     );
     Ok((audience, reason))
+}
+
+fn note_bytes(v: &mut Variables, default: usize) -> Result<usize, SettingError> {
+    let parse = |text: &str| {
+        text.parse::<i64>()
+            .ok()
+            .filter(|bytes| *bytes <= NOTE_BYTES_MAX as i64)
+    };
+    let given = v.parse(
+        "CHAT_NOTE_BYTES",
+        "a whole number of at most 1048576",
+        parse,
+    )?;
+    let bytes = v.raise(
+        "CHAT_NOTE_BYTES",
+        given.unwrap_or(default as i64),
+        NOTE_BYTES_MIN as i64,
+    );
+    v.describe("CHAT_NOTE_BYTES", bytes, "bytes of one note with lines=1");
+    Ok(bytes as usize)
 }
 
 fn max_wait(v: &mut Variables, default: f64) -> Result<Duration, SettingError> {

@@ -10,7 +10,10 @@ use serde_json::Value;
 use super::audience::Audience;
 use super::cluster::ClusterSettings;
 use super::environment::read_settings;
-use super::limits::{MESSAGE_BYTES_MIN, NOTE_TTL_SECONDS_MAX, REAP_SLACK_SECONDS_MAX};
+use super::limits::{
+    BODY_BYTES_MAX, MESSAGE_BYTES_MIN, NOTE_BODY_FACTOR, NOTE_TTL_SECONDS_MAX,
+    REAP_SLACK_SECONDS_MAX,
+};
 use super::variables::{Setting, SettingError, Variables};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +47,7 @@ pub struct Settings {
     pub max_notes_total: u64,
     pub room_ring_bytes: u64,
     pub max_total_room_bytes: u64,
+    pub note_bytes: usize,
     /// For this period and the next, 0 means never.
     pub idle_seconds: u64,
     pub stillborn_seconds: u64,
@@ -115,6 +119,11 @@ impl Settings {
         (self.max_total_room_bytes / self.max_rooms).min(self.room_ring_bytes)
     }
 
+    /// The limit of a request's body where that may hold a note.
+    pub fn note_body_bytes_max(&self) -> usize {
+        BODY_BYTES_MAX.max(NOTE_BODY_FACTOR * self.note_bytes)
+    }
+
     /// A note's `ttl` may be as long as a note without one would last.
     pub fn ttl_seconds_max(&self) -> u64 {
         match self.idle_seconds {
@@ -174,6 +183,7 @@ mod tests {
             ("CHAT_MAX_WAIT", "inf"),
             ("CHAT_WAIT_POLL", "nan"),
             ("CHAT_FSYNC", "2"),
+            ("CHAT_NOTE_BYTES", "1048577"),
             ("CHAT_AUDIENCE", "private"),
             ("CHAT_LISTEN", "8080"),
             ("CHAT_IO_DRIVER", "kqueue"),

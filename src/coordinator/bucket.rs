@@ -59,6 +59,11 @@ impl RateBucket {
         }
     }
 
+    /// Gives back a token that was spent.
+    pub fn refund(&self, rate: Rate) {
+        self.full_at_nanos.fetch_sub(rate.interval_nanos, Relaxed);
+    }
+
     /// Returns what `spend` would, and spends nothing.
     pub fn peek(&self, rate: Rate, now: Duration) -> Result<u64, Duration> {
         let spent = after_spending(1, self.full_at_nanos.load(Relaxed), rate, now)?;

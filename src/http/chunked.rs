@@ -3,7 +3,7 @@
 //! httparse has a parser for chunk sizes, but it accepts lines that a proxy might read differently.
 
 use super::CRLF;
-use crate::config::limits::{BODY_BYTES_MAX, CHUNK_LINE_BYTES_MAX, HEADER_BYTES_MAX};
+use crate::config::limits::{CHUNK_LINE_BYTES_MAX, HEADER_BYTES_MAX};
 use crate::protocol::Refusal;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,14 +35,14 @@ impl Decoder {
     }
 
     /// Returns how many bytes of `input` it has used.
-    pub fn feed(&mut self, input: &[u8]) -> Result<usize, Refusal> {
+    pub fn feed(&mut self, input: &[u8], bytes_max: usize) -> Result<usize, Refusal> {
         let mut rest = input;
         while !self.is_done() && !rest.is_empty() {
             if let Expecting::Data(missing) = self.expecting {
                 let used = self.read_data(rest, missing);
                 rest = &rest[used..];
             } else if let Some(line) = first_line(rest)? {
-                self.read_line(line)?;
+                self.read_line(line, bytes_max)?;
                 rest = &rest[line.len() + CRLF.len()..];
             } else {
                 break;
@@ -55,10 +55,6 @@ impl Decoder {
     fn read_data(&mut self, input: &[u8], missing: usize) -> usize {
         let used = missing.min(input.len());
         self.body.extend_from_slice(&input[..used]);
-        debug_assert!(
-            self.body.len() <= BODY_BYTES_MAX,
-            "the chunk's size was checked"
-        );
         self.expecting = if used == missing {
             Expecting::DataEnd
         } else {
@@ -67,12 +63,12 @@ impl Decoder {
         used
     }
 
-    fn read_line(&mut self, line: &[u8]) -> Result<(), Refusal> {
+    fn read_line(&mut self, line: &[u8], bytes_max: usize) -> Result<(), Refusal> {
         self.expecting = match (self.expecting, line) {
             (Expecting::Size, _) => match chunk_size(line).ok_or_else(malformed)? {
                 0 => Expecting::Trailer,
-                size if size > BODY_BYTES_MAX - self.body.len() => {
-                    return Err(Refusal::body_too_large());
+                size if size > bytes_max - self.body.len() => {
+                    return Err(Refusal::body_too_large(bytes_max));
                 }
                 size => Expecting::Data(size),
             },

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::{CRLF, Method, Notable};
-use crate::config::limits::{BODY_BYTES_MAX, HEADERS_MAX};
+use crate::config::limits::HEADERS_MAX;
 use crate::protocol::Refusal;
 
 /// Proxies commonly name the client in one of these headers.
@@ -242,10 +242,9 @@ impl<'a> Fields<'a> {
     fn body_length(&self, http_1_0: bool) -> Result<BodyLength, Refusal> {
         if self.codings == 0 {
             let length = self.content_length.unwrap_or(0);
-            if length > BODY_BYTES_MAX as u64 {
-                return Err(Refusal::body_too_large());
-            }
-            return Ok(BodyLength::Exactly(length as usize));
+            return Ok(BodyLength::Exactly(
+                usize::try_from(length).unwrap_or(usize::MAX),
+            ));
         }
         // RFC 9112 §6.1 and §6.3 (3): a proxy might have framed either of these two differently.
         if http_1_0 {

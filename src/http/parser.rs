@@ -6,7 +6,9 @@ use super::chunked::Decoder;
 use super::head::{BodyLength, Head};
 use super::request::{TOKEN_PREFIX, split_target, split_token_prefix};
 use super::{CRLF, Method, Notable, Query, Request};
-use crate::config::limits::{HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MAX};
+use crate::config::limits::{
+    BODY_BYTES_MAX, HEADER_BYTES_MAX, HEADERS_MAX, REQUEST_LINE_BYTES_MAX,
+};
 use crate::protocol::Refusal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +42,13 @@ pub struct Parser {
 
 impl Parser {
     /// Reads as far as `buffer` goes. Call it again whenever the buffer has grown.
-    pub fn advance(&mut self, buffer: &mut Vec<u8>) -> Result<ParseStatus, Refusal> {
+    ///
+    /// A request that may write a note can have a body of `note_body_bytes_max`.
+    pub fn advance(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        note_body_bytes_max: usize,
+    ) -> Result<ParseStatus, Refusal> {
         if self.head.is_none() {
             let Some(line) = self.find_end_of_head(buffer)? else {
                 // Dropping what has been answered moves every position, so the rest is scanned
@@ -48,21 +56,31 @@ impl Parser {
                 if self.start > 0 {
                     buffer.drain(..self.start);
                     *self = Self::default();
-                    return self.advance(buffer);
+                    return self.advance(buffer, note_body_bytes_max);
                 }
                 return Ok(ParseStatus::NeedsHead);
             };
-            self.head = Some(Head::parse(buffer, line, self.scanned)?);
+            let head = Head::parse(buffer, line, self.scanned)?;
+            if let BodyLength::Exactly(length) = head.body
+                && length > BODY_BYTES_MAX
+            {
+                let bytes_max = body_bytes_max(&head, buffer, note_body_bytes_max);
+                if length > bytes_max {
+                    return Err(Refusal::body_too_large(bytes_max));
+                }
+            }
+            self.head = Some(head);
         }
         let head = self.head.as_mut().expect("just parsed");
         let body_start = head.header_lines.end;
         let complete = match head.body {
             BodyLength::Exactly(length) => buffer.len() - body_start >= length,
             BodyLength::Chunked => {
+                let bytes_max = body_bytes_max(head, buffer, note_body_bytes_max);
                 let decoder = self.chunks.get_or_insert_default();
                 // Dropping the framing as it is read keeps a flood of tiny chunks from growing the
                 // buffer.
-                let used = decoder.feed(&buffer[body_start..])?;
+                let used = decoder.feed(&buffer[body_start..], bytes_max)?;
                 buffer.drain(body_start..body_start + used);
                 decoder.is_done()
             }
@@ -239,5 +257,15 @@ impl Parser {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Notes are written under `/kv/`, and by MCP's tools.
+fn body_bytes_max(head: &Head, buffer: &[u8], note_body_bytes_max: usize) -> usize {
+    let path = Parser::assemble(head, buffer, &[]).path;
+    if path.starts_with(b"/kv/") || path.starts_with(b"/mcp") {
+        note_body_bytes_max
+    } else {
+        BODY_BYTES_MAX
     }
 }

@@ -10,7 +10,7 @@ fn outcome<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
     for piece in pieces {
         buffer.extend_from_slice(piece);
         loop {
-            match parser.advance(&mut buffer) {
+            match parser.advance(&mut buffer, BODY_BYTES_MAX) {
                 Ok(ParseStatus::Complete) => {
                     let request = parser.request(&buffer);
                     let path = decode_path(request.path);
@@ -192,13 +192,13 @@ fn continue_is_asked_for_once() {
     let mut parser = Parser::default();
     let mut buffer = post("Expect: 100-Continue\r\nContent-Length: 1", "");
     assert_eq!(
-        parser.advance(&mut buffer),
+        parser.advance(&mut buffer, BODY_BYTES_MAX),
         Ok(ParseStatus::NeedsBody {
             send_continue: true
         })
     );
     assert_eq!(
-        parser.advance(&mut buffer),
+        parser.advance(&mut buffer, BODY_BYTES_MAX),
         Ok(ParseStatus::NeedsBody {
             send_continue: false
         })
@@ -217,7 +217,7 @@ fn only_a_plain_host_becomes_the_origin() {
     ] {
         let mut parser = Parser::default();
         let mut buffer = format!("GET / HTTP/1.1\r\nHost: {host}\r\n\r\n").into();
-        parser.advance(&mut buffer).unwrap();
+        parser.advance(&mut buffer, BODY_BYTES_MAX).unwrap();
         assert_eq!(
             parser.request(&buffer).origin(&settings),
             plain.then(|| format!("http://{host}").into())
@@ -252,10 +252,16 @@ fn spare_line_breaks_begin_no_request() {
     ] {
         let mut parser = Parser::default();
         let mut buffer = post("Content-Length: 0", rest);
-        assert_eq!(parser.advance(&mut buffer), Ok(ParseStatus::Complete));
+        assert_eq!(
+            parser.advance(&mut buffer, BODY_BYTES_MAX),
+            Ok(ParseStatus::Complete)
+        );
         assert_eq!(parser.bytes_behind(&buffer), rest.len());
         parser.finish(&mut buffer);
-        assert_eq!(parser.advance(&mut buffer), Ok(ParseStatus::NeedsHead));
+        assert_eq!(
+            parser.advance(&mut buffer, BODY_BYTES_MAX),
+            Ok(ParseStatus::NeedsHead)
+        );
         assert_eq!(parser.has_begun(&buffer), begun, "{rest:?}");
     }
 }

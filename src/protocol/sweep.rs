@@ -7,7 +7,7 @@ use caseless::Caseless;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Refusal;
-use crate::config::limits::{MESSAGE_CHARS_MAX, NOTE_CHARS_MAX, NOTE_LINES_BYTES_MAX};
+use crate::config::limits::{MESSAGE_CHARS_MAX, NOTE_CHARS_MAX};
 
 /// Text that is not blank and is within its limit. It has been swept, unless [`Self::lines`] made it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,11 +56,8 @@ impl SweptText {
         Self::within(raw, NOTE_CHARS_MAX)
     }
 
-    /// A note's value under `lines=1`, which is kept exactly or refused.
+    /// A note's value under `lines=1`, which is kept exactly or refused. Its size is the server's to check.
     pub fn lines(raw: Cow<'_, str>) -> Result<Self, Refusal> {
-        if raw.len() > NOTE_LINES_BYTES_MAX {
-            return Err(Refusal::lines_too_long(raw.len()));
-        }
         if looks_like_utf_16(raw.as_bytes()) {
             return Err(Refusal::utf_16("value"));
         }

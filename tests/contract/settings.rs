@@ -67,7 +67,7 @@ fn the_defaults_are_the_stated_ones() {
         "ephemeral_ttl_seconds": 900.0, "max_wait": 10.0, "max_waiters_total": 16384.0, "max_waiters_per_ip": 4.0,
         "dupe_filter_seconds": 60.0, "dupe_min_length": 16.0, "dupe_max_copies": 5.0, "fsync": 1.0,
         "edge_cache_seconds": 1.0, "static_cache_seconds": 300.0, "wait_poll": 0.0, "rooms_cache_seconds": 0.0,
-        "note_stats_cache_seconds": 0.0,
+        "note_stats_cache_seconds": 0.0, "note_bytes": 32768.0,
     });
     assert_eq!(published(&Server::stock(&[])), defaults);
 }
@@ -79,7 +79,7 @@ fn a_team_has_defaults_of_its_own() {
         "rate_read": 12000.0, "rate_write": 3000.0, "rate_rooms_per_day": 10000.0, "max_rooms": 100000.0,
         "max_notes_per_ns": 100000.0, "max_notes_total": 3200000.0, "room_ring_bytes": 268435456.0,
         "max_total_room_bytes": 1e15, "idle_seconds": 0.0, "stillborn_seconds": 0.0, "max_wait": 50.0,
-        "max_waiters_per_ip": 256.0, "dupe_filter_seconds": 0.0,
+        "max_waiters_per_ip": 256.0, "note_bytes": 1048576.0, "dupe_filter_seconds": 0.0,
     });
     assert_has(&published(&server), defaults);
     assert_eq!(server.get("/config").json()["settings"]["audience"], "team");

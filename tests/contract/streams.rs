@@ -249,3 +249,60 @@ fn a_passing_refusal_reaches_an_event_source_as_an_event() {
         .send(&open("/watch?r=A&format=sse"))
         .refused("400 bad r");
 }
+
+#[test]
+fn notes_are_events_too_and_a_reconnect_misses_and_repeats_none() {
+    let mut server = Server::start(&[]);
+    let query = "r=team&kv=board";
+    let reconnect = |server: &Server, id: &str| {
+        let request = Request::get(&format!("/watch?format=sse&{query}"));
+        Events::send(server, request.header("Last-Event-ID", id))
+    };
+    let mut events = Events::open(&server, query);
+    // The second write is a renewal.
+    for _ in 0..2 {
+        server.set("board/t1", "todo");
+        let (kind, note) = events.next();
+        assert_eq!(kind, "note");
+        assert_has(
+            &note,
+            json!({"ns": "board", "key": "t1", "rev": server.rev("board/t1"), "value": "todo"}),
+        );
+    }
+    server.set("board/p-secret", "hidden");
+    server.say("team", "hello");
+    assert_eq!(events.messages(1)[0]["text"], "hello");
+
+    let mut id = events.last_id;
+    server.get("/kv/board/t1/delete").ok();
+    server.set("board/t2", "todo");
+    for expected in [json!({"key": "t1", "value": null}), json!({"key": "t2"})] {
+        let mut events = reconnect(&server, &id);
+        assert_has(&events.next().1, expected);
+        id = events.last_id;
+    }
+
+    server.kill();
+    server.restart(&[]);
+    // A stream that ends before its reset is read must not have lost it.
+    id = reconnect(&server, &id).last_id;
+    let mut events = reconnect(&server, &id);
+    assert_eq!(events.next(), ("reset".to_owned(), json!({"ns": "board"})));
+    server.set("board/t3", "todo");
+    assert_eq!(events.next().1["key"], "t3");
+}
+
+#[test]
+fn a_stream_that_is_behind_on_notes_still_brings_messages() {
+    let server = Server::start(&[NO_FSYNC]);
+    let start = string(&server.json("/watch?kv=board")["next"]);
+    let cursor = start.rsplit(':').next().unwrap();
+    for number in 0..100 {
+        server.set(&format!("board/t{number}"), &"x".repeat(8000));
+    }
+    server.say("team", "hello");
+    let mut events = Events::open(&server, &format!("r=team:0&kv=board:{cursor}"));
+    let kinds = Vec::from_iter((0..101).map(|_| events.next().0));
+    assert_eq!(kinds.iter().filter(|kind| *kind == "note").count(), 100);
+    assert!(kinds[..10].contains(&"message".to_owned()));
+}

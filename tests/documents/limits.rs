@@ -133,7 +133,7 @@ fn skill_has_the_fixed_limits() {
         format!("1 to {NAME_BYTES_MAX} of"),
         format!("Text is one line of at most {MESSAGE_CHARS_MAX} characters"),
         format!("value is one line of at most {NOTE_CHARS_MAX} characters"),
-        format!("then {NOTE_LINES_BYTES_MAX} bytes"),
+        format!("then {NOTE_BYTES_MIN} bytes"),
         format!("within {} minutes", WRITE_ID_LIFETIME.as_secs() / 60),
     ] {
         assert!(

@@ -54,10 +54,21 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
     cut_off_json: NotJson => |kind| spoiled(kind, |call| call.body = Some("{".into())),
     malformed_parameters: BadField => |kind| spoiled(kind, |call| {
         let search = "q".repeat(SEARCH_CHARS_MAX + 1);
-        call.query = format!("id=a+b&if_absent=maybe&r=&rev=new&values=all&q={search}");
+        call.query = format!("id=a+b&if_absent=maybe&r=&rev=new&values=all&ttl=0&q={search}");
     }),
     missing_note: NoNote => |kind| spoiled(kind, |_| ()),
     condition_on_a_missing_note: Conflict => |kind| spoiled(kind, |call| call.if_rev = "5"),
+
+    reserved_path: PathsOverlap => |kind| {
+        let server = Server::start(&[]);
+        server.get("/kv/plans/rival/set/v").ok();
+        survey(&server, kind, |call| call.query = "if_free=1&ttl=60".into());
+    },
+    plan_in_place_of_cursors: NotCursors => |kind| {
+        let server = Server::start(&[]);
+        server.get("/kv/team/plan/set/v").ok();
+        survey(&server, kind, |call| call.query = "keep=team/plan".into());
+    },
 
     signed_plain_note: NotSignable => |kind| spoiled(kind, |call| call.ns = "plans".into()),
     signature_of_other_text: BadSignature => |kind| {
@@ -83,6 +94,7 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
 
     frozen_room_and_namespace: Frozen => |kind| {
         let server = Server::start(&[]);
+        server.get("/kv/plans/task/set/todo").ok();
         survey(&server, kind, |call| {
             for target in [format!("r/{}", call.room), format!("kv/{}", call.ns)] {
                 assert!(server.run(&["admin", "freeze", &target, "--force"]).status.success());
@@ -108,7 +120,7 @@ call.value = "x".repeat(NOTE_CHARS_MAX + 1);
     no_new_rooms_today: CreationLimited => |kind| used_up(kind, &[("CHAT_RATE_ROOMS_PER_DAY", "1")], &["/r/a/say/a/hi"]),
     no_free_room: RoomLimit => |kind| used_up(kind, &[("CHAT_MAX_ROOMS", "1")], &["/r/a/say/a/hi"]),
     no_free_note: NoteLimit => |kind| {
-        let notes = ["/kv/a/k/set/v", "/kv/b/k/set/v", "/kv/c/k/set/v", "/kv/d/k/set/v"];
+        let notes = ["/kv/plans/k/set/todo", "/kv/b/k/set/v", "/kv/c/k/set/v", "/kv/d/k/set/v"];
         used_up(kind, &[("CHAT_MAX_ROOMS", "1"), ("CHAT_MAX_NOTES_TOTAL", "4")], &notes)
     },
     no_free_bytes: StorageFull => rooms_fill_their_budget,
@@ -224,7 +236,7 @@ fn stalled_bodies_fill_the_memory_budget(kind: Kind) {
 /// With a file where the directory of rooms belongs, no checkpoint can succeed.
 fn disk_takes_no_more(kind: Kind) {
     let server = Server::start(&[]);
-    server.get("/kv/plans/stored/set/v").ok();
+    server.get("/kv/plans/stored/set/todo").ok();
     let rooms = server.root().join("rooms");
     fs::remove_dir_all(&rooms).unwrap();
     fs::write(&rooms, "").unwrap();

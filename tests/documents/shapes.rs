@@ -199,8 +199,12 @@ fn agent_json_describes_the_service() {
             json!([
                 "ack",
                 "filter",
+                "if-free",
+                "kept-cursors",
                 "key-notes",
+                "large-notes",
                 "list-paging",
+                "mentions",
                 "nonce-str",
                 "note-delete",
                 "note-lines",
@@ -211,8 +215,10 @@ fn agent_json_describes_the_service() {
                 "problem-json",
                 "raw-note",
                 "stream",
+                "take",
                 "text-post",
                 "watch",
+                "watch-notes",
                 "write-id"
             ]),
         ),

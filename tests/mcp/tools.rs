@@ -57,15 +57,15 @@ fn seed(server: &Server, room: &str, messages: u32) {
 fn names_arguments_and_annotations() {
     on_both_transports(&[], |mcp, _| {
         let expected = [
-            "read_room(room, since?, limit?, after?, before?, q?, from?, signers?) readOnly openWorld",
-            "wait_for_message(room, since?, limit?, after?, seconds?, q?, from?, signers?) readOnly openWorld",
-            "watch_rooms(rooms, seconds?, limit?, q?, from?, signers?) readOnly openWorld",
+            "read_room(room, since?, limit?, after?, before?, q?, from?, for?, signers?) readOnly openWorld",
+            "wait_for_message(room, since?, limit?, after?, seconds?, q?, from?, for?, signers?) readOnly openWorld",
+            "watch_rooms(rooms?, kv?, keep?, seconds?, limit?, q?, from?, for?, signers?) readOnly openWorld",
             "say(room, nick?, text, id?, ack?) openWorld",
             "list_rooms(limit?, after?, prefix?, q?) readOnly openWorld",
             "discover_rooms(since?) readOnly openWorld",
             "read_note(namespace, key, rev?, lines?) readOnly openWorld",
             "list_notes(namespace, limit?, after?, prefix?, values?) readOnly openWorld",
-            "write_note(namespace, key, value, if_matches?, if_absent?, if_rev?, ttl?, lines?, did?, sig?, nonce?) destructive openWorld",
+            "write_note(namespace, key, value, if_matches?, if_absent?, if_rev?, if_free?, ttl?, lines?, did?, sig?, nonce?) destructive openWorld",
             "delete_note(namespace, key, if_matches?, if_rev?, did?, sig?, nonce?) destructive openWorld",
             "wait_for_note(namespace, key, rev, seconds?) readOnly openWorld",
             "read_docs(page?) readOnly",

@@ -76,7 +76,9 @@ impl Caller<'_> {
                 Reply::Page(Answer::Page(page_of(&page)), page.position.cursor)
             }),
             Operation::Search(read, terms) => {
-                let filter = Filter::parse(terms.text, terms.author).unwrap().unwrap();
+                let filter = Filter::parse(terms.text, terms.author, "")
+                    .unwrap()
+                    .unwrap();
                 self.call(shard::Search::new(read, filter), |matches| {
                     let answer = Answer::Matches {
                         page: page_of(&matches.page),
@@ -127,8 +129,14 @@ impl Caller<'_> {
             }
             Operation::Take(take) => {
                 let prefix = Name::parse(take.prefix.as_bytes());
-                let take = shard::Take::new(take.ns, Name::constant(take.nick), prefix, take.ttl);
-                self.call(take, |taken| Reply::Answer(Answer::Taken(taken)))
+                let take = shard::Take::new(
+                    take.ns,
+                    Name::constant(take.nick),
+                    prefix,
+                    take.ttl,
+                    Arc::new(Client::new(0)),
+                );
+                self.call(take, |(taken, _)| Reply::Answer(Answer::Taken(taken)))
             }
             Operation::Watch(watch) => self.call(watch, Reply::Changes),
             Operation::DeleteNote(delete) => {

@@ -26,7 +26,34 @@ pub(super) fn spend(
         .spend(rate, exchange.now.steady)
         .map_err(|wait| Refusal::rate_limited(bucket, max, wait))?;
     exchange.has_paid = true;
-    Ok((4 * left <= max).then_some(Budget { left, max, bucket }))
+    Ok(if_low(Budget { left, max, bucket }))
+}
+
+fn if_low(budget: Budget) -> Option<Budget> {
+    (4 * budget.left <= budget.max).then_some(budget)
+}
+
+pub(in crate::api) fn refund_read(exchange: &Exchange<'_, impl Backend>) {
+    exchange.visitor.client.reads.refund(exchange.rates().read);
+}
+
+/// For a request that was admitted for a read, and whose call has then paid for a write. Returns
+/// what `spend` would have for that write.
+pub(in crate::api) fn settle_as_write(exchange: &mut Exchange<'_, impl Backend>) -> Option<Budget> {
+    refund_read(exchange);
+    exchange.counters().writes.fetch_add(1, Relaxed);
+    exchange.read_clock();
+    let rate = exchange.rates().write;
+    let after_another = exchange
+        .visitor
+        .client
+        .writes
+        .peek(rate, exchange.now.steady);
+    if_low(Budget {
+        left: after_another.map_or(0, |left| left + 1),
+        max: rate.tokens,
+        bucket: "write",
+    })
 }
 
 /// Spends reads for work that is costly before any operation runs. A client whose whole bucket is

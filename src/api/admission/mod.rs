@@ -56,7 +56,13 @@ pub(super) async fn admit<'r>(
         let has_token = exchange.visitor.credential == Credential::Valid;
         browsers::check_write(exchange.request, has_token, exchange.settings())?;
     }
-    let budget = budget::spend(exchange, access)?;
+    // Most takes that wait find no task. One that does pays for a write then, and gets this read back.
+    let price = if operation == Operation::Take {
+        Access::Read
+    } else {
+        access
+    };
+    let budget = budget::spend(exchange, price)?;
     let (request, warnings) = decode()?;
     if access == Access::Write && exchange.is_banned(request.signer()) {
         return Err(Refusal::banned());

@@ -47,7 +47,9 @@ impl Values {
             ("signature_chars", json!(SIGNATURE_CHARS)),
             ("message_chars", json!(MESSAGE_CHARS_MAX)),
             ("note_chars", json!(NOTE_CHARS_MAX)),
-            ("note_lines_bytes", json!(NOTE_LINES_BYTES_MAX)),
+            ("note_lines_bytes", json!(settings.note_bytes)),
+            ("reserved_paths_max", json!(RESERVED_PATHS_MAX)),
+            ("watch_namespaces_max", json!(WATCH_NAMESPACES_MAX)),
             ("value_chars_shown", json!(VALUE_CHARS_SHOWN)),
             ("ttl_max", json!(settings.ttl_seconds_max())),
             (
@@ -89,10 +91,7 @@ impl Values {
                 json!(period(settings.ephemeral_ttl_seconds)),
             ),
             ("room_ring_size", json!(size(settings.room_ring_bytes))),
-            (
-                "total_room_size",
-                json!(size(settings.max_total_room_bytes)),
-            ),
+            ("total_room_size", json!(total_room_size(settings))),
             ("reply_size", json!(size(PAGE_BYTES_MAX as u64))),
             (
                 "request_line_size",
@@ -176,6 +175,13 @@ fn access_rule(settings: &Settings) -> &'static str {
         "It is private: every request needs a token, which only its operator can give you."
     } else {
         "Anyone can read and write, with no credentials."
+    }
+}
+
+fn total_room_size(settings: &Settings) -> String {
+    match settings.max_total_room_bytes {
+        ROOM_BYTES_UNLIMITED => "what fits on the disk".to_owned(),
+        bytes => size(bytes),
     }
 }
 

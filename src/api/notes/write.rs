@@ -9,8 +9,9 @@ use crate::api::output::{Handled, Output, render};
 use crate::api::{Backend, Exchange};
 use crate::config::Settings;
 use crate::http::Method;
+use crate::protocol::coordination::ReservedPath;
 use crate::protocol::reply::{NoteDeleted, NoteWritten, TextView, Warning};
-use crate::protocol::request::{Condition, DeleteNote, Form, SetNote};
+use crate::protocol::request::{Condition, DeleteNote, Exact, Form, SetNote};
 use crate::protocol::{
     Credentials, Did, NoteId, Policy, Refusal, RoomNote, Style, SweptText, Writer,
 };
@@ -26,7 +27,16 @@ pub async fn set(
         let set = check_set(&request, exchange.settings())?;
         Warning::of_sweep(&request.value, &set.value, &mut pass.warnings);
         let bytes = set.value.as_str().len();
-        (exchange.call_traced(&set.id.home(), set), bytes)
+        let home = set.id.home();
+        if request.if_free {
+            let paths = check_reservation(&set, request.lines)?;
+            (
+                exchange.call_traced(&home, shard::Reserve { write: set, paths }),
+                bytes,
+            )
+        } else {
+            (exchange.call_traced(&home, set), bytes)
+        }
     };
     let written = stored.await?;
     // An old server ignores these parameters, so the rev shows that this one understood.
@@ -109,20 +119,19 @@ fn check_set(request: &SetNote<'_>, settings: &Settings) -> Result<shard::SetNot
     let id = request.id();
     let signed = request.signature.credentials()?;
     let condition = request.conditions.single()?;
-    let ttl = request.ttl.map(|ttl| ttl.value);
-    let seconds_max = settings.ttl_seconds_max();
-    if ttl.is_some_and(|ttl| !(1..=seconds_max).contains(&ttl)) {
-        return Err(Refusal::bad_field(
-            "ttl",
-            format_args!("send 1 to {seconds_max} seconds."),
-        ));
-    }
+    let ttl = check_ttl(request.ttl, settings)?;
     if id.policy().is_ownership() && (ttl.is_some() || request.lines) {
         let name = if request.lines { "lines" } else { "ttl" };
         let problem = format_args!("the notes in {} take none. Leave it out.", id.ns);
         return Err(Refusal::bad_field(name, problem));
     }
     let value = request.swept()?;
+    if value.as_str().len() > settings.note_bytes {
+        return Err(Refusal::lines_too_long(
+            value.as_str().len(),
+            settings.note_bytes,
+        ));
+    }
     check_namespace(&id, Some(&value), signed.is_some())?;
     if let Some(signed) = &signed {
         check_signature(
@@ -139,6 +148,33 @@ fn check_set(request: &SetNote<'_>, settings: &Settings) -> Result<shard::SetNot
         ttl: ttl.map(Duration::from_secs),
         signed,
     })
+}
+
+/// Returns the ttl in seconds, if there is one.
+pub(super) fn check_ttl(ttl: Option<Exact>, settings: &Settings) -> Result<Option<u64>, Refusal> {
+    let ttl = ttl.map(|ttl| ttl.value);
+    let seconds_max = settings.ttl_seconds_max();
+    if ttl.is_some_and(|ttl| !(1..=seconds_max).contains(&ttl)) {
+        let problem = format_args!("send 1 to {seconds_max} seconds.");
+        return Err(Refusal::bad_field("ttl", problem));
+    }
+    Ok(ttl)
+}
+
+/// Returns the paths that a write with `if_free` asks for.
+fn check_reservation(set: &shard::SetNote, has_lines: bool) -> Result<Vec<ReservedPath>, Refusal> {
+    let problem = if set.condition != Condition::None {
+        "it cannot go with if, if_absent or if_rev. Send one condition."
+    } else if set.ttl.is_none() {
+        "add ttl=<seconds>, so that the paths come free if you die."
+    } else if set.id.policy() != Policy::Open {
+        "it works only in an ordinary namespace, such as files."
+    } else if !set.id.key.is_listed() {
+        "nobody would see the paths of an unlisted key. Use one without p-."
+    } else {
+        return ReservedPath::wanted(set.value.as_str(), has_lines);
+    };
+    Err(Refusal::bad_field("if_free", problem))
 }
 
 /// Checks who may change notes in the namespace. A deletion has no `value`.

@@ -1,25 +1,28 @@
-//! `/watch?format=sse`: rooms as a stream of server-sent events (WHATWG HTML §9.2).
+//! `/watch?format=sse`: rooms and namespaces as a stream of server-sent events (WHATWG HTML §9.2).
 //!
-//! A stream keeps no messages, only a cursor for each room. It reads one small page when the
+//! A stream keeps no messages, only a cursor for each of them. It reads one small page when the
 //! connection has sent the one before, so a slow client falls behind and is served from the ring.
 
 use std::io::Write;
 use std::sync::Arc;
+use std::task::Context;
 use std::time::Duration;
 
+use super::note_events::{FollowedNamespace, NAMESPACE_MARK, write_event};
 use super::view::RoomView;
-use super::watch::read_all;
+use super::watch::{read_all, read_changes};
 use crate::api::output::{Handled, Output, Stream};
-use crate::api::waits::{first_reply, waiter_limit};
+use crate::api::waits::{first_reply, has_rung, waiter_limit};
 use crate::api::{Backend, Exchange, PendingReply};
 use crate::config::limits::{
     EVENT_BYTES_PER_READ, EVENT_PIECE_BYTES, EVENT_SILENCE_MAX, EVENT_STREAM_LIFETIME,
-    NAME_BYTES_MAX, PAGE_MESSAGES_MAX, SEARCH_BYTES_MAX,
+    NAME_BYTES_MAX, PAGE_MESSAGES_MAX, SEARCH_BYTES_MAX, SMALL_REPLY_BYTES_MAX,
 };
-use crate::coordinator::{Client, Rate};
+use crate::coordinator::{Client, Rate, Reservation, Share};
 use crate::http::{Request, Response};
+use crate::protocol::coordination::Cursors;
 use crate::protocol::reply::{WaitOutcome, push_all, write_json};
-use crate::protocol::request::{Watch, Watched, WatchedRooms};
+use crate::protocol::request::{Watch, Watched, WatchedNamespace, WatchedRooms};
 use crate::protocol::{Filter, Name, Now, Record, Refusal, Seq, Style, push_number};
 use crate::shard::{Call, Cursor, Format, Read, Search, Shared};
 
@@ -41,6 +44,9 @@ pub struct EventStream {
     rooms: Box<[Followed]>,
     /// The index of the room that was served last. Rooms that are behind take turns from there.
     served: usize,
+    namespaces: Box<[FollowedNamespace]>,
+    /// What pays for the piece that is being sent, if that holds a large note.
+    piece_memory: Option<Box<(Reservation, Share)>>,
     filter: Option<Filter>,
     has_opened: bool,
     ends_at: Duration,
@@ -57,14 +63,23 @@ impl Drop for EventStream {
     }
 }
 
-/// Parses the id of an event, in which every room has a cursor.
-fn parse_id(id: &str) -> Option<WatchedRooms> {
-    WatchedRooms::parse(id).filter(|cursors| cursors.0.iter().all(|it| it.after.is_some()))
+/// Parses the id of an event, such as `jobs:12,kv/board:4603599627370496`.
+fn parse_id(id: &str) -> Option<Cursors> {
+    let mut cursors = Cursors::default();
+    for item in id.split(',').map(str::trim) {
+        if let Some(item) = item.strip_prefix(NAMESPACE_MARK) {
+            let WatchedNamespace { ns, after } = WatchedNamespace::parse(item)?;
+            cursors.namespaces.push((ns, after?));
+        } else {
+            let Watched { room, after } = WatchedRooms::parse(item)?.0[0];
+            cursors.rooms.push((room, after?));
+        }
+    }
+    cursors.fit_one_watch().then_some(cursors)
 }
 
-/// The rooms to follow, each from where the client's last stream had got to.
-fn resume(watch: Watch<'_>, request: &Request<'_>) -> Result<Vec<Watched>, Refusal> {
-    let mut rooms = watch.r.0;
+/// Moves the cursors to where the client's last stream had got.
+fn resume(watch: &mut Watch<'_>, request: &Request<'_>) -> Result<(), Refusal> {
     let mut ids = [
         request.header(LAST_EVENT_ID),
         watch.last_event_id.as_deref(),
@@ -72,18 +87,19 @@ fn resume(watch: Watch<'_>, request: &Request<'_>) -> Result<Vec<Watched>, Refus
     .into_iter()
     .flatten();
     let Some(id) = ids.find(|id| !id.is_empty()) else {
-        return Ok(rooms);
+        return Ok(());
     };
     let Some(cursors) = parse_id(id) else {
         let problem = "send the id of the last event as it came, such as jobs:12,lobby:40.";
         return Err(Refusal::bad_field(LAST_EVENT_ID, problem));
     };
-    for watched in &mut rooms {
-        if let Some(cursor) = cursors.0.iter().find(|cursor| cursor.room == watched.room) {
-            watched.after = cursor.after;
-        }
+    for watched in &mut watch.r.0 {
+        watched.after = cursors.room(&watched.room).or(watched.after);
     }
-    Ok(rooms)
+    for watched in &mut watch.kv.0 {
+        watched.after = cursors.namespace(&watched.ns).or(watched.after);
+    }
+    Ok(())
 }
 
 fn stream_response(opening: Vec<u8>) -> Response {
@@ -104,7 +120,10 @@ pub fn refusal_as_event(refusal: &Refusal, request: &Request<'_>) -> Option<Resp
     }
     let mut event = Vec::new();
     // Some clients forget their position at an event that has no id.
-    if let Some(id) = request.header(LAST_EVENT_ID).and_then(parse_id) {
+    if let Some(id) = request
+        .header(LAST_EVENT_ID)
+        .filter(|id| parse_id(id).is_some())
+    {
         let _ = writeln!(event, "id: {id}");
     }
     let _ = write!(event, "retry: {retry_millis}\nevent: refusal\ndata: ");
@@ -115,10 +134,18 @@ pub fn refusal_as_event(refusal: &Refusal, request: &Request<'_>) -> Option<Resp
 
 pub(super) async fn open(
     exchange: &Exchange<'_, impl Backend>,
-    watch: Watch<'_>,
+    mut watch: Watch<'_>,
     filter: Option<Filter>,
 ) -> Handled {
-    let watched = resume(watch, exchange.request)?;
+    resume(&mut watch, exchange.request)?;
+    let probes = watch.kv.0.iter().copied().map(FollowedNamespace::probe);
+    let probed = read_changes(exchange, probes).await?;
+    let namespaces = watch.kv.0.iter().zip(&probed);
+    let namespaces = namespaces
+        .map(|(watched, probed)| FollowedNamespace::new(*watched, probed))
+        .collect();
+
+    let watched = watch.r.0;
     // A read from above the head holds no message, and says where the head is.
     let find_head = |watched: &Watched| Read {
         room: watched.room,
@@ -152,6 +179,8 @@ pub(super) async fn open(
     let stream = EventStream {
         rooms: rooms.into(),
         served: 0,
+        namespaces,
+        piece_memory: None,
         filter,
         has_opened: false,
         ends_at: exchange.now.steady + EVENT_STREAM_LIFETIME,
@@ -180,6 +209,7 @@ impl EventStream {
             self.has_opened = true;
             return Ok(true);
         }
+        self.piece_memory = None;
         let now = Now::read();
         // A host that is cut off from its cluster would fall silent, so its followers must move on.
         if now.steady >= self.ends_at || !backend.service().is_in_touch() {
@@ -222,6 +252,10 @@ impl EventStream {
     where
         C: Call<Reply: Into<RoomView>>,
     {
+        // A piece serves both the namespaces and a room, so that neither starves the other.
+        if self.namespaces.iter().any(|followed| followed.is_behind) {
+            Box::pin(self.write_changes(backend, now, out)).await?;
+        }
         if let Some(index) = self.next_behind() {
             let followed = &self.rooms[index];
             let owner = self.shared.owner(&followed.room);
@@ -230,12 +264,35 @@ impl EventStream {
             return Ok(true);
         }
 
+        if !out.is_empty() {
+            return Ok(true);
+        }
+
+        let mut alarms = Vec::with_capacity(self.namespaces.len());
+        for followed in &self.namespaces {
+            alarms.push(backend.wait(
+                self.shared.owner(&followed.ns.home()),
+                followed.alarm(),
+                now,
+            ));
+        }
         let mut replies = Vec::with_capacity(self.rooms.len());
         for followed in &self.rooms {
             let owner = self.shared.owner(&followed.room);
             replies.push(backend.wait(owner, to_call(self.read_of(followed)), now));
         }
-        let (first, waited) = first_reply(backend, &mut replies, EVENT_SILENCE_MAX).await;
+        let mut has_changes = false;
+        let is_alarmed = |context: &mut Context<'_>| {
+            has_changes = alarms.iter_mut().any(|alarm| has_rung(alarm, context));
+            has_changes
+        };
+        let (first, waited) =
+            first_reply(backend, &mut replies, EVENT_SILENCE_MAX, is_alarmed).await;
+        drop(alarms);
+        // A room that is always first would keep the alarms from being heard.
+        for followed in &mut self.namespaces {
+            followed.is_behind = has_changes || first.is_some();
+        }
         if matches!(waited, WaitOutcome::CutShort) {
             return Ok(false);
         }
@@ -255,12 +312,53 @@ impl EventStream {
                 self.rooms[self.index_of(&view)].is_behind = true;
             }
         }
-        if out.is_empty() {
+        if out.is_empty() && !has_changes {
             push_all(out, [": waiting\n"]);
             // A filter may have passed over messages, which a reconnect need not search again.
             self.write_position(&[], out);
         }
         Ok(true)
+    }
+
+    /// Writes changed notes and resets until the piece is full. The namespaces take turns.
+    async fn write_changes(
+        &mut self,
+        backend: &impl Backend,
+        now: Now,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Refusal> {
+        while out.len() < EVENT_PIECE_BYTES {
+            let behind = self
+                .namespaces
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.is_behind);
+            let Some((index, followed)) = behind.min_by_key(|(_, it)| it.served_at) else {
+                break;
+            };
+            let owner = self.shared.owner(&followed.ns.home());
+            let changes = backend.call(owner, followed.next_change(), now).await?;
+            self.namespaces[index].advance(&changes);
+            if changes.has_news {
+                self.write_id(out);
+                write_event(&changes, now.wall, out);
+            }
+        }
+        // While notes keep the stream from waiting, nothing else would tell it of new messages.
+        if self.namespaces.iter().any(|followed| followed.is_behind) {
+            self.rooms
+                .iter_mut()
+                .for_each(|followed| followed.is_behind = true);
+        }
+        if out.len() > SMALL_REPLY_BYTES_MAX {
+            let budget = &self.shared.budget;
+            let memory = (
+                budget.reserve(out.len())?,
+                budget.share_reply(&self.client, out.len())?,
+            );
+            self.piece_memory = Some(Box::new(memory));
+        }
+        Ok(())
     }
 
     fn next_behind(&self) -> Option<usize> {
@@ -277,7 +375,7 @@ impl EventStream {
 
     fn read_of(&self, followed: &Followed) -> Read {
         // Each event repeats every cursor and names its room, which a page's size does not count.
-        let event_overhead = (self.rooms.len() + 1) * ID_BYTES_PER_ROOM;
+        let event_overhead = (self.rooms.len() + 2 * self.namespaces.len() + 1) * ID_BYTES_PER_ROOM;
         Read {
             room: followed.room,
             cursor: Cursor::After(followed.after),
@@ -337,6 +435,11 @@ impl EventStream {
         let mut separator = "id: ";
         for followed in &self.rooms {
             push_all(out, [separator, followed.room.as_str(), ":"]);
+            push_number(out, followed.after);
+            separator = ",";
+        }
+        for followed in &self.namespaces {
+            push_all(out, [separator, NAMESPACE_MARK, followed.ns.as_str(), ":"]);
             push_number(out, followed.after);
             separator = ",";
         }

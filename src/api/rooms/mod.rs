@@ -1,7 +1,9 @@
 //! The handlers of the operations on rooms.
 
 mod events;
+mod keep;
 mod listing;
+mod note_events;
 mod options;
 mod post;
 mod read;

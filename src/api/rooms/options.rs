@@ -44,7 +44,10 @@ impl ViewOptions {
     /// Carries these options on to the request that `hint` stands for.
     pub fn carry_on(&self, mut hint: Hint) -> Hint {
         if let Some(filter) = &self.filter {
-            hint = hint.text("q", filter.text()).names("from", filter.author());
+            hint = hint
+                .text("q", filter.text())
+                .names("from", filter.author())
+                .names("for", filter.addressee());
         }
         hint.names("signers", self.shows_whole_dids.then_some("full"))
     }

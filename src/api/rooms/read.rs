@@ -90,7 +90,11 @@ fn cursor_of(request: &ReadRoom<'_>) -> Cursor {
 pub async fn export(exchange: &mut Exchange<'_, impl Backend>, request: ExportRoom<'_>) -> Handled {
     let room = request.room;
     if let Some(filter) = request.search.filter()? {
-        let field = if filter.text().is_some() { "q" } else { "from" };
+        let field = match (filter.text(), filter.author()) {
+            (Some(_), _) => "q",
+            (_, Some(_)) => "from",
+            _ => "for",
+        };
         let problem = format_args!(
             "an export has no filter. Search with /r/{room}?after=0&{field}=…, and follow next:."
         );

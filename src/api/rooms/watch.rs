@@ -1,8 +1,7 @@
-//! `/watch`: many rooms in one request, for one read and one waiter slot.
-
-use std::time::Duration;
+//! `/watch`: many rooms and namespaces in one request, for one read and one waiter slot.
 
 use super::events;
+use super::keep::Kept;
 use super::options::ViewOptions;
 use super::view::RoomView;
 use crate::api::admission::Pass;
@@ -10,96 +9,224 @@ use crate::api::output::{Handled, render};
 use crate::api::waits::wait_for_any;
 use crate::api::{Backend, Exchange};
 use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX};
-use crate::protocol::reply::{Destination, Hint, WaitOutcome, WatchPage};
-use crate::protocol::request::{Form, Watch, Watched, WatchedRooms};
-use crate::protocol::{Refusal, Seq};
-use crate::shard::{Call, Cursor, Read, Search};
+use crate::protocol::reply::{Destination, Hint, NoteState, Rendered, WaitOutcome, WatchPage};
+use crate::protocol::request::{
+    Form, Watch, Watched, WatchedNamespace, WatchedNamespaces, WatchedRooms,
+};
+use crate::protocol::{NoteId, Refusal, Seq};
+use crate::shard::{Call, Cursor, NoteChanges, Read, Search, WatchNotes};
+
+/// What a watch has found, in the order of its lists.
+struct Findings {
+    views: Vec<RoomView>,
+    changes: Vec<NoteChanges>,
+    keep_refusal: Option<Refusal>,
+    waited: Option<WaitOutcome>,
+}
+
+impl Findings {
+    fn is_quiet(&self) -> bool {
+        self.views.iter().all(RoomView::is_quiet) && !self.changes.iter().any(|it| it.has_news)
+    }
+}
 
 pub async fn watch(
     exchange: &mut Exchange<'_, impl Backend>,
-    request: Watch<'_>,
+    mut request: Watch<'_>,
     pass: Pass,
 ) -> Handled {
+    if request.names_nothing() && request.keep.0.is_none() {
+        return Err(Refusal::bad_field("r", WatchedRooms::rule()));
+    }
     let options = ViewOptions::new(
         request.format,
         request.search.filter()?,
         request.signers.as_deref(),
     )?;
+    let kept = match request.keep.0 {
+        Some(id) => Some(Box::new(
+            Box::pin(Kept::resume(exchange, id, &mut request)).await?,
+        )),
+        None => None,
+    };
     if request.format == Form::Sse {
         return Box::pin(events::open(exchange, request, options.filter)).await;
     }
-    let rooms = &request.r.0;
-    // Each room gets an equal share of the reply's bytes.
-    let to_read = |watched: &Watched| Read {
-        room: watched.room,
-        // The room's owner lowers a cursor that is above the head.
-        cursor: Cursor::After(watched.after.unwrap_or(Seq::MAX)),
-        limit: request
-            .limit
-            .limit(PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX),
-        bytes_max: PAGE_BYTES_MAX / rooms.len(),
-        format: options.page_format(),
-    };
-    let reads = rooms.iter().map(to_read).collect();
-    let hold = request.wait.within(exchange.settings().max_wait);
-    let (views, waited) = match &options.filter {
-        None => read_or_wait(exchange, &pass, reads, hold, |read| read).await?,
+    let mut findings = match &options.filter {
+        None => read_or_wait(exchange, &pass, &request, &options, kept, |read| read).await?,
         Some(filter) => {
-            let search = |read| Search::new(read, filter.clone()).one_of(rooms.len());
-            Box::pin(read_or_wait(exchange, &pass, reads, hold, search)).await?
+            let search = |read| Search::new(read, filter.clone()).one_of(request.r.0.len());
+            Box::pin(read_or_wait(
+                exchange, &pass, &request, &options, kept, search,
+            ))
+            .await?
         }
     };
 
-    let mut pages = Vec::with_capacity(views.len());
-    let mut cursors = Vec::with_capacity(views.len());
-    for (view, watched) in views.iter().zip(rooms) {
-        let mut page = view.reply(&options);
+    let waited = findings.waited.take();
+    let mut reply = pass.reply(page(exchange, &request, &options, &findings));
+    reply.wait_held = waited;
+    let bytes = findings
+        .views
+        .iter()
+        .map(|view| view.page.records.len())
+        .sum();
+    Ok(render(&reply, options.form, exchange.style, bytes).into())
+}
+
+fn page<'a>(
+    exchange: &Exchange<'_, impl Backend>,
+    request: &Watch<'_>,
+    options: &ViewOptions,
+    findings: &'a Findings,
+) -> WatchPage<Rendered<'a>, NoteState<'a>> {
+    let mut pages = Vec::with_capacity(findings.views.len());
+    let mut rooms = WatchedRooms::default();
+    for (view, watched) in findings.views.iter().zip(&request.r.0) {
+        let mut page = view.reply(options);
         view.add_paging_footers(
             watched.after.map_or(Cursor::None, Cursor::After),
             &mut page.footers,
         );
-        cursors.push(Watched {
+        rooms.0.push(Watched {
             room: page.room,
             after: Some(page.last_seq),
         });
         pages.push(page);
     }
-    let next =
-        options.carry_on(Hint::from(Destination::Watch).names("r", Some(WatchedRooms(cursors))));
-    let mut reply = pass.reply(WatchPage { rooms: pages, next });
-    reply.wait_held = waited;
-    let bytes = views.iter().map(|view| view.page.records.len()).sum();
-    Ok(render(&reply, options.form, exchange.style, bytes).into())
+
+    let mut namespaces = WatchedNamespaces::default();
+    let mut notes = Vec::new();
+    let mut resets = Vec::new();
+    let mut unfinished = Vec::new();
+    for changes in &findings.changes {
+        let ns = changes.ns;
+        namespaces.0.push(WatchedNamespace {
+            ns,
+            after: Some(changes.cursor),
+        });
+        for (key, note) in &changes.notes {
+            notes.push(NoteState::new(
+                NoteId { ns, key: *key },
+                note.as_ref(),
+                exchange.now.wall,
+            ));
+        }
+        resets.extend(changes.is_reset.then_some(ns));
+        unfinished.extend((changes.cursor < changes.head).then_some(ns));
+    }
+
+    let next = Hint::from(Destination::Watch)
+        .names("r", rooms.if_any())
+        .names("kv", namespaces.if_any())
+        .names("keep", request.keep.0);
+    let has_namespaces = !findings.changes.is_empty();
+    WatchPage {
+        rooms: pages,
+        notes: has_namespaces.then_some(notes),
+        resets: has_namespaces.then_some(resets),
+        next: options.carry_on(next),
+        keep_refused: findings
+            .keep_refusal
+            .as_ref()
+            .map(|it| it.problem(exchange.style)),
+        namespace_count: findings.changes.len(),
+        unfinished,
+    }
 }
 
-/// Reads every room, and if all are quiet waits for one and reads them again. `to_call` makes a
+/// The rooms get equal shares of a page's bytes, and so do the namespaces.
+fn plan_reads(request: &Watch<'_>, options: &ViewOptions) -> (Vec<Read>, Vec<WatchNotes>) {
+    let limit = request
+        .limit
+        .limit(PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX);
+    let to_read = |watched: &Watched| Read {
+        room: watched.room,
+        // The room's owner lowers a cursor that is above the head.
+        cursor: Cursor::After(watched.after.unwrap_or(Seq::MAX)),
+        limit,
+        bytes_max: PAGE_BYTES_MAX / request.r.0.len(),
+        format: options.page_format(),
+    };
+    let to_watch = |watched: &WatchedNamespace| WatchNotes {
+        ns: watched.ns,
+        after: watched.after,
+        limit,
+        bytes_max: PAGE_BYTES_MAX / request.kv.0.len(),
+        wakes_on_renewal: false,
+    };
+    let reads = request.r.0.iter().map(to_read).collect();
+    (reads, request.kv.0.iter().map(to_watch).collect())
+}
+
+/// Reads everything, and if all is quiet waits for news and reads it again. `to_call` makes a
 /// read into the call that answers it, which is a search if there is a filter.
 async fn read_or_wait<C: Call<Reply: Into<RoomView>>>(
     exchange: &mut Exchange<'_, impl Backend>,
     pass: &Pass,
-    mut reads: Vec<Read>,
-    hold: Option<Duration>,
+    request: &Watch<'_>,
+    options: &ViewOptions,
+    kept: Option<Box<Kept>>,
     to_call: impl Fn(Read) -> C,
-) -> Result<(Vec<RoomView>, Option<WaitOutcome>), Refusal> {
-    let first_views = read_fairly(exchange, &reads, &to_call).await?;
-    let Some(duration) = hold.filter(|_| first_views.iter().all(RoomView::is_quiet)) else {
-        return Ok((first_views, None));
+) -> Result<Findings, Refusal> {
+    let (mut reads, mut watches) = plan_reads(request, options);
+    let mut findings = Findings {
+        views: read_fairly(exchange, &reads, &to_call).await?,
+        changes: read_changes(exchange, watches.iter().copied()).await?,
+        keep_refusal: None,
+        waited: None,
     };
-    for (read, view) in reads.iter_mut().zip(&first_views) {
+    if let Some(kept) = kept {
+        let saving = kept.save(exchange, request, &findings.views, &findings.changes);
+        findings.keep_refusal = Box::pin(saving).await.err();
+    }
+    let hold = request.wait.within(exchange.settings().max_wait);
+    let Some(duration) = hold.filter(|_| findings.is_quiet()) else {
+        return Ok(findings);
+    };
+
+    for (read, view) in reads.iter_mut().zip(&findings.views) {
         read.cursor = Cursor::After(view.last_seq());
     }
+    // Renewals that were found are read again after the wait, so their values need not stay.
+    for (watch, changes) in watches
+        .iter_mut()
+        .zip(std::mem::take(&mut findings.changes))
+    {
+        watch.after.get_or_insert(changes.cursor);
+    }
     // The waits only say when to read again, so they ask for as little as they can.
-    let alarms = reads
+    let room_alarms = reads
         .iter()
         .map(|read| (read.room, to_call(Read { limit: 1, ..*read })));
-    let waited = wait_for_any(exchange, pass, alarms, duration).await?;
+    let note_alarms = watches
+        .iter()
+        .map(|watch| WatchNotes { limit: 0, ..*watch });
+    let waited = wait_for_any(exchange, pass, room_alarms, note_alarms, duration).await?;
 
     let mut views = read_fairly(exchange, &reads, &to_call).await?;
-    for (view, first_view) in views.iter_mut().zip(&first_views) {
+    for (view, first_view) in views.iter_mut().zip(&findings.views) {
         view.extend_back(first_view);
     }
-    let is_quiet = views.iter().all(RoomView::is_quiet);
-    Ok((views, is_quiet.then_some(waited)))
+    findings.views = views;
+    findings.changes = read_changes(exchange, watches.into_iter()).await?;
+    findings.waited = findings.is_quiet().then_some(waited);
+    Ok(findings)
+}
+
+/// Sends every call before it awaits any.
+pub(super) async fn read_changes(
+    exchange: &Exchange<'_, impl Backend>,
+    watches: impl Iterator<Item = WatchNotes>,
+) -> Result<Vec<NoteChanges>, Refusal> {
+    let replies: Vec<_> = watches
+        .map(|watch| exchange.call_owner(&watch.ns.home(), watch))
+        .collect();
+    let mut changes = Vec::with_capacity(replies.len());
+    for reply in replies {
+        changes.push(reply.await?);
+    }
+    Ok(changes)
 }
 
 /// Each room gets an equal share of the reply. The rooms that filled their share are then read

@@ -56,6 +56,7 @@ impl<'a> Path<'a> {
         let endpoint = match &*decode_path(path.next().unwrap_or_default()) {
             "r" if !path.is_done() => path.under_room(),
             "kv" if !path.is_done() => path.under_namespace(),
+            "take" if !path.is_done() => path.under_take(),
             _ => path.fixed(encoded),
         };
         path.endpoint = endpoint.unwrap_or(Endpoint::Unknown);
@@ -129,6 +130,11 @@ impl<'a> Path<'a> {
             }
             _ => None,
         }
+    }
+
+    fn under_take(&mut self) -> Option<Endpoint> {
+        self.take(&["ns", "nick"])?;
+        self.is_done().then_some(Endpoint::Take)
     }
 
     fn fixed(&mut self, encoded: &[u8]) -> Option<Endpoint> {

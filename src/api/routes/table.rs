@@ -39,6 +39,7 @@ endpoints! {
     SetBody = "/kv/{ns}/{key}/set": [SET_NOTHING, POST_NOTE_TEXT],
     Delete = "/kv/{ns}/{key}/delete": [DELETE_NOTE, POST_NOTE_DELETION],
     DeleteSigned = "/kv/{ns}/{key}/delete-signed/{did}/{sig}/{nonce}": [DELETE_NOTE_SIGNED],
+    Take = "/take/{ns}/{nick}": [TAKE_TASK],
     Mcp = "/mcp": [CALL_MCP],
     McpCard = "/.well-known/mcp/server-card.json": [GET_MCP_CARD],
     Humans = "/humans": [GET_HUMANS],
@@ -88,6 +89,7 @@ const MESSAGE: Kinds = &[
     CreationLimited,
 ];
 const NOTE: Kinds = &[EmptyText, TextTooLong, NoteLimit, Conflict];
+const UNSIGNED_NOTE: Kinds = &[SignatureRequired, PathsOverlap];
 const SIGNED_MESSAGE: Kinds = &[BadSignature, NotAllowed, StaleNonce];
 const SIGNED_NOTE: Kinds = &[BadSignature, NotAllowed, NotSignable, SpentNonce];
 
@@ -193,12 +195,12 @@ const EXPORT_ROOM: Route = get(
 );
 
 const WATCH_ROOMS: Route = Route {
-    refusals: &[&[BadField, NoWaiterSlot, CannotRead]],
+    refusals: &[&[BadField, NotCursors, NoWaiterSlot, CannotRead]],
     ..get(
         "rooms",
         "watchRooms",
         Operation::Watch,
-        "Read, wait on or stream several rooms",
+        "Read, wait on or stream several rooms and namespaces",
     )
 };
 
@@ -225,7 +227,7 @@ const READ_NOTE: Route = Route {
 };
 
 const SET_NOTE: Route = Route {
-    refusals: &[WRITE, NOTE, &[SignatureRequired]],
+    refusals: &[WRITE, NOTE, UNSIGNED_NOTE],
     ..get("notes", "setNote", Operation::SetNote, "Write a note")
 };
 
@@ -241,7 +243,7 @@ const POST_NOTE: Route = Route {
     verb: Verb::Post,
     body: Body::Json,
     summary: "Write a note, signed or not",
-    refusals: &[WRITE, NOTE, SIGNED_NOTE, &[SignatureRequired, NotJson]],
+    refusals: &[WRITE, NOTE, SIGNED_NOTE, UNSIGNED_NOTE, &[NotJson]],
     ..SET_NOTE
 };
 
@@ -284,6 +286,16 @@ const POST_NOTE_DELETION: Route = Route {
     summary: "Delete a note, signed or not",
     refusals: &[WRITE, SIGNED_NOTE, &[Conflict, SignatureRequired, NotJson]],
     ..DELETE_NOTE
+};
+
+const TAKE_TASK: Route = Route {
+    refusals: &[READ, &[Frozen, NoteLimit, CannotStore]],
+    ..get(
+        "notes",
+        "takeTask",
+        Operation::Take,
+        "Take the next task of a namespace, or renew your hold",
+    )
 };
 
 // What these routes take and give is written in `documents/json/openapi.json`.

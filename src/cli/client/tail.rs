@@ -252,6 +252,7 @@ impl Tail {
 
     fn search(&self) -> Search<'_> {
         Search {
+            addressee: None,
             q: self.grep.as_deref().map(Text::from),
             from: self.from.as_deref().map(Text::from),
         }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::{output, parse_note, parse_room};
 use crate::client::{Failure, Repeat, Session};
-use crate::config::limits::BODY_BYTES_MAX;
+use crate::config::limits::NOTE_BYTES_MAX;
 use crate::protocol::reply::{Reply, TextView};
 use crate::protocol::request::{
     self, Call, Conditions, DeleteNote, Exact, SetNote, Signer, Switch, Text,
@@ -189,12 +189,12 @@ fn text_or_stdin(argument: String) -> anyhow::Result<String> {
         return Ok(argument);
     }
     let mut bytes = Vec::new();
-    let mut stdin = std::io::stdin().take(BODY_BYTES_MAX as u64 + 1);
+    let mut stdin = std::io::stdin().take(NOTE_BYTES_MAX as u64 + 1);
     stdin
         .read_to_end(&mut bytes)
         .context("cannot read standard input")?;
     ensure!(
-        bytes.len() <= BODY_BYTES_MAX,
+        bytes.len() <= NOTE_BYTES_MAX,
         "standard input is longer than any message or note can be. Split it over several writes"
     );
     ensure!(

@@ -34,7 +34,9 @@ pub const KEY_STREAM_BYTES_RESERVED: usize = 256 * KIB;
 
 // Notes for teamwork.
 /// A note that keeps its line breaks is limited in bytes, and not in code points.
-pub const NOTE_LINES_BYTES_MAX: usize = 32 * KIB;
+/// `CHAT_NOTE_BYTES` sets the limit, within these.
+pub const NOTE_BYTES_MIN: usize = 32 * KIB;
+pub const NOTE_BYTES_MAX: usize = MIB;
 /// A listing with values shows this many code points of each in its text view.
 pub const VALUE_CHARS_SHOWN: usize = 200;
 /// Such a listing ends its page once it has read this much of values, however little it shows.

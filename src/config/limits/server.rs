@@ -13,6 +13,8 @@ pub const HEADERS_MAX: usize = 48;
 pub const HEADER_BYTES_MAX: usize = 8 * KIB;
 /// A body may be this large, not counting the framing of its chunks.
 pub const BODY_BYTES_MAX: usize = 256 * KIB;
+/// A body that may hold a note can also be this many times a note's size, for JSON's escapes.
+pub const NOTE_BODY_FACTOR: usize = 2;
 /// A chunk's size line, or one line of a trailer, may be this long.
 pub const CHUNK_LINE_BYTES_MAX: usize = KIB;
 /// A `Host` that is longer than any DNS name is not echoed in documents.
@@ -179,6 +181,8 @@ pub const TOKEN_BUDGET_MAX: u64 = 1_000_000_000;
 // Settings.
 /// This is far above any real setting, and low enough that sums and small multiples fit 64 bits.
 pub const SETTING_INTEGER_MAX: i128 = 1_000_000_000_000_000;
+/// A total of rooms' bytes that is more than any disk holds, and so stands for no limit.
+pub const ROOM_BYTES_UNLIMITED: u64 = SETTING_INTEGER_MAX as u64;
 /// `CHAT_CORES` may be this large.
 pub const SETTING_CORES_MAX: i64 = 1024;
 /// A larger `CHAT_MAX_WAIT` is lowered to this, so that a deadline cannot overflow.

@@ -2,9 +2,8 @@
 
 mod cursors;
 mod paths;
-mod refusals;
 mod task;
 
 pub use cursors::{Cursors, WatchCursor};
 pub use paths::{Overlap, ReservedPath};
-pub use task::{Needs, Obstacle, TaskState, hold_key, task_of_hold};
+pub use task::{Needs, Obstacle, TASK_KEY_BYTES_MAX, TaskState, hold_key, task_of_hold};

@@ -3,10 +3,12 @@
 use std::borrow::Borrow;
 use std::fmt;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::config::limits::{PATH_BYTES_MAX, PATH_LIST_BYTES_MAX, RESERVED_PATHS_MAX};
-use crate::protocol::{Name, Refusal, SweptText};
+use crate::protocol::{Name, Refusal, Rev, SweptText};
 
 /// A path in its one spelling, with a `/` after each part. So one path is another, or a folder above
 /// it, exactly if the other starts with it. The folder above all is empty.
@@ -14,11 +16,13 @@ use crate::protocol::{Name, Refusal, SweptText};
 pub struct ReservedPath(Box<str>);
 
 /// A path that is wanted, and one that another note has.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Overlap {
-    pub wanted: ReservedPath,
-    pub reserved: ReservedPath,
+    pub wanted: String,
+    pub reserved: String,
+    /// The key of that note.
     pub key: Name,
+    pub rev: Rev,
 }
 
 impl ReservedPath {

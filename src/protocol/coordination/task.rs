@@ -1,10 +1,12 @@
 //! Tasks. A task is a listed note whose value starts with the word `todo`. It waits for the notes
 //! that its `needs:` word names, and is held while the note `<key>-held` exists.
 
-use crate::config::limits::TASK_NEEDS_BYTES_MAX;
+use crate::config::limits::{NAME_BYTES_MAX, TASK_NEEDS_BYTES_MAX};
 use crate::protocol::{Name, is_swept};
 
 const HOLD_SUFFIX: &str = "-held";
+/// A longer key leaves no room for the suffix of its hold.
+pub const TASK_KEY_BYTES_MAX: usize = NAME_BYTES_MAX - HOLD_SUFFIX.len();
 const NEEDS_MARK: &str = "needs:";
 
 /// What the first word of a note's value says.

@@ -65,17 +65,8 @@ impl Phrase {
 }
 
 impl Filter {
-    /// As `parse_with_addressee`, with no addressee.
-    pub fn parse(text: &str, author: &str) -> Result<Option<Self>, Refusal> {
-        Self::parse_with_addressee(text, author, "")
-    }
-
     /// Takes the values of `q`, `from` and `for`. An empty one is absent, and with none there is no filter.
-    pub fn parse_with_addressee(
-        text: &str,
-        author: &str,
-        addressee: &str,
-    ) -> Result<Option<Self>, Refusal> {
+    pub fn parse(text: &str, author: &str, addressee: &str) -> Result<Option<Self>, Refusal> {
         if text.is_empty() && author.is_empty() && addressee.is_empty() {
             return Ok(None);
         }
@@ -193,7 +184,7 @@ mod tests {
     use crate::protocol::{Author, SweptText, Timestamp};
 
     fn matches(search: &str, author: &str, text: &str) -> bool {
-        passes(&Filter::parse(search, author).unwrap().unwrap(), text)
+        passes(&Filter::parse(search, author, "").unwrap().unwrap(), text)
     }
 
     fn passes(filter: &Filter, text: &str) -> bool {
@@ -249,7 +240,7 @@ mod tests {
 
     #[test]
     fn a_mention_is_a_whole_name_after_an_at_sign() {
-        let filter = |nick| Filter::parse_with_addressee("", "", nick).unwrap().unwrap();
+        let filter = |nick| Filter::parse("", "", nick).unwrap().unwrap();
         for text in [
             "@bob",
             "hi @Bob, look",

@@ -58,10 +58,9 @@ impl Refusal {
         Self::new(Kind::HeadersTooLarge, rest)
     }
 
-    pub fn body_too_large() -> Self {
-        let rest = format_args!(
-            " a body holds {BODY_BYTES_MAX} bytes. Split the text over several writes."
-        );
+    pub fn body_too_large(bytes_max: usize) -> Self {
+        let rest =
+            format_args!(" a body holds {bytes_max} bytes. Split the text over several writes.");
         Self::new(Kind::BodyTooLarge, rest)
     }
 
@@ -146,9 +145,9 @@ impl Refusal {
         Self::new(Kind::TextTooLong, rest)
     }
 
-    pub fn lines_too_long(bytes: usize) -> Self {
+    pub fn lines_too_long(bytes: usize, bytes_max: usize) -> Self {
         let rest = format_args!(
-            " {bytes} bytes, and with lines=1 the limit is {NOTE_LINES_BYTES_MAX}. Split it over \
+            " {bytes} bytes, and with lines=1 the limit is {bytes_max}. Split it over \
              several notes."
         );
         Self::new(Kind::TextTooLong, rest)

@@ -2,6 +2,7 @@
 //! and the OpenAPI entry.
 
 mod bodies;
+mod coordination;
 mod problem;
 
 use std::fmt::{self, Write};
@@ -99,6 +100,10 @@ kinds! {
         "The request's head or body took too long to arrive.",
     Conflict = 409 conflict "note ":
         "The note's condition did not hold; the body ends with its current value.",
+    PathsOverlap = 409 paths_overlap "paths overlap:":
+        "With `if_free`: other notes have some of the paths, and the body names each.",
+    NotCursors = 409 not_cursors "not cursors:":
+        "The note that `keep` names holds something other than cursors.",
     BodyTooLarge = 413 body_too_large "body too large:":
         "The request body is over the limit.",
     UriTooLong = 414 uri_too_long "URL too long:":

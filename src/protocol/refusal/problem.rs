@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use crate::protocol::Rev;
+use crate::protocol::coordination::Overlap;
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
@@ -50,4 +51,7 @@ pub struct Facts {
     /// The string that the signature must cover.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to_sign: Option<String>,
+    /// The paths that other notes have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overlaps: Option<Vec<Overlap>>,
 }

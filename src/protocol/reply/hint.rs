@@ -30,6 +30,11 @@ pub enum Destination {
     Rooms,
     Namespace(Namespace),
     Note(NoteId),
+    /// The write that marks a task as done.
+    Done(NoteId),
+    Deletion(NoteId),
+    /// A take from this namespace by this nick.
+    Take(Namespace, Name),
     /// A whole path and query, as a client has received it.
     Url(String),
 }
@@ -96,6 +101,11 @@ impl Hint {
             Destination::Rooms => push_all(out, ["/rooms"]),
             Destination::Namespace(ns) => push_all(out, ["/kv/", ns.as_str()]),
             Destination::Note(id) => push_all(out, ["/kv/", id.ns.as_str(), "/", id.key.as_str()]),
+            Destination::Done(id) => push_all(out, ["/kv/", &id.to_string(), "/set/done"]),
+            Destination::Deletion(id) => push_all(out, ["/kv/", &id.to_string(), "/delete"]),
+            Destination::Take(ns, nick) => {
+                push_all(out, ["/take/", ns.as_str(), "/", nick.as_str()])
+            }
             Destination::Url(url) => push_all(out, [url]),
         }
         let mut separator = "?";
@@ -121,6 +131,14 @@ impl Hint {
             Destination::Rooms => ("list_rooms", json!({})),
             Destination::Namespace(ns) => ("list_notes", json!({"namespace": ns})),
             Destination::Note(id) => ("wait_for_note", json!({"namespace": id.ns, "key": id.key})),
+            Destination::Done(id) => (
+                "write_note",
+                json!({"namespace": id.ns, "key": id.key, "value": "done"}),
+            ),
+            Destination::Deletion(id) => {
+                ("delete_note", json!({"namespace": id.ns, "key": id.key}))
+            }
+            Destination::Take(ns, nick) => ("take_task", json!({"namespace": ns, "nick": nick})),
             Destination::Url(_) => return self.write_url(out),
         };
         for (name, argument) in &self.parameters {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::units::{period, size};
 use super::{Hint, TextView, push_all};
+use crate::config::limits::ROOM_BYTES_UNLIMITED;
 use crate::protocol::{Name, Seq, Style};
 
 /// One page of the listed rooms, and the server's totals.
@@ -121,11 +122,10 @@ impl TextView for RoomList {
             );
         } else {
             let shown = self.rooms.len();
-            let stored = format!(
-                "{} of {} stored",
-                size(self.bytes),
-                size(self.bytes_capacity)
-            );
+            let stored = match self.bytes_capacity {
+                ROOM_BYTES_UNLIMITED => format!("{} stored", size(self.bytes)),
+                capacity => format!("{} of {} stored", size(self.bytes), size(capacity)),
+            };
             let order = if self.next.is_some() {
                 "by name"
             } else {

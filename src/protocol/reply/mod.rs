@@ -10,7 +10,9 @@ mod listing;
 mod notes;
 mod notices;
 mod rooms;
+mod tasks;
 mod units;
+mod watch;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,8 +22,10 @@ pub use json::{Rendered, write_json};
 pub use listing::{Engagement, NoteTotals, RoomList, RoomRow, Untrusted};
 pub use notes::{KeyList, NoteDeleted, NoteState, NoteWritten};
 pub use notices::{Budget, WaitOutcome, WaiterLimit, Warning};
-pub use rooms::{Footer, Message, Posted, RoomPage, Shown, WatchPage};
+pub use rooms::{Footer, Message, Posted, RoomPage, Shown};
+pub use tasks::{Assignment, BlockedTask};
 pub use units::shorten;
+pub use watch::WatchPage;
 
 use super::Style;
 

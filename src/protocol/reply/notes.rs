@@ -39,13 +39,26 @@ impl<'a> NoteState<'a> {
         }
     }
 
-    /// Writes the note's line in a listing.
+    /// Each line of the value follows `| `, so that none can pass for the server's own words.
+    pub(super) fn write_lines(&self, out: &mut Vec<u8>) {
+        let Some(value) = &self.value else {
+            return push_all(out, ["(no note)\n"]);
+        };
+        for line in value.lines() {
+            push_all(out, ["| ", &SweptText::as_indented(line), "\n"]);
+        }
+    }
+
+    /// Writes the note's line in a listing or a watch.
     pub fn write_row(&self, out: &mut Vec<u8>) {
+        let Some(value) = &self.value else {
+            return push_all(
+                out,
+                ["/kv/", self.ns.as_str(), "/", self.key.as_str(), "  gone\n"],
+            );
+        };
         self.write_heading("/kv/", out);
-        let start = shorten(
-            self.value.as_deref().unwrap_or_default().trim(),
-            VALUE_CHARS_SHOWN,
-        );
+        let start = shorten(value.trim(), VALUE_CHARS_SHOWN);
         push_all(out, ["  | ", &SweptText::sweep(start.into()), "\n"]);
     }
 
@@ -61,18 +74,10 @@ impl<'a> NoteState<'a> {
 }
 
 impl TextView for NoteState<'_> {
-    /// Each line of the value follows `| `, so that none can pass for the server's own words.
     fn write_text(&self, style: Style, out: &mut Vec<u8>) {
         self.write_heading("# note ", out);
         push_all(out, ["\n", BANNER, "\n\n"]);
-        match &self.value {
-            Some(value) => {
-                for line in value.lines() {
-                    push_all(out, ["| ", &SweptText::as_indented(line), "\n"]);
-                }
-            }
-            None => push_all(out, ["(no note)\n"]),
-        }
+        self.write_lines(out);
         let note = Destination::Note(NoteId {
             ns: self.ns,
             key: self.key,

@@ -73,7 +73,7 @@ pub enum Footer {
 
 impl<Messages> RoomPage<Messages> {
     /// `scope` closes the line that says what was searched.
-    fn write_footers(&self, scope: &str, style: Style, out: &mut Vec<u8>) {
+    pub(super) fn write_footers(&self, scope: &str, style: Style, out: &mut Vec<u8>) {
         let room = &self.room;
         let _ = match self.searched {
             None => Ok(()),
@@ -220,38 +220,6 @@ impl<One> TextView for Posted<Rendered<'_>, One> {
                 "# expires in {}: a room whose name starts with e- is ephemeral",
                 period(seconds)
             );
-        }
-    }
-}
-
-/// Each room as it reads with `after`, in the order that was asked for.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "WatchPage")]
-pub struct WatchPage<Messages = Vec<Message>> {
-    pub rooms: Vec<RoomPage<Messages>>,
-    /// The path to fetch next.
-    pub next: Hint,
-}
-
-impl TextView for WatchPage<Rendered<'_>> {
-    fn write_text(&self, style: Style, out: &mut Vec<u8>) {
-        let rooms = self.rooms.len();
-        let messages: usize = self.rooms.iter().map(|page| page.count).sum();
-        let _ = writeln!(out, "# watch  rooms {rooms}  messages {messages}");
-        push_all(out, [BANNER, "\n\n"]);
-        for page in &self.rooms {
-            for line in page.messages.0.split_inclusive(|byte| *byte == b'\n') {
-                push_all(out, ["/r/", page.room.as_str(), " "]);
-                out.extend_from_slice(line);
-            }
-        }
-        if messages == 0 {
-            push_all(out, ["(no new messages)\n"]);
-        }
-        push_all(out, ["\nnext: "]);
-        self.next.write_text(style, out);
-        for page in &self.rooms {
-            page.write_footers(&format!(" of /r/{}", page.room), style, out);
         }
     }
 }

@@ -7,6 +7,7 @@
 //! ignore names its extension with `x-extension`, for `agent.json` and for clients to check.
 
 mod conditions;
+mod coordination;
 mod decode;
 mod fields;
 mod notes;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use conditions::{Condition, Conditions};
+pub use coordination::{Keep, Take, WatchedNamespace, WatchedNamespaces};
 pub use decode::{Given, Source};
 pub use fields::{Advice, Exact, Form, Switch, Text, Unchecked, Wait};
 pub use notes::{DeleteNote, ListNotes, ReadNote, SetNote};
@@ -127,6 +129,7 @@ operations! {
     ReadNote: Read "/kv/{ns}/{key}" -> Reply<reply::NoteState<'static>>,
     SetNote: Write "/kv/{ns}/{key}" -> Reply<reply::NoteWritten>,
     DeleteNote: Write "/kv/{ns}/{key}/delete" -> Reply<reply::NoteDeleted>,
+    Take: Write "/take/{ns}/{nick}" -> Reply<reply::Assignment<'static>>,
     ReadDocument: Free "/{path}" -> serde_json::Value,
 }
 
@@ -142,7 +145,7 @@ impl Operation {
     /// Returns the request, and the signs that a write is not what its sender meant.
     pub fn decode(self, mut given: Given<'_>) -> Result<(Request<'_>, Vec<Warning>), Refusal> {
         let request = self.decode_fields(&mut given)?;
-        if matches!(self, Self::SetNote | Self::DeleteNote) {
+        if matches!(self, Self::SetNote | Self::DeleteNote | Self::Take) {
             conditions::refuse_misspelt(self, &given)?;
         }
         let warnings = match self.access() {
@@ -163,11 +166,16 @@ impl<'a> Request<'a> {
             Self::ReadRoom(ReadRoom { room, .. })
             | Self::Say(Say { room, .. })
             | Self::ExportRoom(ExportRoom { room, .. }) => check(Resource::Room(*room)),
-            Self::Watch(watch) => watch
-                .r
-                .0
-                .iter()
-                .try_for_each(|it| check(Resource::Room(it.room))),
+            Self::Watch(watch) => {
+                let rooms = watch.r.0.iter().map(|it| Resource::Room(it.room));
+                let namespaces = watch.kv.0.iter().map(|it| Resource::Namespace(it.ns));
+                // The write of the note that `keep` names is admitted by itself, if it comes to one.
+                rooms
+                    .chain(namespaces)
+                    .chain(watch.keep.0.map(Resource::Note))
+                    .try_for_each(check)
+            }
+            Self::Take(take) => check(Resource::Namespace(take.ns)),
             Self::ListNotes(list) => check(Resource::Namespace(list.ns)),
             Self::ReadNote(read) => check(Resource::Note(read.id())),
             Self::SetNote(set) => check(Resource::Note(set.id())),

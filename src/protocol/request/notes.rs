@@ -72,6 +72,10 @@ pub struct SetNote<'a> {
     pub value: Text<'a>,
     #[schemars(flatten)]
     pub conditions: Conditions<'a>,
+    /// Only if no other note of the namespace has a path that overlaps one in the value; needs ttl. The
+    /// value lists up to {{reserved_paths_max}} paths, with spaces between, or with `lines` line breaks.
+    #[schemars(extend("x-extension" = "if-free"))]
+    pub if_free: bool,
     /// Seconds until the note is gone, for a lease. A write without it removes the limit.
     #[schemars(extend("minimum" = 1, "maximum" = "{{ttl_max}}", "x-extension" = "note-ttl"))]
     pub ttl: Option<Exact>,

@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::schema::{DID_PATTERN, NAME_PATTERN, schema};
-use super::{Advice, Form, Signature, Switch, Text, Unchecked, Wait};
+use super::{Advice, Form, Keep, Signature, Switch, Text, Unchecked, Wait, WatchedNamespaces};
 use crate::config::limits::{
     MESSAGE_CHARS_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX, SEARCH_CHARS_MAX, WATCH_ROOMS_MAX,
     WRITE_ID_BYTES_MAX,
@@ -53,6 +53,10 @@ pub struct Search<'a> {
     /// Only this nick or whole DID. A nick matches unsigned messages only.
     #[schemars(extend("pattern" = format!("^({NAME_PATTERN}|{DID_PATTERN})$"), "x-extension" = "filter"))]
     pub from: Option<Text<'a>>,
+    /// Only messages by others that hold @all or @ and this nick.
+    #[serde(rename = "for")]
+    #[schemars(extend("pattern" = format!("^{NAME_PATTERN}$"), "x-extension" = "mentions"))]
+    pub addressee: Option<Text<'a>>,
 }
 
 impl Search<'_> {
@@ -62,6 +66,7 @@ impl Search<'_> {
         Filter::parse(
             text.unwrap_or_default(),
             self.from.as_deref().unwrap_or_default(),
+            self.addressee.as_deref().unwrap_or_default(),
         )
     }
 }
@@ -134,17 +139,26 @@ pub struct ExportRoom<'a> {
     pub search: Search<'a>,
 }
 
-/// Read, wait on or stream several rooms, for one read and one waiting slot. With `format=sse` each
-/// message is an event, whose `id` can be sent as `Last-Event-ID` to resume.
+/// Read, wait on or stream several rooms and namespaces, for one read and one waiting slot. It needs
+/// `r`, `kv` or `keep`. With `format=sse` each message and each change of a note is an event, whose
+/// `id` can be sent as `Last-Event-ID` to resume.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-extension" = "watch"))]
 pub struct Watch<'a> {
-    /// Such as jobs:13,lobby:40; a room with no seq starts from now. It takes 1 to {{watch_rooms_max}} rooms.
+    /// Such as jobs:13,lobby:40; a room with no seq starts from now. It takes up to {{watch_rooms_max}} rooms.
     #[schemars(example = &"lobby:0,jobs:0")]
     pub r: WatchedRooms,
-    /// How long to wait while no room has anything new.
+    /// Namespaces whose changed notes to show, such as board,files. It takes up to {{watch_namespaces_max}}, each with
+    /// the cursor from `next`, or with none to start now. A cursor that is not known gets a reset.
+    #[schemars(extend("x-extension" = "watch-notes"))]
+    pub kv: WatchedNamespaces,
+    /// The note that keeps your cursors, such as cursors/bob. The request's cursors are stored there, and it
+    /// supplies those that are left out. A room with none starts at 0. Alone, it watches all that it lists.
+    #[schemars(extend("x-extension" = "kept-cursors"))]
+    pub keep: Keep,
+    /// How long to wait while there is nothing new.
     pub wait: Wait,
-    /// How many messages of each room.
+    /// How many messages of each room, and notes of each namespace.
     #[schemars(range(min = 1, max = PAGE_MESSAGES_MAX), extend("default" = PAGE_MESSAGES_DEFAULT))]
     pub limit: Advice,
     #[serde(borrow)]
@@ -161,6 +175,12 @@ pub struct Watch<'a> {
     pub last_event_id: Option<Text<'a>>,
 }
 
+impl Watch<'_> {
+    pub fn names_nothing(&self) -> bool {
+        self.r.0.is_empty() && self.kv.0.is_empty()
+    }
+}
+
 /// A room in the list of a watch. Without a cursor it is followed from its head.
 #[derive(Clone, Copy, Debug)]
 pub struct Watched {
@@ -168,13 +188,14 @@ pub struct Watched {
     pub after: Option<Seq>,
 }
 
-/// A list such as `jobs:12,lobby`.
-#[derive(Clone, Debug)]
+/// A list such as `jobs:12,lobby`. It is empty if the parameter is absent.
+#[derive(Clone, Debug, Default)]
 pub struct WatchedRooms(pub Vec<Watched>);
 
 schema!(WatchedRooms, {
     "type": "string",
     "pattern": format!("^{NAME_PATTERN}(:[0-9]+)?(,{NAME_PATTERN}(:[0-9]+)?)*$"),
+    "x-optional": true,
 });
 
 impl WatchedRooms {
@@ -194,6 +215,15 @@ impl WatchedRooms {
         }
         Some(Self(rooms))
     }
+
+    pub fn if_any(&self) -> Option<&Self> {
+        (!self.0.is_empty()).then_some(self)
+    }
+
+    /// What a client is told whose list is malformed, or who names nothing to watch.
+    pub fn rule() -> String {
+        format!("list 1 to {WATCH_ROOMS_MAX} different room names, as in /watch?r=jobs:12,lobby:40")
+    }
 }
 
 impl Display for WatchedRooms {
@@ -212,18 +242,17 @@ impl Display for WatchedRooms {
 
 impl Serialize for WatchedRooms {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        self.if_any().map(Self::to_string).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for WatchedRooms {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let list = Option::<Text>::deserialize(deserializer)?.unwrap_or_default();
-        Self::parse(&list).ok_or_else(|| {
-            Error::custom(format_args!(
-                "list 1 to {WATCH_ROOMS_MAX} different room names, as in /watch?r=jobs:12,lobby:40"
-            ))
-        })
+        if list.is_empty() {
+            return Ok(Self::default());
+        }
+        Self::parse(&list).ok_or_else(|| Error::custom(Self::rule()))
     }
 }
 

@@ -42,8 +42,9 @@ schema!(Namespace, {
 });
 
 /// The extensions that no parameter or operation stands for.
-const OTHER_EXTENSIONS: [&str; 6] = [
+const OTHER_EXTENSIONS: [&str; 7] = [
     "key-notes",
+    "large-notes",
     "nonce-str",
     "problem-json",
     "raw-note",

@@ -12,7 +12,8 @@ impl Connection {
     /// Reads until a request is complete, or must be refused.
     pub(super) async fn receive_request(&mut self) -> Result<Result<(), Refusal>, Closed> {
         loop {
-            let phase = match self.parser.advance(&mut self.input) {
+            let body_bytes_max = self.caller.service().shared.settings.note_body_bytes_max();
+            let phase = match self.parser.advance(&mut self.input, body_bytes_max) {
                 Ok(ParseStatus::Complete) => return Ok(Ok(())),
                 Ok(ParseStatus::NeedsHead) => self.phase_before_body(),
                 Ok(ParseStatus::NeedsBody { send_continue }) => {

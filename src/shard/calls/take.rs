@@ -1,9 +1,11 @@
 //! Taking the next task of a namespace, or renewing the hold on the one that a nick has.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::note_writes::{NoteWrite, reserve_notes};
 use crate::config::limits::{BLOCKED_TASKS_SHOWN, TASKS_COUNTED_MAX, TASKS_LOADED_AHEAD};
+use crate::coordinator::{Client, Reservation};
 use crate::protocol::coordination::{Obstacle, hold_key};
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, Refusal, Timestamp};
 use crate::shard::call::{CallAnswer, Planned};
@@ -17,6 +19,8 @@ pub struct Take {
     nick: Name,
     range: TaskRange,
     ttl: Duration,
+    /// This client pays a write, at the moment at which the call takes or renews.
+    payer: Arc<Client>,
     /// Whether this call, as a long poll, has so far seen a task that was held or blocked.
     has_seen_tasks: bool,
 }
@@ -40,13 +44,20 @@ pub struct HeldTask {
 
 impl Take {
     /// Only the keys that start with `prefix` count.
-    pub fn new(ns: Namespace, nick: Name, prefix: Option<Name>, ttl: Duration) -> Self {
+    pub fn new(
+        ns: Namespace,
+        nick: Name,
+        prefix: Option<Name>,
+        ttl: Duration,
+        payer: Arc<Client>,
+    ) -> Self {
         assert_eq!(ns.policy(), Policy::Open, "the caller checks who may write");
         Self {
             ns,
             nick,
             range: TaskRange(prefix),
             ttl,
+            payer,
             has_seen_tasks: false,
         }
     }
@@ -70,8 +81,21 @@ impl Take {
             .try_for_each(|key| view.check_index_for_damage(&self.id(*key)))
     }
 
+    /// Spends the client's write, and takes a slot under the caps for a hold that is new. It does both or neither.
+    fn pay(&self, view: &mut View<'_>, new_hold: Option<NoteId>) -> Planned<()> {
+        let rate = self.payer.rates(&view.shared().rates).write;
+        let spent = self.payer.writes.spend(rate, view.now.steady);
+        spent.map_err(|wait| Refusal::rate_limited("write", rate.tokens, wait))?;
+        reserve_notes(view, new_hold.as_slice()).inspect_err(|_| self.payer.writes.refund(rate))
+    }
+
     /// Writes the hold. Unless that is a renewal, the task also gets a new rev.
-    fn hold(&self, mut view: View<'_>, key: Name, is_renewal: bool) -> Planned<HeldTask> {
+    fn hold(
+        &self,
+        mut view: View<'_>,
+        key: Name,
+        is_renewal: bool,
+    ) -> Planned<(HeldTask, Reservation)> {
         let [task_id, hold_id] = with_hold(&key).map(|key| self.id(key));
         view.check_note_is_thawed(&task_id)?;
         view.check_note_is_thawed(&hold_id)?;
@@ -82,9 +106,15 @@ impl Take {
             .expect("the index follows the notes")
             .clone();
         let space = view.space_for_value(note.value.len())?;
-        if stored_hold.present().is_none() {
-            reserve_notes(&mut view, &[hold_id])?;
-        }
+        // No 503 may follow the write, so the reply's memory is reserved before it.
+        let reservation = view
+            .shared()
+            .budget
+            .reserve_page(view.client, note.value.len())?;
+        self.pay(
+            &mut view,
+            stored_hold.present().is_none().then_some(hold_id),
+        )?;
 
         let mut stage = view.stage(space);
         let held_until = stage.now.wall.plus(self.ttl);
@@ -106,11 +136,14 @@ impl Take {
             note.rev = written.rev;
             note.written_at = written.at;
         }
-        Ok(HeldTask {
-            key,
-            note,
-            held_until,
-        })
+        Ok((
+            HeldTask {
+                key,
+                note,
+                held_until,
+            },
+            reservation,
+        ))
     }
 }
 
@@ -120,13 +153,14 @@ fn with_hold(task: &Name) -> [Name; 2] {
 }
 
 impl Call for Take {
-    type Reply = Taken;
+    /// With the memory that the task's value needs in a reply.
+    type Reply = (Taken, Reservation);
 
     fn subject(&self) -> Option<Subject> {
         Some(Subject::Board(self.ns))
     }
 
-    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Taken>> {
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<Self::Reply>> {
         view.check_takes_writes()?;
         let may_wait = view.may_wait;
         let board = view.latest_board(&self.ns)?;
@@ -134,11 +168,11 @@ impl Call for Take {
         let next = own.or_else(|| board.ready(self.range).next().copied());
         if next.is_none() && may_wait && board.has_unavailable(self.range) {
             // This reply only makes the call wait, and a crowd of workers may be making it in turn.
-            return Ok(Taken {
+            let some_held = Taken {
                 held: 1,
                 ..Taken::default()
-            }
-            .into());
+            };
+            return Ok((some_held, Reservation::default()).into());
         }
         let counts = board.count_unavailable(self.range, TASKS_COUNTED_MAX);
         let (held, blocked) = counts.ok_or_else(Refusal::too_many_tasks)?;
@@ -151,17 +185,18 @@ impl Call for Take {
             taken
                 .obstacles
                 .extend(board.blocked(self.range).take(BLOCKED_TASKS_SHOWN));
-            return Ok(taken.into());
+            return Ok((taken, Reservation::default()).into());
         };
 
         self.load(&mut view, &with_hold(&key))?;
         taken.held += usize::from(own.is_none());
-        taken.task = Some(self.hold(view, key, own.is_some())?);
-        Ok(taken.into())
+        let (task, reservation) = self.hold(view, key, own.is_some())?;
+        taken.task = Some(task);
+        Ok((taken, reservation).into())
     }
 
     /// A wait ends with a task, or once the last task that was held or blocked has gone.
-    fn finds_nothing_new(&mut self, taken: &Taken) -> bool {
+    fn finds_nothing_new(&mut self, (taken, _): &Self::Reply) -> bool {
         let has_tasks = taken.held + taken.blocked > 0;
         self.has_seen_tasks |= has_tasks;
         taken.task.is_none() && (has_tasks || !self.has_seen_tasks)

@@ -62,7 +62,7 @@ impl Call for WatchNotes {
             keys.push(change.key);
             cursor = number;
         }
-        if self.limit > 0 && cursor < head {
+        if self.limit > 0 && cursor < head && !self.wakes_on_renewal {
             log.note_cut_page();
             has_news = true;
         }

@@ -6,13 +6,14 @@ use std::ops::Bound::{Included, Unbounded};
 use super::{Held, TREE_KEY_BYTES};
 use crate::config::limits::OVERLAPS_SHOWN;
 use crate::protocol::coordination::{Overlap, ReservedPath};
-use crate::protocol::{Name, NoteId, Refusal};
+use crate::protocol::{Name, NoteId, Refusal, Rev};
 
 #[derive(Default)]
 pub struct Reservations {
     by_key: BTreeMap<Name, Vec<ReservedPath>>,
     /// Writes without `if_free` can give one path to several notes.
     by_path: BTreeMap<ReservedPath, Vec<Name>>,
+    revs: BTreeMap<Name, Rev>,
     /// The notes that are too large to be lists of paths.
     oversized: BTreeSet<Name>,
     damaged: BTreeSet<Name>,
@@ -34,9 +35,10 @@ impl Reservations {
             for (reserved, keys) in self.overlapping(wanted) {
                 for key in keys.iter().filter(is_other) {
                     overlaps.push(Overlap {
-                        wanted: wanted.clone(),
-                        reserved: reserved.clone(),
+                        wanted: wanted.to_string(),
+                        reserved: reserved.to_string(),
                         key: *key,
+                        rev: self.revs[key],
                     });
                     if overlaps.len() > OVERLAPS_SHOWN {
                         return Err(Refusal::paths_overlap(id, &overlaps));
@@ -67,12 +69,16 @@ impl Reservations {
     pub(super) fn set(&mut self, key: &Name, held: Held<'_>) {
         self.oversized.remove(key);
         self.damaged.remove(key);
+        self.revs.remove(key);
         let mut paths = Vec::new();
         match held {
             Held::Nothing => {}
             Held::Damaged(_) => _ = self.damaged.insert(*key),
             Held::Note(note) => match ReservedPath::stored(&note.value) {
-                Some(stored) => paths = stored,
+                Some(stored) => {
+                    paths = stored;
+                    self.revs.insert(*key, note.rev);
+                }
                 None => _ = self.oversized.insert(*key),
             },
         }
@@ -115,7 +121,7 @@ impl Reservations {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let keys = self.by_key.len() + self.oversized.len() + self.damaged.len();
+        let keys = 2 * self.by_key.len() + self.oversized.len() + self.damaged.len();
         keys * TREE_KEY_BYTES + self.path_bytes
     }
 }

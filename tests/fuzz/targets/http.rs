@@ -53,7 +53,7 @@ fn frame(stream: &[u8], read_bytes: usize) -> (Vec<Framed>, Option<Kind>) {
     for read in stream.chunks(read_bytes) {
         buffer.extend_from_slice(read);
         loop {
-            match parser.advance(&mut buffer) {
+            match parser.advance(&mut buffer, BODY_BYTES_MAX) {
                 Err(refusal) => return (requests, Some(refusal.kind())),
                 Ok(
                     ParseStatus::NeedsHead

@@ -1,11 +1,9 @@
 //! The words in which a take, a reservation or a kept cursor is refused.
 
-use std::fmt::Write;
-
-use super::Overlap;
+use super::{Kind, Refusal};
 use crate::config::limits::*;
-use crate::protocol::refusal::Kind;
-use crate::protocol::{Namespace, NoteId, Refusal};
+use crate::protocol::coordination::Overlap;
+use crate::protocol::{Namespace, NoteId};
 
 impl Refusal {
     pub fn not_a_path_list() -> Self {
@@ -34,26 +32,33 @@ impl Refusal {
 
     /// `overlaps` holds one more than is shown, if there are more.
     pub fn paths_overlap(id: &NoteId, overlaps: &[Overlap]) -> Self {
-        let mut rest = format!(
-            "{id} was not written, and none of its paths was reserved. Wait for these notes to go, \
-             or do other work first. Their paths are untrusted text."
+        let ns = id.ns;
+        let shown = &overlaps[..overlaps.len().min(OVERLAPS_SHOWN)];
+        let rest = format_args!(
+            " {id} was not written. These notes have the paths, which are untrusted text:"
         );
+        let mut refusal = Self::new(Kind::PathsOverlap, rest);
         for Overlap {
             wanted,
             reserved,
             key,
-        } in overlaps.iter().take(OVERLAPS_SHOWN)
+            ..
+        } in shown
         {
-            let _ = write!(
-                rest,
-                "\n/kv/{}/{key}  | {reserved} overlaps {wanted}",
-                id.ns
-            );
+            refusal = refusal.then(format_args!(
+                "\n/kv/{ns}/{key}  | {reserved} overlaps {wanted}"
+            ));
         }
-        if overlaps.len() > OVERLAPS_SHOWN {
-            rest.push_str("\n# more: other paths overlap too");
+        if overlaps.len() > shown.len() {
+            refusal = refusal.then("\n# more: other paths overlap too");
         }
-        Self::new(Kind::Conflict, rest)
+        let Overlap { key, rev, .. } = &overlaps[0];
+        refusal
+            .advise(
+                format_args!("\nTry again once the first has changed; add &wait=<seconds> to this.\nnext: /kv/{ns}/{key}?rev={rev}"),
+                "\nTry again once the first has changed; wait_for_note waits for that.",
+            )
+            .with(|facts| facts.overlaps = Some(shown.to_vec()))
     }
 
     pub fn too_many_tasks() -> Self {
@@ -65,9 +70,9 @@ impl Refusal {
 
     pub fn not_cursors(id: &NoteId) -> Self {
         let rest = format_args!(
-            "{id} holds something other than cursors, and was left alone. Name another note in keep=."
+            " {id} holds something other than cursors, and was left alone. Name another note in keep=."
         );
-        Self::new(Kind::Conflict, rest)
+        Self::new(Kind::NotCursors, rest)
     }
 
     pub fn too_many_cursors(id: &NoteId) -> Self {
