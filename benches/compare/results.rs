@@ -36,6 +36,8 @@ pub enum Unit {
     PerSecond,
     Microseconds,
     Milliseconds,
+    Count,
+    Bytes,
     Kib,
     Mib,
 }

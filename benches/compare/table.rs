@@ -46,7 +46,7 @@ fn cells(row: &Row) -> [String; 7] {
         } else {
             '≥'
         };
-        let is_absolute = matches!(row.unit, Unit::Kib | Unit::Mib);
+        let is_absolute = matches!(row.unit, Unit::Count | Unit::Bytes | Unit::Kib | Unit::Mib);
         let goal = if is_absolute {
             quantity(target.goal(), row.unit)
         } else {
@@ -110,6 +110,8 @@ pub fn quantity(value: f64, unit: Unit) -> String {
         Unit::PerSecond => format!("{value:.0}/s"),
         Unit::Microseconds => format!("{value:.1} µs"),
         Unit::Milliseconds => format!("{value:.1} ms"),
+        Unit::Count => format!("{value:.1}"),
+        Unit::Bytes => format!("{value:.0} B"),
         Unit::Kib => format!("{value:.2} KiB"),
         Unit::Mib => format!("{value:.0} MiB"),
     }

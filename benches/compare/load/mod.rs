@@ -4,7 +4,7 @@
 pub mod etcd;
 pub mod paced;
 pub mod pool;
-mod resp;
+pub mod resp;
 pub mod signer;
 pub mod work;
 pub mod wrk;

@@ -14,6 +14,7 @@ pub fn all() -> Vec<Scenario> {
         writes(),
         wake(),
         teamwork(),
+        coordination(),
         flood(),
         against_baseline(),
         against_itself(),
@@ -155,6 +156,50 @@ fn teamwork() -> Vec<Scenario> {
         )
         .against("leases that stay", Trial::Leases { expiring: false })
         .target(Target::AtLeast(0.9)),
+    ]
+}
+
+fn coordination() -> Vec<Scenario> {
+    let row =
+        |name, title, trial, metric| Scenario::new("coordination", name, title, trial, metric);
+    vec![
+        row(
+            "team-requests",
+            "Requests a task, in a team's job",
+            Trial::TeamJob,
+            Metric::RequestsPerTask,
+        )
+        .target(Target::AtMost(6.0)),
+        row(
+            "team-bytes",
+            "Bytes of replies a task, in that job",
+            Trial::TeamJob,
+            Metric::ReplyBytesPerTask,
+        )
+        .target(Target::AtMost(1500.0)),
+        row(
+            "take",
+            "Takes from a board of 10,000 tasks",
+            Trial::Board { takes: true },
+            Metric::Rate,
+        )
+        .against("note writes", Trial::Board { takes: false })
+        .target(Target::AtLeast(0.5)),
+        row(
+            "large-reads",
+            "Read p99 beside notes of 1 MiB",
+            Trial::LargeNotes,
+            Metric::P99,
+        )
+        .against("Redis", Trial::RedisLargeNotes)
+        .target(Target::AtMost(1.0)),
+        row(
+            "large-memory",
+            "Peak resident memory meanwhile",
+            Trial::LargeNotes,
+            Metric::LargeNotesMemory,
+        )
+        .target(Target::AtMost(384.0)),
     ]
 }
 

@@ -26,6 +26,8 @@ pub struct Setup<'a> {
     /// Whether to start the program that `--baseline` names.
     pub baseline: bool,
     pub two_cores: bool,
+    /// Whether to give it nothing but its cores, its address and its data directory.
+    pub has_no_settings: bool,
     pub storage: Storage,
     pub settings: &'a [(&'a str, &'a str)],
     /// A data directory to use in place of an empty one.
@@ -73,6 +75,9 @@ pub fn command(rig: &Rig, setup: &Setup) -> Command {
         env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CHAT_"))
     {
         command.env_remove(name);
+    }
+    if setup.has_no_settings {
+        return command;
     }
     command
         .env("CHAT_AUDIENCE", "public")

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod flood;
+mod large_notes;
 mod leases;
 mod rate;
 mod search;
@@ -9,6 +10,8 @@ mod signed;
 pub mod size;
 mod streams;
 pub mod tail;
+mod take;
+mod team;
 mod wake;
 mod writes;
 
@@ -53,6 +56,10 @@ pub enum Trial {
     NchanStreams,
     Leases { expiring: bool },
     Flood,
+    TeamJob,
+    Board { takes: bool },
+    LargeNotes,
+    RedisLargeNotes,
 }
 
 impl Trial {
@@ -88,6 +95,10 @@ impl Trial {
             Self::Streams => streams::chat(rig, &name),
             Self::NchanStreams => streams::nchan(rig),
             Self::Leases { expiring } => leases::reads(rig, expiring, &name).map(rate),
+            Self::TeamJob => team::run(rig),
+            Self::Board { takes } => take::rate(rig, takes, &name).map(rate),
+            Self::LargeNotes => large_notes::chat(rig, &name),
+            Self::RedisLargeNotes => large_notes::redis(rig),
         }
     }
 
@@ -96,11 +107,12 @@ impl Trial {
             Self::Chat(work, _) if work.is_write() => &[],
             Self::Chat(..) | Self::Size(_) | Self::Leases { .. } => &[Tool::WRK],
             Self::Nginx { .. } => &[Tool::WRK, Tool::NGINX],
-            Self::Redis(_) | Self::RedisTail => &[Tool::REDIS],
+            Self::Redis(_) | Self::RedisTail | Self::RedisLargeNotes => &[Tool::REDIS],
             Self::Cluster => &[Tool::WRK, Tool::ETCD],
             Self::Nchan | Self::NchanStreams => &[Tool::NGINX, Tool::NCHAN],
             Self::Grep => &[Tool::GREP],
             Self::Search | Self::Streams | Self::Flood => &[],
+            Self::TeamJob | Self::Board { .. } | Self::LargeNotes => &[],
             Self::Signed(_) | Self::Wake | Self::BaselineWake | Self::Tail(..) | Self::Verify => {
                 &[]
             }
@@ -113,6 +125,7 @@ impl Trial {
             Self::Nginx { .. }
                 | Self::Redis(_)
                 | Self::RedisTail
+                | Self::RedisLargeNotes
                 | Self::Verify
                 | Self::Nchan
                 | Self::Grep
@@ -174,6 +187,11 @@ impl fmt::Display for Trial {
             Self::Nchan => write!(out, "Nchan"),
             Self::Search => write!(out, "Search"),
             Self::Flood => write!(out, "Flood"),
+            Self::TeamJob => write!(out, "TeamJob"),
+            Self::Board { takes: true } => write!(out, "Board-Takes"),
+            Self::Board { takes: false } => write!(out, "Board-Writes"),
+            Self::LargeNotes => write!(out, "LargeNotes"),
+            Self::RedisLargeNotes => write!(out, "Redis-LargeNotes"),
             Self::Grep => write!(out, "grep"),
             Self::Streams => write!(out, "Streams"),
             Self::NchanStreams => write!(out, "Nchan-Streams"),
@@ -204,6 +222,9 @@ pub enum Metric {
     EtcdPutRate,
     RestartTime,
     PeakMemory,
+    LargeNotesMemory,
+    RequestsPerTask,
+    ReplyBytesPerTask,
 }
 
 impl Metric {
@@ -223,7 +244,9 @@ impl Metric {
             | Self::LongestWait
             | Self::RestartTime => Unit::Milliseconds,
             Self::MemoryPerWaiter => Unit::Kib,
-            Self::PeakMemory => Unit::Mib,
+            Self::PeakMemory | Self::LargeNotesMemory => Unit::Mib,
+            Self::RequestsPerTask => Unit::Count,
+            Self::ReplyBytesPerTask => Unit::Bytes,
         }
     }
 }
