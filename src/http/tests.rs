@@ -1,5 +1,6 @@
 use super::*;
 use crate::config::Settings;
+use crate::config::limits::BODY_BYTES_MAX;
 
 /// What a connection would make of these pieces: a line for each request, then a refusal's status
 /// if there is one.
