@@ -35,7 +35,7 @@ impl Marks {
 }
 
 #[derive(Serialize)]
-struct RoomRow {
+struct StoredRoomRow {
     room: Name,
     bytes: u64,
     head_seq: Seq,
@@ -44,7 +44,7 @@ struct RoomRow {
     marks: Marks,
 }
 
-impl RoomRow {
+impl StoredRoomRow {
     fn of(room: &StoredRoom, rules: &Rules) -> Self {
         Self {
             room: room.name,
@@ -56,7 +56,7 @@ impl RoomRow {
     }
 }
 
-impl ListedRow for RoomRow {
+impl ListedRow for StoredRoomRow {
     const IF_NONE: Option<&str> = Some("no rooms");
 
     fn heading() -> Option<String> {
@@ -155,7 +155,10 @@ impl Admin {
         let rules = self.hub.service.shared.rules.current();
         output.list(
             layout,
-            rooms.iter().map(|room| RoomRow::of(room, &rules)).collect(),
+            rooms
+                .iter()
+                .map(|room| StoredRoomRow::of(room, &rules))
+                .collect(),
         )
     }
 

@@ -16,7 +16,7 @@ pub const COUNTERS: &str = ".counters";
 
 /// A room's or a note's file. Millions of these are sorted at once, so it holds no path.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Listed {
+pub struct ListedFile {
     pub name: Name,
     place: Shelf,
 }
@@ -28,7 +28,7 @@ enum Shelf {
     Flat,
 }
 
-impl Listed {
+impl ListedFile {
     pub fn path(&self, directory: &Path, suffix: &str) -> PathBuf {
         let name = self.name;
         directory.join(match self.place {
@@ -105,7 +105,7 @@ impl<'a> OldDirectory<'a> {
         directory: &Path,
         suffix: &str,
         losses: &mut LossReport,
-    ) -> Result<Vec<Listed>> {
+    ) -> Result<Vec<ListedFile>> {
         let mut found = Vec::new();
         let mut pending = vec![(directory.to_owned(), Shelf::Flat)];
         while let Some((path, place)) = pending.pop() {
@@ -114,7 +114,7 @@ impl<'a> OldDirectory<'a> {
                     .strip_suffix(suffix)
                     .and_then(|stem| Name::parse(stem.as_bytes()));
                 match (stem, bucket(name)) {
-                    (Some(name), _) => found.push(Listed { name, place }),
+                    (Some(name), _) => found.push(ListedFile { name, place }),
                     (_, Some(inner)) if is_directory && place == Shelf::Flat => {
                         pending.push((path.join(name), inner))
                     }

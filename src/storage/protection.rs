@@ -86,8 +86,8 @@ impl Protection {
         let forgets_names = new.max_rooms < old.max_rooms
             && remembered_names > new.max_rooms * REMEMBERED_NAMES_PER_ROOM;
 
-        type Field = fn(&Protection) -> u64;
-        let limits: [(_, Field, _); 6] = [
+        type ReadLimit = fn(&Protection) -> u64;
+        let limits: [(_, ReadLimit, _); 6] = [
             ("CHAT_IDLE_SECONDS", |it| it.idle_seconds, reaps_idle_sooner),
             (
                 "CHAT_STILLBORN_SECONDS",

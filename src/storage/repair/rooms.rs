@@ -15,7 +15,7 @@ use crate::storage::verify::salvage::Salvage;
 use crate::storage::{Error, Result};
 
 /// Stretches of files, which make a ring when they are joined.
-type Parts = Vec<(String, Range<u64>)>;
+type RingParts = Vec<(String, Range<u64>)>;
 
 impl Repair<'_> {
     pub(super) fn copy_rooms(&mut self, old: &Catalog) -> Result<()> {
@@ -44,7 +44,7 @@ impl Repair<'_> {
 
     /// A server sets aside a file that it cannot use, and goes on in a new one at the same offset.
     /// If the old file can be read now, and the checksum agrees, the two make the whole ring.
-    fn rejoin(&self, room: &StoredRoom) -> io::Result<Option<Parts>> {
+    fn rejoin(&self, room: &StoredRoom) -> io::Result<Option<RingParts>> {
         let path = room.ring.path(&room.name);
         let aside = format!("{ASIDE_DIRECTORY}/{}", aside_name(&path));
         // The new file starts with a hole, which ends in the old file's last newline.
@@ -75,7 +75,7 @@ impl Repair<'_> {
 
     fn for_each_line(
         &self,
-        parts: &Parts,
+        parts: &RingParts,
         mut visit: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
         for (path, offsets) in parts {
@@ -91,7 +91,7 @@ impl Repair<'_> {
         let path = room.ring.path(&room.name);
         let (parts, is_complete) = match self.rejoin(room) {
             Ok(Some(parts)) => (parts, true),
-            _ if trusted == Trusted::Nothing => (Parts::new(), false),
+            _ if trusted == Trusted::Nothing => (RingParts::new(), false),
             _ => (
                 vec![(path.clone(), 0..room.ring.bytes)],
                 trusted == Trusted::Everything,
