@@ -40,6 +40,8 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         disk.release_ballast();
         open_catalog(&*disk)
     })?;
+    // A log that a full disk has kept from being moved would take all that the journals are about to need.
+    catalog.stop_moving_log()?;
     migrate(&*disk, &catalog)?;
     let ledger = catalog.ledger()?;
     let rooms = catalog.rooms()?;

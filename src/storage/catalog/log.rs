@@ -73,14 +73,20 @@ impl Catalog {
             Err(error) if error.is_disk_full() => {}
             other => other?,
         }
-        self.connection
-            .execute_batch("PRAGMA wal_autocheckpoint = 0")?;
+        self.stop_moving_log()?;
         let hold = LogHold(self.log.get().last_hold.0 + 1);
         self.log.set(HoldState {
             last_hold: hold,
             is_held: true,
         });
         Ok(hold)
+    }
+
+    /// Leaves commits in the log until `release_log`.
+    pub fn stop_moving_log(&self) -> Result<()> {
+        Ok(self
+            .connection
+            .execute_batch("PRAGMA wal_autocheckpoint = 0")?)
     }
 
     pub fn log_hold(&self) -> Option<LogHold> {

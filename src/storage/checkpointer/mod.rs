@@ -121,7 +121,9 @@ impl Checkpointer {
             last.check(&self.settings, self.ledger.remembered)?;
         }
         self.ledger.protection = protection;
-        match self.with_ballast(|this| this.catalog.put_ledger(&this.ledger)) {
+        let outcome = self.with_ballast(|this| this.catalog.put_ledger(&this.ledger));
+        self.review_space();
+        match outcome {
             // Reads are served on a full disk. The first checkpoint writes the ledger again.
             Err(error) if error.is_disk_full() => Ok(()),
             outcome => outcome,
@@ -130,6 +132,10 @@ impl Checkpointer {
 
     /// Saves everything that is committed now. After an error nothing has changed, and it can be called again.
     pub fn checkpoint(&mut self, now: Timestamp) -> Result<Option<Saved>> {
+        // The start has left its commits in the log, until the journals have their space.
+        if self.inherited.is_some() && self.catalog.log_hold().is_none() {
+            self.catalog.release_log()?;
+        }
         let saved = self.with_ballast(|this| {
             let saved = this.save(now);
             this.has_failed = saved.is_err();

@@ -157,9 +157,12 @@ impl Journal {
         (bytes / 2).max(JOURNAL_RESERVE_BYTES_MIN)..bytes
     }
 
+    /// Takes less if it must, since one block is enough for a rule.
     fn reserve_spare(&mut self) {
-        let bytes = self.journal_status.headroom().spare_bytes();
-        self.reserve_ahead(bytes / 2..bytes);
+        let mut bytes = self.journal_status.headroom().spare_bytes();
+        while bytes >= DISK_BLOCK_BYTES && !self.reserve_ahead(bytes / 2..bytes) {
+            bytes /= 2;
+        }
     }
 
     /// Tops up the reserved space where it may, and says where the core stands.

@@ -1,6 +1,8 @@
 """Whatever frees space or closes a door works on a full volume, also after a restart."""
 
 import itertools
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,6 +120,18 @@ def rings_overflow_together():
         server.stop_and_verify()
 
 
+def leave_a_commit_in_the_log(catalog):
+    """A full disk can leave one there. Moving it into the database file would take all that a start frees."""
+    writer = f"""
+import os, sqlite3
+catalog = sqlite3.connect({str(catalog)!r}, isolation_level=None)
+catalog.executescript("PRAGMA wal_autocheckpoint = 0; CREATE TABLE pad AS SELECT zeroblob(2000000); DROP TABLE pad")
+os._exit(0)
+"""
+    # Closing the connection would move the commit, so its process ends without that.
+    subprocess.run([sys.executable, "-c", writer], check=True)
+
+
 def another_file_takes_the_space():
     with mounted_volume(VOLUME_BYTES) as volume:
         with serve(volume) as server:
@@ -132,11 +146,13 @@ def another_file_takes_the_space():
             redact(server, 1, "first")
             assert has_logged(server, TOO_SMALL)
 
-        # Even with no ballast at all, each run hands its journals' space on to the next.
+        # Even with no ballast at all, each run hands its journals' space on to the next. A new limit
+        # makes each of these starts commit to the catalog.
         (volume.path / "data/ballast").unlink()
+        leave_a_commit_in_the_log(volume.path / "data/catalog.db")
         for cores in (2, 4):
             volume.fill()
-            with serve(volume, CORES=cores) as server:
+            with serve(volume, CORES=cores, IDLE_SECONDS=3600 * cores) as server:
                 admin(server, "ban", f"192.0.2.{cores}")
             (volume.path / "data/ballast").unlink(missing_ok=True)
         volume.fill()
