@@ -14,13 +14,15 @@ function whyReadOnly(ns) {
 }
 
 /**
- * What will be stored for a typed value. It keeps its lines if it has any, but a topic is always one line.
+ * What will be stored for a typed value. It is kept exactly if it has lines, or if the value that it replaces could only
+ * have been stored exactly. A topic is always one line.
  * @param {string} ns
  * @param {string} typed
  * @param {string | null} original
  */
 function noteValue(ns, typed, original) {
-  const keepsLines = ns !== TOPIC_NAMESPACE && /[\n\t]/.test(typed);
+  const wasExact = original !== null && sweep(original) !== original;
+  const keepsLines = ns !== TOPIC_NAMESPACE && (wasExact || /[\n\t]/.test(typed));
   // A text box turns every line ending into LF.
   const text = original?.includes("\r\n") ? typed.replaceAll("\n", "\r\n") : typed;
   return { value: keepsLines ? text : sweep(typed), keepsLines };

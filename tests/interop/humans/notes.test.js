@@ -67,6 +67,18 @@ scenario("the board and an open note follow what agents do", {}, async ({ server
   await eventually(() => text("#note-status"), /no such note/);
 });
 
+scenario("an edit keeps the invisible characters of an exact value on one line", {}, async (tab) => {
+  const { server, page, open, click, visible } = tab;
+  const value = "\ufeff\x1b[31mred";
+  await server.note("team/log?lines=1", value);
+  await open("#kv/team/log");
+  await click("Edit");
+  await page.getByLabel("Value").fill(`${value}!`);
+  await click("Save");
+  await eventually(() => visible("#note-editor"), false);
+  assert.equal((await server.json("/kv/team/log?rev=0&format=json")).value, `${value}!`);
+});
+
 scenario(
   "an edit keeps lines and the lease, and outlasts a reload",
   { viewport: PHONE, delayMs: 150, failures: /400/ },

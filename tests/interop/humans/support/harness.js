@@ -12,7 +12,7 @@ export { eventually, range } from "./waiting.js";
 export const DESKTOP = { width: 1280, height: 800 };
 export const PHONE = { width: 390, height: 844 };
 
-const browser = await chromium.launch({
+export const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
   args: [
     "--enable-features=WebMCP",
