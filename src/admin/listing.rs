@@ -6,9 +6,10 @@ use std::marker::PhantomData;
 use serde::Serialize;
 
 use super::command::Layout;
-use super::escape::{escape_json, escape_line};
 use super::{AdminOutput, AdminReply};
 use crate::config::limits::STREAM_CHUNK_BYTES;
+use crate::protocol::is_swept;
+use crate::protocol::reply::write_json;
 
 /// One row of a listing. Its serialized form is what `--json` prints.
 pub(super) trait ListedRow: Serialize {
@@ -57,7 +58,9 @@ impl<'a, R: ListedRow> AdminListing<'a, R> {
     pub fn add(&mut self, row: &R) -> io::Result<()> {
         if self.is_json {
             self.unsent.push(if self.has_rows { ',' } else { '[' });
-            escape_json(&serde_json::to_string(row)?, &mut self.unsent);
+            let mut json = Vec::new();
+            write_json(row, &mut json);
+            self.unsent += &String::from_utf8_lossy(&json);
         } else {
             if !self.has_rows {
                 self.add_line(R::heading());
@@ -81,11 +84,18 @@ impl<'a, R: ListedRow> AdminListing<'a, R> {
         self.flush()
     }
 
+    /// A note can keep line breaks and escapes, and imported data can hold anything. So whatever the
+    /// sweep would take is spelt out.
     fn add_line(&mut self, line: Option<String>) {
-        if let Some(line) = line {
-            escape_line(&line, &mut self.unsent);
-            self.unsent.push('\n');
+        let Some(line) = line else { return };
+        for c in line.chars() {
+            if is_swept(c) {
+                self.unsent.extend(c.escape_default());
+            } else {
+                self.unsent.push(c);
+            }
         }
+        self.unsent.push('\n');
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -7,7 +7,6 @@ mod calls;
 mod command;
 mod conditions;
 mod erase;
-mod escape;
 mod find;
 mod inventory;
 mod keeping;

@@ -124,7 +124,7 @@ impl Credentials {
     pub fn parse(did: &str, signature: &str, nonce: &str) -> Result<Self, Refusal> {
         Ok(Self {
             did: Did::parse(did).ok_or_else(Refusal::bad_did)?,
-            signature: decode_signature(signature).ok_or_else(Refusal::bad_signature)?,
+            signature: decode_signature(signature).ok_or_else(Refusal::malformed_sig)?,
             signature_text: signature.to_owned(),
             nonce: Nonce::parse(nonce).ok_or_else(Refusal::bad_nonce)?,
         })

@@ -113,7 +113,7 @@ fn an_address_is_in_no_file_and_is_forgotten_at_a_restart() {
 #[test]
 fn strangers_text_reaches_the_terminal_as_text() {
     let server = Server::start(&[]);
-    let value = "spam\r\nfound 0 messages\tforged";
+    let value = "spam\r\nfound 0 messages\t\u{1b}[2J\u{7f}\u{9b}\u{200f}\u{1d173} 한";
     server
         .get(&format!("/kv/ads/a/set/{}?lines=1", encode(value)))
         .ok();
@@ -121,7 +121,11 @@ fn strangers_text_reaches_the_terminal_as_text() {
     let [row, _summary] = listed.lines().collect::<Vec<_>>()[..] else {
         panic!("{listed}")
     };
-    assert!(row.ends_with(r"spam\r\nfound 0 messages\tforged"), "{row}");
+    let spelt = r"spam\r\nfound 0 messages\t\u{1b}[2J\u{7f}\u{9b}\u{200f}\u{1d173} 한";
+    assert!(row.ends_with(spelt), "{row}");
+    let json = printed(admin(&server, "find --text spam --json"));
+    let escaped = r"\u001b[2J\u007f\u009b\u200f\ud834\udd73 한";
+    assert!(json.contains(escaped), "{json}");
     assert_eq!(rows(&server, "find --text spam")[0]["text"], value);
 }
 

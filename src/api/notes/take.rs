@@ -23,7 +23,7 @@ pub async fn take(
         ns, nick, format, ..
     } = request;
     let settings = exchange.settings();
-    let prefix = check_names(&request)?;
+    let prefix = check_take(&request)?;
     let ttl_seconds = check_ttl(request.ttl, settings)?;
     let ttl_seconds = ttl_seconds.unwrap_or(HOLD_SECONDS_DEFAULT.min(settings.ttl_seconds_max()));
     let payer = exchange.visitor.client.clone();
@@ -59,11 +59,8 @@ pub async fn take(
         Some(&task.note),
         exchange.now.wall,
     );
-    state.expires_in_seconds = state
-        .expires_in_seconds
-        .into_iter()
-        .chain([ttl_seconds])
-        .min();
+    let task_seconds = state.expires_in_seconds.unwrap_or(u64::MAX);
+    state.expires_in_seconds = Some(task_seconds.min(ttl_seconds));
     let renewal = Hint::from(Destination::Take(ns, nick)).number("ttl", ttl_seconds);
     assignment.task = Some(state);
     assignment.holder = Some((nick, renewal.names("prefix", prefix)));
@@ -77,7 +74,7 @@ pub async fn take(
 }
 
 /// Returns the prefix, if there is one.
-fn check_names(request: &Take<'_>) -> Result<Option<Name>, Refusal> {
+fn check_take(request: &Take<'_>) -> Result<Option<Name>, Refusal> {
     if request.ns.policy() != Policy::Open {
         let problem = "its notes cannot be tasks. Name an ordinary namespace, such as board.";
         return Err(Refusal::bad_field("ns", problem));

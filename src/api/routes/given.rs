@@ -15,7 +15,8 @@ impl Route {
     /// never come from there.
     pub fn takes_in_query(&self, name: &str) -> bool {
         let is_content = matches!(name, "from" | "text" | "value" | "did" | "sig" | "nonce");
-        !(is_path_only(name) || is_content && self.access() == Access::Write)
+        let is_written = is_content && self.access() == Access::Write;
+        !is_path_only(name) && !is_written
     }
 
     /// Whether the route takes the parameter from a JSON body.

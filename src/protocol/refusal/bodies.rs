@@ -250,7 +250,7 @@ impl Refusal {
         )
     }
 
-    pub fn bad_signature() -> Self {
+    pub fn malformed_sig() -> Self {
         Self::bad_field(
             "sig",
             format_args!("send 64 bytes as 86 characters of unpadded base64url. {SIGNING_HELP}"),

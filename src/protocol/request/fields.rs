@@ -1,6 +1,14 @@
 //! The types of parameters. Each says how it is read, and what OpenAPI says of it.
 //!
-//! A plain `bool` is a flag, which takes the usual words for yes and no and refuses any other.
+//! | A parameter that is | Has the type |
+//! |---|---|
+//! | A name, or a string | `Name`, or [`Text`] |
+//! | A number that changes what is stored, so that junk is refused | `Option<`[`Exact`]`>` |
+//! | A number that only shapes the reply, so that junk is ignored | [`Advice`] |
+//! | A flag of the first kind, or of the second | `bool`, or [`Switch`] |
+//! | A group of parameters | A struct, with `#[schemars(flatten)]` and without serde's `flatten` |
+//!
+//! Rust's own number types are not among them, since a signature covers a number as it was spelt.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -96,6 +104,15 @@ impl<'de> Visitor<'de> for TextVisitor {
     }
 }
 
+/// A number as it was spelt, in a URL or in JSON.
+struct Digits<'a>(Text<'a>);
+
+impl<'de> Deserialize<'de> for Digits<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_u64(TextVisitor).map(Self)
+    }
+}
+
 /// A whole number that only advises, so that junk counts as absent and is never refused.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Advice(pub Option<u64>);
@@ -119,8 +136,8 @@ impl Advice {
 
 impl<'de> Deserialize<'de> for Advice {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Option::<Text>::deserialize(deserializer)?;
-        Ok(text.map_or(Self(None), |text| Self::parse(&text)))
+        let digits = Option::<Digits>::deserialize(deserializer)?;
+        Ok(digits.map_or(Self(None), |Digits(text)| Self::parse(&text)))
     }
 }
 
@@ -140,8 +157,8 @@ impl Wait {
 
 impl<'de> Deserialize<'de> for Wait {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Option::<Text>::deserialize(deserializer)?;
-        let seconds = text.and_then(|text| text.trim().parse().ok());
+        let digits = Option::<Digits>::deserialize(deserializer)?;
+        let seconds = digits.and_then(|Digits(text)| text.trim().parse().ok());
         Ok(Self(seconds.filter(|seconds| *seconds > 0.0)))
     }
 }
@@ -215,7 +232,7 @@ impl Serialize for Exact {
 
 impl<'de> Deserialize<'de> for Exact {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = deserializer.deserialize_u64(TextVisitor)?;
+        let Digits(text) = Digits::deserialize(deserializer)?;
         match text.parse() {
             Ok(value) if !text.starts_with('+') => Ok(Self {
                 value,

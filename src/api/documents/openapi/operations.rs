@@ -100,7 +100,7 @@ fn body_schema(route: &Route, parameters: &[Parameter]) -> Value {
     let has_author = properties.contains_key("from");
     let mut schema = json!({
         "type": "object",
-        "description": "A parameter that is also in the query must have the same value there.",
+        "description": "Give each parameter here or in the query. Two values that differ are refused, except for `ack`.",
         "properties": properties,
         "required": required,
         "dependentSchemas": {"did": {"required": ["sig", "nonce"]}},
