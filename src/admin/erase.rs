@@ -8,8 +8,8 @@ use anyhow::ensure;
 use super::{Admin, loggable};
 use crate::config::limits::PAGE_BYTES_MAX;
 use crate::protocol::{Name, NoteId, REDACTED_TEXT, Record, Seq};
-use crate::shard::{Cursor, EraseNote, Format, PurgeRoom, Read, Redact};
-use crate::storage::catalog::Scrub;
+use crate::shard::{Cursor, DropBefore, EraseNote, Format, PurgeRoom, Read, Redact};
+use crate::storage::catalog::{Catalog, Scrub, StoredRoom};
 use crate::storage::disk::ASIDE_DIRECTORY;
 
 impl Admin {
@@ -19,7 +19,13 @@ impl Admin {
         if is_found {
             tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
         }
+        let is_trimmed = !is_found && self.share_trim(room, seq)?;
         self.hub.scrub(Scrub::Files)?;
+        if is_trimmed {
+            let done =
+                format!("dropped message {seq} of /r/{room}, which had left this host's ring");
+            return Ok(self.with_warning(done));
+        }
         ensure!(
             is_found && self.is_redacted(room, seq)?,
             "/r/{room} retains no message {seq}"
@@ -45,6 +51,38 @@ impl Admin {
         self.hub.scrub(Scrub::Catalog)?;
         ensure!(is_found, "there is no note {id}");
         Ok(self.with_warning(format!("deleted note {id}")))
+    }
+
+    /// Has every host drop what this one's rings have dropped of `rooms`.
+    ///
+    /// Each host of a cluster trims at its own moments. So a standby may still have messages that an
+    /// erasure on the primary can no longer see.
+    pub(super) fn share_trims(&self, rooms: &[StoredRoom]) -> anyhow::Result<()> {
+        let mut calls = Vec::new();
+        for room in rooms {
+            if self.hub.member.is_some() && room.ring.first_seq > room.born_seq {
+                calls.push(DropBefore {
+                    room: room.name,
+                    generation: room.generation,
+                    seq: room.ring.first_seq,
+                });
+            }
+        }
+        self.call_all(&calls).map(drop)
+    }
+
+    /// Shares the room's trim if that has dropped `seq` here, and returns whether it did.
+    fn share_trim(&self, room: Name, seq: Seq) -> anyhow::Result<bool> {
+        if self.hub.member.is_none() {
+            return Ok(false);
+        }
+        let row = Catalog::open(&*self.hub.directory)?.room(&room)?;
+        let Some(row) = row.filter(|row| (row.born_seq..row.ring.first_seq).contains(&seq)) else {
+            return Ok(false);
+        };
+        self.share_trims(&[row])?;
+        tracing::info!(act = "redact", room = loggable(&room), seq, "admin");
+        Ok(true)
     }
 
     /// Adds a warning to an erasure's last line for each place that may still hold the bytes.

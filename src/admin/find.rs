@@ -111,6 +111,9 @@ impl<'a> FindPass<'a> {
             if !self.matcher.admits_room(&room.name) || !self.matcher.admits_time(room.written_at) {
                 continue;
             }
+            if let Some(removal) = &mut self.removal {
+                removal.note_searched(room.name);
+            }
             match open_room(self.reader, &room.name) {
                 Ok(Some((room, file))) => self.search_room(room, &file)?,
                 Ok(None) => {}

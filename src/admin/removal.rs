@@ -3,13 +3,14 @@
 //! The pass goes in rounds. A round's calls share their syncs, and one checkpoint then rewrites
 //! each of its rooms once. Most floods fit in one round. A single scrub ends the pass.
 
+use ahash::AHashSet;
 use anyhow::{Context, ensure};
 
 use super::saved::ensure_nothing_skipped;
 use super::{Admin, AdminOutput, counted};
 use crate::config::limits::{REMOVED_SEQS_MAX, ROUND_BYTES_MAX, ROUND_BYTES_MIN, ROUND_ITEM_BYTES};
 use crate::coordinator::Target;
-use crate::protocol::{Namespace, Seq};
+use crate::protocol::{Name, Namespace, Seq};
 use crate::server::ERASURE_INCOMPLETE;
 use crate::shard::{EraseNote, PurgeIfUnchanged, RemoveMessages};
 use crate::storage::catalog::{Catalog, NoteWalk, Scrub, StoredRoom};
@@ -35,6 +36,8 @@ pub(super) struct BulkRemoval<'a> {
     catalog: &'a Catalog,
     rooms: Vec<RoomRemoval>,
     notes: Vec<EraseNote>,
+    /// The rooms in which the pass has looked, whether or not it found anything.
+    searched_rooms: AHashSet<Name>,
     /// About how much the checkpoint of this round will write.
     round_bytes: u64,
     round_bytes_max: u64,
@@ -53,10 +56,15 @@ impl<'a> BulkRemoval<'a> {
             catalog,
             rooms: Vec::new(),
             notes: Vec::new(),
+            searched_rooms: AHashSet::new(),
             round_bytes: 0,
             round_bytes_max: round_bytes_max(admin),
             outcome: Leftovers::default(),
         }
+    }
+
+    pub fn note_searched(&mut self, room: Name) {
+        self.searched_rooms.insert(room);
     }
 
     pub fn add_room(&mut self, removal: RoomRemoval) -> anyhow::Result<()> {
@@ -75,10 +83,18 @@ impl<'a> BulkRemoval<'a> {
     /// even if the search failed, as it does when the operator hangs up.
     pub fn finish(mut self, searched: anyhow::Result<()>) -> anyhow::Result<Leftovers> {
         let removed = searched.and_then(|()| self.run_round());
+        let removed = removed.and_then(|()| self.share_trims());
         // The ledger knows whether the catalog must be rewritten too.
         let scrubbed = self.admin.hub.scrub(Scrub::Files);
         removed.and(scrubbed)?;
         Ok(self.outcome)
+    }
+
+    /// This comes last, since a ring can be trimmed between the search and the removal.
+    fn share_trims(&self) -> anyhow::Result<()> {
+        let mut rooms = self.catalog.rooms()?;
+        rooms.retain(|room| self.searched_rooms.contains(&room.name));
+        self.admin.share_trims(&rooms)
     }
 
     fn make_space_for(&mut self, bytes: u64) -> anyhow::Result<()> {

@@ -87,6 +87,7 @@ impl Prerequisite {
             | Entry::RemoveRoom { .. }
             | Entry::Redact { .. }
             | Entry::RemoveMessages { .. }
+            | Entry::DropBefore { .. }
             | Entry::SetNote { .. }
             | Entry::SpendNonce { .. }
             | Entry::ForgetNonce { .. }
@@ -146,6 +147,7 @@ impl State {
             | Entry::RemoveRoom { .. }
             | Entry::Redact { .. }
             | Entry::RemoveMessages { .. }
+            | Entry::DropBefore { .. }
             | Entry::ForgetName { .. }
             | Entry::SetRule { .. } => return,
         };

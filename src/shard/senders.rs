@@ -81,6 +81,7 @@ impl SenderLog {
             Entry::RemoveRoom { .. }
             | Entry::Redact { .. }
             | Entry::RemoveMessages { .. }
+            | Entry::DropBefore { .. }
             | Entry::ForgetName { .. }
             | Entry::DeleteNote { .. }
             | Entry::SpendNonce { .. }

@@ -117,7 +117,9 @@ impl State {
                 Ok(Some(CommitEffect::RoomRemoved(*room, *reason)))
             }
             // The records change when a checkpoint rewrites the room's file.
-            Entry::Redact { room, .. } | Entry::RemoveMessages { room, .. } => {
+            Entry::Redact { room, .. }
+            | Entry::RemoveMessages { room, .. }
+            | Entry::DropBefore { room, .. } => {
                 self.rooms.keep_until_saved(room, batch, cache)?;
                 Ok(None)
             }

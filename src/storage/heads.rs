@@ -52,9 +52,9 @@ impl<'a> Heads<'a> {
                 self.changed.insert(*room, None);
                 Ok(was_live)
             }
-            Entry::Redact { room, .. } | Entry::RemoveMessages { room, .. } => {
-                Ok(self.get(room)?.is_some())
-            }
+            Entry::Redact { room, .. }
+            | Entry::RemoveMessages { room, .. }
+            | Entry::DropBefore { room, .. } => Ok(self.get(room)?.is_some()),
             Entry::ForgetName { .. }
             | Entry::SetNote { .. }
             | Entry::DeleteNote { .. }

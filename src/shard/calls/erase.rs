@@ -75,6 +75,34 @@ impl Call for RemoveMessages {
     }
 }
 
+/// Makes every host of a cluster drop the messages below `seq`, which this one's ring has dropped.
+#[derive(Clone)]
+pub struct DropBefore {
+    pub room: Name,
+    /// As in `RemoveMessages`.
+    pub generation: u64,
+    pub seq: Seq,
+}
+
+impl Call for DropBefore {
+    type Reply = bool;
+
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Room(self.room))
+    }
+
+    fn run(&self, mut view: View<'_>) -> Planned<CallAnswer<bool>> {
+        let &Self { room, seq, .. } = self;
+        let extent = view.latest_extent(&room)?;
+        if extent.is_none_or(|extent| extent.generation != self.generation) {
+            return Ok(false.into());
+        }
+        let space = view.space_for_removal()?;
+        view.stage(space).write(&Entry::DropBefore { room, seq });
+        Ok(true.into())
+    }
+}
+
 /// Purges a room, unless it has taken a message since the operator's command read it.
 #[derive(Clone)]
 pub struct PurgeIfUnchanged {

@@ -18,7 +18,7 @@ mod take;
 mod watch;
 
 pub use crate::protocol::request::Condition;
-pub use erase::{EraseNote, PurgeIfUnchanged, PurgeRoom, Redact, RemoveMessages};
+pub use erase::{DropBefore, EraseNote, PurgeIfUnchanged, PurgeRoom, Redact, RemoveMessages};
 pub use export::{Export, OpenExport, ReadExportBytes};
 pub use keys::{ListKeyChanges, ListKeys};
 pub use listing::{Details, ListRooms, RoomList, RoomOrder, Summarize};

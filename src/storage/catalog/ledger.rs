@@ -52,6 +52,7 @@ impl HighWater {
             | Entry::RemoveRoom { .. }
             | Entry::Redact { .. }
             | Entry::RemoveMessages { .. }
+            | Entry::DropBefore { .. }
             | Entry::ForgetName { .. }
             | Entry::DeleteNote { .. }
             | Entry::SpendNonce { .. }
@@ -94,7 +95,8 @@ impl Scrub {
                 ..
             }
             | Entry::Redact { .. }
-            | Entry::RemoveMessages { .. } => Self::Files,
+            | Entry::RemoveMessages { .. }
+            | Entry::DropBefore { .. } => Self::Files,
             Entry::DeleteNote {
                 reason: Deletion::Erased,
                 ..
@@ -195,6 +197,7 @@ impl Tally {
             Entry::Message(_)
             | Entry::Redact { .. }
             | Entry::RemoveMessages { .. }
+            | Entry::DropBefore { .. }
             | Entry::ForgetName { .. }
             | Entry::SpendNonce { .. }
             | Entry::ForgetNonce { .. }

@@ -6,6 +6,7 @@ use super::Attrition;
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, PublicKey, RoomNote, Seq, Timestamp};
 use crate::storage::catalog::{HighWater, LastNonce, Remembered, Scrub, StoredWriteId, Tally};
 use crate::storage::journal::{Entry, MessageEntry, Removal, RuleKind};
+use crate::storage::ring::Ring;
 
 /// In each map that holds an `Option`, `None` means that the row is deleted. The two maps that
 /// grow large box their entries, since a table that doubles has space for up to three times as many.
@@ -38,6 +39,8 @@ pub struct RoomChange<'a> {
     pub records: Vec<&'a [u8]>,
     pub redactions: Vec<Seq>,
     pub removed_messages: Vec<Seq>,
+    /// No message below this seq stays.
+    pub dropped_before: Seq,
     pub nonces: Vec<(PublicKey, LastNonce)>,
     /// After a purge, those of the removed messages come first.
     pub write_ids: Vec<StoredWriteId>,
@@ -74,6 +77,10 @@ impl<'a> Changes<'a> {
             }
             Entry::Redact { room, seq } => self.room(room).redactions.push(seq),
             Entry::RemoveMessages { room, seqs } => self.room(room).removed_messages.extend(seqs),
+            Entry::DropBefore { room, seq } => {
+                let change = self.room(room);
+                change.dropped_before = change.dropped_before.max(seq);
+            }
             Entry::ForgetName { room } => {
                 self.remembered.insert(room, None);
                 self.spent_nonces.insert(RoomNote::Nonce.id(room), None);
@@ -123,8 +130,10 @@ impl<'a> Changes<'a> {
 
 impl<'a> RoomChange<'a> {
     /// Whether a record that is already in the ring changes or goes.
-    pub fn erases_records(&self) -> bool {
-        !self.redactions.is_empty() || !self.removed_messages.is_empty()
+    pub fn erases_records(&self, ring: &Ring) -> bool {
+        !self.redactions.is_empty()
+            || !self.removed_messages.is_empty()
+            || self.dropped_before > ring.first_seq
     }
 
     /// What the new records take in a ring file, with their newlines.

@@ -96,7 +96,8 @@ impl<'a> RingWriter<'a> {
             change.records.is_empty() || change.first_seq > room.ring.last_seq,
             "a seq was given out twice"
         );
-        let mut update = if self.takes_trim(&room.ring, change) || change.erases_records() {
+        let mut update = if self.takes_trim(&room.ring, change) || change.erases_records(&room.ring)
+        {
             self.rewrite_or_append(room, change)?
         } else {
             self.append_or_rewrite(room, change)?
@@ -233,7 +234,7 @@ impl<'a> RingWriter<'a> {
         Ok(RingUpdate {
             room,
             trimmed: rewrite.first_seq > before.first_seq,
-            redacted: change.erases_records(),
+            redacted: change.erases_records(&before),
             damaged: false,
         })
     }

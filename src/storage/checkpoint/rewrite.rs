@@ -60,6 +60,7 @@ struct Content<'a> {
     records: &'a [&'a [u8]],
     redactions: &'a [Seq],
     removed: AHashSet<Seq>,
+    dropped_before: Seq,
 }
 
 impl Content<'_> {
@@ -100,11 +101,11 @@ impl Content<'_> {
 
     /// Returns what becomes of a line, or `None` if it is removed.
     fn erase<'l>(&self, line: &'l [u8], redacted: &'l mut Vec<u8>) -> Option<&'l [u8]> {
-        if self.redactions.is_empty() && self.removed.is_empty() {
+        if self.redactions.is_empty() && self.removed.is_empty() && self.dropped_before == 0 {
             return Some(line);
         }
         match leading_seq(line) {
-            Some(seq) if self.removed.contains(&seq) => None,
+            Some(seq) if seq < self.dropped_before || self.removed.contains(&seq) => None,
             Some(seq)
                 if self.redactions.contains(&seq)
                     && let Some(record) = Record::parse(line) =>
@@ -151,6 +152,7 @@ impl<'a> Rewrite<'a> {
             records: &change.records,
             redactions: &change.redactions,
             removed: change.removed_messages.iter().copied().collect(),
+            dropped_before: change.dropped_before,
         };
         let mut trimmed_bytes = 0;
         if let Some(first_kept) =

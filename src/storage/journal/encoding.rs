@@ -29,6 +29,7 @@ enum StoredEntry<'a> {
     SpendNonce(NoteId, u64, Timestamp),
     ForgetNonce(NoteId, u64),
     SetRule(RuleKind, &'a str, Option<&'a str>),
+    DropBefore(Name, Seq),
 }
 
 /// A signer's key, nonce and checksum, and a write id.
@@ -90,6 +91,7 @@ impl<'a> StoredEntry<'a> {
             Entry::RemoveRoom { room, generation, last_seq, at, reason } => Self::RemoveRoom(room, generation, last_seq, at, reason),
             Entry::Redact { room, seq } => Self::Redact(room, seq),
             Entry::RemoveMessages { room, ref seqs } => Self::RemoveMessages(room, seqs.clone()),
+            Entry::DropBefore { room, seq } => Self::DropBefore(room, seq),
             Entry::ForgetName { room } => Self::ForgetName(room),
             Entry::SetNote { id, note: Note { value, rev, written_at, expires_at, nonce }, replaced_bytes } => {
                 Self::SetNote(id, (value, rev, written_at, expires_at, nonce), replaced_bytes)
@@ -110,6 +112,7 @@ impl<'a> StoredEntry<'a> {
             Self::RemoveRoom(room, generation, last_seq, at, reason) => Entry::RemoveRoom { room, generation, last_seq, at, reason },
             Self::Redact(room, seq) => Entry::Redact { room, seq },
             Self::RemoveMessages(room, seqs) => Entry::RemoveMessages { room, seqs },
+            Self::DropBefore(room, seq) => Entry::DropBefore { room, seq },
             Self::ForgetName(room) => Entry::ForgetName { room },
             Self::SetNote(id, (value, rev, written_at, expires_at, nonce), replaced_bytes) => {
                 Entry::SetNote { id, note: Note { value, rev, written_at, expires_at, nonce }, replaced_bytes }

@@ -27,6 +27,11 @@ pub enum Entry<'a> {
         room: Name,
         seqs: Vec<Seq>,
     },
+    /// The messages below this seq go. A cluster's primary has trimmed them, and a standby may not have.
+    DropBefore {
+        room: Name,
+        seq: Seq,
+    },
     /// A remembered name starts afresh, and so does its ownership counter.
     ForgetName {
         room: Name,
@@ -96,6 +101,7 @@ impl Entry<'_> {
             | Self::RemoveRoom { room, .. }
             | Self::Redact { room, .. }
             | Self::RemoveMessages { room, .. }
+            | Self::DropBefore { room, .. }
             | Self::ForgetName { room } => *room,
             Self::SetNote { id, .. }
             | Self::DeleteNote { id, .. }

@@ -84,6 +84,7 @@ fn is_guarded(entry: &Entry<'_>) -> bool {
         Entry::RemoveRoom { .. }
         | Entry::Redact { .. }
         | Entry::RemoveMessages { .. }
+        | Entry::DropBefore { .. }
         | Entry::ForgetName { .. }
         | Entry::DeleteNote { .. }
         | Entry::SpendNonce { .. }

@@ -255,6 +255,7 @@ impl<'a> Salvage<'a> {
             }
             Entry::Redact { .. }
             | Entry::RemoveMessages { .. }
+            | Entry::DropBefore { .. }
             | Entry::ForgetName { .. }
             | Entry::SpendNonce { .. }
             | Entry::ForgetNonce { .. }

@@ -124,7 +124,37 @@ def an_erasure_names_a_host_that_is_down():
         eventually("the host that was down has erased them", lambda: not any(map(down.has_on_disk, texts.values())))
 
 
+def an_erasure_reaches_what_only_a_standby_still_has():
+    """A host that takes many messages in one checkpoint trims more of them than one that took them in two."""
+    erasures = {"redacted": "redact redacted 11", "removed": "find --text secret-of-removed --remove"}
+    with on_loopback(hosts=2, ROOM_RING_BYTES=64 * 1024) as cluster:
+        standby, primary = cluster.found().hosts
+        primary.stop()
+        for room, numbers in itertools.product([*erasures, "spared"], [range(1, 18), range(18, 24)]):
+            for n in numbers:
+                standby.say(room, (f"secret-of-{room} " if n == 11 else f"{n} ").ljust(4000, "x"))
+            # A listing makes a checkpoint.
+            standby.run("admin", "rooms")
+        primary.start()
+        cluster.await_whole()
+        primary.run("admin", "rooms")
+        standby.stop()
+        assert cluster.primary() is primary
+        standby.start()
+        cluster.await_whole()
+
+        for room, command in erasures.items():
+            secret = f"secret-of-{room}"
+            assert secret in "".join(standby.texts(room)) and secret not in "".join(primary.texts(room))
+            assert "warning" not in primary.run("admin", *command.split())
+            assert not standby.has_on_disk(secret) and standby.texts(room) == primary.texts(room)
+            assert room == "removed" or standby.has_on_disk("secret-of-spared")
+        primary.refuses("admin", "redact", "redacted", "24", saying="retains no message 24")
+        cluster.stop_and_verify()
+
+
 CHECKS = [
+    an_erasure_reaches_what_only_a_standby_still_has,
     every_host_feeds_the_alerts,
     a_primary_with_a_full_disk_gives_way,
     an_erasure_names_a_host_that_is_down,

@@ -67,6 +67,7 @@ impl Change {
                 subject,
                 terms,
             } => Self::SetRule((kind, subject.parse().unwrap()), terms.is_some()),
+            Entry::DropBefore { .. } => unreachable!("no simulated operation shares a trim"),
             Entry::ForgetName { .. } => Self::ForgetName,
             Entry::SetNote { id, note, .. } => Self::SetNote(id, note.shared()),
             Entry::DeleteNote { id, at, reason, .. } => Self::DeleteNote(id, at, reason),
