@@ -67,14 +67,18 @@ def text_of(number):
 
 
 def events(response):
-    """The id and the data of each event in a stream."""
-    event_id = None
+    """The id and the data of each message in a stream. Other events have a name."""
+    event_id = name = None
     for line in response:
         field, _, value = line.decode().partition(": ")
         if field == "id":
             event_id = value.strip()
+        elif field == "event":
+            name = value.strip()
         elif field == "data" and value.endswith("\n"):
-            yield event_id, json.loads(value)
+            if not name:
+                yield event_id, json.loads(value)
+            name = None
 
 
 class Load:

@@ -188,6 +188,11 @@ def refusals_are_explained_and_no_log_holds_a_path(agent):
     for target in [f"/r/{ROOM}", f"/r/{ROOM}/say/alice/{PRIVATE}"]:
         reply = proxy.fetch(target, headers={"Referer": f"https://chat.example/r/{ROOM}"}).expect(503)
         assert reply.text.startswith("503 busy") and reply.headers["Retry-After"], reply
+    stream = f"/watch?r={ROOM}:0&format=sse"
+    proxy.fetch(stream).expect(503)
+    reply = proxy.fetch(stream, headers={"Accept": "text/event-stream"}).expect(200)
+    assert reply.headers["Content-Type"] == "text/event-stream" and "\n\n" not in reply.text, reply
+    proxy.fetch("/mcp", {}, headers={"Accept": "application/json, text/event-stream"}).expect(503)
 
     proxy.stop()
     entries = [json.loads(line) for line in proxy.log().splitlines() if line.startswith("{")]

@@ -94,14 +94,29 @@ def a_stream_is_neither_buffered_nor_compressed(server, front):
         resumed = ["--header", f"Last-Event-ID: jobs:{last_seq}", "--max-time", str(PATIENCE_SECONDS)]
         with subprocess.Popen([*curl, version, *resumed, url], stdout=subprocess.PIPE, text=True) as stream:
             assert stream.stdout.readline() == f"id: jobs:{last_seq}\n"
+            opening = [stream.stdout.readline() for _ in range(3)]
+            assert opening[0] == "event: position\n" and opening[2] == "\n", opening
             front.fetch("/r/jobs/say/ci", b"the build passed").expect(200)
-            _, event_id, data = [stream.stdout.readline() for _ in range(3)]
+            event_id, data = [stream.stdout.readline() for _ in range(2)]
             assert event_id == f"id: jobs:{last_seq + 1}\n"
             assert json.loads(data.removeprefix("data: "))["text"] == "the build passed"
             # A proxy that buffered would give the same bytes, but only once the stream had ended.
             assert server.metric("chat_waiters") == 1
             stream.terminate()
         eventually("the hang-up frees its slot", lambda: server.metric("chat_waiters") == 0)
+
+
+def an_event_source_is_told_to_come_back(server, front):
+    target, accept = "/watch?r=jobs:0&format=sse", {"Accept": "text/event-stream"}
+    stream = front.begin(target, headers=accept)
+    assert stream.getresponse().readline() == b"id: jobs:0\n"
+    stream.close()
+
+    server.kill()
+    reply = front.fetch(target, headers=accept).expect(200)
+    assert reply.headers["Content-Type"] == "text/event-stream" and reply.text.endswith("\nretry: 2000\n"), reply
+    front.fetch(target).expect(502)
+    front.fetch("/mcp", {}, headers={"Accept": "application/json, text/event-stream"}).expect(502)
 
 
 def each_client_has_its_own_budget_and_cannot_forge_another(_server, front):
@@ -158,6 +173,7 @@ CHECKS = [
     head_writes_nothing,
     a_long_poll_is_held_woken_and_released,
     a_stream_is_neither_buffered_nor_compressed,
+    an_event_source_is_told_to_come_back,
     each_client_has_its_own_budget_and_cannot_forge_another,
     replies_are_compressed,
     documents_give_https_urls,
