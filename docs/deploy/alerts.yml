@@ -65,6 +65,11 @@ groups:
         labels: {severity: page}
         annotations: {summary: "Only the primary has the data, so losing it would lose answered writes."}
 
+      - alert: ChatEtcdNotTrimmed
+        expr: chat_cluster_trim_age_seconds > 900
+        labels: {severity: warn}
+        annotations: {summary: "The primary cannot trim or compact etcd, whose quota will fill."}
+
       - alert: ChatStandbyBehind
         expr: chat_cluster_lag_records > 100
         for: 5m

@@ -92,9 +92,7 @@ impl Service {
     pub fn is_in_touch(&self) -> bool {
         let standing = &self.shared.standing;
         let now = Now::since_boot();
-        self.shared.settings.cluster.is_none()
-            || standing.holds_lease(now)
-            || standing.is_in_touch(now)
+        self.shared.settings.cluster.is_none() || standing.is_in_touch(now)
     }
 
     pub fn can_store(&self) -> bool {

@@ -16,6 +16,7 @@ use crate::api::routes::Endpoint;
 use crate::api::{Backend, Exchange, Handled, Survey};
 use crate::config::limits::{BUFFER_BUDGET_BYTES, CLIENTS_MAX};
 use crate::http::Response;
+use crate::protocol::Now;
 use crate::shard::Gauges;
 
 const SECONDS_BUCKETS: [f64; 12] = [
@@ -201,6 +202,11 @@ fn register_cluster_gauges(
             "chat_cluster_log_bytes",
             "The size of the records that etcd keeps.",
             overview.log_bytes,
+        ),
+        (
+            "chat_cluster_trim_age_seconds",
+            "How long this host, as the primary, has been unable to trim and compact etcd.",
+            standing.trim_age(Now::since_boot()).as_secs(),
         ),
     ] {
         let gauge = Gauge::new(name, help)?;

@@ -10,9 +10,9 @@ use super::{Etcd, START_KEY, to_json};
 use crate::config::limits::{TRIM_BYTES_MAX, TRIM_RECORDS_MAX};
 use crate::storage::journal::LogPosition;
 
-/// etcd's words for two errors, which its own clients also tell by their text.
-const IS_COMPACTED: &str = "etcdserver: mvcc: required revision has been compacted";
-const IS_DENIED: &str = "etcdserver: permission denied";
+/// How two of etcd's errors end, which its own clients also tell by their text.
+const IS_COMPACTED: &str = "required revision has been compacted";
+const IS_DENIED: &str = "permission denied";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compaction {
@@ -96,5 +96,5 @@ impl Etcd {
 }
 
 fn says(error: &Error, words: &str) -> bool {
-    matches!(error, Error::GRpcStatus(status) if status.message() == words)
+    matches!(error, Error::GRpcStatus(status) if status.message().ends_with(words))
 }

@@ -11,6 +11,7 @@ from history import ROOMS
 from load import Load, text_of
 
 QUOTA_BYTES = 16 * MIB
+TRIM_AGE = "chat_cluster_trim_age_seconds"
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def no_write_is_answered(load):
 def no_quorum():
     with in_namespaces() as cluster, Load(cluster) as load:
         # The leader is the one that is left, since it is the one that could go on granting leases.
-        leader = cluster.leader()
+        leader, primary = cluster.leader(), cluster.primary()
         with killed([member for member in cluster.members if member is not leader]):
             for host in cluster.hosts:
                 eventually(f"{host.name} is not ready", lambda host=host: host.status_of("/readyz") == 503, seconds=10)
@@ -40,9 +41,11 @@ def no_quorum():
                 time.sleep(2)
                 for target in ["/r/lobby", "/r/lobby/say/alice/refused"]:
                     cluster.proxy.fetch(target).expect(503)
+            eventually("the missed trims show in the metrics", lambda: primary.metric(TRIM_AGE) >= 4)
         print(f"writes resumed {load.assert_writes_resume(time.monotonic()):.1f} s after the members were started")
         cluster.await_whole()
         assert cluster.primary().texts("lobby") == []
+        eventually("the trims work again", lambda: max(host.metric(TRIM_AGE) for host in cluster.hosts) < 3)
 
 
 def stale_reads():

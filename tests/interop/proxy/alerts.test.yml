@@ -18,12 +18,14 @@ tests:
       - {series: 'chat_cluster_primary{instance="sick"}', values: 1x30}
       - {series: 'chat_cluster_copies{instance="sick"}', values: 1x30}
       - {series: 'chat_cluster_lag_records{instance="sick"}', values: 500x30}
+      - {series: 'chat_cluster_trim_age_seconds{instance="sick"}', values: 0+60x30}
       - {series: 'chat_cluster_primary{job="leaderless", instance="standby"}', values: 0x30}
 
       - {series: 'chat_cluster_primary{job="led", instance="well"}', values: 1x30}
       - {series: 'chat_cluster_primary{job="led", instance="standby"}', values: 0x30}
       - {series: 'chat_cluster_copies{job="led", instance="well"}', values: 2x30}
       - {series: 'chat_cluster_lag_records{job="led", instance="standby"}', values: 3x30}
+      - {series: 'chat_cluster_trim_age_seconds{job="led", instance="well"}', values: 240x30}
       - {series: 'up{job="technocore-chat", instance="well"}', values: 1x30}
       - {series: 'chat_ready{instance="well"}', values: 1x30}
       - {series: 'chat_requests_total{instance="well", route="/rooms", status="429"}', values: 0+995x30}
@@ -38,7 +40,7 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (count by (instance, alertname) (ALERTS{alertstate="firing", instance!=""}))
         eval_time: 30m
-        exp_samples: [{labels: '{instance="sick"}', value: 10}]
+        exp_samples: [{labels: '{instance="sick"}', value: 11}]
       - expr: count by (job) (ALERTS{alertstate="firing", alertname="ChatNoPrimary"})
         eval_time: 30m
         exp_samples: [{labels: '{job="leaderless"}', value: 1}]
