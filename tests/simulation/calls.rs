@@ -136,7 +136,9 @@ impl Caller<'_> {
                     take.ttl,
                     Arc::new(Client::new(0)),
                 );
-                self.call(take, |(taken, _)| Reply::Answer(Answer::Taken(taken)))
+                self.call(take, |(taken, _)| {
+                    Reply::Answer(Answer::Taken(taken.into()))
+                })
             }
             Operation::Watch(watch) => self.call(watch, Reply::Changes),
             Operation::DeleteNote(delete) => {

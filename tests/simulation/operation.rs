@@ -278,7 +278,7 @@ pub enum Answer {
     Names(Vec<Name>),
     Note(StoredNote),
     Written(Written),
-    Taken(Taken),
+    Taken(Box<Taken>),
     Changes(NoteChanges),
     Done,
     Found(bool),

@@ -19,11 +19,11 @@ const BLOCK_COUNT: usize = char::MAX as usize / BLOCK_CHARS + 1;
 
 /// Each block of code points is folded once, when a text first uses it. A search of text that is
 /// not ASCII would otherwise spend nearly all its time in the libraries' tables.
-static BLOCKS: [OnceLock<Box<Block>>; BLOCK_COUNT] = [const { OnceLock::new() }; BLOCK_COUNT];
+static BLOCKS: [OnceLock<Box<FoldedBlock>>; BLOCK_COUNT] = [const { OnceLock::new() }; BLOCK_COUNT];
 
 static TWO_SPACES: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("  "));
 
-struct Block {
+struct FoldedBlock {
     /// The folding of each code point, one after the other.
     folded: Vec<u8>,
     /// Where each of those starts, and where the last one ends.
@@ -32,7 +32,7 @@ struct Block {
     joins_previous: [bool; BLOCK_CHARS],
 }
 
-impl Block {
+impl FoldedBlock {
     fn new(number: usize) -> Box<Self> {
         let mut block = Box::new(Self {
             folded: Vec::new(),
@@ -98,7 +98,7 @@ pub fn fold(text: &str, out: &mut Vec<u8>) {
             out.push(c.to_ascii_lowercase() as u8);
             continue;
         }
-        let (folded, joins_previous) = Block::look_up(c);
+        let (folded, joins_previous) = FoldedBlock::look_up(c);
         if !joins_previous {
             letter_start = (offset, out.len());
             // Pushing a few bytes is quicker than a call that copies them.
@@ -111,7 +111,7 @@ pub fn fold(text: &str, out: &mut Vec<u8>) {
         while chars
             .clone()
             .next()
-            .is_some_and(|(_, next)| Block::look_up(next).1)
+            .is_some_and(|(_, next)| FoldedBlock::look_up(next).1)
         {
             chars.next();
         }

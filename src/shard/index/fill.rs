@@ -10,14 +10,14 @@ use crate::config::limits::{INDEX_PAGE_BYTES_MAX, INDEX_PAGE_NOTES_MAX};
 use crate::protocol::{Name, Namespace, NoteId, Timestamp};
 use crate::shard::cache::ShardCache;
 use crate::shard::loads::Fill;
-use crate::shard::notes::{NoteRow, read_note};
+use crate::shard::notes::{LoadedNote, read_note};
 use crate::shard::state::State;
 use crate::storage::catalog::Catalog;
 use crate::storage::{self, KeyRange};
 
 /// The notes at the start of a range, as the catalog has them.
 struct SavedPage {
-    rows: Vec<(Name, NoteRow)>,
+    rows: Vec<(Name, LoadedNote)>,
     /// The last key that the page covers, unless it covers the whole range.
     cut_after: Option<Name>,
 }
@@ -101,7 +101,7 @@ fn install_page(state: &mut State, range: &KeyRange, page: SavedPage) {
 }
 
 /// Returns the size of the note's value.
-fn install_note(state: &mut State, id: &NoteId, row: Option<&NoteRow>) -> usize {
+fn install_note(state: &mut State, id: &NoteId, row: Option<&LoadedNote>) -> usize {
     if let Some(cached) = state.notes.peek(id) {
         let held = cached.held();
         state
@@ -109,7 +109,7 @@ fn install_note(state: &mut State, id: &NoteId, row: Option<&NoteRow>) -> usize 
             .record(id, held, cached.slot.batch, &mut state.cache);
         return held.value_bytes();
     }
-    let held = row.map_or(Held::Nothing, NoteRow::held);
+    let held = row.map_or(Held::Nothing, LoadedNote::held);
     state.indexes.record(id, held, 0, &mut state.cache);
     // Waiting workers hear of an expiry through the note's timer, which only cached notes have yet.
     if let Held::Note(note) = held

@@ -8,12 +8,12 @@ use crate::shard::loads::Fill;
 use crate::storage;
 use crate::storage::catalog::{Catalog, StoredNote};
 
-pub enum NoteRow {
+pub enum LoadedNote {
     Whole(StoredNote),
     Damaged(Note),
 }
 
-impl NoteRow {
+impl LoadedNote {
     pub fn held(&self) -> Held<'_> {
         match self {
             Self::Whole(stored) => stored.present().map_or(Held::Nothing, Held::Note),
@@ -22,9 +22,9 @@ impl NoteRow {
     }
 }
 
-pub fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<NoteRow> {
+pub fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<LoadedNote> {
     let error = match catalog.note(id) {
-        Ok(note) => return Ok(NoteRow::Whole(note)),
+        Ok(note) => return Ok(LoadedNote::Whole(note)),
         Err(error @ storage::Error::Damage(_)) => error,
         Err(error) => return Err(error),
     };
@@ -32,7 +32,7 @@ pub fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<NoteRow> {
         return Err(error);
     };
     tracing::error!(%error, "cannot read stored data");
-    Ok(NoteRow::Damaged(note))
+    Ok(LoadedNote::Damaged(note))
 }
 
 /// Loads a note, and the size of its namespace too if `must_count`.

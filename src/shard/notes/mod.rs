@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-pub(super) use fills::{NoteRow, note_fill, notes_fill, read_note};
+pub(super) use fills::{LoadedNote, note_fill, notes_fill, read_note};
 pub use keys::KeyChange;
 
 use self::keys::UnsavedKeys;
@@ -132,11 +132,11 @@ impl Notes {
         self.cached.insert(id, Box::new(cached));
     }
 
-    fn install_row(&mut self, id: &NoteId, row: NoteRow, cache: &mut ShardCache) {
+    fn install_row(&mut self, id: &NoteId, row: LoadedNote, cache: &mut ShardCache) {
         match row {
-            NoteRow::Whole(note) => self.install(id, note, cache),
-            NoteRow::Damaged(_) if self.cached.contains_key(id) => {}
-            NoteRow::Damaged(note) => {
+            LoadedNote::Whole(note) => self.install(id, note, cache),
+            LoadedNote::Damaged(_) if self.cached.contains_key(id) => {}
+            LoadedNote::Damaged(note) => {
                 self.install(id, StoredNote::Present(note), cache);
                 self.cached
                     .get_mut(id)

@@ -68,7 +68,7 @@ impl View<'_> {
         let Some(key) = tasks.next() else {
             tasks.blocked.truncate(BLOCKED_TASKS_SHOWN);
             taken.obstacles = tasks.blocked;
-            return Ok(Answer::Taken(taken));
+            return Ok(Answer::Taken(taken.into()));
         };
         let task = take.id(key.as_str());
         let hold = take.id(&format!("{key}-held"));
@@ -92,7 +92,7 @@ impl View<'_> {
             note,
             held_until,
         });
-        Ok(Answer::Taken(taken))
+        Ok(Answer::Taken(taken.into()))
     }
 
     pub(super) fn reserve(
