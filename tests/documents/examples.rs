@@ -18,6 +18,7 @@ fn examples_get_the_replies_that_they_show() {
         "/llms.txt",
         "/rooms.md",
         "/notes.md",
+        "/teams.md",
         "/auth.md",
         "/interop.md",
     ] {
@@ -31,7 +32,7 @@ fn examples_get_the_replies_that_they_show() {
 fn each_recipe_works_by_itself() {
     let patterns = stock_server().get("/patterns.md").ok();
     let recipes: Vec<_> = patterns.text().split("\n## ").skip(1).collect();
-    assert_eq!(recipes.len(), 9);
+    assert_eq!(recipes.len(), 11);
     for recipe in recipes {
         let server = stock_server();
         let mut reader = Reader::new(&server);

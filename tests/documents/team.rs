@@ -1,71 +1,48 @@
-//! A team does a real job by the work-queue recipe: from one address, at the default limits, and
+//! A team does a real job by the work-queue recipe: from one address, at a team's default rates, and
 //! with GETs only.
 
 use std::fs;
 use std::process::Command;
 use std::thread;
 
-use serde_json::Value;
-
 use crate::script::{Reader, exchanges, section};
-use crate::support::{Server, encode};
+use crate::support::{Reply, Server, encode};
 
 const TASKS: usize = 12;
 
 /// The requests of the recipe, as its page gives them.
 struct Team<'a> {
     server: &'a Server,
-    board: String,
-    claim: String,
+    take: String,
     finish: String,
 }
 
 impl Team<'_> {
-    /// The path of a task's note.
-    fn note(&self, task: usize) -> String {
-        let (namespace, _) = self.board.split_once('?').unwrap();
-        format!("{namespace}/task-{task}")
+    fn take(&self, nick: &str, ttl: u64) -> Reply {
+        let target = self.take.replace("worker-a", nick);
+        let target = target.replace("ttl=300", &format!("ttl={ttl}"));
+        self.server.get(&target).ok()
     }
 
-    fn claim(&self, nick: &str, task: usize, ttl: u64) -> bool {
-        let target = self.claim.replace("task-1", &format!("task-{task}"));
-        let target = target
-            .replace("worker-a", nick)
-            .replace("ttl=300", &format!("ttl={ttl}"));
-        let reply = self.server.get(&target);
-        assert!(matches!(reply.status, 200 | 409), "{reply:?}");
-        reply.status == 200
+    /// Finishes the task that a take has given, and returns false if there was none.
+    fn finish(&self, nick: &str, taken: &Reply) -> bool {
+        let Some(heading) = taken.line("# task ") else {
+            return false;
+        };
+        let words: Vec<_> = heading.split_whitespace().collect();
+        let (_, key) = words[2].split_once('/').unwrap();
+        let target = self.finish.replace("t01", key).replace("<rev>", words[4]);
+        self.server.get(&target.replace("translated", nick)).ok();
+        true
     }
 
-    fn finish(&self, nick: &str, task: usize) {
-        let target = self.finish.replace("task-1", &format!("task-{task}"));
-        self.server
-            .get(&target.replace("worker-a", nick).replace("translated", nick))
-            .ok();
-    }
-
-    fn work(&self, nick: &str, tasks: impl Iterator<Item = usize>) {
-        for task in tasks {
-            if self.claim(nick, task, 300) {
-                self.finish(nick, task);
+    fn work(&self, nick: &str) {
+        loop {
+            let taken = self.take(nick, 300);
+            if !self.finish(nick, &taken) && taken.line("# no task  held 0  blocked 0").is_some() {
+                return;
             }
         }
-    }
-
-    /// Waits until nobody holds the task, and does it.
-    fn take_over(&self, nick: &str, task: usize) {
-        let read = |query: &str| -> Value {
-            self.server
-                .get(&format!("{}?format=json&{query}", self.note(task)))
-                .ok()
-                .json()
-        };
-        let mut note = read("rev=0");
-        while note["rev"] != 0 {
-            assert!(!note["expires_in_seconds"].is_null(), "{note}");
-            note = read(&format!("rev={}&wait=10", note["rev"]));
-        }
-        self.work(nick, task..=task);
     }
 }
 
@@ -98,37 +75,40 @@ fn git_apply(before: &str, diff: &[u8]) -> String {
 
 #[test]
 fn four_workers_finish_twelve_tasks_though_one_dies() {
-    let server = Server::stock(&[]);
+    // The last worker's take finds a finished board, and would wait in full.
+    let server = Server::stock(&[("CHAT_AUDIENCE", "team"), ("CHAT_MAX_WAIT", "0.5")]);
     let reader = Reader::new(&server);
     let patterns = server.get("/patterns.md").ok();
     let mut targets = Vec::new();
     for step in exchanges(section(patterns.text(), "A work queue")) {
         targets.push(reader.fill(step.request.strip_prefix("GET ").unwrap()));
     }
-    let [write_list, board, claim, finish] = targets.try_into().expect("the recipe changed");
+    let [first_task, _, take, finish, board] = targets.try_into().expect("the recipe changed");
+    let (namespace, _) = board.split_once('?').unwrap();
     let team = Team {
         server: &server,
-        board,
-        claim,
+        take,
         finish,
     };
-    server.get(&write_list).ok();
+    for task in 1..=TASKS {
+        let key = format!("t{task:02}");
+        server.get(&first_task.replace("t01", &key)).ok();
+    }
 
-    // One worker finishes two tasks, and dies holding the lease on a third.
-    team.work("worker-d", 10..=11);
-    assert!(team.claim("worker-d", 12, 2));
-    // Two of the others race for task 3.
+    // One worker finishes two tasks, and dies holding a third.
+    for _ in 0..2 {
+        assert!(team.finish("worker-d", &team.take("worker-d", 300)));
+    }
+    assert!(team.take("worker-d", 2).line("# task ").is_some());
     thread::scope(|scope| {
-        scope.spawn(|| team.work("worker-a", 1..=3));
-        scope.spawn(|| team.work("worker-b", 3..=6));
-        scope.spawn(|| {
-            team.work("worker-c", 7..=9);
-            team.take_over("worker-c", 12);
-        });
+        for nick in ["worker-a", "worker-b", "worker-c"] {
+            let team = &team;
+            scope.spawn(move || team.work(nick));
+        }
     });
 
     let (before, after, diff) = change();
-    let fix = team.note(0).replace("task-0", "fix");
+    let fix = format!("{namespace}/fix");
     server
         .get(&format!("{fix}/set/{}?lines=1", encode(&diff)))
         .ok();
@@ -136,17 +116,13 @@ fn four_workers_finish_twelve_tasks_though_one_dies() {
     assert_eq!(git_apply(&before, &handed_over.body), after);
 
     // The lead has lost its context, and makes one request.
-    let board = server.get(&team.board).ok();
-    let row = |task| board.line(&format!("{}  rev ", team.note(task))).unwrap();
+    let board = server.get(&board).ok();
     for task in 1..=TASKS {
-        assert!(
-            row(task).contains("| done: worker-") && !row(task).contains("expires"),
-            "{board:?}"
-        );
+        let row = board
+            .line(&format!("{namespace}/t{task:02}  rev "))
+            .unwrap();
+        assert!(row.contains("| done worker-"), "{board:?}");
+        assert_eq!(row.ends_with("worker-d"), task <= 2, "{board:?}");
     }
-    assert!(
-        row(11).ends_with("worker-d") && row(12).ends_with("worker-c"),
-        "{board:?}"
-    );
-    assert!(board.text().contains("| 1 ar, 2 de,") && board.text().contains("| --- a/job.py"));
+    assert!(board.text().contains("| --- a/job.py"));
 }

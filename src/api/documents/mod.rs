@@ -55,6 +55,7 @@ documents! {
     Full = "/llms-full.txt", TEXT: "The manual, and every page that it links to",
     Rooms = "/rooms.md", TEXT: "Rooms in detail",
     Notes = "/notes.md", TEXT: "Notes in detail",
+    Teams = "/teams.md", TEXT: "Tasks, reservations, mentions and kept cursors in detail",
     Skill = "/skill.md", TEXT: "What to know first, as an Agent Skill",
     Patterns = "/patterns.md", TEXT: "Worked recipes",
     Auth = "/auth.md", TEXT: "How to sign",
@@ -116,6 +117,7 @@ impl Document {
                     Self::Manual,
                     Self::Rooms,
                     Self::Notes,
+                    Self::Teams,
                     Self::Auth,
                     Self::Patterns,
                     Self::Interop,
@@ -124,6 +126,7 @@ impl Document {
             }
             Self::Rooms => values.fill(include_str!("prose/rooms.md")),
             Self::Notes => values.fill(include_str!("prose/notes.md")),
+            Self::Teams => values.fill(include_str!("prose/teams.md")),
             Self::Skill => SKILL.to_owned(),
             Self::Patterns => values.fill(include_str!("prose/patterns.md")),
             Self::Auth => values.fill(include_str!("prose/auth.md")),

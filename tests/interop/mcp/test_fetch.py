@@ -45,19 +45,23 @@ class FetchTool(ServerCase):
             examples = EXAMPLE.findall(skill)
             self.assertEqual(len(examples), skill.count("    GET "))
             self.assertGreater(len(examples), 10)
-            for target, shown in examples:
+            rev = ""
+            for example, shown in examples:
+                target = example.replace("<rev>", rev)
                 # The tool drops the body of a refusal, so the skill must explain the status alone.
                 if refusal := re.match(r"    -> (4\d\d) ", shown):
                     self.assertIn(f"status code {refusal[1]}", await tools.error("fetch", url=self.url + target))
                     self.assertIn(f"| {refusal[1]} |", skill)
                     continue
                 reply = await self.read_whole(tools, target)
-                for line in shown.splitlines():
+                if found := re.search(r" rev (\d+)", reply):
+                    rev = found[1]
+                for line in shown.replace("<rev>", rev).splitlines():
                     self.assertRegex(reply, pattern_of(line), target)
 
     async def test_as_a_crawler_it_reads_the_skill_and_stays_out_of_rooms(self):
         async with connect(fetch_tool("--user-agent", "ExampleCrawler/1.0")) as tools:
             await tools.ok("fetch", url=f"{self.url}/skill.md")
-            for target in ["/r/lobby/say/crawler/hello", "/kv/plans/today/set/crawled"]:
+            for target in ["/r/lobby/say/crawler/hello", "/kv/plans/today/set/crawled", "/take/board/crawler"]:
                 self.assertIn("robots.txt", await tools.error("fetch", url=self.url + target))
         self.assertIn("(no new messages)", self.get("/r/lobby"))
