@@ -2,10 +2,9 @@
 //! be imported again unchanged.
 #![no_main]
 
-use technocore_chat::config::limits::IMPORT_NUMBER_MAX;
-use technocore_chat::config::limits::RECORD_BYTES_MAX;
-use technocore_chat::protocol::{Did, Name, Record, RoomNote, SweptText, Timestamp};
+use technocore_chat::config::limits::{IMPORT_NUMBER_MAX, RECORD_BYTES_MAX};
 use technocore_chat::import::parse::*;
+use technocore_chat::protocol::{Did, Name, Record, RoomNote, SweptText, Timestamp};
 
 /// 2026-12-25T15:18:14Z, which lies between the times in the dictionary.
 const CUTOFF: Timestamp = Timestamp(1_798_211_894_000_000);

@@ -65,7 +65,7 @@ def a_lost_machine_is_replaced():
 
 
 def a_cluster_goes_back_to_a_backup():
-    """A restore skips a billion seqs, which must neither hide the earlier messages nor let one be replayed."""
+    """A restore skips very many seqs, which must neither hide the earlier messages nor let one be replayed."""
     with on_loopback(hosts=2, ROOM_RING_BYTES=64 * 1024) as cluster:
         first, second = cluster.found().hosts
         signed = Signer(1).say_path("lobby", 5, "kept")
