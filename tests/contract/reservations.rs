@@ -24,7 +24,7 @@ fn a_refusal_names_each_overlap_and_how_to_wait() {
                 "/kv/files/alice  | src/net overlaps src/net/tcp.rs",
                 "/kv/files/alice  | docs/a.md overlaps docs",
                 "/kv/files/eve  | README.md overlaps README.md",
-                "Try again once the first has changed; add &wait=<seconds> to this.",
+                "Try again once the first has changed. To wait for that, fetch next: with &wait=<seconds>.",
                 &format!("next: /kv/files/alice?rev={rev}"),
             ]
         );

@@ -55,7 +55,7 @@ impl Refusal {
         let Overlap { key, rev, .. } = &overlaps[0];
         refusal
             .advise(
-                format_args!("\nTry again once the first has changed; add &wait=<seconds> to this.\nnext: /kv/{ns}/{key}?rev={rev}"),
+                format_args!("\nTry again once the first has changed. To wait for that, fetch next: with &wait=<seconds>.\nnext: /kv/{ns}/{key}?rev={rev}"),
                 "\nTry again once the first has changed; wait_for_note waits for that.",
             )
             .with(|facts| facts.overlaps = Some(shown.to_vec()))
