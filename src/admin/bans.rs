@@ -7,10 +7,11 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use super::Admin;
+use super::conditions::Writer;
 use super::listing::ListedRow;
 use crate::coordinator::{Ban, BanTarget, TOKEN_MARK};
 use crate::protocol::Timestamp;
-use crate::shard::{Sender, SetRule};
+use crate::shard::SetRule;
 use crate::storage::journal::RuleKind;
 
 #[derive(Serialize)]
@@ -50,10 +51,10 @@ impl Admin {
         Ok(format!("banned {ban}"))
     }
 
-    /// Bans each sender's token, or its address if it had none. Returns the lines that say so.
-    pub(super) fn ban_senders(
+    /// Bans each of `writers`. Returns the lines that say so.
+    pub(super) fn ban_writers(
         &self,
-        senders: &BTreeSet<&Sender>,
+        writers: &BTreeSet<Writer>,
         untraced: u64,
         duration: Option<Duration>,
     ) -> anyhow::Result<String> {
@@ -62,17 +63,14 @@ impl Admin {
         let end = until.unwrap_or(Timestamp::MAX);
         let bans = &self.hub.service.shared.rules.current().bans;
         let mut targets = BTreeSet::new();
-        for sender in senders {
+        for writer in writers {
             // A new ban replaces an old one, and must not shorten it.
-            let (target, is_covered) = match sender.token() {
-                Some(name) => (
+            let (target, is_covered) = match writer {
+                Writer::Token(name) => (
                     format!("{TOKEN_MARK}{name}"),
                     bans.cover_token(name, None, end),
                 ),
-                None => (
-                    sender.address().to_string(),
-                    bans.cover(sender.address(), None, end),
-                ),
+                Writer::Address(address) => (address.to_string(), bans.cover(*address, None, end)),
             };
             if !is_covered {
                 targets.insert(target.parse::<BanTarget>().map_err(anyhow::Error::msg)?);

@@ -73,7 +73,7 @@ pub enum AdminCommand {
     Unban { target: BanTarget },
     /// List the bans in force
     Bans(Layout),
-    /// Give out tokens, each of which is a client with budgets of its own
+    /// Give out tokens, each of which is a client with budgets and a scope of its own
     #[command(subcommand)]
     Token(TokenCommand),
 }

@@ -1,5 +1,6 @@
 //! The conditions of `find`, and which messages and notes meet them.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
@@ -25,6 +26,9 @@ pub struct Conditions {
     /// It came from this address or range, which is known for recent writes only
     #[arg(long, value_name = "CIDR", value_parser = values::network)]
     ip: Option<BanTarget>,
+    /// The token of this name wrote it, even if that has been removed since
+    #[arg(long, value_name = "NAME", value_parser = values::token)]
+    token: Option<Name>,
     /// It was written within this time, such as 90s, 1h or 7d
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     since: Option<Duration>,
@@ -33,9 +37,38 @@ pub struct Conditions {
     room: Option<Name>,
 }
 
+/// Where a message or a note came from, as far as that is known.
+pub(super) struct Origin<'a> {
+    pub sender: Option<&'a Sender>,
+    pub token: Option<Name>,
+}
+
+impl<'a> Origin<'a> {
+    /// An open server stores no `by`, but knows the tokens of its recent writes.
+    pub fn new(sender: Option<&'a Sender>, by: Option<Name>) -> Self {
+        let token = by.or(sender.and_then(Sender::token).copied());
+        Self { sender, token }
+    }
+
+    pub fn writer(&self) -> Option<Writer> {
+        let address = self.sender.map(Sender::address);
+        self.token
+            .map(Writer::Token)
+            .or(address.map(Writer::Address))
+    }
+}
+
+/// Whom to ban for a write: its token, or its address if it had none.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Writer {
+    Address(IpAddr),
+    Token(Name),
+}
+
 pub(super) struct Matcher {
     filter: Option<Filter>,
     network: Option<IpNet>,
+    token: Option<Name>,
     since: Option<Timestamp>,
     room_prefix: Option<Name>,
     scratch: Vec<u8>,
@@ -52,6 +85,7 @@ impl Matcher {
         let matcher = Self {
             filter: filter.map_err(|refusal| anyhow!("{}", refusal.body().trim_end()))?,
             network: conditions.ip.as_ref().and_then(BanTarget::network),
+            token: conditions.token,
             since,
             room_prefix: conditions.room,
             scratch: Vec::new(),
@@ -59,9 +93,10 @@ impl Matcher {
         ensure!(
             matcher.filter.is_some()
                 || matcher.network.is_some()
+                || matcher.token.is_some()
                 || matcher.since.is_some()
                 || matcher.room_prefix.is_some(),
-            "give at least one condition: --text, --from, --ip, --since or --room"
+            "give at least one condition: --text, --from, --ip, --token, --since or --room"
         );
         Ok(matcher)
     }
@@ -77,9 +112,10 @@ impl Matcher {
     }
 
     /// A write whose sender is not known is in no network.
-    pub fn admits_sender(&self, sender: Option<&Sender>) -> bool {
-        self.network
-            .is_none_or(|network| sender.is_some_and(|sender| network.contains(&sender.address())))
+    pub fn admits_origin(&self, origin: &Origin<'_>) -> bool {
+        let address = origin.sender.map(Sender::address);
+        let is_in = |network: IpNet| address.is_some_and(|address| network.contains(&address));
+        self.network.is_none_or(is_in) && self.token.is_none_or(|token| origin.token == Some(token))
     }
 
     /// Returns the record in `json`, if its text, its author and its time match.
@@ -92,11 +128,11 @@ impl Matcher {
         Record::parse(json).filter(|record| self.since.is_none() || self.admits_time(record.time()))
     }
 
-    /// Tests all but the note's sender.
+    /// Tests all but the note's origin.
     pub fn admits_note(&mut self, id: &NoteId, note: &Note) -> bool {
         // Erasing an ownership note opens its room to anyone, and the note holds no free text. So
-        // it is found only by the address of whoever wrote it.
-        if id.policy().is_ownership() && self.network.is_none() {
+        // it is found only by the address or the token of whoever wrote it.
+        if id.policy().is_ownership() && self.network.is_none() && self.token.is_none() {
             return false;
         }
         let describes_room = id.policy().room_note().is_some();

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::explain;
 use super::command::Layout;
-use super::conditions::{Conditions, Matcher, author_of};
+use super::conditions::{Conditions, Matcher, Origin, Writer, author_of};
 use super::listing::{AdminListing, ListedRow};
 use super::removal::{BulkRemoval, RoomRemoval};
 use super::saved::{ensure_nothing_skipped, open_room};
@@ -66,7 +66,8 @@ impl ListedRow for MatchRow {
         let sender = match (self.ip, self.token) {
             (Some(ip), Some(token)) => format!("{ip},token:{token}"),
             (Some(ip), None) => ip.to_string(),
-            (None, _) => "-".into(),
+            (None, Some(token)) => format!("token:{token}"),
+            (None, None) => "-".into(),
         };
         let from = self.from.as_deref().unwrap_or("-");
         format!("{place} {} {sender} {from} {}", self.ts, self.text)
@@ -74,18 +75,18 @@ impl ListedRow for MatchRow {
 }
 
 #[derive(Default)]
-struct Matches<'a> {
+struct Matches {
     messages: u64,
     rooms: u64,
     notes: u64,
-    senders: BTreeSet<&'a Sender>,
-    /// The matches whose sender is no longer known.
+    writers: BTreeSet<Writer>,
+    /// The matches whose writer is no longer known.
     untraced: u64,
     unreadable_rooms: u64,
     unreadable_notes: u64,
 }
 
-impl Matches<'_> {
+impl Matches {
     fn describe(&self) -> String {
         format!(
             "{} in {}, and {}",
@@ -102,7 +103,7 @@ struct FindPass<'a> {
     senders: Senders<'a>,
     listing: AdminListing<'a, MatchRow>,
     removal: Option<BulkRemoval<'a>>,
-    found: Matches<'a>,
+    found: Matches,
 }
 
 impl<'a> FindPass<'a> {
@@ -140,7 +141,8 @@ impl<'a> FindPass<'a> {
                 generation: room.generation,
                 seq,
             });
-            if self.matcher.admits_sender(sender) {
+            let origin = Origin::new(sender, record.by);
+            if self.matcher.admits_origin(&origin) {
                 let place = MatchPlace::Message {
                     room: room.name,
                     seq,
@@ -148,7 +150,7 @@ impl<'a> FindPass<'a> {
                 self.list(
                     place,
                     record.time(),
-                    sender,
+                    origin,
                     Some(&record.from),
                     &record.text,
                 )?;
@@ -180,14 +182,16 @@ impl<'a> FindPass<'a> {
                     id: &id,
                     rev: note.rev,
                 });
-                if !self.matcher.admits_sender(sender) || !self.matcher.admits_note(&id, &note) {
+                let by = note.by.as_ref().and_then(|by| Name::parse(by.as_bytes()));
+                let origin = Origin::new(sender, by);
+                if !self.matcher.admits_origin(&origin) || !self.matcher.admits_note(&id, &note) {
                     continue;
                 }
                 let place = MatchPlace::Note {
                     ns: id.ns,
                     key: id.key,
                 };
-                self.list(place, note.written_at, sender, author_of(&id), &note.value)?;
+                self.list(place, note.written_at, origin, author_of(&id), &note.value)?;
                 self.found.notes += 1;
                 if let Some(removal) = &mut self.removal {
                     let rev = Some(note.rev);
@@ -203,17 +207,17 @@ impl<'a> FindPass<'a> {
         &mut self,
         place: MatchPlace,
         at: Timestamp,
-        sender: Option<&'a Sender>,
+        origin: Origin<'a>,
         from: Option<&str>,
         text: &str,
     ) -> anyhow::Result<()> {
-        self.found.senders.extend(sender);
-        self.found.untraced += u64::from(sender.is_none());
+        self.found.writers.extend(origin.writer());
+        self.found.untraced += u64::from(origin.writer().is_none());
         let row = MatchRow {
             place,
             ts: at.to_text(),
-            ip: sender.map(Sender::address),
-            token: sender.and_then(Sender::token).copied(),
+            ip: origin.sender.map(Sender::address),
+            token: origin.token,
             from: from.map(String::from),
             text: text.into(),
         };
@@ -253,7 +257,7 @@ impl Admin {
         // The bans come before the last round and the scrub, which may wait for a backup, or fail.
         // They follow a failed search too, since what it has removed cannot be found a second time.
         if find.ban {
-            let banned = self.ban_senders(&found.senders, found.untraced, find.ban_duration);
+            let banned = self.ban_writers(&found.writers, found.untraced, find.ban_duration);
             searched = searched.and(banned.and_then(|lines| Ok(report(lines)?)));
         }
         let mut failed_rooms = 0;

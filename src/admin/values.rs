@@ -5,12 +5,18 @@ use std::time::Duration;
 use jiff::SpanRelativeTo;
 
 use crate::config::limits::{ADMIN_DURATION_MAX, SEARCH_CHARS_MAX};
-use crate::coordinator::BanTarget;
+use crate::coordinator::{BanTarget, TOKEN_MARK};
 use crate::protocol::{Did, Name, Namespace};
 
 pub fn name(text: &str) -> Result<Name, &'static str> {
     Name::parse(text.as_bytes())
         .ok_or("a name is 1 to 48 of a-z 0-9 _ -, with no /r/ or /kv/ before it")
+}
+
+/// A token's name may come as listings show it, after `token:`.
+pub fn token(text: &str) -> Result<Name, &'static str> {
+    let name = text.strip_prefix(TOKEN_MARK).unwrap_or(text);
+    Name::parse(name.as_bytes()).ok_or("give a token's name, which is 1 to 48 of a-z 0-9 _ -")
 }
 
 pub fn namespace(text: &str) -> Result<Namespace, &'static str> {

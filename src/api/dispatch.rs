@@ -7,7 +7,7 @@ use super::admission::{Pass, admit, admit_sender};
 use super::monitoring::{metrics, stats};
 use super::output::{self, Answer, Handled, Held, Output, cors};
 use super::routes::{Endpoint, Path, Route, Serves};
-use super::{Backend, Exchange, Visitor, documents, notes, rooms};
+use super::{Backend, Exchange, Visitor, documents, notes, rooms, whoami};
 use crate::http::{self, Response};
 use crate::protocol::request::{Access, Request};
 use crate::protocol::{Now, Refusal, Style};
@@ -82,6 +82,7 @@ fn start<'f>(
         Request::SetNote(set) => Box::pin(notes::set(exchange, set, pass)),
         Request::DeleteNote(deletion) => Box::pin(notes::delete(exchange, deletion, pass)),
         Request::Take(take) => Box::pin(notes::take(exchange, take, pass)),
+        Request::WhoAmI(ask) => Box::pin(async move { whoami::answer(exchange, &ask, pass) }),
         Request::ReadDocument(read) => Box::pin(async move { documents::read(exchange, &read) }),
     }
 }
@@ -161,6 +162,10 @@ async fn run_to_end(
     let (request, pass) =
         admit(exchange, request.operation(), || Ok((request, Vec::new()))).await?;
     let mut output = start(exchange, request, pass).await?;
+    // An earlier call of the same batch may have stored a write, and then the batch is not refused.
+    if !output.has_stored {
+        exchange.check_not_revoked()?;
+    }
     let mut held = output::hold(exchange, &output)?;
     if let Some(mut stream) = output.stream.take() {
         while stream

@@ -1,13 +1,14 @@
 //! One client's request in progress: who is asking, and how its handler reaches the shards.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::service::CoreState;
 use super::{Backend, Visitor};
 use crate::config::Settings;
-use crate::coordinator::Rates;
+use crate::coordinator::{Grant, Rates};
 use crate::http::Request;
-use crate::protocol::{Name, Now, Refusal, Style};
+use crate::protocol::{Name, Now, Refusal, Scope, Style};
 use crate::shard::{Call, Sender, Shared, Traced};
 
 /// What every handler works with.
@@ -75,10 +76,14 @@ impl<'a, B: Backend> Exchange<'a, B> {
         self.backend.call(self.shared().owner(name), call, self.now)
     }
 
-    /// Sends a call that stores a message or a note, so that the operator can find out who sent it.
-    pub(super) fn call_traced<C: Call>(&self, name: &Name, write: C) -> B::Reply<C::Reply> {
+    /// Every call that stores a message or a note must pass here, so that its sender is recorded.
+    pub(super) fn traced<C: Call>(&self, write: C) -> Traced<C> {
         let sender = Sender::new(self.visitor.address, self.visitor.client.token_name());
-        self.call_owner(name, Traced { write, sender })
+        Traced { write, sender }
+    }
+
+    pub(super) fn call_traced<C: Call>(&self, name: &Name, write: C) -> B::Reply<C::Reply> {
+        self.call_owner(name, self.traced(write))
     }
 
     pub(super) fn is_banned(&self, did: Option<&str>) -> bool {
@@ -88,10 +93,22 @@ impl<'a, B: Backend> Exchange<'a, B> {
     }
 
     pub(super) fn check_not_revoked(&self) -> Result<(), Refusal> {
-        if self.visitor.client.is_revoked() {
-            return Err(Refusal::wrong_token());
+        match self.visitor.client.grant().and_then(Grant::lapse) {
+            Some(lapse) => Err(lapse.into()),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// The scope to which a list of rooms must keep, unless the visitor may read them all.
+    pub(super) fn listing_scope(&self) -> Option<&'a Arc<Scope>> {
+        let scope = self.visitor.client.grant()?.scope.as_ref();
+        scope.filter(|scope| !scope.reads_everything())
+    }
+
+    /// The nick of a message that names none. An open server keeps its tokens' names to itself.
+    pub fn default_nick(&self) -> Option<Name> {
+        let token = self.visitor.client.token_name().copied();
+        token.filter(|_| self.settings().require_token)
     }
 
     pub(super) fn is_authoritative(&self) -> bool {

@@ -16,6 +16,7 @@ mod rooms;
 pub mod routes;
 mod service;
 mod waits;
+mod whoami;
 
 use std::future::Future;
 use std::time::Duration;
@@ -50,7 +51,7 @@ pub trait Backend {
     /// In a cluster, gives true once this host has every write that was answered before the call, and
     /// false if that cannot be confirmed in time.
     fn pass_barrier(&self) -> impl Future<Output = bool>;
-    /// Waits until this core has time to check a signature.
+    /// Waits until this core has time for costly work, such as the check of a signature.
     fn let_cheap_requests_pass(&self) -> impl Future<Output = ()>;
     fn survey(&self) -> impl Future<Output = Survey>;
 }

@@ -105,7 +105,16 @@ pub fn restore(root: &Path, backup: &Path, skip: u64) -> Result<()> {
     let progress = TERMINAL.progress("moving the rooms ahead", None);
     storage::skip_ahead(&copy, skip).with_context(unfinished)?;
     drop(progress);
+    let tokens = storage::suspend_tokens(&copy).with_context(unfinished)?;
     destination::finish(&copy, TERMINAL).with_context(unfinished)?;
+    if !tokens.is_empty() {
+        TERMINAL.say(format_args!(
+            "these tokens are suspended, since some may have been removed or narrowed after the \
+             backup: {}\nstart the server, and run `technocore-chat admin token resume <name>` for \
+             each that should work, or `technocore-chat admin token resume --all`",
+            tokens.join(" ")
+        ))?;
+    }
     Ok(TERMINAL.say(format_args!(
         "restored into {shown}; every room goes on in a new generation, at a seq above all earlier ones"
     ))?)

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::bucket::{Rate, RateBucket};
 use super::pace::UnpaidPace;
-use super::{Caps, Quota};
+use super::{Caps, Grant, Quota};
 use crate::config::Settings;
 use crate::protocol::Name;
 
@@ -64,10 +64,8 @@ impl Rates {
 /// Whoever has budgets of their own: an address, or one of the operator's tokens.
 #[derive(Debug)]
 pub struct Client {
-    /// A token has a name, and rates of its own.
-    token: Option<Box<(Name, Rates)>>,
-    /// This is set when the operator removes the token.
-    revoked: AtomicBool,
+    /// A token has a grant, and rates of its own.
+    token: Option<Box<(Arc<Grant>, Rates)>>,
     pub reads: RateBucket,
     pub writes: RateBucket,
     pub rooms: RateBucket,
@@ -127,7 +125,6 @@ impl Client {
     pub fn new(waiters_max: u64) -> Self {
         Self {
             token: None,
-            revoked: AtomicBool::new(false),
             reads: RateBucket::default(),
             writes: RateBucket::default(),
             rooms: RateBucket::default(),
@@ -141,15 +138,20 @@ impl Client {
         }
     }
 
-    pub(super) fn of_token(name: Name, rates: Rates, waiters_max: u64) -> Self {
+    pub(super) fn of_token(grant: Arc<Grant>, rates: Rates, waiters_max: u64) -> Self {
         Self {
-            token: Some(Box::new((name, rates))),
+            token: Some(Box::new((grant, rates))),
             ..Self::new(waiters_max)
         }
     }
 
+    /// What the client's token allows now, if it has one.
+    pub fn grant(&self) -> Option<&Grant> {
+        self.token.as_deref().map(|(grant, _)| grant.current())
+    }
+
     pub fn token_name(&self) -> Option<&Name> {
-        self.token.as_deref().map(|(name, _)| name)
+        self.grant().map(|grant| &grant.name)
     }
 
     /// Returns the client's own rates, or else `usual`.
@@ -157,12 +159,9 @@ impl Client {
         self.token.as_deref().map_or(usual, |(_, rates)| rates)
     }
 
-    pub(super) fn revoke(&self) {
-        self.revoked.store(true, Relaxed);
-    }
-
+    /// Whether the client's token has been removed or narrowed, or has expired.
     pub fn is_revoked(&self) -> bool {
-        self.revoked.load(Relaxed)
+        self.grant().is_some_and(|grant| grant.lapse().is_some())
     }
 
     pub fn recent_requests(&self) -> u64 {
@@ -197,7 +196,7 @@ impl Client {
 
     /// Returns whether this is still the table's record for some address.
     pub fn stands_for_an_address(&self) -> bool {
-        self.token.is_none() && !self.is_forgotten() && !self.is_revoked()
+        self.token.is_none() && !self.is_forgotten()
     }
 
     pub fn take_waiter_slot<'a>(&'a self, caps: &'a Caps) -> Result<WaiterSlot<'a>, WaiterCap> {

@@ -207,6 +207,8 @@ impl ParsedRoom {
             nonce_str: found
                 .nonce
                 .and_then(|nonce| Nonce::parse(&nonce.to_string())?.as_lossless_text()),
+            // No token of this server wrote it, whatever the file says.
+            by: None,
             redacted: false,
             ..found
         };

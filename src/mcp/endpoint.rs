@@ -223,7 +223,7 @@ impl<B: Backend> RpcPost<'_, '_, B> {
         let max_wait = self.exchange.settings().max_wait;
         let wait_left = max_wait.saturating_sub(self.arrived.elapsed());
         let caller = Caller {
-            nick: None,
+            nick: self.exchange.default_nick(),
             key: None,
             nonce: clock_nonce(),
             wait_seconds_max: wait_left.as_secs_f64(),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use super::{Record, Seq, Timestamp};
+use super::{Name, Record, Seq, Timestamp};
 
 static AUTHOR_HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
 
@@ -13,8 +13,9 @@ pub struct Line {
     pub at: Timestamp,
     /// This hash of the author tells authors apart in the engagement figures.
     pub author: u64,
-    json_bytes: usize,
-    /// The first `json_bytes` are the JSON object, and the rest is the text line.
+    json_end: u32,
+    text_end: u32,
+    /// The JSON object, the text line, and the name of an unexpected token if there is one.
     forms: Arc<[u8]>,
 }
 
@@ -35,30 +36,40 @@ impl Line {
 
     /// Appends the text form to `json`, which holds the JSON form, and copies both into a line.
     fn finish(record: &Record<'_>, at: Timestamp, json: &mut Vec<u8>) -> Self {
-        let json_bytes = json.len();
+        let json_end = json.len() as u32;
         record.write_text(json);
+        let text_end = json.len() as u32;
+        if let Some(token) = record.unexpected_token() {
+            json.extend_from_slice(token.as_bytes());
+        }
         Self {
             seq: record.seq,
             at,
             author: AUTHOR_HASHER.hash_one(&record.from),
-            json_bytes,
+            json_end,
+            text_end,
             forms: json[..].into(),
         }
     }
 
     /// Returns the JSON object, with no newline.
     pub fn json(&self) -> &[u8] {
-        &self.forms[..self.json_bytes]
+        &self.forms[..self.json_end as usize]
     }
 
     /// Returns the line of the text view, with its newline.
     pub fn text(&self) -> &[u8] {
-        &self.forms[self.json_bytes..]
+        &self.forms[self.json_end as usize..self.text_end as usize]
+    }
+
+    /// As [`Record::unexpected_token`].
+    pub fn unexpected_token(&self) -> Option<Name> {
+        Name::parse(&self.forms[self.text_end as usize..])
     }
 
     /// Returns the size that rings and pages count, which is the JSON object and a newline.
     pub fn exported_bytes(&self) -> usize {
-        self.json_bytes + 1
+        self.json_end as usize + 1
     }
 
     pub fn heap_bytes(&self) -> usize {

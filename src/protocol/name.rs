@@ -82,6 +82,15 @@ impl Name {
         }
     }
 
+    /// What is left after the class prefixes, which need not be a name itself.
+    pub fn without_classes(&self) -> &str {
+        let mut rest = self.as_str();
+        while classes_of(rest.as_bytes()) != 0 {
+            (_, rest) = rest.split_once('-').expect("each prefix ends with a dash");
+        }
+        rest
+    }
+
     pub fn is_listed(&self) -> bool {
         !self.classes().unlisted
     }

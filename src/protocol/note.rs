@@ -56,6 +56,8 @@ pub struct Note<Value = Arc<str>> {
     pub expires_at: Option<Timestamp>,
     /// The last nonce that this note guards against replay. It outlives the note.
     pub nonce: Option<u64>,
+    /// On a server that needs a token: the name of the one that wrote the value.
+    pub by: Option<Value>,
 }
 
 impl<Value> Note<Value> {
@@ -63,27 +65,28 @@ impl<Value> Note<Value> {
         self.expires_at.is_some_and(|expires_at| expires_at <= now)
     }
 
-    /// The same record around another form of its value.
-    pub fn with_value<Other>(&self, value: Other) -> Note<Other> {
+    /// The same record, with its texts in another form.
+    fn map<'a, Other>(&'a self, convert: impl Fn(&'a Value) -> Other) -> Note<Other> {
         Note {
-            value,
+            value: convert(&self.value),
             rev: self.rev,
             written_at: self.written_at,
             expires_at: self.expires_at,
             nonce: self.nonce,
+            by: self.by.as_ref().map(convert),
         }
     }
 }
 
 impl Note {
     pub fn borrowed(&self) -> Note<&str> {
-        self.with_value(&*self.value)
+        self.map(Arc::as_ref)
     }
 }
 
 impl Note<&str> {
     pub fn shared(&self) -> Note {
-        self.with_value(self.value.into())
+        self.map(|text| Arc::from(*text))
     }
 }
 

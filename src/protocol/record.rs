@@ -8,6 +8,9 @@ use super::{Credentials, Did, Name, SweptText, Timestamp};
 
 pub type Seq = u64;
 
+/// Each message of the events room is this, and then the name of a new room.
+pub const ANNOUNCEMENT_START: &str = "created ";
+
 pub const REDACTED_TEXT: &str = "[removed by the operator]";
 
 #[derive(Clone, Debug)]
@@ -52,6 +55,9 @@ pub struct Record<'a> {
     /// The nonce as signed, if it has leading zeros or exceeds 2^53 - 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nonce_str: Option<String>,
+    /// On a server that needs a token: the name of the one that wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Name>,
     /// The operator has removed the text.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub redacted: bool,
@@ -68,6 +74,7 @@ impl<'a> Record<'a> {
             nonce: credentials.map(|signed| signed.nonce.value),
             sig: credentials.map(|signed| signed.signature_text.as_str().into()),
             nonce_str: credentials.and_then(|signed| signed.nonce.as_lossless_text()),
+            by: None,
             redacted: false,
         }
     }
@@ -86,6 +93,7 @@ impl<'a> Record<'a> {
             nonce: self.nonce,
             sig: self.sig.map(own),
             nonce_str: self.nonce_str,
+            by: self.by,
             redacted: self.redacted,
         }
     }
@@ -100,6 +108,12 @@ impl<'a> Record<'a> {
     /// An unreadable time is older than any other, so that an ephemeral room counts it as expired.
     pub fn time(&self) -> Timestamp {
         Timestamp::parse(&self.ts).unwrap_or(Timestamp::MIN)
+    }
+
+    /// The token that wrote an unsigned message under a nick other than its own name.
+    pub fn unexpected_token(&self) -> Option<Name> {
+        self.by
+            .filter(|token| self.nonce.is_none() && token.as_str() != self.from)
     }
 
     pub fn redact(self) -> Self {

@@ -44,7 +44,7 @@ pub use loads::{Lane, Load, Loaded};
 pub use notes::KeyChange;
 pub use page::{Cursor, Format, Page, PageKind, Position};
 pub use reply::{Promise, Responder, Ticket, reply_channel};
-pub use rooms::{Census, Outline, Window};
+pub use rooms::{Census, Outline, ScopeCursor, Window};
 pub use senders::{Sender, SenderLog, Senders, Stored};
 pub use shared::Shared;
 pub use state::Totals;

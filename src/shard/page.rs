@@ -102,6 +102,8 @@ pub struct Page {
     pub records: Vec<u8>,
     /// Where the last record starts in `records`.
     pub last_record_offset: usize,
+    /// On a page of text: each message whose line does not show which token wrote it, with that token.
+    pub unexpected_tokens: Vec<(Seq, Name)>,
     /// Whether the page is known to hold all that its cursor asks for. Seqs alone cannot tell,
     /// since an erasure leaves holes in them.
     pub is_exhaustive: bool,
@@ -143,7 +145,8 @@ impl Page {
         if kind != PageKind::Read {
             prefetch(lines.clone().map(|line| format.form_of(line)));
         }
-        let records = join(lines, format);
+        let mut unexpected_tokens = Vec::new();
+        let records = join(lines, format, &mut unexpected_tokens);
         let last_bytes = last.map_or(0, |line| format.form_of(line).len());
         Self {
             position,
@@ -153,6 +156,7 @@ impl Page {
             last_at: last.map_or(Timestamp::MIN, |line| line.at),
             last_record_offset: records.len() - last_bytes,
             records,
+            unexpected_tokens,
             is_exhaustive: false,
             reservation,
         }
@@ -166,12 +170,19 @@ impl Page {
     }
 }
 
-fn join<'a>(lines: impl Iterator<Item = &'a Line> + Clone, format: Format) -> Vec<u8> {
+fn join<'a>(
+    lines: impl Iterator<Item = &'a Line> + Clone,
+    format: Format,
+    unexpected_tokens: &mut Vec<(Seq, Name)>,
+) -> Vec<u8> {
     let mut records = Vec::with_capacity(exported_bytes(lines.clone()));
     match format {
         Format::Text => {
             for line in lines {
                 records.extend_from_slice(line.text());
+                if let Some(token) = line.unexpected_token() {
+                    unexpected_tokens.push((line.seq, token));
+                }
             }
         }
         Format::Json => {

@@ -20,6 +20,7 @@ fn replaced_note() -> StoredNote {
         // It is also in the past, so a standby's reader waits for the entry and never sees this value.
         expires_at: Some(Timestamp(0)),
         nonce: None,
+        by: None,
     })
 }
 

@@ -37,7 +37,7 @@ pub use reader::{KeyRange, Reader};
 pub use recovery::{Recovered, recover, remove_orphans};
 pub use repair::repair;
 pub use report::Report;
-pub use restore::skip_ahead;
+pub use restore::{skip_ahead, suspend_tokens};
 pub use verify::{Verdict, verify};
 
 /// An error never holds the name of a room or a note, so that it can be logged.

@@ -51,3 +51,12 @@ pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
     remove_orphans(copy, &catalog.rooms()?)?;
     catalog.empty_log()
 }
+
+/// A backup may hold tokens that have been removed since, so none works until the operator says so.
+/// This follows `skip_ahead`, which leaves no token in a journal. Returns the tokens' names.
+pub fn suspend_tokens(copy: &DataDirectory) -> Result<Vec<String>> {
+    let catalog = Catalog::open_for_writing(copy)?;
+    let names = catalog.transaction(|| catalog.suspend_tokens())?;
+    catalog.empty_log()?;
+    Ok(names)
+}

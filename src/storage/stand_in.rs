@@ -39,6 +39,7 @@ pub fn bare_note<'a>(id: &NoteId, value: &'a str, written_at: Timestamp) -> Note
         written_at,
         expires_at: None,
         nonce: is_counter.then(|| counter_nonce(value)),
+        by: None,
     }
 }
 
@@ -57,6 +58,7 @@ pub fn lost_message(seq: Seq, at: Timestamp) -> Vec<u8> {
         nonce: None,
         sig: None,
         nonce_str: None,
+        by: None,
         redacted: false,
     };
     let mut json = Vec::new();

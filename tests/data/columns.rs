@@ -17,11 +17,12 @@ fn fill(catalog: &Connection, ring: &[u8]) {
         key: Name::constant("p-key"),
     };
     let note = Note {
-        value: &b"value"[..],
+        value: "value",
         rev: 21,
         written_at: Timestamp(22),
         expires_at: Some(Timestamp(23)),
         nonce: Some(24),
+        by: Some("alice"),
     };
     let note_checksum = note_checksum(&id, &note);
     let ring_checksum = crc32fast::hash(ring);
@@ -33,7 +34,7 @@ fn fill(catalog: &Connection, ring: &[u8]) {
          INSERT INTO nonces VALUES ('room', randomblob(32), -12, 7, 13);
          INSERT INTO write_ids VALUES ('room', 7, 14, randomblob(16), 1);
          INSERT INTO note_keys VALUES ('ns', 1, 'p-key', 1, 22, 23);
-         INSERT INTO note_records VALUES (1, 21, 22, 24, {note_checksum}, 'value');
+         INSERT INTO note_records VALUES (1, 21, 22, 24, {note_checksum}, 'value', 'alice');
          INSERT INTO spent_nonces VALUES ('{did}', 'key', 25, 600025000);
          INSERT INTO namespaces VALUES ('ns', 1);
          INSERT INTO rules VALUES ('ban', '192.0.2.0/24', '{{\"until\":26}}');

@@ -6,8 +6,8 @@ use serde_json::json;
 use technocore_chat::protocol::{Name, Note, Timestamp};
 use technocore_chat::storage::journal::{Deletion, Entry, Removal, RuleKind};
 
-use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{ALICE, CommitIn, PARTS, assert_serves_contents, extended_sample};
+use crate::folder::{Chat, Outcome, assert_says};
+use crate::sample::{ALICE, PARTS, assert_serves_contents};
 use crate::support::{Server, Signer, eventually};
 use crate::writer::{AT, Writer, note_id};
 
@@ -18,19 +18,22 @@ const REV: u64 = 5_000_000_000_000;
 const NONCE: u64 = 4_102_444_800_000;
 const OLD_NONCE: u64 = 1_000_000;
 
-pub fn sample() -> Folder {
-    extended_sample(CommitIn::Database, |writer, part| {
-        add_notes(writer, part);
-        add_rooms(writer, part);
-        add_rules(writer, part);
-    })
+pub fn extend(writer: &mut Writer, part: &str) {
+    add_notes(writer, part);
+    add_rooms(writer, part);
+    add_rules(writer, part);
 }
 
 /// Checks every fact of this sample. It writes, so it can be asked once.
 pub fn assert_serves_sample(server: &Server) {
-    assert_eq!(server.stats()["counters"]["messages"], 25);
+    assert_serves_sample_and(server, 0, 0);
+}
+
+/// The same, for a directory that holds this many more messages and notes.
+pub fn assert_serves_sample_and(server: &Server, messages: usize, notes: usize) {
+    assert_eq!(server.stats()["counters"]["messages"], 25 + messages);
     eventually("the lapsed leases are reaped", || {
-        server.stats()["notes"]["total"] == 13
+        server.stats()["notes"]["total"] == 13 + notes
     });
     assert_serves_contents(server);
     for part in PARTS {
@@ -57,6 +60,7 @@ fn add_notes(writer: &mut Writer, part: &str) {
                 written_at: AT,
                 expires_at,
                 nonce,
+                by: None,
             },
             replaced_bytes: None,
         });
@@ -202,6 +206,18 @@ pub fn assert_keeps_rules(server: &Server, part: &str) {
         .refused("403");
 
     server.get(&format!("/t/tct_{part}/r/lobby")).ok();
+    // Such a token has no scope and no expiry.
+    let rights = server
+        .get(&format!("/t/tct_{part}/whoami?format=json"))
+        .ok()
+        .json();
+    assert_eq!(
+        (&rights["write"], &rights["expires"]),
+        (&json!(["*"]), &json!(null))
+    );
+    server
+        .get(&format!("/t/tct_{part}/kv/any/{part}/delete"))
+        .ok();
     server.get("/t/tct_other/r/lobby").refused("401");
     let tokens = listed(&["token", "list"]);
     let token = tokens.lines().find(|line| line.contains(part));

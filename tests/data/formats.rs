@@ -8,9 +8,9 @@ use technocore_chat::storage::journal::Entry;
 use technocore_chat::storage::journal::frame::Frame;
 
 use crate::folder::{Folder, Outcome, assert_says};
-use crate::format_two;
 use crate::sample::{assert_serves_sample, kept};
 use crate::support::Server;
+use crate::{format_three, format_two};
 
 type Check = fn(&Server);
 
@@ -18,7 +18,7 @@ type Check = fn(&Server);
 const FORMATS: [(Check, u32); FORMAT_VERSION as usize] = [
     (assert_serves_sample, 11),
     (format_two::assert_serves_sample, 40),
-    (format_two::assert_serves_sample, 40),
+    (format_three::assert_serves_sample, 47),
 ];
 
 #[test]
@@ -58,7 +58,7 @@ fn a_directory_of_every_version_is_whole_after_a_kill_and_in_a_backup() {
 fn keep_a_directory_of_this_version() {
     let root = kept(FORMAT_VERSION);
     assert!(!root.exists(), "a kept directory never changes");
-    for (path, (bytes, _)) in format_two::sample()
+    for (path, (bytes, _)) in format_three::sample()
         .files()
         .into_iter()
         .filter(|(_, (bytes, _))| !bytes.is_empty())

@@ -10,6 +10,7 @@ mod bounds;
 mod columns;
 mod damage;
 mod folder;
+mod format_three;
 mod format_two;
 mod formats;
 mod import;

@@ -170,10 +170,12 @@ fn a_room_that_starts_far_ahead_is_still_reaped_as_stillborn() {
 #[test]
 fn the_operators_rules_are_restored() {
     let data = Folder::new();
-    let backup = format_two::sample();
+    let backup = crate::format_three::sample();
     data.run(&["restore", backup.text()]).succeeded();
     let server = data.serve();
     for part in PARTS {
+        server.get(&format!("/t/tct_{part}/r/lobby")).refused("401");
+        server.run(&["admin", "token", "resume", part]).succeeded();
         format_two::assert_keeps_rules(&server, part);
     }
 }

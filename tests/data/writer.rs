@@ -32,6 +32,8 @@ pub struct Writer {
     journal: Journal,
     batch: Batch,
     heads: HashMap<Name, u64>,
+    /// The token that writes the next message.
+    by: Option<Name>,
 }
 
 impl Writer {
@@ -43,11 +45,17 @@ impl Writer {
                 ..Batch::default()
             },
             heads: HashMap::new(),
+            by: None,
         }
     }
 
     pub fn say(&mut self, room: &str, text: &str) -> &mut Self {
         self.message(room, &nick(), text, AT, None)
+    }
+
+    pub fn say_by(&mut self, token: &str, room: &str, text: &str) -> &mut Self {
+        self.by = Some(Name::constant(token));
+        self.say(room, text)
     }
 
     pub fn sign(&mut self, room: &str, signer: &Signer, nonce: u64, text: &str) -> &mut Self {
@@ -72,7 +80,9 @@ impl Writer {
             .entry(room)
             .and_modify(|head| *head += 1)
             .or_insert(1);
-        Record::new(seq, at, author, &text).write_json(&mut json);
+        let mut record = Record::new(seq, at, author, &text);
+        record.by = self.by.take();
+        record.write_json(&mut json);
         let text_checksum = crc32fast::hash(text.as_str().as_bytes());
         let signer = author.credentials().map(|signed| journal::Signer {
             key: *signed.did.key(),

@@ -33,11 +33,18 @@ provocations! {
         call.headers.push(("Transfer-Encoding", "gzip, chunked".into()));
         call.body = Some(String::new());
     }),
-    wrong_token: Unauthorized => |kind| spoiled(kind, |call| call.prefix = "/t/wrong"),
+    wrong_token: Unauthorized => |kind| spoiled(kind, |call| call.prefix = "/t/wrong".into()),
     too_many_wrong_tokens: TooManyGuesses => |kind| {
         let server = Server::start(&[("CHAT_RATE_READ", "1")]);
         server.get("/t/wrong/").refused("401 ");
-        survey(&server, kind, |call| call.prefix = "/t/wrong");
+        survey(&server, kind, |call| call.prefix = "/t/wrong".into());
+    },
+    token_of_another_team: OutOfScope => |kind| {
+        let server = Server::start(&[("CHAT_REQUIRE_TOKEN", "1")]);
+        let printed = server.run(&["admin", "token", "add", "blue", "--write", "blue-*"]).stdout;
+        let prefix = format!("/t/{}", String::from_utf8(printed).unwrap().split_whitespace().last().unwrap());
+        let api = server.get(&format!("{prefix}/openapi.json")).ok().json();
+        survey_with(&api, &server, kind, |call| call.prefix = prefix.clone());
     },
     prefetched_write: Prefetch => |kind| spoiled(kind, |call| call.headers.push(("Sec-Purpose", "prefetch".into()))),
     rebound_name: ForeignHost => |kind| in_a_team(kind, ("Host", "other.example")),

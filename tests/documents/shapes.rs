@@ -219,6 +219,7 @@ fn agent_json_describes_the_service() {
                 "text-post",
                 "watch",
                 "watch-notes",
+                "whoami",
                 "write-id"
             ]),
         ),

@@ -14,7 +14,7 @@ pub struct Call {
     pub method: String,
     pub signed: bool,
     /// What stands before the path.
-    pub prefix: &'static str,
+    pub prefix: String,
     pub deletes: bool,
     pub nonce: i64,
     /// It is both sent and signed, unless it is empty.
@@ -51,7 +51,7 @@ impl Call {
         Self {
             method,
             signed,
-            prefix: "",
+            prefix: String::new(),
             deletes,
             nonce,
             if_rev: "",

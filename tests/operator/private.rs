@@ -25,7 +25,7 @@ pub fn is_shown_as(line: &str, shown: &str) -> bool {
 }
 
 #[test]
-fn the_guide_leads_to_two_agents_talking() {
+fn the_guides_commands_print_what_it_shows() {
     let home = TempDir::new().unwrap();
     let address = TcpListener::bind("127.0.0.1:0")
         .unwrap()

@@ -156,7 +156,8 @@ fn each_token_has_budgets_of_its_own() {
         serde_json::from_str(&printed(server.run(&["admin", "token", "list", "--json"]))).unwrap();
     assert_eq!(
         listed[1],
-        json!({"name": "rich", "reads": 3, "writes": 4, "rooms": 2, "waiters": 0})
+        json!({"name": "rich", "reads": 3, "writes": 4, "rooms": 2, "waiters": 0,
+               "read": ["*"], "write": ["*"], "expires": null, "state": "active"})
     );
 }
 
@@ -252,6 +253,7 @@ fn tokens_come_back_from_a_backup() {
     printed(run(&root, &["restore", backup], &[]));
 
     let restored = Server::start(&[PRIVATE, ("CHAT_ROOT", root.to_str().unwrap())]);
+    printed(restored.run(&["admin", "token", "resume", "--all"]));
     under(&restored, &kept, "/r/a").ok();
     under(&restored, &removed, "/r/a").refused("401 ");
 }
@@ -337,6 +339,13 @@ fn a_mistake_is_one_line_and_changes_nothing() {
         (&["add", "Alice"], "a name is"),
         (&["add", "bob", "--reads", "0"], "--reads"),
         (&["remove", "bob"], "no token named bob"),
+        (&["set", "bob", "--reads", "1"], "no token named bob"),
+        (&["resume", "bob"], "no token named bob"),
+        (&["resume"], "required"),
+        (&["set", "alice"], "required"),
+        (&["add", "bob", "--read", "a,b"], "repeat the option"),
+        (&["add", "bob", "--read", "a"], "CHAT_REQUIRE_TOKEN=1"),
+        (&["set", "alice", "--write", "a*"], "CHAT_REQUIRE_TOKEN=1"),
     ] {
         assert_fails(
             server.run(&[&["admin", "token"], arguments].concat()),

@@ -1,4 +1,4 @@
-//! The migration from format 1, with a crash, an error or a full disk at each of its steps.
+//! The migration from each older format, with a crash, an error or a full disk at each of its steps.
 //!
 //! Each time the directory must be whole in one format or the other, and the next start must give
 //! exactly what an undisturbed migration gives. SQLite's own commit is taken to be atomic.
@@ -20,16 +20,17 @@ use crate::disk::{Barrier, CatalogFault, FakeDisk, Fault, Phase};
 /// Power cuts land unsynced sectors at random, so each step is tried with several seeds.
 const SEEDS_A_STEP: u64 = 3;
 
-/// The kept directory of format 1, as a crash left it.
-struct FormatOne {
+/// The kept directory of a format, as a crash left it.
+struct OldFormat {
     catalog: Connection,
     files: BTreeMap<String, Vec<u8>>,
     _scratch: tempfile::TempDir,
 }
 
-impl FormatOne {
-    fn load() -> Self {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/formats/1");
+impl OldFormat {
+    fn load(format: u32) -> Self {
+        let root =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/formats/{format}"));
         let mut paths = vec![PathBuf::from("FORMAT")];
         for directory in ["journal", "rooms"] {
             for entry in fs::read_dir(root.join(directory)).unwrap() {
@@ -108,17 +109,16 @@ struct Migrated {
     stamp: Option<Vec<u8>>,
     rows: Rows,
     rings: Vec<Option<Vec<u8>>>,
+    /// The journals that are still to be replayed.
+    journals: Vec<Option<Vec<u8>>>,
 }
 
-fn start(disk: &Arc<FakeDisk>) -> storage::Result<()> {
+/// Returns how many journals would be replayed.
+fn start(disk: &Arc<FakeDisk>) -> storage::Result<usize> {
     let settings =
         Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "1")]).unwrap();
     let recovered = recover(disk.clone(), Arc::new(settings))?;
-    assert!(
-        recovered.streams.is_empty(),
-        "an old journal would be replayed"
-    );
-    Ok(())
+    Ok(recovered.streams.len())
 }
 
 /// Takes away every fault, starts, and reads the result.
@@ -126,7 +126,7 @@ fn finish(disk: &Arc<FakeDisk>) -> Migrated {
     disk.volume().heal();
     disk.volume().crashed = false;
     disk.set_catalog_fault(None);
-    start(disk).unwrap();
+    let journal_count = start(disk).unwrap();
     let rooms = Catalog::open(&**disk).unwrap().rooms().unwrap();
     let rings = rooms
         .iter()
@@ -140,22 +140,41 @@ fn finish(disk: &Arc<FakeDisk>) -> Migrated {
     Migrated {
         stamp: read(disk, "FORMAT"),
         rings,
+        journals: ["journal/1-0-0", "journal/1-1-0"][..journal_count]
+            .iter()
+            .map(|path| read(disk, path))
+            .collect(),
         rows: rows(&disk.catalog.lock().unwrap()),
     }
 }
 
 fn has_committed(disk: &FakeDisk) -> bool {
-    !rows(&disk.catalog.lock().unwrap()).contains_key("notes")
+    let catalog = disk.catalog.lock().unwrap();
+    catalog.prepare("SELECT token FROM note_records").is_ok()
 }
 
 #[test]
 fn a_crash_or_an_error_at_any_step_leaves_a_directory_that_opens_whole() {
-    let old = FormatOne::load();
+    let (before_commit, after_commit) = stop_at_each_step(1, 0);
+    assert!(before_commit > 100 && after_commit > 20);
+    let (before_commit, after_commit) = stop_at_each_step(2, 2);
+    assert!(
+        before_commit >= 10 && after_commit >= 10,
+        "{before_commit}, {after_commit}"
+    );
+}
+
+/// The migration must leave `journal_count` journals to replay. Returns how often it was stopped
+/// before its commit, and how often after.
+fn stop_at_each_step(format: u32, journal_count: usize) -> (u32, u32) {
+    let old = OldFormat::load(format);
     let expected = finish(&old.disk(0));
+    assert_eq!(expected.journals.len(), journal_count);
     assert_eq!(expected.stamp.as_deref(), Some(&b"3\n"[..]));
     let mut stops_before_commit = 0;
     let mut stops_after_commit = 0;
-    for step in 0.. {
+    let mut step = 0;
+    loop {
         // The first two cases are an error and a kill. The others are power cuts.
         for case in 0..2 + SEEDS_A_STEP {
             let disk = old.disk(u64::from(step) * 100 + case);
@@ -167,8 +186,7 @@ fn a_crash_or_an_error_at_any_step_leaves_a_directory_that_opens_whole() {
             disk.volume().armed = Some((fault, step));
             let _ = start(&disk);
             if disk.volume().struck.is_empty() {
-                assert!(stops_before_commit > 100 && stops_after_commit > 20);
-                return;
+                return (stops_before_commit, stops_after_commit);
             }
             if case >= 2 {
                 disk.volume().cut_power();
@@ -187,12 +205,13 @@ fn a_crash_or_an_error_at_any_step_leaves_a_directory_that_opens_whole() {
             }
             assert_eq!(finish(&disk), expected, "step {step}, case {case}");
         }
+        step += 1;
     }
 }
 
 #[test]
 fn a_full_disk_leaves_format_one_until_there_is_space() {
-    let old = FormatOne::load();
+    let old = OldFormat::load(1);
     let expected = finish(&old.disk(0));
     let fillers: [fn(&FakeDisk, u64); 2] = [
         |disk, units| disk.volume().fill(units * 32),
@@ -227,7 +246,7 @@ fn a_full_disk_leaves_format_one_until_there_is_space() {
 
 #[test]
 fn each_sync_of_the_new_rings_is_needed() {
-    let old = FormatOne::load();
+    let old = OldFormat::load(1);
     let expected = finish(&old.disk(0));
     for barrier in [Barrier::File, Barrier::RoomsDirectory] {
         let is_noticed = (0..50).any(|seed| {

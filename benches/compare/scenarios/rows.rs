@@ -4,6 +4,7 @@ use super::{BASELINE_GROUP, CLUSTER_GROUP, Scenario};
 use crate::load::work::Work;
 use crate::results::Target;
 use crate::rig::Storage;
+use crate::trials::scopes::TokenWork;
 use crate::trials::size::Scale;
 use crate::trials::tail::Beside;
 use crate::trials::{Metric, Trial, Variant};
@@ -15,6 +16,7 @@ pub fn all() -> Vec<Scenario> {
         wake(),
         teamwork(),
         coordination(),
+        scopes(),
         flood(),
         against_baseline(),
         against_itself(),
@@ -200,6 +202,27 @@ fn coordination() -> Vec<Scenario> {
             Metric::LargeNotesMemory,
         )
         .target(Target::AtMost(384.0)),
+    ]
+}
+
+fn scopes() -> Vec<Scenario> {
+    let row =
+        |name, title, work| Scenario::new("scopes", name, title, Trial::Token(work), Metric::Rate);
+    vec![
+        row(
+            "scope-read",
+            "Read 50 messages under a scope",
+            TokenWork::ScopedRead,
+        )
+        .against("a plain token", Trial::Token(TokenWork::PlainRead))
+        .target(Target::AtLeast(0.95)),
+        row(
+            "scope-rooms",
+            "List a scope's rooms among those of others",
+            TokenWork::ListAmongOthers,
+        )
+        .against("its own rooms alone", Trial::Token(TokenWork::ListAlone))
+        .target(Target::AtLeast(0.9)),
     ]
 }
 

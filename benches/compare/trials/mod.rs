@@ -5,6 +5,7 @@ mod flood;
 mod large_notes;
 mod leases;
 mod rate;
+pub mod scopes;
 mod search;
 mod signed;
 pub mod size;
@@ -19,6 +20,7 @@ use std::fmt;
 
 use anyhow::Result;
 
+use self::scopes::TokenWork;
 use self::size::Scale;
 use self::tail::Beside;
 use crate::load::work::Work;
@@ -60,6 +62,7 @@ pub enum Trial {
     Board { takes: bool },
     LargeNotes,
     RedisLargeNotes,
+    Token(TokenWork),
 }
 
 impl Trial {
@@ -94,6 +97,7 @@ impl Trial {
             Self::Grep => Ok(vec![(Metric::SearchTime, search::grep(rig)?)]),
             Self::Streams => streams::chat(rig, &name),
             Self::NchanStreams => streams::nchan(rig),
+            Self::Token(work) => scopes::reads(rig, work, &name).map(rate),
             Self::Leases { expiring } => leases::reads(rig, expiring, &name).map(rate),
             Self::TeamJob => team::run(rig),
             Self::Board { takes } => take::rate(rig, takes, &name).map(rate),
@@ -105,7 +109,7 @@ impl Trial {
     pub fn tools(self) -> &'static [Tool] {
         match self {
             Self::Chat(work, _) if work.is_write() => &[],
-            Self::Chat(..) | Self::Size(_) | Self::Leases { .. } => &[Tool::WRK],
+            Self::Chat(..) | Self::Size(_) | Self::Token(_) | Self::Leases { .. } => &[Tool::WRK],
             Self::Nginx { .. } => &[Tool::WRK, Tool::NGINX],
             Self::Redis(_) | Self::RedisTail | Self::RedisLargeNotes => &[Tool::REDIS],
             Self::Cluster => &[Tool::WRK, Tool::ETCD],
@@ -186,6 +190,7 @@ impl fmt::Display for Trial {
             Self::Verify => write!(out, "verify_strict"),
             Self::Nchan => write!(out, "Nchan"),
             Self::Search => write!(out, "Search"),
+            Self::Token(work) => write!(out, "Token-{work:?}"),
             Self::Flood => write!(out, "Flood"),
             Self::TeamJob => write!(out, "TeamJob"),
             Self::Board { takes: true } => write!(out, "Board-Takes"),

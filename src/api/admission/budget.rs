@@ -69,7 +69,7 @@ pub fn spend_reads(exchange: &mut Exchange<'_, impl Backend>, count: u64) -> Res
 
 /// A wrong token costs its address one read. A right one is never held back by that, so one agent
 /// with a stale token cannot lock out the others at its address.
-pub(super) fn refuse_guess(exchange: &Exchange<'_, impl Backend>) -> Refusal {
+pub(super) fn refuse_token(exchange: &Exchange<'_, impl Backend>, refusal: Refusal) -> Refusal {
     let rate = exchange.shared().rates.read;
     match exchange
         .visitor
@@ -77,7 +77,7 @@ pub(super) fn refuse_guess(exchange: &Exchange<'_, impl Backend>) -> Refusal {
         .reads
         .spend(rate, exchange.now.steady)
     {
-        Ok(_) => Refusal::wrong_token(),
+        Ok(_) => refusal,
         Err(wait) => Refusal::too_many_guesses(wait),
     }
 }

@@ -7,8 +7,9 @@ mod visitor;
 pub use visitor::{Credential, Visitor, check_token, forwarded_address};
 
 use super::{Backend, Exchange};
+use crate::coordinator::Grant;
 use crate::protocol::reply::{Budget, Reply, Warning};
-use crate::protocol::request::{Access, Form, Operation, Request};
+use crate::protocol::request::{Access, Form, Operation, Request, Resource};
 use crate::protocol::{Now, Refusal};
 
 /// The proof that a request was admitted, with what its reply must tell of that.
@@ -64,6 +65,7 @@ pub(super) async fn admit<'r>(
     };
     let budget = budget::spend(exchange, price)?;
     let (request, warnings) = decode()?;
+    check_scope(exchange, &request, access)?;
     if access == Access::Write && exchange.is_banned(request.signer()) {
         return Err(Refusal::banned());
     }
@@ -80,6 +82,33 @@ pub(super) async fn admit<'r>(
             is_stale,
         },
     ))
+}
+
+/// A scope is enforced here alone, before anything stored is looked at. The only other readers of
+/// a scope are the lists of rooms, which leave out what [`Exchange::listing_scope`] does not cover.
+fn check_scope(
+    exchange: &Exchange<'_, impl Backend>,
+    request: &Request<'_>,
+    access: Access,
+) -> Result<(), Refusal> {
+    let Some(Grant {
+        name,
+        scope: Some(scope),
+        ..
+    }) = exchange.visitor.client.grant()
+    else {
+        return Ok(());
+    };
+    request.check_names(|resource: Resource| {
+        let (verb, is_allowed) = match access {
+            Access::Write => ("write", scope.allows_writing(name, &resource)),
+            _ => ("read", scope.allows_reading(name, &resource)),
+        };
+        if !is_allowed {
+            return Err(Refusal::out_of_scope(name, scope, verb, &resource));
+        }
+        Ok(())
+    })
 }
 
 /// The first part of [`admit`], and all of it for a route that has no operation, such as a health
@@ -113,12 +142,16 @@ pub(super) async fn admit_sender(
     }
 
     let is_open = access == Access::Open;
+    let refuse_guess = || budget::refuse_token(exchange, Refusal::wrong_token());
     match credential {
         // The token can be removed while its request waits for its turn.
         Credential::Valid => exchange.check_not_revoked()?,
         Credential::Unconfirmed if !is_open => return Err(Refusal::out_of_touch()),
-        Credential::WrongPrefix => return Err(budget::refuse_guess(exchange)),
-        Credential::WrongBearer if needs_token => return Err(budget::refuse_guess(exchange)),
+        Credential::Lapsed(lapse) if !is_open => {
+            return Err(budget::refuse_token(exchange, lapse.into()));
+        }
+        Credential::WrongPrefix => return Err(refuse_guess()),
+        Credential::WrongBearer if needs_token => return Err(refuse_guess()),
         _ if is_open => {}
         _ => browsers::check_host(exchange.request, exchange.settings())?,
     }

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use crate::api::Service;
-use crate::coordinator::{Client, TOKEN_MARK};
+use crate::coordinator::{Client, Grant, Lapse, TOKEN_MARK};
 use crate::http::Request;
 use crate::protocol::Timestamp;
 
@@ -19,6 +19,8 @@ pub enum Credential {
     WrongPrefix,
     /// The bearer is unknown, though it may be meant for a proxy, or be the stats token.
     WrongBearer,
+    /// The token is known, and has expired or is suspended.
+    Lapsed(Lapse),
     /// The token is unknown here, but this host may lack its cluster's latest tokens.
     Unconfirmed,
 }
@@ -85,9 +87,12 @@ pub fn check_token(
         let token = rules.tokens.find(secret)?;
         Some(token.client(&shared.settings).clone())
     });
-    match client {
-        Some(client) => (Credential::Valid, Some(client)),
-        None => (if_wrong, None),
+    let Some(client) = client else {
+        return (if_wrong, None);
+    };
+    match client.grant().and_then(Grant::lapse) {
+        Some(lapse) => (Credential::Lapsed(lapse), None),
+        None => (Credential::Valid, Some(client)),
     }
 }
 

@@ -1,5 +1,7 @@
 //! `/kv/<ns>`: one page of a namespace's keys, or all of them as a stream.
 
+use std::sync::Arc;
+
 use super::values::read_values;
 use crate::api::admission::Pass;
 use crate::api::name_page::{NamePage, name_range};
@@ -9,7 +11,7 @@ use crate::config::limits::{KEY_STREAM_BYTES_RESERVED, PAGE_KEYS_DEFAULT, PAGE_K
 use crate::coordinator::Reservation;
 use crate::protocol::reply::{Destination, KeyList, Rendered, push_all};
 use crate::protocol::request::{Form, ListNotes};
-use crate::protocol::{Name, Namespace, Now, Refusal};
+use crate::protocol::{Name, Namespace, Now, Refusal, Scope};
 use crate::shard::{ListKeyChanges, ListKeys};
 use crate::storage::KeyRange;
 
@@ -53,7 +55,7 @@ async fn list_page(
         keys: page.range(),
         count: page.limit + 1,
     };
-    let found = find_keys(exchange.backend, range).await?;
+    let found = find_keys_within(exchange.listing_scope(), exchange.backend, range).await?;
     let mut covered = found.len().min(page.limit);
     let mut list = KeyList {
         ns,
@@ -95,6 +97,7 @@ async fn list_all(
     let middle = memchr::memchr(b']', &response.body).unwrap_or(0);
     let mut stream = KeyStream {
         ns,
+        scope: exchange.listing_scope().cloned(),
         after: None,
         form,
         ending: Some(response.body.split_off(middle)),
@@ -109,6 +112,29 @@ async fn list_all(
         .budget
         .reserve(KEY_STREAM_BYTES_RESERVED)?;
     Ok(Output::streamed(response, Stream::Keys(stream)))
+}
+
+/// As `find_keys`. Where the keys are rooms' names, it passes over those that are out of `scope`.
+async fn find_keys_within(
+    scope: Option<&Arc<Scope>>,
+    backend: &impl Backend,
+    mut range: KeyRange,
+) -> Result<Vec<Name>, Refusal> {
+    let Some(scope) = scope.filter(|_| range.ns.policy().room_note().is_some()) else {
+        return find_keys(backend, range).await;
+    };
+    let wanted = std::mem::replace(&mut range.count, PAGE_KEYS_MAX);
+    let mut own = Vec::new();
+    while own.len() < wanted {
+        let keys = find_keys(backend, range.clone()).await?;
+        own.extend(keys.iter().filter(|room| scope.reads_room(room)));
+        let Some(last) = keys.get(PAGE_KEYS_MAX - 1) else {
+            break;
+        };
+        range.keys.start = name_range(Some(last.as_str()), "").start;
+    }
+    own.truncate(wanted);
+    Ok(own)
 }
 
 /// Asks the namespace's owner for the keys in `range`.
@@ -134,6 +160,7 @@ async fn find_keys(backend: &impl Backend, range: KeyRange) -> Result<Vec<Name>,
 /// What is left of a listing that is sent a page at a time.
 pub struct KeyStream {
     ns: Namespace,
+    scope: Option<Arc<Scope>>,
     /// The last key that has been written.
     after: Option<Name>,
     form: Form,
@@ -157,7 +184,7 @@ impl KeyStream {
             keys: name_range(self.after.as_ref().map(Name::as_str), ""),
             count: PAGE_KEYS_MAX,
         };
-        let keys = find_keys(backend, range).await?;
+        let keys = find_keys_within(self.scope.as_ref(), backend, range).await?;
         for key in &keys {
             match (self.form, self.after) {
                 (Form::Json, None) => push_all(out, ["\"", key.as_str(), "\""]),

@@ -28,6 +28,7 @@ pub async fn take(
     let ttl_seconds = ttl_seconds.unwrap_or(HOLD_SECONDS_DEFAULT.min(settings.ttl_seconds_max()));
     let payer = exchange.visitor.client.clone();
     let call = shard::Take::new(ns, nick, prefix, Duration::from_secs(ttl_seconds), payer);
+    let call = exchange.traced(call);
     let hold = request.wait.within(settings.max_wait);
     // The reservation stands for the task's value until the reply holds memory of its own.
     let ((taken, _reservation), waited) =

@@ -55,6 +55,7 @@ pub async fn set(
         bytes,
         ts: written.at.to_text(),
         rev: shows_rev.then_some(written.rev),
+        by: exchange.default_nick().filter(|_| shows_rev),
         signer: signer
             .and_then(Did::ends)
             .map(|(start, end)| format!("{start}…{end}")),

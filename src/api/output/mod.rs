@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use buffers::Held;
 pub(super) use buffers::hold;
 pub use parts::{Parts, Template};
-pub use stream::Stream;
+pub use stream::{Announcements, Stream};
 
 use super::routes::Endpoint;
 use super::{Backend, Credential, Exchange, Service, rooms};

@@ -1,5 +1,6 @@
 //! Bodies too large to hold at once, made a piece at a time as the client takes them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Parts;
@@ -9,10 +10,11 @@ use crate::api::rooms::EventStream;
 use crate::config::limits::{
     EVENT_STREAM_LIFETIME, REPLY_TIMEOUT, STREAM_CHUNK_BYTES, STREAM_TIMEOUT,
 };
-use crate::protocol::{Line, Now, Refusal};
+use crate::protocol::{Line, Now, Refusal, Scope};
 use crate::shard::{Export, ReadExportBytes};
 
 pub enum Stream {
+    Announcements(Announcements),
     Events(EventStream),
     Export(Export),
     Keys(KeyStream),
@@ -37,7 +39,9 @@ impl Stream {
     /// Returns how much of the buffer budget the stream holds for itself.
     pub fn reserved_bytes(&self) -> usize {
         match self {
-            Self::Export(export) => export.reservation.bytes(),
+            Self::Export(export) | Self::Announcements(Announcements { export, .. }) => {
+                export.reservation.bytes()
+            }
             Self::Keys(keys) => keys.reservation.bytes(),
             Self::Events(_) | Self::Parts(_) => 0,
         }
@@ -51,7 +55,7 @@ impl Stream {
     /// Returns how long the client may take over the whole body.
     pub fn timeout(&self) -> Duration {
         match self {
-            Self::Export(_) | Self::Keys(_) => STREAM_TIMEOUT,
+            Self::Announcements(_) | Self::Export(_) | Self::Keys(_) => STREAM_TIMEOUT,
             Self::Parts(_) => REPLY_TIMEOUT,
             Self::Events(_) => EVENT_STREAM_LIFETIME + REPLY_TIMEOUT,
         }
@@ -65,11 +69,43 @@ impl Stream {
     ) -> Result<bool, Refusal> {
         match self {
             Self::Events(events) => events.next(backend, out).await,
-            // These two are boxed, so that each of many event streams need not be as large as they are.
+            // These are boxed, so that each of many event streams need not be as large as they are.
             Self::Keys(keys) => Box::pin(keys.next(backend, out)).await,
             Self::Export(export) => Box::pin(next_of_export(export, backend, out)).await,
+            Self::Announcements(own) => Box::pin(own.next(backend, out)).await,
             Self::Parts(parts) => Ok(parts.next(out)),
         }
+    }
+}
+
+/// An export of the events room, without the rooms that are out of a scope.
+pub struct Announcements {
+    export: Export,
+    scope: Arc<Scope>,
+    /// The start of a line whose end is in the export's next piece.
+    unfinished: Vec<u8>,
+}
+
+impl Announcements {
+    pub fn new(export: Export, scope: Arc<Scope>) -> Self {
+        Self {
+            export,
+            scope,
+            unfinished: Vec::new(),
+        }
+    }
+
+    async fn next(&mut self, backend: &impl Backend, out: &mut Vec<u8>) -> Result<bool, Refusal> {
+        let mut piece = std::mem::take(&mut self.unfinished);
+        let goes_on = next_of_export(&mut self.export, backend, &mut piece).await?;
+        for line in piece.split_inclusive(|byte| *byte == b'\n') {
+            if !line.ends_with(b"\n") {
+                self.unfinished = line.to_vec();
+            } else if self.scope.reads_announcement(line) {
+                out.extend_from_slice(line);
+            }
+        }
+        Ok(goes_on)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `/rooms`: each core names its first rooms, and the owners of those that make the page summarize them.
 
-use std::cmp::Reverse;
+use std::sync::Arc;
 
 use ahash::AHashSet;
 
@@ -18,8 +18,10 @@ use crate::protocol::reply::{
     Destination, Engagement, NoteTotals, RoomList, RoomRow, Untrusted, shorten,
 };
 use crate::protocol::request::ListRooms;
-use crate::protocol::{Filter, Name, Now, Refusal, Timestamp};
-use crate::shard::{self, Census, Details, Outline, RoomOrder, Summarize, Totals};
+use crate::protocol::{Filter, Name, Now, Refusal, Scope, Timestamp};
+use crate::shard::{
+    self, Census, Details, ListRoomsWithin, Outline, RoomOrder, ScopeCursor, Summarize, Totals,
+};
 use crate::storage::catalog::Tally;
 
 /// The whole server's totals, and one page of its listed rooms.
@@ -64,22 +66,77 @@ impl Listing {
             outlines.extend(list.rooms);
             stops.extend(list.stopped_after);
         }
-        match order {
-            RoomOrder::Recent => outlines.sort_by_key(|outline| Reverse(outline.written_at)),
-            RoomOrder::Names(_) | RoomOrder::Matching(..) => {
-                outlines.sort_by_key(|outline| outline.room)
-            }
-        }
+        order.sort(&mut outlines);
         // A search is complete only as far as the core that stopped first has looked.
-        let mut continues_after = stops.into_iter().min();
-        if let Some(last) = continues_after {
+        let stopped_after = stops.into_iter().min();
+        if let Some(last) = stopped_after {
             outlines.retain(|outline| outline.room <= last);
         }
+        let mut listing = Self::of_page(backend, outlines, limit, now).await;
+        listing.census = totals.census;
+        listing.tally = totals.tally;
+        listing.continues_after = listing.continues_after.or(stopped_after);
+        Ok(listing)
+    }
+
+    /// As `gather`, for the rooms that `scope` may read. Only the listed rooms have totals.
+    async fn gather_within(
+        scope: &Arc<Scope>,
+        backend: &impl Backend,
+        order: RoomOrder,
+        limit: usize,
+        now: Now,
+    ) -> Result<Self, Refusal> {
+        let cores = 0..backend.service().shared.settings.cores;
+        let mut walks: Vec<_> = cores.map(|core| (core, ScopeCursor::default())).collect();
+        let mut census = Census::default();
+        let mut outlines = Vec::new();
+        while !walks.is_empty() {
+            let ask = |(core, from)| {
+                let scope = scope.clone();
+                (
+                    core,
+                    backend.call(core, ListRoomsWithin { scope, from }, now),
+                )
+            };
+            for (core, reply) in std::mem::take(&mut walks)
+                .into_iter()
+                .map(ask)
+                .collect::<Vec<_>>()
+            {
+                let (found, next) = reply.await?;
+                census.listed += found.len() as u64;
+                census.listed_bytes += found.iter().map(|outline| outline.bytes).sum::<u64>();
+                outlines.extend(
+                    found
+                        .into_iter()
+                        .filter(|outline| order.admits(&outline.room)),
+                );
+                order.sort(&mut outlines);
+                outlines.truncate(limit + 1);
+                if let Some(next) = next {
+                    walks.push((core, next));
+                    backend.let_cheap_requests_pass().await;
+                }
+            }
+        }
+        let listing = Self::of_page(backend, outlines, limit, now).await;
+        Ok(Self { census, ..listing })
+    }
+
+    /// Summarizes the first `limit` of `outlines`, and leaves the totals at zero.
+    async fn of_page(
+        backend: &impl Backend,
+        mut outlines: Vec<Outline>,
+        limit: usize,
+        now: Now,
+    ) -> Self {
+        let mut continues_after = None;
         if outlines.len() > limit {
             outlines.truncate(limit);
             continues_after = outlines.last().map(|outline| outline.room);
         }
-
+        let shared = &backend.service().shared;
         let summarize = |outline: &Outline| {
             backend.call(shared.owner(&outline.room), Summarize(outline.room), now)
         };
@@ -89,12 +146,12 @@ impl Listing {
             // One room's unreadable topic or messages must not take the whole listing away.
             rooms.push((outline, reply.await.unwrap_or_default()));
         }
-        Ok(Self {
-            census: totals.census,
-            tally: totals.tally,
+        Self {
+            census: Census::default(),
+            tally: Tally::default(),
             rooms,
             continues_after,
-        })
+        }
     }
 
     pub fn engagement(&self) -> Engagement {
@@ -163,7 +220,17 @@ pub async fn list(
         None => RoomOrder::Recent,
     };
     let is_by_name = !matches!(order, RoomOrder::Recent);
-    let listing = Listing::gather(exchange.backend, order, page.limit, exchange.now).await?;
+    let scope = exchange.listing_scope();
+    let Exchange { backend, now, .. } = *exchange;
+    let listing = match scope {
+        None => Listing::gather(backend, order, page.limit, now).await?,
+        Some(scope) => Listing::gather_within(scope, backend, order, page.limit, now).await?,
+    };
+    // Notes are counted only for the whole server, so a scoped token gets no figure of them.
+    let mut engagement = listing.engagement();
+    if scope.is_some() {
+        engagement.windowed_note_to_message_ratio = None;
+    }
 
     let next = |last| {
         page.next(Destination::Rooms, last)
@@ -175,8 +242,8 @@ pub async fn list(
         capacity: settings.max_rooms,
         bytes: listing.census.listed_bytes,
         bytes_capacity: settings.max_total_room_bytes,
-        engagement: listing.engagement(),
-        notes: listing.notes(settings),
+        engagement,
+        notes: scope.is_none().then(|| listing.notes(settings)),
         untrusted: Untrusted::default(),
         next: is_by_name.then(|| listing.continues_after.map(next)),
     };

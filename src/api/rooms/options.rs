@@ -1,5 +1,6 @@
 //! What a request asks of a room's view beyond its cursor: the form, and the filter.
 
+use crate::api::{Backend, Exchange};
 use crate::protocol::reply::Hint;
 use crate::protocol::request::Form;
 use crate::protocol::{Filter, Refusal};
@@ -29,6 +30,13 @@ impl ViewOptions {
             shows_whole_dids,
             filter,
         })
+    }
+
+    /// A request that reads the events room must call this, so that it shows only what is in scope.
+    pub fn keep_to_scope(&mut self, exchange: &Exchange<'_, impl Backend>) {
+        if let Some(scope) = exchange.listing_scope() {
+            self.filter = Some(Filter::within(scope.clone(), self.filter.take()));
+        }
     }
 
     /// The form to ask a shard for. It keeps text lines only with the short form of a signer, so

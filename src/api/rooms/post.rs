@@ -10,7 +10,7 @@ use crate::api::output::{Handled, Output, render};
 use crate::api::{Backend, Exchange};
 use crate::protocol::reply::{Posted, RoomPage, Shown, Warning};
 use crate::protocol::request::Say;
-use crate::protocol::{Author, Name, Now, Refusal, SweptText, WriteId};
+use crate::protocol::{ANNOUNCEMENT_START, Author, Name, Now, Refusal, SweptText, WriteId};
 use crate::shard::{Format, PageKind, Post};
 
 pub async fn say(
@@ -69,7 +69,7 @@ fn check(
     request: &Say<'_>,
 ) -> Result<(Post, ViewOptions), Refusal> {
     let room = request.room;
-    let author = request.author()?;
+    let author = request.author(exchange.default_nick())?;
     let text = request.swept()?;
     let options = ViewOptions::new(request.format, None, request.signers.as_deref())?;
     if let Some(id) = &request.id {
@@ -107,7 +107,7 @@ async fn announce(exchange: &Exchange<'_, impl Backend>, created: Name) {
     if !created.is_listed() {
         return;
     }
-    let Ok(text) = SweptText::message(format!("created {created}").into()) else {
+    let Ok(text) = SweptText::message(format!("{ANNOUNCEMENT_START}{created}").into()) else {
         return;
     };
     let room = Name::EVENTS;

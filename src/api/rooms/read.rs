@@ -4,13 +4,13 @@ use super::options::ViewOptions;
 use super::shared_cache;
 use super::view::RoomView;
 use crate::api::admission::Pass;
-use crate::api::output::{Handled, Output, Stream, render};
+use crate::api::output::{Announcements, Handled, Output, Stream, render};
 use crate::api::waits::long_poll;
 use crate::api::{Backend, Exchange};
 use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX};
 use crate::http::{Method, Response};
-use crate::protocol::Refusal;
 use crate::protocol::request::{ExportRoom, ReadRoom};
+use crate::protocol::{Name, Refusal};
 use crate::shard::{Cursor, OpenExport, Read, Search};
 
 const NDJSON: &str = "application/x-ndjson; charset=utf-8";
@@ -20,11 +20,14 @@ pub async fn read(
     request: ReadRoom<'_>,
     pass: Pass,
 ) -> Handled {
-    let options = ViewOptions::new(
+    let mut options = ViewOptions::new(
         request.format,
         request.search.filter()?,
         request.signers.as_deref(),
     )?;
+    if request.room == Name::EVENTS {
+        options.keep_to_scope(exchange);
+    }
     let read = Read {
         room: request.room,
         cursor: cursor_of(&request),
@@ -106,5 +109,9 @@ pub async fn export(exchange: &mut Exchange<'_, impl Backend>, request: ExportRo
         .await?;
     let response =
         Response::ok(NDJSON, Vec::new()).with_header("X-Room-Generation", export.generation);
-    Ok(Output::streamed(response, Stream::Export(*export)))
+    let stream = match exchange.listing_scope().filter(|_| room == Name::EVENTS) {
+        Some(scope) => Stream::Announcements(Announcements::new(*export, scope.clone())),
+        None => Stream::Export(*export),
+    };
+    Ok(Output::streamed(response, stream))
 }

@@ -23,6 +23,9 @@ pub(super) struct SearchExtent {
     pub bytes: usize,
     /// Whether messages beyond `seqs`, in the direction of the search, are still unsearched.
     has_more: bool,
+    /// These two are as in [`Matches`].
+    is_search: bool,
+    is_scoped: bool,
 }
 
 impl From<Arc<Page>> for RoomView {
@@ -41,6 +44,8 @@ impl From<Matches> for RoomView {
             seqs: matches.searched,
             bytes: matches.searched_bytes,
             has_more: matches.has_more,
+            is_search: matches.is_search,
+            is_scoped: matches.is_scoped,
         };
         Self {
             search: Some(search),
@@ -102,7 +107,7 @@ impl RoomView {
         }
     }
 
-    /// The page with no hints and no footers.
+    /// The page with no hints, and no footers about paging.
     pub fn reply(&self, options: &ViewOptions) -> RoomPage<Rendered<'_>> {
         let position = &self.page.position;
         RoomPage {
@@ -114,10 +119,30 @@ impl RoomView {
             messages: self.messages(options),
             oldest_seq: position.oldest,
             head_seq: position.head,
-            searched: self.search.as_ref().map(SearchExtent::first_and_last),
+            searched: self
+                .search
+                .as_ref()
+                .filter(|search| search.is_search)
+                .map(SearchExtent::first_and_last),
             next: None,
-            footers: Vec::new(),
+            footers: self.token_footers(options),
         }
+    }
+
+    fn token_footers(&self, options: &ViewOptions) -> Vec<Footer> {
+        let footer = |(seq, token)| Footer::By { seq, token };
+        if !options.shows_whole_dids {
+            return self
+                .page
+                .unexpected_tokens
+                .iter()
+                .copied()
+                .map(footer)
+                .collect();
+        }
+        let records = self.page.json_records().filter_map(Record::parse);
+        let tokens = records.filter_map(|record| Some((record.seq, record.unexpected_token()?)));
+        tokens.map(footer).collect()
     }
 
     fn messages(&self, options: &ViewOptions) -> Rendered<'_> {
@@ -159,6 +184,8 @@ impl RoomView {
             Cursor::After(after) => {
                 let count = self.page.position.head - self.last_seq();
                 if count > 0 && !self.page.is_exhaustive {
+                    let is_scoped = self.search.as_ref().is_some_and(|search| search.is_scoped);
+                    let count = (!is_scoped).then_some(count);
                     footers.push(Footer::More { count });
                 }
                 if let Some((first, last)) = self.gap() {

@@ -13,7 +13,7 @@ use crate::protocol::reply::{Destination, Hint, NoteState, Rendered, WaitOutcome
 use crate::protocol::request::{
     Form, Watch, Watched, WatchedNamespace, WatchedNamespaces, WatchedRooms,
 };
-use crate::protocol::{NoteId, Refusal, Seq};
+use crate::protocol::{Name, NoteId, Refusal, Seq};
 use crate::shard::{Call, Cursor, NoteChanges, Read, Search, WatchNotes};
 
 /// What a watch has found, in the order of its lists.
@@ -38,7 +38,7 @@ pub async fn watch(
     if request.names_nothing() && request.keep.0.is_none() {
         return Err(Refusal::bad_field("r", WatchedRooms::rule()));
     }
-    let options = ViewOptions::new(
+    let mut options = ViewOptions::new(
         request.format,
         request.search.filter()?,
         request.signers.as_deref(),
@@ -49,6 +49,14 @@ pub async fn watch(
         )),
         None => None,
     };
+    if request
+        .r
+        .0
+        .iter()
+        .any(|watched| watched.room == Name::EVENTS)
+    {
+        options.keep_to_scope(exchange);
+    }
     if request.format == Form::Sse {
         return Box::pin(events::open(exchange, request, options.filter)).await;
     }

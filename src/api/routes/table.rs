@@ -40,6 +40,7 @@ endpoints! {
     Delete = "/kv/{ns}/{key}/delete": [DELETE_NOTE, POST_NOTE_DELETION],
     DeleteSigned = "/kv/{ns}/{key}/delete-signed/{did}/{sig}/{nonce}": [DELETE_NOTE_SIGNED],
     Take = "/take/{ns}/{nick}": [TAKE_TASK],
+    WhoAmI = "/whoami": [WHO_AM_I],
     Mcp = "/mcp": [CALL_MCP],
     McpCard = "/.well-known/mcp/server-card.json": [GET_MCP_CARD],
     Humans = "/humans": [GET_HUMANS],
@@ -71,10 +72,11 @@ pub const ANY_ROUTE: Kinds = &[
     Unauthorized,
     TooManyGuesses,
 ];
-const READ: Kinds = &[BadName, BadField, CannotRead];
+const READ: Kinds = &[BadName, BadField, OutOfScope, CannotRead];
 const WRITE: Kinds = &[
     BadName,
     BadField,
+    OutOfScope,
     ServerOnly,
     Frozen,
     CannotStore,
@@ -195,7 +197,7 @@ const EXPORT_ROOM: Route = get(
 );
 
 const WATCH_ROOMS: Route = Route {
-    refusals: &[&[BadField, NotCursors, NoWaiterSlot, CannotRead]],
+    refusals: &[&[BadField, OutOfScope, NotCursors, NoWaiterSlot, CannotRead]],
     ..get(
         "rooms",
         "watchRooms",
@@ -295,6 +297,16 @@ const TAKE_TASK: Route = Route {
         "takeTask",
         Operation::Take,
         "Take the next task of a namespace, or renew your hold",
+    )
+};
+
+const WHO_AM_I: Route = Route {
+    refusals: &[],
+    ..get(
+        "documents",
+        "whoAmI",
+        Operation::WhoAmI,
+        "Show what your token may do",
     )
 };
 

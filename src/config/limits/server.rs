@@ -177,6 +177,8 @@ pub const TOKEN_RANDOM_BYTES: usize = 20;
 pub const TOKENS_MAX: usize = 10_000;
 /// Each of a token's budgets may be this large.
 pub const TOKEN_BUDGET_MAX: u64 = 1_000_000_000;
+/// A scope has at most this many patterns. The longest of them still fit in `RULE_BYTES_MAX`.
+pub const SCOPE_PATTERNS_MAX: usize = 24;
 
 // Settings.
 /// This is far above any real setting, and low enough that sums and small multiples fit 64 bits.

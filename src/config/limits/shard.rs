@@ -9,7 +9,7 @@ pub const WRITE_BYTES_MAX: u64 = (4 * NOTE_CHARS_MAX + KIB) as u64;
 /// The most that one removal or one rule journals.
 pub const REMOVAL_BYTES_MAX: u64 = 4 * KIB as u64;
 /// The most that the subject and the terms of one rule hold together.
-pub const RULE_BYTES_MAX: usize = KIB;
+pub const RULE_BYTES_MAX: usize = 2 * KIB;
 
 /// Rooms, notes or cache entries that one step of maintenance may touch on a core.
 pub const MAINTENANCE_STEP_ITEMS: usize = 256;

@@ -7,23 +7,25 @@ use std::sync::Arc;
 use memchr::memmem::Finder;
 
 use self::fold::{fold, fold_record, squeeze_spaces};
-use super::{Did, Name, Record, Refusal};
+use super::{Did, Name, Record, Refusal, Scope};
 use crate::config::limits::SEARCH_CHARS_MAX;
 
 /// Cloning one is cheap.
 #[derive(Clone, Debug)]
 pub struct Filter(Arc<FilterTerms>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 struct FilterTerms {
     phrase: Option<Phrase>,
     author: Option<String>,
     /// The nick that a message must mention.
     addressee: Option<Name>,
+    /// The reader's scope. In the events room, it hides the announcements of all other rooms.
+    scope: Option<Arc<Scope>>,
 }
 
 /// The text to search for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Phrase {
     given: String,
     folded: Finder<'static>,
@@ -89,7 +91,27 @@ impl Filter {
             phrase: (!text.is_empty()).then(|| Phrase::new(text)),
             author: (!author.is_empty()).then(|| author.to_owned()),
             addressee: nick,
+            scope: None,
         }))))
+    }
+
+    /// Adds a scope to `filter`, or makes a filter of the scope alone.
+    pub fn within(scope: Arc<Scope>, filter: Option<Self>) -> Self {
+        let terms = filter.map(|filter| Arc::unwrap_or_clone(filter.0));
+        Self(Arc::new(FilterTerms {
+            scope: Some(scope),
+            ..terms.unwrap_or_default()
+        }))
+    }
+
+    /// The scope that hides some of this room's messages, if one does.
+    pub fn scope_in(&self, room: &Name) -> Option<&Scope> {
+        self.0.scope.as_deref().filter(|_| *room == Name::EVENTS)
+    }
+
+    /// Whether the reader has asked for a search, as opposed to just having a scope.
+    pub fn is_search(&self) -> bool {
+        self.text().is_some() || self.author().is_some() || self.addressee().is_some()
     }
 
     /// Returns `text` in the form in which a search compares it.

@@ -4,6 +4,7 @@
 mod bodies;
 mod coordination;
 mod problem;
+mod tokens;
 
 use std::fmt::{self, Write};
 use std::ops::Range;
@@ -67,7 +68,9 @@ kinds! {
     NoteLimit = 400 note_limit "note limit reached":
         "The namespace or the server holds as many notes as it may.",
     Unauthorized = 401 unauthorized "unauthorized:":
-        "The token is unknown, or the server needs a token and the request has none.",
+        "The token is unknown, expired or suspended, or the server needs a token and the request has none.",
+    OutOfScope = 403 out_of_scope "out of scope:":
+        "The token may not read or write that room, namespace or note, whether or not it exists.",
     BadSignature = 403 bad_signature "signature does not verify for ":
         "The signature does not cover the string that the body shows.",
     SpentNonce = 403 spent_nonce "nonce ":

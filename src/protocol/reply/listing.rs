@@ -10,7 +10,8 @@ use super::{Hint, TextView, push_all};
 use crate::config::limits::ROOM_BYTES_UNLIMITED;
 use crate::protocol::{Name, Seq, Style};
 
-/// One page of the listed rooms, and the server's totals.
+/// One page of the listed rooms, and the server's totals. A token that may read only some rooms is
+/// told of those alone.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RoomList {
     pub rooms: Vec<RoomRow>,
@@ -19,7 +20,9 @@ pub struct RoomList {
     pub bytes: u64,
     pub bytes_capacity: u64,
     pub engagement: Engagement,
-    pub notes: NoteTotals,
+    /// A token that may read only some names does not get this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notes: Option<NoteTotals>,
     pub untrusted: Untrusted,
     /// On a page in name order: the path of the next one, or null on the last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -110,6 +113,22 @@ impl TextView for Engagement {
     }
 }
 
+impl TextView for NoteTotals {
+    fn write_text(&self, _: Style, out: &mut Vec<u8>) {
+        let Self {
+            total,
+            capacity,
+            capacity_per_namespace: each,
+            ..
+        } = self;
+        let bytes = size(self.bytes);
+        let _ = writeln!(
+            out,
+            "# notes {total} of {capacity} ({bytes} total, {each} per namespace, namespaces not listed)"
+        );
+    }
+}
+
 impl TextView for RoomList {
     fn write_text(&self, style: Style, out: &mut Vec<u8>) {
         let Self {
@@ -140,17 +159,9 @@ impl TextView for RoomList {
         for row in &self.rooms {
             row.write_text(style, out);
         }
-        let NoteTotals {
-            total,
-            bytes,
-            capacity,
-            capacity_per_namespace: each,
-        } = self.notes;
-        let bytes = size(bytes);
-        let _ = writeln!(
-            out,
-            "# notes {total} of {capacity} ({bytes} total, {each} per namespace, namespaces not listed)"
-        );
+        if let Some(notes) = &self.notes {
+            notes.write_text(style, out);
+        }
         self.engagement.write_text(style, out);
         if let Some(Some(next)) = &self.next {
             push_all(out, ["# next: "]);

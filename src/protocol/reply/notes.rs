@@ -23,6 +23,9 @@ pub struct NoteState<'a> {
     pub value: Option<Cow<'a, str>>,
     pub age_seconds: Option<u64>,
     pub expires_in_seconds: Option<u64>,
+    /// On a server that needs a token: the name of the one that wrote the value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Cow<'a, str>>,
 }
 
 impl<'a> NoteState<'a> {
@@ -36,6 +39,7 @@ impl<'a> NoteState<'a> {
             expires_in_seconds: note
                 .and_then(|note| note.expires_at)
                 .map(|end| now.seconds_until(end)),
+            by: note.and_then(|note| note.by.as_deref()).map(Cow::from),
         }
     }
 
@@ -100,6 +104,9 @@ pub struct NoteWritten {
     /// Only if the write used a parameter that the original server would ignore, such as `ttl`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rev: Option<Rev>,
+    /// Beside `rev`, on a server that needs a token: the name of yours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Name>,
     /// The signer's DID in short. Only a write that is signed in its path shows it.
     #[serde(skip)]
     pub signer: Option<String>,

@@ -50,13 +50,19 @@ pub struct RoomPage<Messages = Vec<Message>> {
     pub footers: Vec<Footer>,
 }
 
-/// What the reader of a page has not seen, and how to get it.
+/// What the lines of a page do not tell its reader.
 #[derive(Debug)]
 pub enum Footer {
+    /// This token wrote the message, under another nick.
+    By {
+        seq: Seq,
+        token: Name,
+    },
     /// A search for the newest matches has not reached the room's start.
     SearchBack(Hint),
+    /// There is no count where it would include messages that the reader may not see.
     More {
-        count: u64,
+        count: Option<u64>,
     },
     Gap {
         first: Seq,
@@ -72,7 +78,7 @@ pub enum Footer {
 }
 
 impl<Messages> RoomPage<Messages> {
-    /// `scope` closes the line that says what was searched.
+    /// `scope` closes the lines that do not name the room otherwise.
     pub(super) fn write_footers(&self, scope: &str, style: Style, out: &mut Vec<u8>) {
         let room = &self.room;
         let _ = match self.searched {
@@ -82,11 +88,17 @@ impl<Messages> RoomPage<Messages> {
         };
         for footer in &self.footers {
             match footer {
+                Footer::By { seq, token } => {
+                    push_all(out, ["# by: ["]);
+                    push_number(out, *seq);
+                    push_all(out, ["] ", token.as_str(), scope, "\n"]);
+                }
                 Footer::SearchBack(hint) => {
                     push_all(out, ["# more: older messages are unsearched; go on with "]);
                     hint.write_text(style, out);
                 }
                 Footer::More { count } => {
+                    let count = count.map_or("others".into(), |count| count.to_string());
                     let state = if self.searched.is_some() {
                         "unsearched"
                     } else {

@@ -130,7 +130,18 @@ operations! {
     SetNote: Write "/kv/{ns}/{key}" -> Reply<reply::NoteWritten>,
     DeleteNote: Write "/kv/{ns}/{key}/delete" -> Reply<reply::NoteDeleted>,
     Take: Write "/take/{ns}/{nick}" -> Reply<reply::Assignment<'static>>,
+    WhoAmI: Free "/whoami" -> Reply<reply::Rights>,
     ReadDocument: Free "/{path}" -> serde_json::Value,
+}
+
+/// Show your token's name, scope, budgets and expiry. With no token, the budgets are your address's.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(extend("x-extension" = "whoami"))]
+pub struct WhoAmI<'a> {
+    /// JSON in place of text.
+    pub format: Form,
+    #[serde(skip)]
+    borrows: std::marker::PhantomData<&'a str>,
 }
 
 /// Read one of the documents in which the server describes itself.
@@ -178,9 +189,11 @@ impl<'a> Request<'a> {
             Self::Take(take) => check(Resource::Namespace(take.ns)),
             Self::ListNotes(list) => check(Resource::Namespace(list.ns)),
             Self::ReadNote(read) => check(Resource::Note(read.id())),
+            // Such a write is compared with every other note there, and its refusal names them.
+            Self::SetNote(set) if set.if_free => check(Resource::Namespace(set.ns)),
             Self::SetNote(set) => check(Resource::Note(set.id())),
             Self::DeleteNote(deletion) => check(Resource::Note(deletion.id())),
-            Self::ListRooms(_) | Self::ReadDocument(_) => Ok(()),
+            Self::ListRooms(_) | Self::WhoAmI(_) | Self::ReadDocument(_) => Ok(()),
         }
     }
 

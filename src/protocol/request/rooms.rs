@@ -81,7 +81,7 @@ pub struct Say<'a> {
     /// Who is speaking, where the path says so.
     #[schemars(example = &"alice")]
     pub nick: Option<Name>,
-    /// Who is speaking.
+    /// Who is speaking. On a server that needs a token, that is the token's name by default.
     #[schemars(extend("pattern" = format!("^{NAME_PATTERN}$")), example = &"bob")]
     pub from: Unchecked,
     /// The message, which is stored as one line. It is measured after the sweep, which turns
@@ -106,12 +106,15 @@ pub struct Say<'a> {
 }
 
 impl Say<'_> {
-    pub fn author(&self) -> Result<Author, Refusal> {
+    pub fn author(&self, default_nick: Option<Name>) -> Result<Author, Refusal> {
         if let Some(nick) = self.nick {
             return Ok(Author::Nick(nick));
         }
         if let Some(credentials) = self.signature.credentials()? {
             return Ok(Author::Key(credentials.into()));
+        }
+        if let Some(nick) = default_nick.filter(|_| self.from.0.is_none()) {
+            return Ok(Author::Nick(nick));
         }
         let nick = Name::parse(self.from.required("from")?.as_bytes());
         Ok(Author::Nick(nick.ok_or_else(Refusal::bad_from)?))

@@ -23,11 +23,11 @@ impl Connection {
     pub(super) async fn identify(&mut self) {
         let address = self.client_address();
         let (mut credential, mut token_client) = self.check_token();
-        let is_unknown = matches!(
+        let is_refused = matches!(
             credential,
-            Credential::WrongPrefix | Credential::WrongBearer
+            Credential::WrongPrefix | Credential::WrongBearer | Credential::Lapsed(_)
         );
-        if is_unknown && !self.caller.service().is_authoritative() {
+        if is_refused && !self.caller.service().is_authoritative() {
             (credential, token_client) = Box::pin(self.check_token_once_current()).await;
         }
         let last = self.visitor.as_ref().filter(|last| last.address == address);
@@ -51,7 +51,8 @@ impl Connection {
         (Credential::Absent, None)
     }
 
-    /// A standby may not have heard yet of a token that the primary has just given out.
+    /// A standby may not have heard yet of a token that the primary has just given out, extended or
+    /// resumed.
     async fn check_token_once_current(&mut self) -> (Credential, Option<Arc<Client>>) {
         self.socket.turn.end();
         if self.caller.pass_barrier().await {

@@ -1,13 +1,14 @@
 //! A shard's part of `/rooms` and `/stats`.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::notes::current;
-use crate::protocol::{Name, RoomNote};
+use crate::protocol::{Name, RoomNote, Scope};
 use crate::shard::call::{Blocked, CallAnswer, Planned};
 use crate::shard::view::View;
-use crate::shard::{Call, Outline, Subject, Totals, Window};
+use crate::shard::{Call, Outline, ScopeCursor, Subject, Totals, Window};
 
 #[derive(Clone, Debug)]
 pub enum RoomOrder {
@@ -17,6 +18,26 @@ pub enum RoomOrder {
     Names(Range<String>),
     /// By name, within this range, and only names that hold this text.
     Matching(Range<String>, String),
+}
+
+impl RoomOrder {
+    pub fn admits(&self, room: &Name) -> bool {
+        let room = room.as_str();
+        let is_in =
+            |names: &Range<String>| (names.start.as_str()..names.end.as_str()).contains(&room);
+        match self {
+            Self::Recent => true,
+            Self::Names(names) => is_in(names),
+            Self::Matching(names, part) => is_in(names) && room.contains(part),
+        }
+    }
+
+    pub fn sort(&self, outlines: &mut [Outline]) {
+        match self {
+            Self::Recent => outlines.sort_by_key(|outline| Reverse(outline.written_at)),
+            Self::Names(_) | Self::Matching(..) => outlines.sort_by_key(|outline| outline.room),
+        }
+    }
 }
 
 /// Asks for a shard's first listed rooms and its totals. This never waits for the disk.
@@ -58,6 +79,24 @@ impl Call for ListRooms {
             totals,
         }
         .into())
+    }
+}
+
+/// Asks for the next of a shard's listed rooms that a scope may read, and where more may follow.
+pub struct ListRoomsWithin {
+    pub scope: Arc<Scope>,
+    pub from: ScopeCursor,
+}
+
+impl Call for ListRoomsWithin {
+    type Reply = (Vec<Outline>, Option<ScopeCursor>);
+
+    fn subject(&self) -> Option<Subject> {
+        None
+    }
+
+    fn run(&self, view: View<'_>) -> Planned<CallAnswer<Self::Reply>> {
+        Ok(view.committed_rooms_within(&self.scope, self.from).into())
     }
 }
 

@@ -21,7 +21,7 @@ pub use crate::protocol::request::Condition;
 pub use erase::{DropBefore, EraseNote, PurgeIfUnchanged, PurgeRoom, Redact, RemoveMessages};
 pub use export::{Export, OpenExport, ReadExportBytes};
 pub use keys::{ListKeyChanges, ListKeys};
-pub use listing::{Details, ListRooms, RoomList, RoomOrder, Summarize};
+pub use listing::{Details, ListRooms, ListRoomsWithin, RoomList, RoomOrder, Summarize};
 pub use notes::{DeleteNote, ReadNote, SetNote, Written};
 pub use post::Post;
 pub use read::Read;

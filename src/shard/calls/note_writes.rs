@@ -2,7 +2,7 @@
 
 use super::Written;
 use super::notes::current;
-use crate::protocol::{Note, NoteId, Refusal, Timestamp};
+use crate::protocol::{Name, Note, NoteId, Refusal, Timestamp};
 use crate::shard::call::Planned;
 use crate::shard::view::{Stage, View};
 use crate::storage::catalog::StoredNote;
@@ -50,6 +50,17 @@ pub(super) struct NoteWrite<'a> {
 
 impl NoteWrite<'_> {
     pub fn stage(self, stage: &mut Stage<'_>, replaced: &StoredNote) -> Written {
+        let by = stage.by().map(Name::as_str);
+        self.stage_as(by, stage, replaced)
+    }
+
+    /// As `stage`, for a value that the caller has not written itself.
+    pub fn stage_as(
+        self,
+        by: Option<&str>,
+        stage: &mut Stage<'_>,
+        replaced: &StoredNote,
+    ) -> Written {
         let at = stage.now.wall;
         let rev = stage.next_rev();
         stage.write(&Entry::SetNote {
@@ -60,6 +71,7 @@ impl NoteWrite<'_> {
                 written_at: at,
                 expires_at: self.expires_at,
                 nonce: self.nonce,
+                by,
             },
             replaced_bytes: replaced.present().map(|note| note.value.len() as u64),
         });

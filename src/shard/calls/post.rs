@@ -181,7 +181,9 @@ impl Post {
             at = at.max(plan.last_written_at.unwrap_or(at));
         }
 
-        let line = stage.render(&Record::new(seq, at, &self.author, &self.text), at);
+        let mut record = Record::new(seq, at, &self.author, &self.text);
+        record.by = stage.by().copied();
+        let line = stage.render(&record, at);
         let message = MessageEntry {
             room: self.room,
             generation,

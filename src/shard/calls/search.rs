@@ -37,6 +37,10 @@ pub struct Matches {
     pub searched_bytes: usize,
     /// Whether messages beyond those, in the direction of the search, are still unsearched.
     pub has_more: bool,
+    /// As [`Filter::is_search`].
+    pub is_search: bool,
+    /// Whether a scope hides some of the room's messages, which then must not even be counted.
+    pub is_scoped: bool,
 }
 
 impl Search {
@@ -191,8 +195,13 @@ impl RunningSearch {
     /// Takes the record if it matches, or stops at it. Returns false if it cannot be parsed.
     fn search_record(&mut self, json: &[u8]) -> bool {
         self.searched_bytes += json.len() + 1;
-        let may_search =
-            self.matches.len() < self.read.limit && self.searched_bytes <= self.search_bytes_max;
+        let is_within_bytes = self.searched_bytes <= self.search_bytes_max;
+        // A full page passes over hidden messages too. To stop at one would tell that it is there.
+        let scope = self.filter.scope_in(&self.read.room);
+        if is_within_bytes && scope.is_some_and(|scope| !scope.reads_announcement(json)) {
+            return true;
+        }
+        let may_search = is_within_bytes && self.matches.len() < self.read.limit;
         if may_search && !self.filter.matches_json(json, &mut self.scratch) {
             return true;
         }
@@ -235,6 +244,8 @@ impl RunningSearch {
             searched,
             searched_bytes: self.searched_bytes,
             has_more: self.stopped_at.is_some(),
+            is_search: self.filter.is_search(),
+            is_scoped: self.filter.scope_in(&self.read.room).is_some(),
         })
     }
 }

@@ -20,6 +20,10 @@ impl<C: Call> Call for Traced<C> {
     fn run(&self, view: View<'_>) -> Planned<CallAnswer<C::Reply>> {
         self.write.run(view.with_sender(&self.sender))
     }
+
+    fn finds_nothing_new(&mut self, reply: &C::Reply) -> bool {
+        self.write.finds_nothing_new(reply)
+    }
 }
 
 pub struct CopySenders;

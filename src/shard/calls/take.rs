@@ -132,7 +132,8 @@ impl Take {
                 expires_at: note.expires_at,
                 nonce: None,
             };
-            let written = rewrite.stage(&mut stage, &stored_task);
+            // The task's text is still its author's, and not the taker's.
+            let written = rewrite.stage_as(note.by.as_deref(), &mut stage, &stored_task);
             note.rev = written.rev;
             note.written_at = written.at;
         }

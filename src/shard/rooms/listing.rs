@@ -27,7 +27,7 @@ pub struct FoundRooms {
 
 impl Outline {
     /// A room whose creation is not committed has none.
-    fn of(name: &Name, room: &Room, committed: BatchNumber) -> Option<Self> {
+    pub(super) fn of(name: &Name, room: &Room, committed: BatchNumber) -> Option<Self> {
         let progress = room.progress_at(committed)?;
         Some(Self {
             room: *name,

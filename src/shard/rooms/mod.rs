@@ -8,6 +8,7 @@ mod guards;
 mod listing;
 mod reaping;
 mod room;
+mod scoped;
 mod tail;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -22,8 +23,10 @@ pub(super) use exports::OpenExports;
 pub(super) use guards::WriteIds;
 pub use listing::{FoundRooms, Outline, Window};
 pub(super) use room::Room;
+pub use scoped::ScopeCursor;
 pub(super) use tail::Selected;
 
+use self::scoped::bare_entry;
 use super::cache::{CacheSlot, Key, ShardCache};
 use super::loads::Fill;
 use crate::config::limits::{MAINTENANCE_STEP_ITEMS, PINNED_NOTE_BYTES, PINNED_ROOM_BYTES};
@@ -101,6 +104,8 @@ impl LiveRooms {
 pub(super) struct Rooms {
     live: LiveRooms,
     listed_names: BTreeSet<Name>,
+    /// The listed rooms that have class prefixes, each after its name without them.
+    bare_names: BTreeSet<(Name, Name)>,
     /// Rooms that have taken just one message, each with its `written_at`.
     stillborn: BTreeSet<(Timestamp, Name)>,
     tombstones: AHashMap<Name, Tombstone>,
@@ -127,7 +132,8 @@ impl Rooms {
 
     /// The memory that the live rooms take, cached or not.
     pub fn resident_bytes(&self) -> usize {
-        (self.live.listed.len() + self.live.unlisted.len()) * RESIDENT_ROOM_BYTES
+        let rooms = self.live.listed.len() + self.live.unlisted.len();
+        rooms * RESIDENT_ROOM_BYTES + self.bare_names.len() * 2 * size_of::<(Name, Name)>()
     }
 
     pub fn census(&self) -> Census {
@@ -157,6 +163,7 @@ impl Rooms {
     pub fn restore(&mut self, mut rooms: Vec<&StoredRoom>) {
         let names = rooms.iter().map(|room| room.name);
         self.listed_names = names.filter(Name::is_listed).collect();
+        self.bare_names = self.listed_names.iter().filter_map(bare_entry).collect();
         self.live.listed.reserve(self.listed_names.len());
         rooms.sort_by_cached_key(|room| room.written_at);
         for room in rooms {
@@ -234,6 +241,7 @@ impl Rooms {
         room.begin(slot, write_ids, batch);
         if name.is_listed() {
             self.listed_names.insert(name);
+            self.bare_names.extend(bare_entry(&name));
         }
         self.insert_newest(name, room);
         Ok(())
@@ -258,6 +266,9 @@ impl Rooms {
         let room = self.live.table_mut(name).remove(name);
         let mut room = room.expect("a removal that finishes has begun");
         self.listed_names.remove(name);
+        if let Some(entry) = bare_entry(name) {
+            self.bare_names.remove(&entry);
+        }
         let head = room.head;
         let cached = room.cached(name, cache);
         let slot = cached.slot;

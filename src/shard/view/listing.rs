@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::View;
-use crate::shard::rooms::{FoundRooms, Outline};
+use crate::protocol::Scope;
+use crate::shard::rooms::{FoundRooms, Outline, ScopeCursor};
 use crate::shard::state::Totals;
 
 impl View<'_> {
@@ -30,6 +31,16 @@ impl View<'_> {
     ) -> FoundRooms {
         let committed = self.state.batches.committed();
         self.state.rooms.matching(names, part, count, committed)
+    }
+
+    /// One step of a walk over the listed rooms that `scope` may read.
+    pub fn committed_rooms_within(
+        &self,
+        scope: &Scope,
+        from: ScopeCursor,
+    ) -> (Vec<Outline>, Option<ScopeCursor>) {
+        let committed = self.state.batches.committed();
+        self.state.rooms.within(scope, from, committed)
     }
 
     /// The first `count` listed rooms within `names`.

@@ -50,6 +50,13 @@ impl<'a> Stage<'a> {
         rev_at(self.now.wall).max(self.state.high_water.last_rev + 1)
     }
 
+    /// The name that what the call writes is stored with. An open server keeps its tokens' names to
+    /// itself, since anyone may read it.
+    pub fn by(&self) -> Option<&'a Name> {
+        let token = self.sender.and_then(Sender::token);
+        token.filter(|_| self.state.shared.settings.require_token)
+    }
+
     /// Renders a record, for the `json` of a message and for `write_message`.
     pub fn render(&mut self, record: &Record<'_>, at: Timestamp) -> Line {
         Line::render(record, at, &mut self.state.scratch)

@@ -35,11 +35,12 @@ impl StoredNote {
     }
 }
 
-/// The CRC-32 of `<ns>/<key>/<value>`, followed by the expiry and the nonce where there is one.
-pub fn note_checksum(id: &NoteId, note: &Note<&[u8]>) -> u32 {
+/// The CRC-32 of `<ns>/<key>/<value>`, followed by the expiry, the nonce and the token's name where
+/// there is one.
+pub fn note_checksum(id: &NoteId, note: &Note<&str>) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    for part in [id.ns.as_bytes(), b"/", id.key.as_bytes(), b"/", note.value] {
-        hasher.update(part);
+    for part in [id.ns.as_str(), "/", id.key.as_str(), "/", note.value] {
+        hasher.update(part.as_bytes());
     }
     if let Some(expires_at) = note.expires_at {
         hasher.update(&expires_at.0.to_le_bytes());
@@ -47,11 +48,10 @@ pub fn note_checksum(id: &NoteId, note: &Note<&[u8]>) -> u32 {
     if let Some(nonce) = note.nonce {
         hasher.update(&nonce.to_le_bytes());
     }
+    if let Some(token) = note.by {
+        hasher.update(token.as_bytes());
+    }
     hasher.finalize()
-}
-
-fn text_checksum(id: &NoteId, note: &Note<&str>) -> u32 {
-    note_checksum(id, &note.with_value(note.value.as_bytes()))
 }
 
 /// The parameters for `ns = ? AND unlisted = ? AND key = ?`.
@@ -63,17 +63,15 @@ pub(super) fn primary_key(id: &NoteId) -> (&Namespace, bool, &Name) {
 pub(super) fn checked_record<'a>(id: &NoteId, row: &'a Row<'_>) -> Option<Note<&'a str>> {
     let nonce: Option<i64> = row.get("nonce").ok()?;
     let note = Note {
-        value: row.get_ref("value").ok()?.as_bytes().ok()?,
+        value: row.get_ref("value").ok()?.as_str().ok()?,
         rev: row.get("rev").ok()?,
         written_at: row.get("written_at").ok()?,
         expires_at: row.get("expires_at").ok()?,
         nonce: nonce.map(i64::cast_unsigned),
+        by: row.get_ref("token").ok()?.as_str_or_null().ok()?,
     };
-    if row.get("checksum").ok() != Some(note_checksum(id, &note)) {
-        return None;
-    }
-    let value = str::from_utf8(note.value).ok()?;
-    Some(note.with_value(value))
+    let is_whole = row.get("checksum").ok() == Some(note_checksum(id, &note));
+    is_whole.then_some(note)
 }
 
 /// What a row beside the place of a missing note says about that note.
@@ -103,7 +101,7 @@ impl Neighbour {
 
 impl Catalog {
     pub fn note(&self, id: &NoteId) -> Result<StoredNote> {
-        let sql = "SELECT record, rev, written_at, expires_at, nonce, checksum, value \
+        let sql = "SELECT record, rev, written_at, expires_at, nonce, checksum, value, token \
                    FROM note_keys LEFT JOIN note_records ON id = record \
                    WHERE ns = ? AND unlisted = ? AND key = ?";
         let found = self.row(sql, primary_key(id), |row| {
@@ -146,6 +144,7 @@ impl Catalog {
                     expires_at
                 },
                 nonce,
+                by: None,
             })
         })
     }
@@ -194,12 +193,12 @@ impl Catalog {
                    WHERE ns = ? AND unlisted = ? AND key = ?";
         let before: Option<(i64, Option<Timestamp>)> =
             self.row(sql, primary_key(id), |row| row.try_into())?;
-        self.write_note(id, note, text_checksum(id, note), before)
+        self.write_note(id, note, note_checksum(id, note), before)
     }
 
     /// As `put_note`, for a note that is known to have no row.
     pub fn put_new_note(&self, id: &NoteId, note: &Note<&str>) -> Result<()> {
-        self.write_note(id, note, text_checksum(id, note), None)
+        self.write_note(id, note, note_checksum(id, note), None)
     }
 
     /// Gives `id` a row that fails its checksum, unless it has a row already.
@@ -213,7 +212,7 @@ impl Catalog {
         }
         let written_at = damaged.written_at.unwrap_or_default();
         let note = bare_note(id, &damaged.value, written_at);
-        self.write_note(id, &note, !text_checksum(id, &note), None)
+        self.write_note(id, &note, !note_checksum(id, &note), None)
     }
 
     /// Whether the note has a row, be it whole or damaged.
@@ -232,8 +231,8 @@ impl Catalog {
     ) -> Result<()> {
         // A null id makes SQLite choose a new one.
         self.execute(
-            "INSERT OR REPLACE INTO note_records (id, rev, written_at, nonce, checksum, value) \
-             VALUES (:id, :rev, :written_at, :nonce, :checksum, :value)",
+            "INSERT OR REPLACE INTO note_records (id, rev, written_at, nonce, checksum, value, token) \
+             VALUES (:id, :rev, :written_at, :nonce, :checksum, :value, :token)",
             named_params! {
                 ":id": before.map(|(record, _)| record),
                 ":rev": note.rev,
@@ -241,6 +240,7 @@ impl Catalog {
                 ":nonce": note.nonce.map(u64::cast_signed),
                 ":checksum": checksum,
                 ":value": note.value,
+                ":token": note.by,
             },
         )?;
 

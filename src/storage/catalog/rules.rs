@@ -61,6 +61,15 @@ impl Catalog {
         Ok(())
     }
 
+    /// Marks every token as suspended, and returns their names in order.
+    pub fn suspend_tokens(&self) -> Result<Vec<String>> {
+        let sql = "UPDATE rules SET terms = json_set(terms, '$.suspended', json('true')) \
+                   WHERE kind = ? AND json_valid(terms) RETURNING subject";
+        let mut names: Vec<String> = self.rows(sql, [RuleKind::Token], |row| row.get("subject"))?;
+        names.sort();
+        Ok(names)
+    }
+
     pub fn delete_rule(&self, kind: RuleKind, subject: &str) -> Result<()> {
         self.execute(
             "DELETE FROM rules WHERE kind = ? AND subject = ?",

@@ -61,14 +61,16 @@ CREATE TABLE IF NOT EXISTS note_keys (
 CREATE INDEX IF NOT EXISTS note_keys_by_check ON note_keys (check_at);
 CREATE INDEX IF NOT EXISTS note_keys_by_expiry ON note_keys (expires_at) WHERE expires_at IS NOT NULL;
 
--- The rest of each note. `nonce` holds the bits of an unsigned number.
+-- The rest of each note. `nonce` holds the bits of an unsigned number. `token` is the name of the
+-- token that wrote the value, if the server needed one.
 CREATE TABLE IF NOT EXISTS note_records (
     id INTEGER PRIMARY KEY,
     rev INTEGER NOT NULL,
     written_at INTEGER NOT NULL,
     nonce INTEGER,
     checksum INTEGER NOT NULL,
-    value TEXT NOT NULL
+    value TEXT NOT NULL,
+    token TEXT
 );
 
 -- The last nonce of a note that is absent. A key note's is forgotten from `forget_at` on.

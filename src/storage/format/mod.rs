@@ -69,7 +69,8 @@ impl DataFormat {
     ) -> Result<()> {
         match self {
             Self::One => one::for_each_note(catalog, visit),
-            Self::Two | Self::Three => catalog.for_each_note(visit),
+            Self::Two => two::for_each_note(catalog, visit),
+            Self::Three => catalog.for_each_note(visit),
         }
     }
 

@@ -90,7 +90,7 @@ pub fn for_each_note(
     mut visit: impl FnMut(NoteRow<'_>) -> Result<()>,
 ) -> Result<()> {
     let sql = "SELECT ns, key, unlisted, value, written_at, checksum, \
-               0 AS rev, NULL AS expires_at, NULL AS nonce FROM notes";
+               0 AS rev, NULL AS expires_at, NULL AS nonce, NULL AS token FROM notes";
     catalog.for_each_selected(sql, |row| match NoteRow::read(row) {
         NoteRow::Whole(id, note) => {
             let note = bare_note(&id, note.value, note.written_at);

@@ -30,6 +30,13 @@ enum StoredEntry<'a> {
     ForgetNonce(NoteId, u64),
     SetRule(RuleKind, &'a str, Option<&'a str>),
     DropBefore(Name, Seq),
+    /// This is `SetNote`, and the name of the token that wrote the value. Format 3 added it.
+    SetNoteBy(
+        NoteId,
+        #[serde(borrow)] StoredValue<'a>,
+        Option<u64>,
+        &'a str,
+    ),
 }
 
 /// A signer's key, nonce and checksum, and a write id.
@@ -93,8 +100,12 @@ impl<'a> StoredEntry<'a> {
             Entry::RemoveMessages { room, ref seqs } => Self::RemoveMessages(room, seqs.clone()),
             Entry::DropBefore { room, seq } => Self::DropBefore(room, seq),
             Entry::ForgetName { room } => Self::ForgetName(room),
-            Entry::SetNote { id, note: Note { value, rev, written_at, expires_at, nonce }, replaced_bytes } => {
-                Self::SetNote(id, (value, rev, written_at, expires_at, nonce), replaced_bytes)
+            Entry::SetNote { id, note: Note { value, rev, written_at, expires_at, nonce, by }, replaced_bytes } => {
+                let value = (value, rev, written_at, expires_at, nonce);
+                match by {
+                    None => Self::SetNote(id, value, replaced_bytes),
+                    Some(token) => Self::SetNoteBy(id, value, replaced_bytes, token),
+                }
             }
             Entry::DeleteNote { id, at, bytes, reason } => Self::DeleteNote(id, at, bytes, reason),
             Entry::SpendNonce { id, nonce, at } => Self::SpendNonce(id, nonce, at),
@@ -115,7 +126,10 @@ impl<'a> StoredEntry<'a> {
             Self::DropBefore(room, seq) => Entry::DropBefore { room, seq },
             Self::ForgetName(room) => Entry::ForgetName { room },
             Self::SetNote(id, (value, rev, written_at, expires_at, nonce), replaced_bytes) => {
-                Entry::SetNote { id, note: Note { value, rev, written_at, expires_at, nonce }, replaced_bytes }
+                Entry::SetNote { id, note: Note { value, rev, written_at, expires_at, nonce, by: None }, replaced_bytes }
+            }
+            Self::SetNoteBy(id, (value, rev, written_at, expires_at, nonce), replaced_bytes, token) => {
+                Entry::SetNote { id, note: Note { value, rev, written_at, expires_at, nonce, by: Some(token) }, replaced_bytes }
             }
             Self::DeleteNote(id, at, bytes, reason) => Entry::DeleteNote { id, at, bytes, reason },
             Self::SpendNonce(id, nonce, at) => Entry::SpendNonce { id, nonce, at },

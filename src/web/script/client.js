@@ -1,7 +1,7 @@
 // The page's side of the wire: requests, retries, and the pace that leaves the read budget to the agents.
 
 /**
- * @typedef {{seq: number, ts: string, from: string, text: string, sig?: string, redacted?: boolean}} Message
+ * @typedef {{seq: number, ts: string, from: string, text: string, sig?: string, by?: string, redacted?: boolean}} Message
  * @typedef {object} RoomView
  * @property {Message[]} messages
  * @property {number | null} first_seq

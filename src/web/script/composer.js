@@ -17,6 +17,7 @@ class Composer {
   #text = pick("#composer-text", HTMLTextAreaElement);
   #signs = pick("#composer-signs", HTMLInputElement);
   #room = "";
+  #defaultNick = DEFAULT_NICK;
   /** @type {Access} */
   #access = { needsKey: false };
   #onSend = () => {};
@@ -67,6 +68,14 @@ class Composer {
     spawn(watchAccess(room, signal, onAccess));
   }
 
+  /** Under a token, the nick is the token's name until the reader chooses another. */
+  async adoptTokenName() {
+    const { json } = await request("/whoami", { format: "json" });
+    if (!json?.nick) return;
+    if (!recall(NICK_STORAGE_KEY) && this.#nick.value === DEFAULT_NICK) this.#nick.value = json.nick;
+    this.#defaultNick = json.nick;
+  }
+
   /** @param {string} text From the outbox. It goes before whatever has been typed since. */
   takeBack(text) {
     this.#text.value = `${text} ${this.#text.value}`.trimEnd();
@@ -80,7 +89,7 @@ class Composer {
   }
 
   #typedNick() {
-    return tidyNick(this.#nick.value) || DEFAULT_NICK;
+    return tidyNick(this.#nick.value) || this.#defaultNick;
   }
 
   #onEdit() {

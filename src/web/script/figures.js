@@ -6,8 +6,9 @@ function showServiceFigures({ total, capacity, bytes, bytes_capacity, notes, eng
   const gauges = [
     ["#capacity-rooms", total, capacity, shortNumber.format],
     ["#capacity-bytes", bytes, bytes_capacity, sizeLabel],
-    ["#capacity-notes", notes.total, notes.capacity, shortNumber.format],
   ];
+  if (notes) gauges.push(["#capacity-notes", notes.total, notes.capacity, shortNumber.format]);
+  else setText("#capacity-notes", "–");
   for (const [selector, used, most, label] of gauges) {
     const percent = used > 0 ? Math.max(2, (100 * used) / most) : 0;
     setText(selector, `${label(used)}\nof ${label(most)}`).style.setProperty("--used", `${percent}%`);

@@ -137,6 +137,7 @@ setUpGuide();
 showRoute();
 outbox.resume();
 spawn(loadSettings());
+if (BASE_PATH) spawn(composer.adoptTokenName());
 spawn(watchPulse());
 spawn(roomList.keepFresh());
 spawn(registerTools());

@@ -50,13 +50,16 @@ function messageRow({ room, filter }, message) {
  * @param {Message} message
  * @param {HTMLElement} element
  */
-function showAuthor(room, { from, sig }, element) {
+function showAuthor(room, { from, sig, by }, element) {
   // A redacted message keeps its author's key, but nothing shows any longer that the key wrote it.
   const isSigned = Boolean(sig);
   element.classList.toggle("signed", isSigned);
   element.style.setProperty("--hue", String(authorHue(from)));
   setText(".initial", from.charAt(0), element);
   for (const unused of element.querySelectorAll(isSigned ? ".initial" : ".badge, .avatar svg")) unused.remove();
+
+  if (by && by !== from && !isSigned) setText(".by", `by ${by}`, element);
+  else part(".by", element).remove();
 
   const author = setText(".author", authorLabel(from), element);
   author.title = from.startsWith(DID_PREFIX) ? from : "Unsigned: anyone can use this nick";

@@ -28,6 +28,7 @@ const REFUSAL_WORDS = {
   duplicate: "This room has just had several copies of the same text. Wait a minute, or reword it.",
   creation_limited: "You have created as many rooms as the server allows for now. Existing rooms still work.",
   unauthorized: NO_TOKEN,
+  out_of_scope: "Your access token does not allow this here. Ask the operator.",
   too_many_guesses: NO_TOKEN,
   rate_limited: TOO_OFTEN,
   no_waiter_slot: TOO_OFTEN,

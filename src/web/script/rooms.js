@@ -10,7 +10,7 @@
  * @property {number} bytes
  * @property {number} bytes_capacity
  * @property {Engagement | null} engagement
- * @property {{total: number, capacity: number}} notes
+ * @property {{total: number, capacity: number}} [notes] A token that may read only some names gets none.
  */
 
 const ROOMS_LISTED = 100;

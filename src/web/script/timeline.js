@@ -126,7 +126,9 @@ class Timeline {
     const unreadWords = isFirstUnread && newMessagesLabel(this.unread.count);
     const words = [this.#dividerWords(previous, row), unreadWords].filter(Boolean).join(" · ");
     // A signed message and a redacted one never share a byline, since its badge is true of only one.
-    const isSameAuthor = previous?.message.from === message.from && previous.message.redacted === message.redacted;
+    // One nick can come from two tokens, and a continued row would hide the second's name.
+    const isSameWriter = previous?.message.from === message.from && previous.message.by === message.by;
+    const isSameAuthor = isSameWriter && previous.message.redacted === message.redacted;
     const isRun = isSameAuthor && sent.getTime() - previous.sent.getTime() < RUN_MS;
     setText(".divider", words, element).hidden = !words;
     element.classList.toggle("continued", isRun && !words && !isMarked && !this.#route.filter);

@@ -21,12 +21,14 @@ import procedures
 import roles
 import rollbacks
 import through_haproxy
+import tokens
 import trims
 from harness import finish
 from network import ip
 
 # The longest come first, so that the others run beside them.
-MODULES = [faults, outages, behind, procedures, through_haproxy, roles, copies, rollbacks, trims, membership, history]
+MODULES = [faults, outages, behind, procedures, through_haproxy, roles, copies, rollbacks, trims, membership]
+MODULES += [tokens, history]
 CHECKS = {check.__name__: check for module in MODULES for check in module.CHECKS}
 
 # Each check has a network of its own, so addresses can be fixed. It has its own mounts and processes too, so the
@@ -48,11 +50,14 @@ def parse_arguments():
     instead.add_argument(
         "--trim", type=int, nargs="?", const=2_000_000, metavar="RECORDS", help="instead, time a trim (default 2000000)"
     )
+    instead.add_argument(
+        "--upgrade-from", type=os.path.abspath, metavar="BINARY", help="instead, upgrade hosts of an older format"
+    )
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.checks) - set(CHECKS):
         parser.error(f"no check named {', '.join(unknown)}; see --help")
-    arguments.is_long_run = bool(arguments.failovers or arguments.soak or arguments.trim)
+    arguments.is_long_run = bool(arguments.failovers or arguments.soak or arguments.trim or arguments.upgrade_from)
     return arguments
 
 
@@ -98,6 +103,8 @@ def inside_sandbox(arguments):
         long_runs.soak(arguments.soak * 60)
     elif arguments.trim:
         trims.time_trim(arguments.trim)
+    elif arguments.upgrade_from:
+        tokens.upgrade_from(arguments.upgrade_from)
     else:
         CHECKS[arguments.checks[0]]()
 

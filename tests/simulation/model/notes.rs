@@ -144,6 +144,7 @@ impl View<'_> {
             written_at: self.now,
             expires_at,
             nonce,
+            by: None,
         };
         changes.push(Change::SetNote(id, note));
         let old = self.state.current(&id, self.now);
