@@ -15,11 +15,14 @@ use super::call::{Blocked, Planned};
 use super::reply::HeldReply;
 use super::state::{CommitEffect, Totals};
 use crate::config::limits::{
-    DISK_WAIT_MAX, JOURNAL_RULES_BYTES, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, NOTE_CHARS_MAX,
+    DISK_WAIT_MAX, JOURNAL_RULES_BYTES, JOURNAL_SPARE_BYTES, LOG_RECORD_BYTES_MAX, NOTE_BYTES_MIN,
     REMOVAL_BYTES_MAX, RULE_ENTRY_BYTES_MAX, SLOW_DISK, WRITE_BYTES_MAX,
 };
 use crate::protocol::{Namespace, NoteId, Now, Refusal};
 use crate::storage::journal::{Batch, BatchNumber, Entry, Grant, REPLAYED_BATCH};
+
+/// A write leaves half of the spare space to removals.
+const WRITABLE_BYTES_MIN: u64 = WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2;
 
 /// What waits for one batch to be committed.
 #[derive(Default)]
@@ -52,6 +55,8 @@ pub(super) struct Batches {
     /// The cost of all closed batches.
     spent_bytes: u64,
     granted_bytes: u64,
+    /// As in the last grant.
+    assured_bytes: u64,
     disk_is_full: bool,
     /// When a write first found no space, if none has been granted since.
     starved_at: Option<Duration>,
@@ -69,6 +74,7 @@ impl Batches {
             committed: REPLAYED_BATCH,
             spent_bytes: 0,
             granted_bytes: 0,
+            assured_bytes: 0,
             disk_is_full: false,
             starved_at: None,
         }
@@ -101,14 +107,18 @@ impl Batches {
         Ok(())
     }
 
-    /// A large note needs its own size on top of what any write needs. The journal reserves far
-    /// enough ahead that a later grant always has that much.
+    /// A large note needs its own size on top of what any write needs.
     pub fn check_space_for_value(&self, value_bytes: usize, now: Now) -> Planned<()> {
         self.check_space(now)?;
-        if value_bytes > 4 * NOTE_CHARS_MAX && self.lacks_space_for(value_bytes as u64) {
-            return Err(Blocked::Stalled);
+        let needed_bytes = value_bytes as u64 + WRITABLE_BYTES_MIN;
+        if value_bytes <= NOTE_BYTES_MIN || self.space_bytes() >= needed_bytes {
+            return Ok(());
         }
-        Ok(())
+        // On a disk that is nearly full, no later grant need have that much.
+        if self.assured_bytes < needed_bytes {
+            return Err(Refusal::cannot_store().into());
+        }
+        Err(Blocked::Stalled)
     }
 
     /// A removal may use the space that writes must leave, since removals free a full disk.
@@ -218,6 +228,7 @@ impl Batches {
 
     pub fn accept_space(&mut self, grant: Grant) {
         self.granted_bytes = grant.bytes;
+        self.assured_bytes = grant.assured_bytes;
         self.disk_is_full = grant.full;
         if !self.is_out_of_space() {
             self.starved_at = None;
@@ -256,11 +267,7 @@ impl Batches {
     }
 
     fn is_out_of_space(&self) -> bool {
-        self.lacks_space_for(0)
-    }
-
-    fn lacks_space_for(&self, extra_bytes: u64) -> bool {
-        self.space_bytes() < extra_bytes + WRITE_BYTES_MAX + JOURNAL_SPARE_BYTES / 2
+        self.space_bytes() < WRITABLE_BYTES_MIN
     }
 
     fn space_bytes(&self) -> u64 {
@@ -281,6 +288,7 @@ mod tests {
     fn removals_leave_the_last_of_a_full_disk_to_rules() {
         let mut batches = Batches::new(Role::Single);
         batches.accept_space(Grant {
+            assured_bytes: 0,
             committed: REPLAYED_BATCH,
             bytes: JOURNAL_RULES_BYTES,
             full: true,

@@ -117,7 +117,7 @@ pub struct Volume {
     inodes: Vec<Inode>,
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
-    free_bytes: u64,
+    pub free_bytes: u64,
     pub ballast_bytes: u64,
     pub has_syncfs: bool,
     pub catalog_fault: Option<CatalogFault>,

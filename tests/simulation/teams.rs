@@ -1,11 +1,14 @@
-//! Boards that are too large or too crowded for a random run. The model checks every answer here too.
+//! Boards and notes that are too large or too crowded for a random run. The model checks every answer here too.
 
 use std::time::Duration;
 
 use fastrand::Rng;
 use technocore_chat::config::Settings;
-use technocore_chat::config::limits::{INDEX_PAGE_NOTES_MAX, INDEX_STEP_LOOKUPS_MAX};
+use technocore_chat::config::limits::{
+    INDEX_PAGE_NOTES_MAX, INDEX_STEP_LOOKUPS_MAX, NOTE_BYTES_MAX,
+};
 use technocore_chat::protocol::Namespace;
+use technocore_chat::protocol::refusal::Kind;
 use technocore_chat::shard::Taken;
 
 use crate::host::CoreStep;
@@ -127,4 +130,31 @@ fn a_waiting_worker_gets_a_dead_ones_task_at_once_whatever_has_left_the_cache() 
             assert_eq!(task_key(&world.answers[&sent]).unwrap(), "t1");
         }
     }
+}
+
+#[test]
+fn large_notes_wait_for_the_journal_unless_the_disk_has_too_little_for_them() {
+    let large = |number: usize| set(&format!("n{number}"), &"x".repeat(NOTE_BYTES_MAX));
+    let mut world = world(0);
+    let writes = Vec::from_iter((0..8).map(|number| world.send(large(number))));
+    world.run_background_work();
+    assert!(
+        writes
+            .iter()
+            .all(|sent| matches!(world.answers[sent], Answer::Written(_)))
+    );
+
+    world.run_background_work();
+    world.disk.volume().free_bytes = 20 << 20;
+    world.restart(false, 1, None).unwrap();
+    world.run_background_work();
+    // The note is in no cache, so the refusal comes only after this excuse.
+    let refused = world.send(large(8));
+    world.model.excuse(Kind::CannotStore);
+    world.run_until_quiet();
+    assert_eq!(world.answers[&refused], Kind::CannotStore.into());
+    assert!(matches!(
+        world.ask(set("small", "fits")),
+        Answer::Written(_)
+    ));
 }

@@ -39,6 +39,8 @@ pub struct Grant {
     pub committed: BatchNumber,
     /// The total cost of batches, since the start, for which there is space. It never falls.
     pub bytes: u64,
+    /// Once the core's batches are committed and the checkpoint keeps up, it is granted this much ahead.
+    pub assured_bytes: u64,
     /// Clients' writes get 503; what space is left goes to deletions.
     pub full: bool,
 }
@@ -188,6 +190,7 @@ impl Journal {
         Ok(Grant {
             committed: self.mark.batch,
             bytes: self.granted_bytes,
+            assured_bytes: self.reserve_bytes().start,
             full,
         })
     }
