@@ -9,7 +9,7 @@ use ahash::AHashMap;
 use super::batches::{Batches, Role};
 use super::cache::ShardCache;
 use super::change_logs::ChangeLogs;
-use super::index::{Held, Indexes};
+use super::index::{Indexes, KeyContent};
 use super::notes::Notes;
 use super::rooms::{Census, Discontinuity, Duplicates, OpenExports, Rooms};
 use super::{Page, Read, SenderLog, Shared, Subject};
@@ -179,8 +179,8 @@ impl State {
         note: StoredNote,
         batch: BatchNumber,
     ) -> Option<CommitEffect> {
-        let held = note.present().map_or(Held::Nothing, Held::Note);
-        self.indexes.record(id, held, batch, &mut self.cache);
+        let content = note.present().map_or(KeyContent::Nothing, KeyContent::Note);
+        self.indexes.record(id, content, batch, &mut self.cache);
         let is_first_in_batch = self.notes.change(id, note, batch, &mut self.cache);
         is_first_in_batch.then_some(CommitEffect::NoteChanged(*id))
     }

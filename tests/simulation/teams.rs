@@ -144,8 +144,8 @@ fn large_notes_wait_for_the_journal_unless_the_disk_has_too_little_for_them() {
             .all(|sent| matches!(world.answers[sent], Answer::Written(_)))
     );
 
-    world.run_background_work();
-    world.disk.volume().free_bytes = 20 << 20;
+    let mut world = self::world(0);
+    world.disk.volume().free_bytes = 6 << 20;
     world.restart(false, 1, None).unwrap();
     world.run_background_work();
     // The note is in no cache, so the refusal comes only after this excuse.

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use super::{Held, TREE_KEY_BYTES};
+use super::{KeyContent, TREE_KEY_BYTES};
 use crate::config::limits::{NAME_BYTES_MAX, NEEDS_SHOWN};
 use crate::protocol::Name;
 use crate::protocol::coordination::{Needs, Obstacle, TaskState, hold_key, task_of_hold};
@@ -123,29 +123,29 @@ impl Board {
 
 /// These keep the board up to date.
 impl Board {
-    pub(super) fn set(&mut self, key: &Name, held: Held<'_>) {
-        let state = match held {
-            Held::Note(note) => TaskState::of(&note.value),
-            Held::Nothing | Held::Damaged(_) => None,
+    pub(super) fn set(&mut self, key: &Name, content: KeyContent<'_>) {
+        let state = match content {
+            KeyContent::Note(note) => TaskState::of(&note.value),
+            KeyContent::Nothing | KeyContent::Damaged(_) => None,
         };
         self.set_done(key, state == Some(TaskState::Done));
 
         let held_task = task_of_hold(key);
-        let needs = match held {
-            Held::Note(note) if state == Some(TaskState::Todo) => match hold_key(key) {
+        let needs = match content {
+            KeyContent::Note(note) if state == Some(TaskState::Todo) => match hold_key(key) {
                 Some(_) => Some(Needs::of(&note.value)),
                 None => Some(Err(Obstacle::UnusableKey)),
             },
-            Held::Damaged(_) if held_task.is_none() => Some(Err(Obstacle::Unreadable)),
-            Held::Note(_) | Held::Damaged(_) | Held::Nothing => None,
+            KeyContent::Damaged(_) if held_task.is_none() => Some(Err(Obstacle::Unreadable)),
+            KeyContent::Note(_) | KeyContent::Damaged(_) | KeyContent::Nothing => None,
         };
         self.set_task(key, needs);
 
         if let Some(task) = held_task {
-            match held {
-                Held::Nothing => self.holds.remove(&task),
-                Held::Damaged(_) => self.holds.insert(task, None),
-                Held::Note(note) => self
+            match content {
+                KeyContent::Nothing => self.holds.remove(&task),
+                KeyContent::Damaged(_) => self.holds.insert(task, None),
+                KeyContent::Note(note) => self
                     .holds
                     .insert(task, Name::parse(note.value.trim().as_bytes())),
             };

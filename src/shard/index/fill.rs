@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Coverage, Held, NamespaceIndex};
+use super::{Coverage, KeyContent, NamespaceIndex};
 use crate::config::limits::{INDEX_PAGE_BYTES_MAX, INDEX_PAGE_NOTES_MAX};
 use crate::protocol::{Name, Namespace, NoteId, Timestamp};
 use crate::shard::cache::ShardCache;
@@ -51,7 +51,7 @@ fn read_page(catalog: &Catalog, range: &KeyRange) -> storage::Result<SavedPage> 
     // Expired notes are read too. The index leaves them out itself, by the time of each call.
     for key in catalog.keys(range, Timestamp::MIN)? {
         let row = read_note(catalog, &NoteId { ns: range.ns, key })?;
-        bytes += row.held().value_bytes();
+        bytes += row.content().value_bytes();
         rows.push((key, row));
         if rows.len() == range.count || bytes >= INDEX_PAGE_BYTES_MAX {
             let cut_after = Some(key);
@@ -103,24 +103,24 @@ fn install_page(state: &mut State, range: &KeyRange, page: SavedPage) {
 /// Returns the size of the note's value.
 fn install_note(state: &mut State, id: &NoteId, row: Option<&LoadedNote>) -> usize {
     if let Some(cached) = state.notes.peek(id) {
-        let held = cached.held();
+        let content = cached.content();
         state
             .indexes
-            .record(id, held, cached.slot.batch, &mut state.cache);
-        return held.value_bytes();
+            .record(id, content, cached.slot.batch, &mut state.cache);
+        return content.value_bytes();
     }
-    let held = row.map_or(Held::Nothing, LoadedNote::held);
-    state.indexes.record(id, held, 0, &mut state.cache);
+    let content = row.map_or(KeyContent::Nothing, LoadedNote::content);
+    state.indexes.record(id, content, 0, &mut state.cache);
     // Waiting workers hear of an expiry through the note's timer, which only cached notes have yet.
-    if let Held::Note(note) = held
+    if let KeyContent::Note(note) = content
         && let Some(expires_at) = note.expires_at
     {
         state.notes.set_timer(id, expires_at);
     }
-    held.value_bytes()
+    content.value_bytes()
 }
 
-impl Held<'_> {
+impl KeyContent<'_> {
     pub fn value_bytes(self) -> usize {
         match self {
             Self::Nothing => 0,

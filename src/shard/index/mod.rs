@@ -24,7 +24,7 @@ const TREE_KEY_BYTES: usize = 2 * size_of::<Name>();
 
 /// What an index is told that a key holds.
 #[derive(Clone, Copy)]
-pub(super) enum Held<'a> {
+pub(super) enum KeyContent<'a> {
     Nothing,
     Note(&'a Note),
     /// The note fails its checksum, so only its expiry may be used.
@@ -80,21 +80,21 @@ impl NamespaceIndex {
         self.last_lapse.is_some_and(|lapse| now < lapse)
     }
 
-    pub fn set(&mut self, key: &Name, held: Held<'_>) {
+    pub fn set(&mut self, key: &Name, content: KeyContent<'_>) {
         if let Some(expires_at) = self.expiries.remove(key) {
             self.by_expiry.remove(&(expires_at, *key));
         }
-        if let Held::Note(note) | Held::Damaged(note) = held
+        if let KeyContent::Note(note) | KeyContent::Damaged(note) = content
             && let Some(expires_at) = note.expires_at
         {
             self.expiries.insert(*key, expires_at);
             self.by_expiry.insert((expires_at, *key));
         }
         if let Some(board) = &mut self.board {
-            board.set(key, held);
+            board.set(key, content);
         }
         if let Some(reservations) = &mut self.reservations {
-            reservations.set(key, held);
+            reservations.set(key, content);
         }
     }
 
@@ -110,7 +110,7 @@ impl NamespaceIndex {
                     .reservations
                     .as_ref()
                     .map_or(0, |all| all.count_paths(&key));
-                self.set(&key, Held::Nothing);
+                self.set(&key, KeyContent::Nothing);
                 self.last_lapse = self.last_lapse.max(Some(expires_at));
                 lookups += board::LOOKUPS_A_TASK + paths;
             } else if let Some(cost) = self.board.as_mut().and_then(Board::judge_next) {
@@ -156,14 +156,14 @@ impl Indexes {
     pub fn record(
         &mut self,
         id: &NoteId,
-        held: Held<'_>,
+        content: KeyContent<'_>,
         batch: BatchNumber,
         cache: &mut ShardCache,
     ) {
         if let Some(index) = self.get(&id.ns)
             && id.key.is_listed()
         {
-            index.set(&id.key, held);
+            index.set(&id.key, content);
             index.batch = index.batch.max(batch);
             index.weigh(cache);
         }

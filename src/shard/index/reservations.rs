@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
-use super::{Held, TREE_KEY_BYTES};
+use super::{KeyContent, TREE_KEY_BYTES};
 use crate::config::limits::OVERLAPS_SHOWN;
 use crate::protocol::coordination::{Overlap, ReservedPath};
 use crate::protocol::{Name, NoteId, Refusal, Rev};
@@ -66,15 +66,15 @@ impl Reservations {
         above.chain(from_path.take_while(|(other, _)| other.as_str().starts_with(path.as_str())))
     }
 
-    pub(super) fn set(&mut self, key: &Name, held: Held<'_>) {
+    pub(super) fn set(&mut self, key: &Name, content: KeyContent<'_>) {
         self.oversized.remove(key);
         self.damaged.remove(key);
         self.revs.remove(key);
         let mut paths = Vec::new();
-        match held {
-            Held::Nothing => {}
-            Held::Damaged(_) => _ = self.damaged.insert(*key),
-            Held::Note(note) => match ReservedPath::stored(&note.value) {
+        match content {
+            KeyContent::Nothing => {}
+            KeyContent::Damaged(_) => _ = self.damaged.insert(*key),
+            KeyContent::Note(note) => match ReservedPath::stored(&note.value) {
                 Some(stored) => {
                     paths = stored;
                     self.revs.insert(*key, note.rev);

@@ -3,7 +3,7 @@
 use crate::config::limits::TASK_BYTES_LOADED_AHEAD_MAX;
 use crate::protocol::{Name, Namespace, Note, NoteId};
 use crate::shard::cache::ShardCache;
-use crate::shard::index::Held;
+use crate::shard::index::KeyContent;
 use crate::shard::loads::Fill;
 use crate::storage;
 use crate::storage::catalog::{Catalog, StoredNote};
@@ -14,10 +14,12 @@ pub enum LoadedNote {
 }
 
 impl LoadedNote {
-    pub fn held(&self) -> Held<'_> {
+    pub fn content(&self) -> KeyContent<'_> {
         match self {
-            Self::Whole(stored) => stored.present().map_or(Held::Nothing, Held::Note),
-            Self::Damaged(note) => Held::Damaged(note),
+            Self::Whole(stored) => stored
+                .present()
+                .map_or(KeyContent::Nothing, KeyContent::Note),
+            Self::Damaged(note) => KeyContent::Damaged(note),
         }
     }
 }
@@ -71,7 +73,7 @@ pub fn notes_fill(ns: Namespace, needed: Vec<Name>, ahead: Vec<Name>, cache: &Sh
                     break;
                 }
                 let row = read_note(catalog, &NoteId { ns, key })?;
-                bytes += row.held().value_bytes();
+                bytes += row.content().value_bytes();
                 rows.push((key, row));
             }
             Ok((rows, catalog.namespace_size(&ns)?))

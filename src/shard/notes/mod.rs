@@ -14,7 +14,7 @@ pub use keys::KeyChange;
 use self::keys::UnsavedKeys;
 use super::cache::{CacheSlot, Key, ShardCache};
 use super::change_logs::Transition;
-use super::index::Held;
+use super::index::KeyContent;
 use crate::config::limits::PINNED_NOTE_BYTES;
 use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
 use crate::storage::KeyRange;
@@ -46,11 +46,11 @@ impl CachedNote {
     }
 
     /// The note with any write in flight, as an index takes it.
-    pub fn held(&self) -> Held<'_> {
+    pub fn content(&self) -> KeyContent<'_> {
         match self.latest.present() {
-            None => Held::Nothing,
-            Some(note) if self.is_damaged && self.earlier.is_empty() => Held::Damaged(note),
-            Some(note) => Held::Note(note),
+            None => KeyContent::Nothing,
+            Some(note) if self.is_damaged && self.earlier.is_empty() => KeyContent::Damaged(note),
+            Some(note) => KeyContent::Note(note),
         }
     }
 }

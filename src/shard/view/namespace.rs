@@ -4,7 +4,7 @@ use super::View;
 use crate::protocol::{Name, Namespace, NoteId};
 use crate::shard::call::Planned;
 use crate::shard::change_logs::ChangeLog;
-use crate::shard::index::{Board, Held, NamespaceIndex, Reservations, page_fill};
+use crate::shard::index::{Board, KeyContent, NamespaceIndex, Reservations, page_fill};
 use crate::shard::loads::Fill;
 use crate::shard::notes::notes_fill;
 
@@ -49,7 +49,8 @@ impl View<'_> {
     /// Has the call run again if a note has turned out to be damaged since the index read it.
     pub fn check_index_for_damage(&mut self, id: &NoteId) -> Planned<()> {
         let state = &mut *self.state;
-        let Some(held @ Held::Damaged(note)) = state.notes.peek(id).map(|cached| cached.held())
+        let Some(content @ KeyContent::Damaged(note)) =
+            state.notes.peek(id).map(|cached| cached.content())
         else {
             return Ok(());
         };
@@ -57,7 +58,7 @@ impl View<'_> {
         if note.has_expired(self.now.wall) {
             return Ok(());
         }
-        state.indexes.record(id, held, 0, &mut state.cache);
+        state.indexes.record(id, content, 0, &mut state.cache);
         Err(Fill::pause().into())
     }
 
