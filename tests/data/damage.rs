@@ -191,3 +191,31 @@ fn a_damaged_note_can_be_erased() {
         .succeeded();
     assert_note_is_gone_without_a_trace(server);
 }
+
+#[test]
+fn a_damaged_note_is_named_on_a_page_of_values_and_hides_no_other() {
+    let server = server_with_damaged_note(&[]);
+    let alone = server.get("/kv/ns?values=1").ok();
+    assert!(
+        alone.text().ends_with("\n\n# unreadable: key\n"),
+        "{alone:?}"
+    );
+    for key in ["a", "z"] {
+        server.get(&format!("/kv/ns/{key}/set/whole")).ok();
+    }
+    let page = server.get("/kv/ns?values=1&format=json").ok().json();
+    assert_eq!(page["keys"], serde_json::json!(["a", "z"]));
+    assert_eq!(page["notes"][1]["value"], "whole");
+    assert_eq!(page["unreadable"], serde_json::json!(["key"]));
+    assert_eq!(server.metric("chat_read_failures_total"), 2.0);
+
+    let short = server
+        .get("/kv/ns?values=1&after=a&limit=1&format=json")
+        .ok()
+        .json();
+    let rest = server.get(short["next"].as_str().unwrap()).ok();
+    assert!(
+        rest.text().contains("whole") && !rest.text().contains("unreadable"),
+        "{rest:?}"
+    );
+}

@@ -61,6 +61,7 @@ async fn list_page(
         ns,
         keys: found[..covered].to_vec(),
         notes: None,
+        unreadable: Vec::new(),
         next: None,
     };
     let mut bytes = 0;
@@ -69,6 +70,7 @@ async fn list_page(
         covered = values.covered;
         bytes = values.notes.len();
         list.keys = values.keys;
+        list.unreadable = values.unreadable;
         list.notes = Some(Rendered(values.notes.into()));
     }
     let next = || {
@@ -91,6 +93,7 @@ async fn list_all(
         ns,
         keys: Vec::new(),
         notes: None,
+        unreadable: Vec::new(),
         next: None,
     };
     let mut response = render(&pass.reply(empty), form, exchange.style, 0);

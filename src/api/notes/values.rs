@@ -2,6 +2,7 @@
 
 use crate::api::{Backend, Exchange};
 use crate::config::limits::{PAGE_BYTES_MAX, VALUES_LOADED_BYTES_MAX, VALUES_LOADED_TOGETHER};
+use crate::protocol::refusal::Kind;
 use crate::protocol::reply::{NoteState, write_json};
 use crate::protocol::request::Form;
 use crate::protocol::{Name, Namespace, NoteId, Refusal};
@@ -18,7 +19,8 @@ pub(super) struct Values {
     pub keys: Vec<Name>,
     /// Lines of text, or JSON objects with commas between them.
     pub notes: Vec<u8>,
-    /// The bytes that `keys` take in JSON.
+    pub unreadable: Vec<Name>,
+    /// The bytes that `keys` take in JSON, and that `unreadable` takes in either form.
     key_bytes: usize,
     /// The size of the values that were read. The text view shows only the start of each.
     loaded_bytes: usize,
@@ -46,6 +48,15 @@ impl Values {
         self.keys.push(note.key);
         true
     }
+
+    /// Names a note that cannot be read, or returns false if the page is full.
+    fn add_unreadable(&mut self, key: Name) -> bool {
+        self.key_bytes += key.as_str().len() + "# unreadable: \n".len();
+        let fits = FRAME_BYTES + self.key_bytes + self.notes.len() <= PAGE_BYTES_MAX;
+        let is_added = fits || self.covered == 0;
+        self.unreadable.extend(is_added.then_some(key));
+        is_added
+    }
 }
 
 /// Reads the notes a few at a time until the page is full.
@@ -66,9 +77,17 @@ pub(super) async fn read_values(
             ));
         }
         for (id, reply) in replies {
-            if let Some(note) = reply.await?.present()
-                && !values.add(&NoteState::new(id, Some(note), exchange.now.wall), form)
-            {
+            let has_space = match reply.await {
+                // One damaged note must not hide the others, and must not pass for an absent one.
+                Err(refusal) if refusal.kind() == Kind::CannotRead => {
+                    exchange.backend.service().metrics.read_failures.inc();
+                    values.add_unreadable(id.key)
+                }
+                stored => stored?.present().is_none_or(|note| {
+                    values.add(&NoteState::new(id, Some(note), exchange.now.wall), form)
+                }),
+            };
+            if !has_space {
                 return Ok(values);
             }
             values.covered += 1;

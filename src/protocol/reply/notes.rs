@@ -156,6 +156,9 @@ pub struct KeyList<Notes = Vec<NoteState<'static>>> {
     /// With `values`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notes: Option<Notes>,
+    /// With `values`: the page's keys whose notes are there, and cannot be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreadable: Vec<Name>,
     /// On a page: the path of the next one, or null on the last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<Option<Hint>>,
@@ -164,10 +167,15 @@ pub struct KeyList<Notes = Vec<NoteState<'static>>> {
 impl TextView for KeyList<Rendered<'_>> {
     fn write_text(&self, style: Style, out: &mut Vec<u8>) {
         match &self.notes {
-            Some(_) if self.keys.is_empty() => push_all(out, [BANNER, "\n\n(no notes)\n"]),
+            Some(_) if self.keys.is_empty() && self.unreadable.is_empty() => {
+                push_all(out, [BANNER, "\n\n(no notes)\n"])
+            }
             Some(rows) => {
                 push_all(out, [BANNER, "\n\n"]);
                 out.extend_from_slice(&rows.0);
+                for key in &self.unreadable {
+                    push_all(out, ["# unreadable: ", key.as_str(), "\n"]);
+                }
             }
             None => {
                 for key in &self.keys {
