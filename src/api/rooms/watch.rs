@@ -9,7 +9,9 @@ use crate::api::output::{Handled, render};
 use crate::api::waits::wait_for_any;
 use crate::api::{Backend, Exchange};
 use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX};
-use crate::protocol::reply::{Destination, Hint, NoteState, Rendered, WaitOutcome, WatchPage};
+use crate::protocol::reply::{
+    Destination, Hint, NamespacePosition, NoteState, Rendered, WaitOutcome, WatchPage,
+};
 use crate::protocol::request::{
     Form, Watch, Watched, WatchedNamespace, WatchedNamespaces, WatchedRooms,
 };
@@ -106,7 +108,7 @@ fn page<'a>(
     let mut namespaces = WatchedNamespaces::default();
     let mut notes = Vec::new();
     let mut resets = Vec::new();
-    let mut unfinished = Vec::new();
+    let mut positions = Vec::new();
     for changes in &findings.changes {
         let ns = changes.ns;
         namespaces.0.push(WatchedNamespace {
@@ -121,7 +123,11 @@ fn page<'a>(
             ));
         }
         resets.extend(changes.is_reset.then_some(ns));
-        unfinished.extend((changes.cursor < changes.head).then_some(ns));
+        positions.push(NamespacePosition {
+            ns,
+            cursor: changes.cursor,
+            more: changes.cursor < changes.head,
+        });
     }
 
     let next = Hint::from(Destination::Watch)
@@ -133,13 +139,12 @@ fn page<'a>(
         rooms: pages,
         notes: has_namespaces.then_some(notes),
         resets: has_namespaces.then_some(resets),
+        namespaces: positions,
         next: options.carry_on(next),
         keep_refused: findings
             .keep_refusal
             .as_ref()
             .map(|it| it.problem(exchange.style)),
-        namespace_count: findings.changes.len(),
-        unfinished,
     }
 }
 

@@ -27,7 +27,7 @@ pub use rights::Rights;
 pub use rooms::{Footer, Message, Posted, RoomPage, Shown};
 pub use tasks::{Assignment, BlockedTask};
 pub use units::shorten;
-pub use watch::WatchPage;
+pub use watch::{NamespacePosition, WatchPage};
 
 use super::Style;
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Destination, Hint, Message, NoteState, Rendered, RoomPage, TextView, push_all};
+use crate::protocol::coordination::WatchCursor;
 use crate::protocol::refusal::Problem;
 use crate::protocol::{BANNER, Namespace, Style};
 
@@ -20,16 +21,23 @@ pub struct WatchPage<Messages = Vec<Message>, Note = NoteState<'static>> {
     /// With `kv`: the namespaces whose changes are not known, and whose listings must be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resets: Option<Vec<Namespace>>,
+    /// With `kv`: how far each namespace has been read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<NamespacePosition>,
     /// The path to fetch next.
     pub next: Hint,
     /// With `keep`: why the cursors were not saved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_refused: Option<Problem>,
-    #[serde(skip)]
-    pub namespace_count: usize,
-    /// The namespaces that have more changes than `notes` holds.
-    #[serde(skip)]
-    pub unfinished: Vec<Namespace>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct NamespacePosition {
+    pub ns: Namespace,
+    /// The cursor for the next watch.
+    pub cursor: WatchCursor,
+    /// Whether it has more changes than `notes` holds.
+    pub more: bool,
 }
 
 impl TextView for WatchPage<Rendered<'_>, NoteState<'_>> {
@@ -42,7 +50,7 @@ impl TextView for WatchPage<Rendered<'_>, NoteState<'_>> {
             let _ = write!(
                 out,
                 "  namespaces {}  notes {}",
-                self.namespace_count,
+                self.namespaces.len(),
                 notes.len()
             );
         }
@@ -84,7 +92,7 @@ impl<Messages, Note> WatchPage<Messages, Note> {
                 .flag("values", true)
                 .write_text(style, out);
         }
-        for ns in &self.unfinished {
+        for NamespacePosition { ns, .. } in self.namespaces.iter().filter(|it| it.more) {
             let _ = writeln!(
                 out,
                 "# more: other notes have changed in /kv/{ns}; go on with next:"
