@@ -96,7 +96,10 @@ pub fn main() -> ExitCode {
                 .next()
                 .unwrap_or_default()
                 .trim_start_matches("error: ");
-            (format!("{cause}; see --help"), ExitCode::from(2))
+            // To a coding tool, a hook's exit 2 is a veto, which would never let its agent stop.
+            let is_hook = std::env::args_os().any(|argument| argument == "--hook");
+            let code = if is_hook { 1 } else { 2 };
+            (format!("{cause}; see --help"), ExitCode::from(code))
         }
     };
     eprintln!(

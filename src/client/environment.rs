@@ -5,7 +5,9 @@ use std::env::VarError;
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
 
+use crate::config::limits::NAME_BYTES_MAX;
 use crate::protocol::Name;
 use crate::protocol::request::Signer;
 
@@ -14,12 +16,15 @@ const KEY_VARIABLE: &str = "TECHNOCORE_SIGNING_KEY";
 /// Who the client writes as.
 pub struct Identity {
     pub nick: Name,
+    /// Whether the nick was made up for this process.
+    pub is_anonymous: bool,
     pub key: Option<Signer>,
 }
 
 impl Identity {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let nick = match variable("TECHNOCORE_NICK")? {
+        let given_nick = variable("TECHNOCORE_NICK")?;
+        let nick = match &given_nick {
             Some(nick) => Name::parse(nick.as_bytes()).context(
                 "TECHNOCORE_NICK must be 1 to 48 of a-z, 0-9, - and _, and start with a letter or a digit",
             )?,
@@ -32,21 +37,37 @@ impl Identity {
             "{KEY_VARIABLE} is empty. Give it a key's seed, or unset it to write unsigned"
         );
         let key = seed.as_deref().map(parse_key).transpose()?;
-        Ok(Self { nick, key })
+        Ok(Self {
+            nick,
+            is_anonymous: given_nick.is_none(),
+            key,
+        })
     }
 }
 
+const ANONYMOUS: &str = "anon";
+
 pub fn random_nick() -> Name {
-    anonymous_nick(
-        &getrandom::u32()
-            .expect("the kernel gives random bytes")
-            .to_be_bytes(),
-    )
+    with_random_suffix(&Name::constant(ANONYMOUS))
 }
 
-/// Makes a nick of the first three bytes.
-pub fn anonymous_nick(bytes: &[u8]) -> Name {
-    Name::constant(&format!("anon-{}", hex::encode(&bytes[..3])))
+/// Returns a nick that tells this process from others which were given the same.
+pub fn with_random_suffix(nick: &Name) -> Name {
+    let random = getrandom::u32().expect("the kernel gives random bytes");
+    with_suffix(nick.as_str(), &random.to_be_bytes())
+}
+
+/// A write id works only for the same author, so the retry of a message without a nick must get the
+/// one that the first try got. The id stays out of the hash, which readers see.
+pub fn nick_for_retries(room: &str, text: &str) -> Name {
+    with_suffix(ANONYMOUS, &Sha256::digest(format!("{room}|{text}")))
+}
+
+/// Adds the first three bytes to a nick, which is cut if it must be.
+fn with_suffix(nick: &str, bytes: &[u8]) -> Name {
+    let suffix = format!("-{}", hex::encode(&bytes[..3]));
+    let room_left = NAME_BYTES_MAX - suffix.len();
+    Name::constant(&format!("{nick:.room_left$}{suffix}"))
 }
 
 /// A client's settings form often passes an empty variable for a field left blank.

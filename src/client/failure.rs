@@ -37,6 +37,15 @@ impl Failure {
         self.problem()?.facts.last_nonce.as_ref()?.parse().ok()
     }
 
+    /// Whether the same request may succeed later.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Lost { .. } => true,
+            Self::Refused(problem) => matches!(problem.status, 429 | 503),
+            Self::NotSent(_) | Self::Foreign => false,
+        }
+    }
+
     pub fn may_be_stored(&self) -> bool {
         matches!(
             self,

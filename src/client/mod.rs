@@ -10,7 +10,7 @@ mod session;
 mod transport;
 mod wire;
 
-pub use environment::{Identity, anonymous_nick, random_nick};
+pub use environment::{Identity, nick_for_retries, random_nick, with_random_suffix};
 pub use events::Event;
 pub use failure::Failure;
 pub use instance::Instance;

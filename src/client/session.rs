@@ -19,6 +19,8 @@ pub enum Repeat {
 pub struct Session {
     instance: Instance,
     pub identity: Identity,
+    /// A caller that must be quick sets this, and gets each failure at once.
+    pub tries_once: bool,
     /// This tells the user why the command is pausing.
     notify: fn(&str),
 }
@@ -28,6 +30,7 @@ impl Session {
         Ok(Self {
             instance: Instance::from_environment()?,
             identity: Identity::from_environment()?,
+            tries_once: false,
             notify,
         })
     }
@@ -70,7 +73,6 @@ impl Session {
         repeat: Repeat,
     ) -> Result<C::Reply, Failure> {
         let mut request = call.into();
-        // This opens the connection too, so that little time passes between signing and sending.
         self.check(&request)?;
 
         let mut retries = Retries::bounded();
@@ -133,7 +135,7 @@ impl Session {
 
     /// Sleeps until the next try is due, or returns false if there is to be none.
     fn pause(&self, retries: &mut Retries, failure: &Failure) -> bool {
-        let Some(pause) = retries.pause_after(failure) else {
+        let Some(pause) = retries.pause_after(failure).filter(|_| !self.tries_once) else {
             return false;
         };
         // Losing a race for a nonce is routine, and over in moments.

@@ -8,7 +8,9 @@ use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
 use crate::config::limits::{MCP_IGNORED_NAMED_MAX, NAME_BYTES_MAX};
-use crate::protocol::request::{Given, Operation, Parameter, Request, Source};
+use crate::protocol::request::{
+    Given, Operation, Parameter, Request, Source, parse_flag, tool_name,
+};
 use crate::protocol::{Nonce, Refusal};
 
 /// Some MCP clients add these to the calls of every tool, for their own bookkeeping.
@@ -37,9 +39,18 @@ impl Argument {
         if schema.get("maxLength") == Some(&NAME_BYTES_MAX.into()) {
             short["pattern"] = schema["pattern"].clone();
         }
+        // These need no words beyond their names, unless a tool has renamed them.
+        if matches!(&**name, "room" | "ns" | "key") && self.name == tool_name(name) {
+            return short;
+        }
         let mut description = self.first_sentence().to_owned();
-        if let (Some(default), Some(max)) = (schema.get("default"), schema.get("maximum")) {
-            description += &format!(" {default} by default, {max} at most.");
+        // A maximum that is no number stands for a setting, and this list is the same on every server.
+        match (schema.get("default"), schema.get("maximum")) {
+            (Some(default), Some(Value::Number(max))) => {
+                description += &format!(" {default} by default, {max} at most.")
+            }
+            (Some(default), _) => description += &format!(" {default} by default."),
+            (None, _) => {}
         }
         short["description"] = description.into();
         short
@@ -54,7 +65,7 @@ impl Argument {
 
     /// Many models fill every optional argument with a blank. One counts as absent, unless it has a
     /// meaning of its own, as an empty `if` and a cursor of 0 have.
-    fn is_blank(&self, value: &Value) -> bool {
+    pub fn is_blank(&self, value: &Value) -> bool {
         let Parameter {
             name,
             schema,
@@ -63,12 +74,20 @@ impl Argument {
         } = &self.parameter;
         let text = value.as_str().map(str::trim);
         let is_zero = value.as_f64() == Some(0.0) || text == Some("0");
+        // Some models send -1 for a cursor that they do not mean to give.
+        let is_negative = value.as_f64().is_some_and(|number| number < 0.0)
+            || text.is_some_and(|text| text.starts_with('-'));
+        let is_cursor =
+            schema["type"] == "integer" && matches!(&**name, "since" | "after" | "before");
+        let is_required_text = *is_required && schema["type"] == "string";
+        let means_something_when_empty = name == "if" || is_required_text;
         match value {
             Value::Null => true,
             Value::Bool(false) => !is_required,
             Value::Array(items) if items.is_empty() => !is_required,
             _ if is_zero => schema.get("minimum") == Some(&1.into()),
-            _ => text == Some("") && name != "if" && !(*is_required && schema["type"] == "string"),
+            _ if is_negative => is_cursor,
+            _ => text == Some("") && !means_something_when_empty,
         }
     }
 
@@ -76,7 +95,7 @@ impl Argument {
     /// leave the quotes off a string.
     fn spell(&self, value: Value) -> Result<String, Refusal> {
         let separator = match &*self.name {
-            "rooms" => Some(","),
+            "rooms" | "kv" => Some(","),
             "dids" => Some(" "),
             _ => None,
         };
@@ -114,10 +133,9 @@ impl Argument {
                 Err(must_be("a number"))
             }
             // The manual spells a flag as in a URL, and a model that has read it sends 1.
-            Some("boolean") => match &*text.trim().to_ascii_lowercase() {
-                "true" | "1" => Ok("1".into()),
-                "false" | "0" => Ok("0".into()),
-                _ => Err(must_be("true or false")),
+            Some("boolean") => match parse_flag(text.trim().as_bytes()) {
+                Some(flag) => Ok(u8::from(flag).to_string()),
+                None => Err(must_be("true or false")),
             },
             _ => Ok(text),
         }
@@ -154,10 +172,20 @@ impl Arguments {
     /// one stands beside it.
     fn drop_blanks_beside_others(&mut self) {
         const CURSORS: &[(&str, &str)] = &[("since", "0"), ("after", "0"), ("before", "0")];
-        const CONDITIONS: &[(&str, &str)] = &[("if", ""), ("if_rev", "0"), ("if_absent", "0")];
+        const CONDITIONS: &[(&str, &str)] = &[
+            ("if", ""),
+            ("if_rev", "0"),
+            ("if_absent", "0"),
+            ("if_free", "0"),
+        ];
+        // No note is both empty and absent, so this pair comes from a model that fills every argument.
+        if self.get("if") == Some("") && self.get("if_rev") == Some("0") {
+            self.remove("if");
+            self.remove("if_rev");
+        }
         for rivals in [CURSORS, CONDITIONS] {
             for (name, blank) in rivals {
-                // Where all are blank, this keeps the last, which skips and overwrites nothing.
+                // Where all are blank, this keeps the last, which skips nothing.
                 let has_rival = rivals
                     .iter()
                     .any(|(rival, _)| rival != name && self.has(rival));

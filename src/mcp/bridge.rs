@@ -59,14 +59,16 @@ impl Bridge {
     ) -> Result<String, String> {
         let extensions =
             twice_if_lost(|| instance.extensions()).map_err(|failure| failure.to_string())?;
-        let turn = tool.is_signed(&arguments).then(|| {
-            let mut last_nonce = self
-                .last_nonce
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
-            *last_nonce = clock_nonce().max(*last_nonce + 1);
-            last_nonce
-        });
+        let turn = tool
+            .is_signed(&arguments, self.identity.key.is_some())
+            .then(|| {
+                let mut last_nonce = self
+                    .last_nonce
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner);
+                *last_nonce = clock_nonce().max(*last_nonce + 1);
+                last_nonce
+            });
         let caller = Caller {
             nick: Some(self.identity.nick),
             key: self.identity.key.as_ref(),
@@ -79,7 +81,8 @@ impl Bridge {
             .map_err(Refusal::into_body)?;
 
         let has_id = matches!(&request, Request::Say(say) if say.id.is_some());
-        let is_repeatable = request.operation().access() != Access::Write || has_id;
+        let is_take = matches!(request, Request::Take(_));
+        let is_repeatable = request.operation().access() != Access::Write || has_id || is_take;
         let send = || instance.text(&request, presentation.style);
         let outcome = if is_repeatable {
             twice_if_lost(send)
@@ -93,8 +96,10 @@ impl Bridge {
                 may_be_stored: true,
                 ..
             }) => {
-                let advice = if is_repeatable {
+                let advice = if has_id {
                     ". It is safe to make the same call again, with the same id."
+                } else if is_repeatable {
+                    ". It is safe to make the same call again."
                 } else {
                     ", and was not sent again. Read before you repeat it."
                 };

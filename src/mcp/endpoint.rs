@@ -21,7 +21,7 @@ use crate::config::limits::{
 };
 use crate::http::{self, Response};
 use crate::protocol::request::clock_nonce;
-use crate::protocol::{Refusal, mend_json};
+use crate::protocol::{Name, Refusal, mend_json};
 
 pub async fn serve(exchange: &mut Exchange<'_, impl Backend>) -> Handled {
     let request = exchange.request;
@@ -34,6 +34,7 @@ pub async fn serve(exchange: &mut Exchange<'_, impl Backend>) -> Handled {
     let mut post = RpcPost {
         exchange,
         headers,
+        nick: None,
         arrived: Instant::now(),
         reply_bytes: 0,
         has_stored: false,
@@ -69,6 +70,8 @@ fn accepted() -> Response {
 struct RpcPost<'a, 'b, B: Backend> {
     exchange: &'a mut Exchange<'b, B>,
     headers: Headers<'a>,
+    /// The one that the URL gives as `nick=`.
+    nick: Option<Name>,
     arrived: Instant,
     /// The length of the replies to a batch's messages so far.
     reply_bytes: usize,
@@ -89,6 +92,18 @@ impl<B: Backend> RpcPost<'_, '_, B> {
         if !request.headers("origin").all(is_allowed) {
             let reason = "this Origin is not in the server's CHAT_CORS_ORIGINS";
             return self.reject(403, ErrorData::invalid_request(reason, None).into());
+        }
+
+        for (name, value) in request.query.pairs() {
+            // A client's settings form leaves the value empty for a field that was left blank.
+            if name != "nick" || value.is_empty() {
+                continue;
+            }
+            self.nick = Name::parse(&value);
+            if self.nick.is_none() {
+                let reason = "the URL's nick= must be 1 to 48 of a-z 0-9 - _, and start with a letter or a digit";
+                return self.reject(400, ErrorData::invalid_request(reason, None).into());
+            }
         }
 
         let body = mend_json(request.body);
@@ -210,7 +225,9 @@ impl<B: Backend> RpcPost<'_, '_, B> {
         };
         let tool = tools::find(&name).ok_or_else(|| unknown_tool(&name))?;
         let outcome = self.run_tool(tool, arguments.unwrap_or_default()).await;
-        Ok(ServerResult::CallToolResult(tool_result(outcome)))
+        Ok(ServerResult::CallToolResult(tool_result(
+            outcome.map_err(|refusal| tool.reword(refusal)),
+        )))
     }
 
     async fn run_tool(&mut self, tool: &Tool, arguments: JsonObject) -> Result<String, String> {
@@ -223,7 +240,7 @@ impl<B: Backend> RpcPost<'_, '_, B> {
         let max_wait = self.exchange.settings().max_wait;
         let wait_left = max_wait.saturating_sub(self.arrived.elapsed());
         let caller = Caller {
-            nick: self.exchange.default_nick(),
+            nick: self.nick.or(self.exchange.default_nick()),
             key: None,
             nonce: clock_nonce(),
             wait_seconds_max: wait_left.as_secs_f64(),

@@ -116,7 +116,8 @@ impl ServerHandler for Handler {
         let wait = tool.waits().then(|| instance.clone());
         // A thread for each call in progress, so that one that waits holds up no other.
         let call = tokio::task::spawn_blocking(move || {
-            tool_result(bridge.call(&instance, tool, request.arguments.unwrap_or_default()))
+            let outcome = bridge.call(&instance, tool, request.arguments.unwrap_or_default());
+            tool_result(outcome.map_err(|refusal| tool.reword(refusal)))
         });
         match context.ct.run_until_cancelled(call).await {
             Some(Ok(result)) => Ok(result.into()),

@@ -3,6 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod hooks;
+mod inbox;
+mod leases;
+mod listings;
 mod manual;
 mod notes;
 mod retries;

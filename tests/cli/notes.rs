@@ -165,3 +165,38 @@ fn an_older_server_gets_only_what_it_understands() {
         [r#"POST /kv/a/b?format=json {"value":"word"}"#]
     );
 }
+
+#[test]
+fn a_note_of_a_mebibyte_passes_through_set_and_get() {
+    let server = Server::start(&[("CHAT_NOTE_BYTES", "1048576")]);
+    let shell = Shell::of(&server);
+    let diff = "\x1b[32m+\t\"a\": \"b\\c\", \"def\": 1,\x1b[m\n".repeat(1 << 15);
+    assert_eq!(diff.len(), 1 << 20);
+    shell.pipe(&diff, &["set", "n/diff", "-"]).ok();
+    assert!(shell.run(&["get", "n/diff"]).ok() == diff);
+    shell
+        .pipe(diff + "x", &["set", "n/diff", "-"])
+        .fails(1, "longer than");
+}
+
+#[test]
+fn paths_are_reserved_as_words_or_as_lines() {
+    let server = Server::start(&[]);
+    let shell = Shell::of(&server);
+    let reserve =
+        |note, paths: &str| shell.pipe(paths, &["set", note, "-", "--if-free", "--ttl", "60"]);
+    shell
+        .run(&[
+            "set",
+            "files/alice",
+            "src/net a.md",
+            "--if-free",
+            "--ttl",
+            "60",
+        ])
+        .ok();
+    reserve("files/bob", "my notes.md\nb.md\n").ok();
+    reserve("files/eve", "src/net/tcp.rs\n").fails(3, "alice");
+    reserve("files/eve", "my notes.md\n").fails(3, "bob");
+    reserve("files/eve", "my\nnotes.md\n").ok();
+}

@@ -47,7 +47,7 @@ fn bad_input_is_named_and_stores_nothing() {
         .pipe(b"caf\xe9", &["say", "a", "-"])
         .fails(1, "must be UTF-8");
     shell
-        .pipe(vec![b'x'; 1 << 20], &["say", "a", "-"])
+        .pipe(vec![b'x'; (1 << 20) + 1], &["say", "a", "-"])
         .fails(1, "longer than any message");
     shell
         .run(&["say", "mb-a", "hi"])
@@ -168,4 +168,20 @@ fn a_key_that_is_empty_or_wrapped_is_an_error_that_says_so() {
         );
     }
     assert_eq!(server.get("/rooms?format=json").json()["total"], 0);
+}
+
+#[test]
+fn a_rerun_with_the_same_id_posts_once_with_a_nick_a_key_or_neither() {
+    let server = Server::start(&[]);
+    for (room, shell) in [
+        ("nick", Shell::of(&server).with("TECHNOCORE_NICK", "ci")),
+        ("key", Shell::of(&server).signing()),
+        ("neither", Shell::of(&server)),
+    ] {
+        let first = shell.run(&["say", room, "green", "--id", "run:41"]).ok();
+        let rerun = shell.run(&["say", room, "green", "--id", "run:41"]);
+        assert_eq!(rerun.noting("already stored"), first);
+        shell.run(&["say", room, "green", "--id", "run:42"]).ok();
+        assert_eq!(stored(&server, room, "text"), ["green", "green"]);
+    }
 }

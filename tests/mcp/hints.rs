@@ -7,7 +7,7 @@ use crate::support::Server;
 
 /// Makes the call that follows `opening` in a result, as a model would.
 #[track_caller]
-fn follow(mcp: &mut dyn Mcp, result: &str, opening: &str) -> String {
+pub fn follow(mcp: &mut dyn Mcp, result: &str, opening: &str) -> String {
     let hint = result.lines().find_map(|line| line.strip_prefix(opening));
     let (tool, arguments) = hint.expect(result).split_once(' ').expect(result);
     mcp.call(tool, serde_json::from_str(arguments).expect(result))

@@ -12,6 +12,7 @@ mod other_servers;
 mod proxies;
 mod signing;
 mod stdio;
+mod tasks;
 mod teamwork;
 mod tokens;
 mod tools;

@@ -82,9 +82,11 @@ fn a_write_is_never_sent_twice_without_an_id_that_the_server_keeps() {
 #[test]
 fn a_read_or_a_write_with_a_working_id_is_sent_once_more() {
     let write = r#"POST /r/lobby {"from":"bot","text":"hi","id":"x"}"#;
+    // With no nick, the key would sign, and each call would have a nonce of its own.
+    let unsigned = json!({"room": "lobby", "text": "hi", "id": "x", "nick": "bot"});
     for (tool, arguments, request) in [
         ("list_rooms", json!({}), "GET /rooms"),
-        ("say", say(Some("x")), write),
+        ("say", unsigned, write),
     ] {
         let mut server =
             Scripted::start(WITH_IDS, &[HANG_UP, ("200 OK", "done\n"), HANG_UP, HANG_UP]);

@@ -59,7 +59,7 @@ fn names_arguments_and_annotations() {
         let expected = [
             "read_room(room, since?, limit?, after?, before?, q?, from?, for?, signers?) readOnly openWorld",
             "wait_for_message(room, since?, limit?, after?, seconds?, q?, from?, for?, signers?) readOnly openWorld",
-            "watch_rooms(rooms?, kv?, keep?, seconds?, limit?, q?, from?, for?, signers?) readOnly openWorld",
+            "watch_rooms(rooms?, kv?, keep?, seconds?, limit?, q?, from?, for?, signers?) openWorld",
             "say(room, nick?, text, id?, ack?) openWorld",
             "list_rooms(limit?, after?, prefix?, q?) readOnly openWorld",
             "discover_rooms(since?) readOnly openWorld",
@@ -68,6 +68,7 @@ fn names_arguments_and_annotations() {
             "write_note(namespace, key, value, if_matches?, if_absent?, if_rev?, if_free?, ttl?, lines?, did?, sig?, nonce?) destructive openWorld",
             "delete_note(namespace, key, if_matches?, if_rev?, did?, sig?, nonce?) destructive openWorld",
             "wait_for_note(namespace, key, rev, seconds?) readOnly openWorld",
+            "take_task(namespace, nick?, ttl?, seconds?, prefix?) openWorld",
             "read_docs(page?) readOnly",
             "say_signed(room, text, did?, sig?, nonce?, id?, ack?) openWorld",
             "claim_room(room, did?, sig?, nonce?) openWorld",
@@ -80,10 +81,9 @@ fn names_arguments_and_annotations() {
 #[test]
 fn the_list_of_tools_is_under_12_kb() {
     on_both_transports(&[], |mcp, _| {
-        let bytes = mcp
-            .ask(message(1, "tools/list", json!({})))
-            .to_string()
-            .len();
+        let list = mcp.ask(message(1, "tools/list", json!({}))).to_string();
+        assert!(!list.contains("{{"), "a placeholder is not filled: {list}");
+        let bytes = list.len();
         println!("tools/list is {bytes} bytes");
         assert!(bytes < 12_000);
     });
@@ -255,7 +255,7 @@ fn a_bad_argument_is_a_tool_error_that_names_it() {
             (
                 "watch_rooms",
                 json!({"rooms": "lobby&format=json"}),
-                "400 bad r",
+                "400 bad rooms:",
             ),
             (
                 "read_docs",
@@ -275,7 +275,7 @@ fn a_bad_argument_is_a_tool_error_that_names_it() {
             (
                 "say",
                 json!({"room": "lobby", "text": "hi", "nick": "Not A Nick"}),
-                "400 bad from",
+                "400 bad nick:",
             ),
             (
                 "say",
@@ -439,9 +439,36 @@ fn a_blank_with_no_meaning_of_its_own_counts_as_absent() {
         };
         write(json!({"if_absent": true})).ok();
         write(json!({"if_matches": "v"})).ok();
-        write(json!({})).error("409 ");
+        write(json!({})).ok();
         write(json!({"if_rev": null})).error("409 ");
+        write(json!({"if_matches": null})).error("409 ");
+        write(json!({"if_matches": null, "if_free": true, "ttl": 60})).ok();
+
+        let deletion = json!({"namespace": "n", "key": "k", "if_matches": "", "if_rev": 0});
+        mcp.call("delete_note", deletion).ok();
+        server.get("/kv/n/k").refused("404 no note");
+        let from_the_start = json!({"room": "lobby", "since": 0, "after": -1});
+        assert!(
+            mcp.call("wait_for_message", from_the_start)
+                .ok()
+                .contains("\n[1] ")
+        );
     });
+}
+
+#[test]
+fn no_read_only_tool_offers_an_argument_that_writes() {
+    let signatures = signatures(&mut &Server::start(&[]));
+    let read_only: Vec<_> = signatures
+        .iter()
+        .filter(|it| it.contains("readOnly"))
+        .collect();
+    assert!(!read_only.is_empty());
+    for signature in read_only {
+        let mut words = signature.split(['(', ')', ',', '?', ' ']);
+        let writes = |word| matches!(word, "keep" | "text" | "value" | "ttl" | "nick");
+        assert!(!words.any(writes), "{signature}");
+    }
 }
 
 #[test]

@@ -75,11 +75,13 @@ impl Get {
     }
 }
 
-fn wait_for_change(
+/// Returns the note once its rev is not `known_rev`.
+pub(super) fn wait_for_change(
     session: &Session,
     mut read: ReadNote<'_>,
     known_rev: Rev,
 ) -> Result<NoteState<'static>, Failure> {
+    read.rev = Some(known_rev.into());
     read.wait = Wait(Some(CLIENT_POLL_SECONDS));
     loop {
         let started = Instant::now();

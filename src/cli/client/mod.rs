@@ -1,8 +1,14 @@
 //! The commands that talk to the instance at `TECHNOCORE_URL`, and the one that makes a key for them.
 
+mod child;
 mod get;
+mod inbox;
+mod lease;
+mod list;
+mod lock;
 mod output;
 mod tail;
+mod take;
 mod writes;
 
 use std::io::ErrorKind;
@@ -16,7 +22,7 @@ use crate::protocol::{Name, Namespace, NoteId};
 
 // The exit statuses that scripts can act on. Any other failure is 1, and a usage error is 2.
 const CONDITION_LOST: u8 = 3;
-const NO_NOTE: u8 = 4;
+const NOTHING_THERE: u8 = 4;
 const OUTCOME_UNKNOWN: u8 = 5;
 
 #[derive(Subcommand)]
@@ -31,13 +37,24 @@ pub enum Command {
     Set(writes::Set),
     /// Delete a note; exits 3 if a condition is lost
     Delete(writes::Delete),
+    /// List a namespace's notes with their values
+    Ls(list::Ls),
+    /// List the rooms, by name
+    Rooms(list::Rooms),
+    /// Print what is new for TECHNOCORE_NICK, once; exits 4 if there is nothing
+    Inbox(inbox::Inbox),
+    /// Take the next task of a board, and print it or run a command on it; exits 4 if there is none
+    Take(take::Take),
+    /// Run a command while holding a lease that nobody else has
+    Lock(lock::Lock),
     /// Print a new signing key and its DID, as environment variables
     Keygen,
 }
 
 pub fn main(command: Command) -> ExitCode {
-    let Err(error) = run(command) else {
-        return ExitCode::SUCCESS;
+    let error = match run(command) {
+        Ok(code) => return code,
+        Err(error) => error,
     };
     // The reader has all that it wants, as `head` has.
     let cause = error.downcast_ref::<std::io::Error>();
@@ -50,7 +67,10 @@ pub fn main(command: Command) -> ExitCode {
 
 fn exit_code(error: &anyhow::Error) -> ExitCode {
     if error.is::<get::NoNote>() {
-        return NO_NOTE.into();
+        return NOTHING_THERE.into();
+    }
+    if error.is::<lease::LeaseLost>() {
+        return CONDITION_LOST.into();
     }
     match error.downcast_ref() {
         Some(Failure::Refused(problem)) if problem.status == 409 => CONDITION_LOST.into(),
@@ -59,16 +79,23 @@ fn exit_code(error: &anyhow::Error) -> ExitCode {
     }
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
-    let session = || Session::from_environment(output::notify);
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    // A session lasts as long as the process, so that threads can share it without being joined.
+    let session = || Session::from_environment(output::notify).map(|it| Box::leak(Box::new(it)));
     match command {
-        Command::Say(say) => say.run(&session()?),
-        Command::Tail(tail) => tail.run(&session()?),
-        Command::Get(get) => get.run(&session()?),
-        Command::Set(set) => set.run(&session()?),
-        Command::Delete(delete) => delete.run(&session()?),
+        Command::Inbox(inbox) => return inbox.run(session()?),
+        Command::Take(take) => return take.run(session()?),
+        Command::Lock(lock) => return lock.run(session()?),
+        Command::Say(say) => say.run(session()?),
+        Command::Tail(tail) => tail.run(session()?),
+        Command::Get(get) => get.run(session()?),
+        Command::Set(set) => set.run(session()?),
+        Command::Delete(delete) => delete.run(session()?),
+        Command::Ls(ls) => ls.run(session()?),
+        Command::Rooms(rooms) => rooms.run(session()?),
         Command::Keygen => keygen(),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn keygen() -> anyhow::Result<()> {
@@ -97,4 +124,11 @@ fn parse_note(text: &str) -> Result<NoteId, &'static str> {
         ns: Namespace::parse(ns.as_bytes()).ok_or(EXPECTED)?,
         key: Name::parse(key.as_bytes()).ok_or(EXPECTED)?,
     })
+}
+
+/// Takes a namespace's name, or its path as the server prints it.
+fn parse_namespace(text: &str) -> Result<Namespace, &'static str> {
+    let name = text.strip_prefix("/kv/").unwrap_or(text);
+    Namespace::parse(name.trim_end_matches('/').as_bytes())
+        .ok_or("a namespace is 1 to 48 of a-z 0-9 _ -, or a did:key")
 }

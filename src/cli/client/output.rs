@@ -29,11 +29,19 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 /// Prints a reply as the server would have.
 pub fn print_view(view: &impl TextView) -> io::Result<()> {
-    let mut text = Vec::new();
-    view.write_text(Style::Urls, &mut text);
-    String::from_utf8_lossy(&text)
-        .lines()
-        .try_for_each(print_line)
+    print_lines(&line_of(|out| view.write_text(Style::Urls, out)))
+}
+
+/// Keeps line breaks and tabs, so any stranger's lines in `text` must be marked already.
+pub fn print_lines(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", visible(text, &['\n', '\t']))
+}
+
+/// Returns what one of the server's renderings writes, without the end of its last line.
+pub fn line_of(write: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut bytes = Vec::new();
+    write(&mut bytes);
+    String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into_owned()
 }
 
 /// A file or a pipe gets the exact bytes. On a terminal even a CR could overwrite a line.
@@ -49,6 +57,6 @@ pub fn print_value(value: &str) -> io::Result<()> {
 }
 
 /// Replaces each control or invisible character with U+FFFD, except those in `kept`.
-fn visible(text: &str, kept: &[char]) -> String {
+pub fn visible(text: &str, kept: &[char]) -> String {
     text.replace(|c| is_swept(c) && !kept.contains(&c), "\u{fffd}")
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 
 use super::{output, parse_note, parse_room};
-use crate::client::{Failure, Repeat, Session};
+use crate::client::{Failure, Repeat, Session, nick_for_retries};
 use crate::config::limits::NOTE_BYTES_MAX;
 use crate::protocol::reply::{Reply, TextView};
 use crate::protocol::request::{
@@ -21,6 +21,9 @@ pub struct Say {
     /// The message, or - for standard input
     #[arg(allow_hyphen_values = true)]
     text: String,
+    /// Store the message once, though the command is run again within ten minutes
+    #[arg(long)]
+    id: Option<String>,
 }
 
 #[derive(Args)]
@@ -36,6 +39,9 @@ pub struct Set {
     /// Only if there is no note
     #[arg(long, conflicts_with_all = ["if_matches", "if_rev"])]
     if_absent: bool,
+    /// Only if no other note there has any of the paths that the value lists
+    #[arg(long, requires = "ttl", conflicts_with_all = ["if_absent", "if_matches", "if_rev"])]
+    if_free: bool,
     #[command(flatten)]
     condition: ConditionOptions,
 }
@@ -69,11 +75,20 @@ impl Say {
         let mut say = request::Say::with(&[("room", self.room.as_str()), ("text", text.as_str())])
             .map_err(Failure::from)?;
         if key.is_none() {
-            say.from = session.identity.nick.as_str().into();
+            let nick = match self.id {
+                Some(_) if session.identity.is_anonymous => {
+                    nick_for_retries(self.room.as_str(), text.as_str())
+                }
+                _ => session.identity.nick,
+            };
+            say.from = nick.as_str().into();
         }
         // The original has neither, so it must not be sent a second try.
         say.ack = Switch(session.has("ack")?);
-        say.id = session.has("write-id")?.then(|| random_id().into());
+        say.id = match self.id {
+            Some(id) => Some(id.into()),
+            None => session.has("write-id")?.then(|| random_id().into()),
+        };
         let repeat = if say.id.is_some() {
             Repeat::Safe
         } else {
@@ -87,6 +102,9 @@ impl Say {
             );
         } else if text.as_str() != given {
             output::notify("control and invisible characters became spaces");
+        }
+        if receipt.already_stored {
+            output::notify("the message was already stored");
         }
         if let Some(seconds) = receipt.expires_in_seconds {
             output::notify(&format!(
@@ -123,6 +141,11 @@ impl Set {
         // The original has no `lines`, and can still store a value that is one trimmed line.
         set.lines =
             SweptText::sweep(value.as_str().into()) != value || session.has("note-lines")?;
+        if self.if_free {
+            set.if_free = true;
+            // With `lines`, a space is a part of a path.
+            set.lines = value.contains('\n');
+        }
         let repeat = repeat_under(&set.conditions);
         print_receipt(session.write(set, signer, repeat)?)
     }

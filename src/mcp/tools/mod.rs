@@ -26,6 +26,7 @@ static TOOLS: &[&Tool] = &[
     &notes::WRITE_NOTE,
     &notes::DELETE_NOTE,
     &notes::WAIT_FOR_NOTE,
+    &notes::TAKE_TASK,
     &READ_DOCS,
     &signed::SAY_SIGNED,
     &signed::CLAIM_ROOM,
@@ -38,6 +39,8 @@ pub enum Effect {
     /// Reads nothing that a stranger wrote.
     Describes,
     Reads,
+    /// Reads, and stores the reader's cursors if it is asked to.
+    ReadsAndKeeps,
     Adds,
     Overwrites,
 }
@@ -45,6 +48,11 @@ pub enum Effect {
 impl Effect {
     fn is_read_only(self) -> bool {
         matches!(self, Self::Describes | Self::Reads)
+    }
+
+    /// Whether a misspelt argument could do harm.
+    fn changes_content(self) -> bool {
+        matches!(self, Self::Adds | Self::Overwrites)
     }
 }
 
@@ -70,7 +78,7 @@ pub struct Tool {
 }
 
 /// A declaration starts from this.
-const READ: Tool = Tool {
+const DEFAULTS: Tool = Tool {
     name: "",
     effect: Effect::Reads,
     description: "",
@@ -89,11 +97,11 @@ impl Tool {
         caller: &Caller,
     ) -> Result<(Request<'static>, Presentation), Refusal> {
         let known = self.arguments();
-        let is_signed = self.is_signed(&sent);
+        let is_signed = self.is_signed(&sent, caller.key.is_some());
         let mut arguments = Arguments::take(&known, &mut sent)?;
         let notice = match describe_unknown(&known, &sent) {
             None => String::new(),
-            Some(words) if self.effect.is_read_only() => format!("# ignored: {words}\n"),
+            Some(words) if !self.effect.changes_content() => format!("# ignored: {words}\n"),
             // A misspelt `if_absent` would otherwise overwrite someone's note.
             Some(words) => return Err(Refusal::bad_field("argument", words)),
         };
@@ -136,6 +144,16 @@ impl Tool {
         ))
     }
 
+    /// A refusal opens with the parameter that it is about, which the caller knows as an argument.
+    pub fn reword(&self, refusal: String) -> String {
+        for Argument { name, parameter } in self.arguments() {
+            if let Some(problem) = refusal.strip_prefix(&format!("400 bad {}:", parameter.name)) {
+                return format!("400 bad {name}:{problem}");
+            }
+        }
+        refusal
+    }
+
     pub fn waits(&self) -> bool {
         self.arguments()
             .iter()
@@ -143,9 +161,16 @@ impl Tool {
     }
 
     /// Whether a call with these arguments is a signed write. Among notes, only a key's own are.
-    pub fn is_signed(&self, sent: &JsonObject) -> bool {
+    /// A caller that has a key signs each message, unless it asks for a nick.
+    pub fn is_signed(&self, sent: &JsonObject, has_key: bool) -> bool {
         let known = self.arguments();
         let offers = |name| known.iter().any(|it| it.name == name);
+        if let Some(nick) = known
+            .iter()
+            .find(|it| it.parameter.name == "from" && it.name == "nick")
+        {
+            return has_key && sent.get("nick").is_none_or(|value| nick.is_blank(value));
+        }
         let namespace = sent.get("namespace").and_then(Value::as_str);
         offers("sig") && (!offers("namespace") || namespace.and_then(Did::parse).is_some())
     }
@@ -227,9 +252,11 @@ pub fn describe(
         .read_only(effect.is_read_only())
         .destructive(effect == Effect::Overwrites)
         .open_world(effect != Effect::Describes);
-    if effect.is_read_only() {
+    // The specification gives this hint a meaning only for a tool that is not read-only.
+    if effect == Effect::ReadsAndKeeps {
         annotations = annotations.idempotent(true);
-    } else {
+    }
+    if effect.changes_content() {
         schema.insert("additionalProperties".to_owned(), false.into());
     }
     model::Tool::new(name, description, schema).with_annotations(annotations)

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Effect, Offers, READ, Tool, own_argument};
+use super::{DEFAULTS, Effect, Offers, Tool, own_argument, rename};
 use crate::config::limits::PAGE_KEYS_DEFAULT;
 use crate::mcp::arguments::Arguments;
 use crate::mcp::call::{Caller, Content};
@@ -33,7 +33,7 @@ pub static READ_NOTE: Tool = Tool {
         arguments.set("format", "raw");
         Ok(Content::BareValue { is_exact })
     },
-    ..READ
+    ..DEFAULTS
 };
 
 pub static WAIT_FOR_NOTE: Tool = Tool {
@@ -45,7 +45,7 @@ pub static WAIT_FOR_NOTE: Tool = Tool {
             argument.parameter.is_required = true;
         }
     },
-    ..READ
+    ..DEFAULTS
 };
 
 pub static LIST_NOTES: Tool = Tool {
@@ -60,7 +60,7 @@ pub static LIST_NOTES: Tool = Tool {
         }
         Ok(Content::Keys)
     },
-    ..READ
+    ..DEFAULTS
 };
 
 pub static WRITE_NOTE: Tool = Tool {
@@ -71,7 +71,7 @@ pub static WRITE_NOTE: Tool = Tool {
     operation: Operation::SetNote,
     original: &["ns", "key", "value", "if", "if_absent"],
     prepare: choose_signer,
-    ..READ
+    ..DEFAULTS
 };
 
 pub static DELETE_NOTE: Tool = Tool {
@@ -81,7 +81,33 @@ pub static DELETE_NOTE: Tool = Tool {
     operation: Operation::DeleteNote,
     offers: Offers::AllBut(&["if_absent"]),
     prepare: choose_signer,
-    ..READ
+    ..DEFAULTS
+};
+
+pub static TAKE_TASK: Tool = Tool {
+    name: "take_task",
+    effect: Effect::Adds,
+    description: "Take a board's next task that is neither held nor blocked, or renew the one that you \
+                  hold. Finish it with the result's done: call.",
+    operation: Operation::Take,
+    adapt: |arguments| {
+        rename(arguments, "nick", "nick", "Else the configured one.");
+        for argument in arguments.iter_mut().filter(|it| it.name == "nick") {
+            argument.parameter.is_required = false;
+        }
+    },
+    prepare: |arguments, caller| {
+        if !arguments.has("nick") {
+            // A nick that was new for each call would take one more task with each retry.
+            let problem = "required. Send one that no other worker has, the same in each call.";
+            let nick = caller
+                .nick
+                .ok_or_else(|| Refusal::bad_field("nick", problem))?;
+            arguments.set("nick", nick);
+        }
+        Ok(Content::View)
+    },
+    ..DEFAULTS
 };
 
 /// Refuses credentials that would protect nothing, and conditions that a signature cannot cover.

@@ -1,6 +1,6 @@
 //! The tools that post to a room, or govern it, as a key.
 
-use super::{Effect, Offers, READ, Tool, rename};
+use super::{DEFAULTS, Effect, Offers, Tool, rename};
 use crate::mcp::call::Content;
 use crate::mcp::signing::signer;
 use crate::protocol::RoomNote;
@@ -16,7 +16,7 @@ pub static SAY_SIGNED: Tool = Tool {
     operation: Operation::Say,
     offers: Offers::AllBut(&["nick", "from", "signers"]),
     original: &["room", "text", "did", "sig", "nonce"],
-    ..READ
+    ..DEFAULTS
 };
 
 pub static CLAIM_ROOM: Tool = Tool {

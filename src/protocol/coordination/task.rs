@@ -31,6 +31,12 @@ impl TaskState {
             None
         }
     }
+
+    /// Returns a task's value with `done` in place of its first word, or `None` if it is no task.
+    pub fn finished(value: &str) -> Option<String> {
+        let task = value.trim_start_matches(is_separator);
+        (Self::of(task) == Some(Self::Todo)).then(|| format!("done{}", &task["todo".len()..]))
+    }
 }
 
 fn is_separator(c: char) -> bool {

@@ -153,7 +153,7 @@ impl<'a> Given<'a> {
 }
 
 /// Reads the usual words for yes and no, in any case.
-pub(super) fn parse_flag(text: &[u8]) -> Option<bool> {
+pub fn parse_flag(text: &[u8]) -> Option<bool> {
     let is_among = |words: &[&str]| {
         words
             .iter()

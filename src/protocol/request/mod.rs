@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use conditions::{Condition, Conditions};
 pub use coordination::{Keep, Take, WatchedNamespace, WatchedNamespaces};
-pub use decode::{Given, Source};
+pub use decode::{Given, Source, parse_flag};
 pub use fields::{Advice, Exact, Form, Switch, Text, Unchecked, Wait};
 pub use notes::{DeleteNote, ListNotes, ReadNote, SetNote};
 pub use rooms::{ExportRoom, ListRooms, ReadRoom, Say, Search, Watch, Watched, WatchedRooms};

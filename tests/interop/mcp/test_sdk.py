@@ -22,7 +22,7 @@ class BothTransports:
         async with connect(self.target()) as tools:
             self.assertEqual(tools.revision, "2026-07-28" if IS_SDK_2 else "2025-11-25")
             listing = await tools.listing()
-        self.assertEqual(len(listing.keys() - {"whoami"}), 15)
+        self.assertEqual(len(listing.keys() - {"whoami"}), 16)
         for tool in listing.values():
             jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
         self.assertTrue(listing["read_room"]["annotations"]["readOnlyHint"])

@@ -21,7 +21,7 @@ class Wrapper(ServerCase):
     async def test_our_tools_take_every_argument_that_its_tools_do(self):
         async with connect(self.target()) as wrapper, connect(stdio([SERVER_BIN, "mcp"], self.url)) as tools:
             theirs, ours = await wrapper.listing(), await tools.listing()
-        self.assertEqual(ours.keys() ^ theirs.keys(), {"watch_rooms", "delete_note", "wait_for_note"})
+        self.assertEqual(ours.keys() ^ theirs.keys(), {"watch_rooms", "delete_note", "wait_for_note", "take_task"})
         for name, tool in theirs.items():
             their_schema, our_schema = tool["inputSchema"], ours[name]["inputSchema"]
             self.assertLessEqual(their_schema["properties"].keys(), our_schema["properties"].keys(), name)
