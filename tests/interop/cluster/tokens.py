@@ -13,8 +13,8 @@ def add_token(host, *words):
 
 
 def authors(host, token, room, note):
-    messages = host.fetch(f"{token}/r/{room}?format=json").expect(200).json["messages"]
-    stored = host.fetch(f"{token}/kv/{note}?rev=0&format=json").expect(200).json
+    messages = host.fetch(f"{token}/r/{room}?format=json").expect(200).json()["messages"]
+    stored = host.fetch(f"{token}/kv/{note}?rev=0&format=json").expect(200).json()
     return [it.get("by") for it in [*messages, stored]]
 
 
@@ -92,7 +92,7 @@ def upgrade_from(old_binary):
         primary.fetch(f"{agent}/kv/board/k/set/old").expect(200)
         reads = [f"{agent}/r/plans/export", f"{agent}/kv/board/k"]
         before = [primary.fetch(path).expect(200).text for path in reads]
-        rev = primary.fetch(f"{agent}/kv/board/k?rev=0&format=json").json["rev"]
+        rev = primary.fetch(f"{agent}/kv/board/k?rev=0&format=json").json()["rev"]
 
         for host in [*standbys, primary]:
             assert host.stop() == 0
@@ -106,12 +106,12 @@ def upgrade_from(old_binary):
 
         for host in cluster.hosts:
             assert [host.fetch(path).expect(200).text for path in reads] == before
-            rights = host.fetch(f"{agent}/whoami?format=json").expect(200).json
+            rights = host.fetch(f"{agent}/whoami?format=json").expect(200).json()
             assert (rights["write"], rights["reads"], rights["expires"]) == (["*"], 4321, None), rights
             host.fetch(f"{removed}/r/plans").expect(401)
         primary.kill()
         successor = cluster.primary()
-        assert successor.fetch(f"{agent}/r/plans/say/alice/new?format=json").json["posted"]["seq"] == 51
+        assert successor.fetch(f"{agent}/r/plans/say/alice/new?format=json").json()["posted"]["seq"] == 51
         successor.fetch(f"{agent}/kv/board/k/set/new?if_rev={rev}").expect(200)
         for host in standbys:
             assert authors(host, agent, "plans", "board/k")[-3:] == [None, "agent", "agent"]
