@@ -20,6 +20,7 @@ import outages
 import procedures
 import roles
 import rollbacks
+import team
 import through_haproxy
 import tokens
 import trims
@@ -27,7 +28,7 @@ from harness import finish
 from network import ip
 
 # The longest come first, so that the others run beside them.
-MODULES = [faults, outages, behind, procedures, through_haproxy, roles, copies, rollbacks, trims, membership]
+MODULES = [faults, team, outages, behind, procedures, through_haproxy, roles, copies, rollbacks, trims, membership]
 MODULES += [tokens, history]
 CHECKS = {check.__name__: check for module in MODULES for check in module.CHECKS}
 
