@@ -61,7 +61,7 @@ impl SweptText {
         if looks_like_utf_16(raw.as_bytes()) {
             return Err(Refusal::utf_16("value"));
         }
-        if let Some((offset, c)) = raw.char_indices().find(|(_, c)| cannot_be_kept(*c)) {
+        if let Some((offset, c)) = first_that_cannot_be_kept(&raw) {
             let line = raw[..offset].matches('\n').count() + 1;
             return Err(Refusal::cannot_keep(c, line));
         }
@@ -123,6 +123,13 @@ impl SweptText {
     pub fn losses(&self) -> Losses {
         self.losses
     }
+}
+
+/// A note may be large and is checked on a core, so this decodes only where such a character can start.
+fn first_that_cannot_be_kept(text: &str) -> Option<(usize, char)> {
+    let starts = memchr::memchr3_iter(0, 0xE2, 0xF3, text.as_bytes());
+    let mut candidates = starts.filter_map(|offset| Some((offset, text[offset..].chars().next()?)));
+    candidates.find(|(_, c)| cannot_be_kept(*c))
 }
 
 /// NUL ends a string in many programs. The others make a reviewer see other code than runs.
@@ -216,6 +223,13 @@ mod tests {
                 .body()
                 .starts_with("400 empty text:")
         );
+    }
+
+    #[test]
+    fn the_quick_search_finds_every_character_that_cannot_be_kept() {
+        for c in (char::MIN..=char::MAX).filter(|c| cannot_be_kept(*c)) {
+            assert_eq!(first_that_cannot_be_kept(&format!("—{c}")), Some((3, c)));
+        }
     }
 
     #[test]
