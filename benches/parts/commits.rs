@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
-use technocore_chat::server::mailbox::Mailbox;
+use technocore_chat::server::core_queue::CoreQueue;
 use technocore_chat::storage::disk::{Contents, DataDirectory};
 use technocore_chat::storage::journal::{Batch, Journal, JournalStatus};
 
@@ -18,10 +18,10 @@ pub fn scratch_directory() -> tempfile::TempDir {
 }
 
 /// A batch goes to another thread and comes back.
-pub fn mailbox(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("mailbox");
-    let (there, mut far_bell) = Mailbox::new().unwrap();
-    let (back, mut near_bell) = Mailbox::new().unwrap();
+pub fn core_queue(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("core_queue");
+    let (there, mut far_bell) = CoreQueue::new().unwrap();
+    let (back, mut near_bell) = CoreQueue::new().unwrap();
     let there = Arc::new(there);
     let back = Arc::new(back);
     let inbox = there.clone();

@@ -20,7 +20,7 @@ const TEXT: &str = "task 4 is done: the build is green, the notes are under plan
 criterion_group! {
     name = parts;
     config = Criterion::default().warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = text::parse, text::route, text::sweep, text::render, text::signature, commits::mailbox, commits::journal,
+    targets = text::parse, text::route, text::sweep, text::render, text::signature, commits::core_queue, commits::journal,
         requests::whole
 }
 criterion_main!(parts);

@@ -282,7 +282,7 @@ impl Admin {
 
     fn copy_senders(&self) -> anyhow::Result<Vec<SenderLog>> {
         let copy = |core| self.hub.begin_call(core, CopySenders).wait();
-        let logs: Result<_, _> = (0..self.hub.mailboxes.len()).map(copy).collect();
+        let logs: Result<_, _> = (0..self.hub.core_queues.len()).map(copy).collect();
         logs.map_err(explain)
     }
 }

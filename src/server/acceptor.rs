@@ -132,7 +132,7 @@ impl Acceptor {
             hub.run_on(*next_core, move |core| {
                 connection::start(core, socket.into(), peer.ip())
             });
-            *next_core = (*next_core + 1) % hub.mailboxes.len();
+            *next_core = (*next_core + 1) % hub.core_queues.len();
             if has_waited {
                 break;
             }

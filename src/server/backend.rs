@@ -135,7 +135,7 @@ impl Backend for Caller {
                 });
             })
         };
-        for gauges in (0..hub.mailboxes.len()).map(ask).collect::<Vec<_>>() {
+        for gauges in (0..hub.core_queues.len()).map(ask).collect::<Vec<_>>() {
             survey.shards.push(gauges.await);
         }
         let connections = hub.connections();

@@ -106,7 +106,7 @@ fn pass_on(hub: &Hub, notice: Notice, started: Now) {
     let metrics = &hub.service.metrics;
     match notice {
         Notice::ToShard(core, events) => {
-            hub.mailboxes[core].post(events.into_iter().map(Message::Shard))
+            hub.core_queues[core].post(events.into_iter().map(Message::Shard))
         }
         Notice::ReviewJournals => {
             hub.free_disk_bytes

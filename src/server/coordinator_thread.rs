@@ -85,7 +85,7 @@ pub fn run(hub: &'static Hub, coordinator_jobs: &Receiver<CoordinatorJob>, histo
             for (_, client) in hub.service.shared.rules.copy().tokens.clients() {
                 client.age();
             }
-            for core in 0..hub.mailboxes.len() {
+            for core in 0..hub.core_queues.len() {
                 hub.run_on(core, |core| {
                     core.clients
                         .borrow_mut()

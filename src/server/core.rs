@@ -14,8 +14,8 @@ use super::alarms::Alarms;
 use super::barrier::Barrier;
 use super::calls::Slots;
 use super::connections::Connections;
+use super::core_queue::BATCH_MESSAGES_MAX;
 use super::hub::{Hub, Message, send};
-use super::mailbox::BATCH_MESSAGES_MAX;
 use super::signature_queue::SignatureQueue;
 use crate::api::monitoring::metrics::LocalRequests;
 use crate::config::limits::SIGNED_BATCH_INTERVAL;
@@ -72,7 +72,7 @@ pub async fn run(
         barrier: Barrier::default(),
         signatures: SignatureQueue::default(),
         batch_closed_at: Cell::default(),
-        outgoing: RefCell::new(hub.mailboxes.iter().map(|_| Vec::new()).collect()),
+        outgoing: RefCell::new(hub.core_queues.iter().map(|_| Vec::new()).collect()),
         flusher: Cell::new(None),
     }));
     // Woken tasks go to the back of the queue, so this runs once after all the connections that were ready together.
@@ -114,9 +114,9 @@ impl Core {
         let mut shard = self.shard.borrow_mut();
         self.route_answers(&mut shard.outbox.answered);
         let mut outgoing = self.outgoing.borrow_mut();
-        for (mailbox, messages) in self.hub.mailboxes.iter().zip(&mut *outgoing) {
+        for (core_queue, messages) in self.hub.core_queues.iter().zip(&mut *outgoing) {
             if !messages.is_empty() {
-                mailbox.post(messages.drain(..));
+                core_queue.post(messages.drain(..));
                 messages.shrink_to(BATCH_MESSAGES_MAX);
             }
         }
@@ -136,7 +136,7 @@ impl Core {
     }
 
     fn route_answers(&self, answered: &mut Vec<Ticket>) {
-        // A crowd that is woken goes through the mailbox even on its own core. The first replies then
+        // A crowd that is woken goes through the core queue even on its own core. The first replies then
         // leave at once, and only one batch of them is rendered at a time.
         let is_crowd = answered.len() > BATCH_MESSAGES_MAX;
         let mut slots = self.slots.borrow_mut();
@@ -155,12 +155,12 @@ impl Core {
     }
 
     async fn receive(&'static self, mut doorbell: monoio::net::UnixStream) {
-        let mailbox = &self.hub.mailboxes[self.index];
+        let core_queue = &self.hub.core_queues[self.index];
         let mut buffer = Vec::with_capacity(64);
         let mut messages = Vec::new();
         loop {
-            buffer = mailbox.await_doorbell(&mut doorbell, buffer).await;
-            mailbox.drain_into(&mut messages);
+            buffer = core_queue.await_doorbell(&mut doorbell, buffer).await;
+            core_queue.drain_into(&mut messages);
             let now = Now::read();
             for message in messages.drain(..) {
                 match message {

@@ -11,7 +11,7 @@ use super::checkpoint_thread::CheckpointJob;
 use super::cluster::Member;
 use super::coordinator_thread::CoordinatorJob;
 use super::core::Core;
-use super::mailbox::Mailbox;
+use super::core_queue::CoreQueue;
 use super::reader_threads::Readers;
 use crate::api::Service;
 use crate::coordinator::ClientId;
@@ -24,7 +24,7 @@ use crate::workers::JournalJob;
 /// What a ticket names as its core when the caller is a plain thread.
 const PLAIN_THREAD: u32 = Ticket::NOBODY.core - 1;
 
-/// What a core's mailbox carries.
+/// What a core's queue carries.
 pub enum Message {
     Shard(Event),
     /// The promise of the task with this ticket holds its reply.
@@ -39,7 +39,7 @@ pub struct Hub {
     /// Backups share this lock. An erasure takes it whole, since it deletes files that they copy.
     pub files: RwLock<()>,
     pub journal_status: Arc<JournalStatus>,
-    pub mailboxes: Vec<Mailbox<Message>>,
+    pub core_queues: Vec<CoreQueue<Message>>,
     pub journals: Vec<Sender<JournalJob>>,
     /// In a cluster, the way to the log thread for a core whose reads wait at its barrier.
     pub barriers: Sender<Responder<()>>,
@@ -82,7 +82,7 @@ impl Hub {
     }
 
     pub fn run_on(&self, core: usize, work: impl FnOnce(&'static Core) + Send + 'static) {
-        self.mailboxes[core].post([Message::Run(Box::new(work))]);
+        self.core_queues[core].post([Message::Run(Box::new(work))]);
     }
 
     /// Asks a question from a plain thread, and blocks until it is answered. A core uses `Core::ask`.
@@ -116,7 +116,7 @@ impl Hub {
     pub fn begin_call<C: Call>(&self, core: usize, call: C) -> Question<Outcome<C::Reply>> {
         self.begin_asking(|responder| {
             let job = Job::new(call, responder);
-            self.mailboxes[core].post([Message::Shard(Event::Call(job))]);
+            self.core_queues[core].post([Message::Shard(Event::Call(job))]);
         })
     }
 
@@ -127,7 +127,7 @@ impl Hub {
 
     /// Runs `work` on each core in turn, from a plain thread.
     pub fn ask_cores<T: Send + 'static>(&self, work: fn(&'static Core) -> T) -> Vec<T> {
-        (0..self.mailboxes.len())
+        (0..self.core_queues.len())
             .map(|core| self.ask_core(core, work))
             .collect()
     }
@@ -152,7 +152,7 @@ impl Hub {
             let mut threads = self.asking_threads.lock().expect("no holder panics");
             send(&threads.remove(ticket.slot as usize), ());
         } else if ticket != Ticket::NOBODY {
-            self.mailboxes[ticket.core as usize].post([Message::Answered(ticket)]);
+            self.core_queues[ticket.core as usize].post([Message::Answered(ticket)]);
         }
     }
 }

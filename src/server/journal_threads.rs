@@ -99,5 +99,5 @@ fn send_grant(hub: &Hub, core: usize, grant: Grant) {
             tracing::info!(core, "writes are stored again");
         }
     }
-    hub.mailboxes[core].post([Message::Shard(Event::Grant(grant))]);
+    hub.core_queues[core].post([Message::Shard(Event::Grant(grant))]);
 }

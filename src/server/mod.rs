@@ -1,4 +1,4 @@
-//! The running process: its threads, sockets and mailboxes. This is the only module that imports monoio.
+//! The running process: its threads, sockets and the cores' queues. This is the only module that imports monoio.
 
 mod acceptor;
 mod alarms;
@@ -14,11 +14,11 @@ mod connections;
 mod control;
 mod coordinator_thread;
 mod core;
+pub mod core_queue;
 mod files;
 mod hub;
 mod journal_threads;
 mod logging;
-pub mod mailbox;
 mod reader_threads;
 mod runtime;
 mod signature_queue;
@@ -31,10 +31,10 @@ use crossbeam_channel::unbounded;
 
 use self::acceptor::Acceptor;
 use self::cluster::Member;
+use self::core_queue::CoreQueue;
 pub use self::files::ERASURE_INCOMPLETE;
 pub use self::hub::Hub;
 use self::journal_threads::Journals;
-use self::mailbox::Mailbox;
 use self::reader_threads::Readers;
 use self::runtime::{CoreThread, Driver};
 use crate::api::Service;
@@ -118,9 +118,9 @@ fn start_threads(
     } = workers::start(directory.clone(), &shared)
         .with_context(|| format!("cannot open {}", settings.root.display()))?;
 
-    let (mailboxes, doorbells): (Vec<_>, Vec<_>) = shards
+    let (core_queues, doorbells): (Vec<_>, Vec<_>) = shards
         .iter()
-        .map(|_| Mailbox::new())
+        .map(|_| CoreQueue::new())
         .collect::<Result<_, _>>()?;
     let (journals, journal_queues): (Vec<_>, Vec<_>) = shards.iter().map(|_| unbounded()).collect();
     let (barriers, barrier_queue) = unbounded();
@@ -135,7 +135,7 @@ fn start_threads(
         directory,
         files: Default::default(),
         journal_status,
-        mailboxes,
+        core_queues,
         journals,
         barriers,
         member,
@@ -204,7 +204,7 @@ fn stop(hub: &'static Hub) {
     let deadline = Now::steady() + SHUTDOWN_TIMEOUT - Duration::from_millis(700);
     let time_left = || deadline.saturating_sub(Now::steady());
     tracing::info!("stopping");
-    for core in 0..hub.mailboxes.len() {
+    for core in 0..hub.core_queues.len() {
         hub.run_on(core, |core| core.connections.stop());
     }
     if let Some(member) = &hub.member {

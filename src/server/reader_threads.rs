@@ -102,6 +102,6 @@ pub fn run(hub: &Hub, reader: &Reader) {
                 None => break,
             }
         }
-        hub.mailboxes[core].post(results.messages);
+        hub.core_queues[core].post(results.messages);
     }
 }

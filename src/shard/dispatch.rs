@@ -17,7 +17,7 @@ pub(super) struct PendingCall<C: Call> {
     blocked_at: Option<Duration>,
 }
 
-/// A pending call of any type, as queues and mailboxes hold it.
+/// A pending call of any type, as queues hold it.
 pub struct Job(Box<dyn AnyPending>);
 
 trait AnyPending: Send {

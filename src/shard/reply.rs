@@ -66,7 +66,7 @@ impl<T> Promise<T> {
 
     /// Allows or forbids waiting. A call that is waiting already also needs an `Event::EndWait`.
     pub fn set_may_wait(&self, may_wait: bool) {
-        // The mailbox that carries the call or the event orders this store before the shard's load.
+        // The core queue that carries the call or the event orders this store before the shard's load.
         self.cell.may_wait.store(may_wait, Relaxed);
     }
 }

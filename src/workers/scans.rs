@@ -10,7 +10,7 @@ use crate::config::limits::{
     SCAN_PAGE_ROWS_MAX,
 };
 use crate::protocol::{Name, Timestamp};
-use crate::shard::{Event, ForgetName, Job, ReapNote, Receipt, Shared};
+use crate::shard::{Event, ForgetName, Job, ReapNote, ScanReceipt, Shared};
 use crate::storage::catalog::{ScanCursor, ScanPage};
 use crate::storage::journal::BatchNumber;
 use crate::storage::{self, Checkpointer};
@@ -33,7 +33,7 @@ enum ReapScan {
 pub(super) struct Scans {
     /// The scans that are under way. They take turns, a page each.
     queue: VecDeque<ReapScan>,
-    receipt: Receipt,
+    receipt: ScanReceipt,
     checkpointed_at: Timestamp,
 }
 

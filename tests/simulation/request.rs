@@ -110,7 +110,7 @@ impl Request {
                     core,
                     ticket: ticket(self.sent),
                     may_wait: false,
-                    route: Route::Mailbox,
+                    route: Route::Queue,
                 };
                 self.expected = caller.read_file(export);
                 return Progress::Unanswered(self);

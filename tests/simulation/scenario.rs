@@ -167,7 +167,7 @@ impl Scenario {
 
     fn route(&mut self) -> Route {
         match self.rng.u8(..8) {
-            0 => Route::Mailbox,
+            0 => Route::Queue,
             _ => Route::SameCore,
         }
     }

@@ -176,7 +176,7 @@ fn pass_on(hub: &'static Hub, promotion: &Sender<()>, output: ReplicaOutput) {
     match output {
         ReplicaOutput::ToShard(core, event) => {
             let is_promotion = matches!(event, Event::Promote);
-            hub.mailboxes[core].post([Message::Shard(event)]);
+            hub.core_queues[core].post([Message::Shard(event)]);
             if is_promotion && core == 0 {
                 tracing::info!("this host is now the primary");
                 let _ = promotion.try_send(());

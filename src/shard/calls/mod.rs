@@ -25,7 +25,7 @@ pub use listing::{Details, ListRooms, ListRoomsWithin, RoomList, RoomOrder, Summ
 pub use notes::{DeleteNote, ReadNote, SetNote, Written};
 pub use post::Post;
 pub use read::Read;
-pub use reap::{ForgetName, ReapNote, ReapRoom, Receipt};
+pub use reap::{ForgetName, ReapNote, ReapRoom, ScanReceipt};
 pub use reserve::Reserve;
 pub use rules::{SetRule, TargetExists};
 pub use search::{Matches, Search};

@@ -4,7 +4,7 @@ use super::Written;
 use super::notes::current;
 use crate::protocol::{Name, Note, NoteId, Refusal, Timestamp};
 use crate::shard::call::Planned;
-use crate::shard::view::{Stage, View};
+use crate::shard::view::{Staging, View};
 use crate::storage::catalog::StoredNote;
 use crate::storage::journal::{Deletion, Entry};
 
@@ -49,7 +49,7 @@ pub(super) struct NoteWrite<'a> {
 }
 
 impl NoteWrite<'_> {
-    pub fn stage(self, stage: &mut Stage<'_>, replaced: &StoredNote) -> Written {
+    pub fn stage(self, stage: &mut Staging<'_>, replaced: &StoredNote) -> Written {
         let by = stage.by().map(Name::as_str);
         self.stage_as(by, stage, replaced)
     }
@@ -58,7 +58,7 @@ impl NoteWrite<'_> {
     pub fn stage_as(
         self,
         by: Option<&str>,
-        stage: &mut Stage<'_>,
+        stage: &mut Staging<'_>,
         replaced: &StoredNote,
     ) -> Written {
         let at = stage.now.wall;
@@ -106,7 +106,7 @@ pub(super) fn plan_deletion(view: &mut View<'_>, id: &NoteId) -> Planned<Option<
 }
 
 impl NoteDeletion {
-    pub fn stage(self, stage: &mut Stage<'_>, reason: Deletion) {
+    pub fn stage(self, stage: &mut Staging<'_>, reason: Deletion) {
         let Self { id, bytes, nonce } = self;
         let at = stage.now.wall;
         stage.write(&Entry::DeleteNote {

@@ -9,7 +9,7 @@ use crate::coordinator::{Client, Reservation};
 use crate::protocol::{Author, Line, Name, Record, Refusal, Seq, SweptText, Timestamp, WriteId};
 use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::page::exported_bytes;
-use crate::shard::view::{Stage, View, VisibleRoom};
+use crate::shard::view::{Staging, View, VisibleRoom};
 use crate::shard::{Call, Cursor, Format, Page, PageKind, Position, Subject};
 use crate::storage::catalog::StoredWriteId;
 use crate::storage::journal::{MessageEntry, Signer};
@@ -171,7 +171,7 @@ impl Post {
         Ok(room.budget.reserve_write_reply(bytes)?)
     }
 
-    fn stage(&self, mut stage: Stage<'_>, plan: Plan) -> Arc<Page> {
+    fn stage(&self, mut stage: Staging<'_>, plan: Plan) -> Arc<Page> {
         let creates_room = plan.last_written_at.is_none();
         let seq = plan.before.head + 1;
         let generation = plan.before.generation + u64::from(creates_room);

@@ -17,9 +17,9 @@ use crate::storage::journal::{BatchNumber, Deletion, Entry, Removal};
 
 /// A scan gives a copy to each call that it makes, and goes on once all copies are dropped.
 #[derive(Clone, Debug, Default)]
-pub struct Receipt(Arc<()>);
+pub struct ScanReceipt(Arc<()>);
 
-impl Receipt {
+impl ScanReceipt {
     pub fn is_outstanding(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }
@@ -49,7 +49,7 @@ impl Call for ReapRoom {
 /// Deletes a note if it is idle or past its ttl, or forgets its spent nonce if that is too old.
 pub struct ReapNote {
     pub id: NoteId,
-    pub receipt: Option<Receipt>,
+    pub receipt: Option<ScanReceipt>,
 }
 
 impl Call for ReapNote {
@@ -127,7 +127,7 @@ pub struct ForgetName {
     pub room: Name,
     /// The last of the owner's batches that the catalog held when it was scanned.
     pub saved_through: BatchNumber,
-    pub receipt: Option<Receipt>,
+    pub receipt: Option<ScanReceipt>,
 }
 
 impl Call for ForgetName {

@@ -18,7 +18,7 @@ mod stage;
 use std::sync::Arc;
 
 pub use room::{Snapshot, VisibleRoom};
-pub use stage::{Space, Stage};
+pub use stage::{Space, Staging};
 
 use super::batches::Role;
 use super::call::Planned;
@@ -164,9 +164,9 @@ impl<'a> View<'a> {
     }
 
     /// Ends planning. From here on, the call cannot be refused for want of anything.
-    pub fn stage(self, _: Space) -> Stage<'a> {
+    pub fn stage(self, _: Space) -> Staging<'a> {
         let role = self.state.batches.role;
         assert!(role != Role::Standby, "a standby decides no write");
-        Stage::new(self.state, self.seen, self.sender, self.now)
+        Staging::new(self.state, self.seen, self.sender, self.now)
     }
 }

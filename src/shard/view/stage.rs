@@ -18,14 +18,14 @@ impl Space {
     }
 }
 
-pub struct Stage<'a> {
+pub struct Staging<'a> {
     state: &'a mut State,
     seen: &'a mut Seen,
     sender: Option<&'a Sender>,
     pub now: Now,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Staging<'a> {
     pub(super) fn new(
         state: &'a mut State,
         seen: &'a mut Seen,

@@ -32,7 +32,7 @@ impl Cluster {
     pub(super) fn pass_barrier(&mut self, host: usize, sent: Tick) {
         let read = self.members[host].at_barrier.remove(&sent);
         let (operation, may_wait) = read.expect("a barrier is passed once");
-        self.call(host, sent, operation, Route::Mailbox, may_wait);
+        self.call(host, sent, operation, Route::Queue, may_wait);
     }
 
     pub(super) fn end_waits(&mut self, host: usize) {

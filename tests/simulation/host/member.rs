@@ -95,10 +95,10 @@ fn pass_on(output: ReplicaOutput, cores: &mut [Core], reports: &mut Vec<Report>)
             if core == 0 && matches!(event, Event::Promote) {
                 reports.push(Report::Reached("promotion"));
             }
-            cores[core].mailbox.push_back(event.into());
+            cores[core].queue.push_back(event.into());
         }
         ReplicaOutput::FromJournal(core, JournalOutput::Granted(grant)) => {
-            cores[core].mailbox.push_back(Event::Grant(grant).into());
+            cores[core].queue.push_back(Event::Grant(grant).into());
         }
         ReplicaOutput::FromJournal(..) => {}
         ReplicaOutput::Answered(ticket) => reports.push(Report::Passed(ticket)),

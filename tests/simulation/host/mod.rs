@@ -59,7 +59,7 @@ pub enum Report {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {
     SameCore,
-    Mailbox,
+    Queue,
 }
 
 /// The threads that are stuck in the disk, and so take no step.
@@ -105,7 +105,7 @@ pub struct Core {
     pub is_full: bool,
     /// Whether the shard has heard that its host is the primary of a cluster.
     pub is_promoted: bool,
-    mailbox: VecDeque<Mail>,
+    queue: VecDeque<Mail>,
     /// A member's replica has the journals.
     journal: Option<JournalWorker>,
     journal_jobs: Vec<JournalJob>,
@@ -126,7 +126,7 @@ impl Core {
             committed: REPLAYED_BATCH,
             is_full: false,
             is_promoted: false,
-            mailbox: VecDeque::new(),
+            queue: VecDeque::new(),
             journal,
             journal_jobs: Vec::new(),
             frames: Vec::new(),
@@ -243,10 +243,7 @@ impl Host {
     }
 
     pub fn has_mail(&self) -> bool {
-        self.process
-            .cores
-            .iter()
-            .any(|core| !core.mailbox.is_empty())
+        self.process.cores.iter().any(|core| !core.queue.is_empty())
     }
 
     /// The reply can be taken once a report brings the ticket back.
@@ -261,9 +258,9 @@ impl Host {
         let core = &mut self.process.cores[index];
         let (responder, promise) = reply_channel(ticket);
         promise.set_may_wait(may_wait);
-        if route == Route::Mailbox {
+        if route == Route::Queue {
             let event = Event::Call(Job::new(call, responder));
-            core.mailbox.push_back(event.into());
+            core.queue.push_back(event.into());
             return promise;
         }
         let mut responder = Some(responder);
@@ -280,7 +277,7 @@ impl Host {
     pub fn end_wait(&mut self, subject: Subject, ticket: Ticket) {
         let owner = self.owner(&subject.home());
         let event = Event::EndWait(subject.into(), ticket);
-        self.process.cores[owner].mailbox.push_back(event.into());
+        self.process.cores[owner].queue.push_back(event.into());
     }
 
     /// Ends the process, wherever it is, and starts another. It may be called again after an error.

@@ -18,7 +18,7 @@ pub enum CoreStep {
     Seal,
     /// The core's journal thread takes one step.
     Journal,
-    /// The core takes the first event in its mailbox.
+    /// The core takes the first event in its queue.
     Hear,
     Maintain,
     /// A reader runs any one of the core's loads that readers have taken.
@@ -181,7 +181,7 @@ impl Host {
                 (_, core.committed) = *core.frames.last().expect("a commit writes a frame");
             }
             Ok(Some(JournalOutput::Granted(grant))) => {
-                core.mailbox.push_back(Event::Grant(grant).into());
+                core.queue.push_back(Event::Grant(grant).into());
             }
             Ok(Some(JournalOutput::Answered(_)) | None) => {}
             Err(error) => {
@@ -195,7 +195,7 @@ impl Host {
 
     fn hear(&mut self, index: usize) -> bool {
         let core = &mut self.process.cores[index];
-        let Some(mail) = core.mailbox.pop_front() else {
+        let Some(mail) = core.queue.pop_front() else {
             return false;
         };
         core.has_failed_load |= mail.is_failed_load;
@@ -257,7 +257,7 @@ impl Host {
         };
         let (_, lane, mail) = process.finished_loads.remove(place);
         process.loads.finish(lane);
-        process.cores[index].mailbox.push_back(mail);
+        process.cores[index].queue.push_back(mail);
         true
     }
 }
@@ -308,7 +308,7 @@ fn pass_on(notice: Notice, cores: &mut [Core], reports: &mut Vec<Report>) {
                         through: *through,
                     });
                 }
-                cores[core].mailbox.push_back(event.into());
+                cores[core].queue.push_back(event.into());
             }
         }
         Notice::ReviewJournals => {
