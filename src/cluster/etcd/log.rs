@@ -1,5 +1,7 @@
 //! A replica's transactions, in etcd's terms.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, PutOptions, Txn, TxnOp};
 
@@ -10,12 +12,29 @@ use crate::cluster::{
     Change, LogCondition, LogOutcome, LogReading, LogRecord, Primary, Transaction,
 };
 use crate::config::limits::{
-    ETCD_HEDGE_DELAY, ETCD_REPLY_BYTES_MAX, ETCD_WATCH_SILENCE_MAX, RECORDS_A_READ_MAX,
+    ETCD_HEDGE_DELAY, ETCD_REPLY_BYTES_MAX, ETCD_WATCH_SILENCE_MAX, LOG_RECORD_BYTES_MAX,
+    RECORDS_A_READ_MAX,
 };
 use crate::protocol::Now;
 
 pub(super) fn decode_record(pair: &KeyValue) -> Result<LogRecord> {
     postcard::from_bytes(pair.value()).context("cannot understand a record of the log")
+}
+
+/// How many records to ask for, after a read for `asked` has brought `got` of them in `bytes`.
+///
+/// A slow read of few bytes says that etcd is slow, and not the link. Asking for less would then
+/// leave the standby behind for good.
+fn next_read_size(asked: u64, got: u64, bytes: usize, took: Duration) -> u64 {
+    if took >= ETCD_HEDGE_DELAY && bytes > LOG_RECORD_BYTES_MAX {
+        return 1;
+    }
+    // Twice as much would still arrive long before a second member is asked for it.
+    let has_time_to_spare = took < ETCD_HEDGE_DELAY / 4;
+    if got == asked && (has_time_to_spare || 2 * bytes <= LOG_RECORD_BYTES_MAX) {
+        return (2 * asked).min(RECORDS_A_READ_MAX);
+    }
+    asked
 }
 
 impl Etcd {
@@ -47,7 +66,7 @@ impl Etcd {
             keys.txn(txn).await
         });
         let took = Now::steady() - started;
-        if response.is_err() || took >= ETCD_HEDGE_DELAY {
+        if response.is_err() {
             // The link may be too slow to bring that many records in time.
             self.records_a_read = 1;
         }
@@ -57,11 +76,9 @@ impl Etcd {
         }
 
         let [primary, head, stored_records] = found(&response)?;
-        let was_full = stored_records.len() as u64 == self.records_a_read;
-        // Twice as many records would still arrive long before a second member is asked for them.
-        if was_full && took < ETCD_HEDGE_DELAY / 4 {
-            self.records_a_read = (2 * self.records_a_read).min(RECORDS_A_READ_MAX);
-        }
+        let got = stored_records.len() as u64;
+        let bytes = stored_records.iter().map(|pair| pair.value().len()).sum();
+        self.records_a_read = next_read_size(self.records_a_read, got, bytes, took);
 
         let head: Option<StoredHead> = head.first().map(from_json).transpose()?;
         let head = head.filter(|stored| stored.loss.is_none());
@@ -138,5 +155,27 @@ impl Etcd {
                 vec![TxnOp::put(key, to_json(&us.claim), Some(leased))]
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_shrinks_for_a_slow_link_and_not_for_a_slow_etcd() {
+        for (asked, got, kib, millis, next) in [
+            (16, 16, 4096, 1700, 1),
+            (1, 1, 256, 100, 2),
+            (4, 4, 1024, 400, 4),
+            (16, 16, 4096, 10, 16),
+            (16, 3, 1, 1700, 16),
+            (1, 1, 1, 1700, 2),
+            (2, 0, 0, 1, 2),
+        ] {
+            let took = Duration::from_millis(millis);
+            let found = next_read_size(asked, got, kib * 1024, took);
+            assert_eq!(found, next, "{got} of {asked}, {kib} KiB, {millis} ms");
+        }
     }
 }

@@ -10,6 +10,8 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import tokens
+
 import behind
 import copies
 import faults
@@ -22,7 +24,6 @@ import roles
 import rollbacks
 import team
 import through_haproxy
-import tokens
 import trims
 from harness import finish
 from network import ip
