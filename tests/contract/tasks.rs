@@ -231,18 +231,20 @@ fn what_could_not_be_meant_is_refused_and_takes_nothing() {
 #[test]
 fn a_board_of_ten_thousand_tasks_is_served_from_the_disk() {
     let mut server = Server::start(&[NO_FSYNC, ("CHAT_AUDIENCE", "team")]);
-    let mut client = server.connect();
+    let mut clients = Vec::from_iter((0..100).map(|_| server.connect()));
     for number in 0..10_000 {
         let value = if number < 5000 {
             "done"
         } else {
             "todo%20needs:t0000,t4999"
         };
-        client.begin(&Request::get(&format!(
+        clients[number % 100].begin(&Request::get(&format!(
             "/kv/board/t{number:04}/set/{value}"
         )));
         if number % 100 == 99 {
-            (0..100).for_each(|_| drop(client.reply().ok()));
+            clients
+                .iter_mut()
+                .for_each(|client| drop(client.reply().ok()));
         }
     }
     server.stop();

@@ -298,7 +298,6 @@ impl From<Refusal> for Answer {
             return Self::TooSlow;
         }
         let tells_state = matches!(kind, Kind::Conflict | Kind::StaleNonce | Kind::SpentNonce);
-        let tells_state = tells_state && !body.contains("none of its paths");
         Self::Refused(kind, tells_state.then_some(body))
     }
 }

@@ -106,7 +106,7 @@ impl View<'_> {
         let rivals = rivals.filter_map(|id| self.state.current(id, self.now));
         for reserved in rivals.flat_map(|note| note.value.split(' ')) {
             if set.value.split(' ').any(|wanted| overlap(wanted, reserved)) {
-                return Err(Kind::Conflict.into());
+                return Err(Kind::PathsOverlap.into());
             }
         }
         self.set_note(set, changes)
