@@ -200,6 +200,8 @@ fn a_bad_body_is_refused_by_naming_what_is_wrong() {
     }
     for (body, refusal) in [
         (r#"{"text":"b"}"#, "400 bad from: required"),
+        ("{}", "400 bad from: required"),
+        (r#"{"text":7}"#, "400 bad from: required"),
         (r#"{"from":"Alice","text":"b"}"#, "400 bad from: "),
         (r#"{"from":"a\n","text":"b"}"#, "400 bad from: "),
         (r#"{"from":7,"text":"b"}"#, "400 bad from: must be a string"),

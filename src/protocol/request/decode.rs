@@ -102,6 +102,11 @@ impl<'a> Given<'a> {
         self.bad_body.take().map_or(Ok(request), Err)
     }
 
+    pub(super) fn has_any(&self, names: &[&str]) -> bool {
+        let mut taken = self.entries.iter().filter(|it| it.source != Source::Stray);
+        taken.any(|entry| names.contains(&&*entry.name))
+    }
+
     /// The parameters that no field took, each with its value if that is text.
     pub(super) fn unknown(&self) -> impl Iterator<Item = (Source, &str, &[u8])> {
         self.entries

@@ -67,7 +67,7 @@ pub trait Call<'a>: Deserialize<'a> + Into<Request<'a>> {
 }
 
 /// Defines `Operation` and `Request` from rows of the form `Type: access "path" -> Reply,`. The path
-/// is where our own client sends the request: by POST if it writes, and else by GET.
+/// is where our own client sends the request.
 macro_rules! operations {
     ($($operation:ident: $access:ident $path:literal -> $reply:ty,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,7 +155,16 @@ pub struct ReadDocument<'a> {
 impl Operation {
     /// Returns the request, and the signs that a write is not what its sender meant.
     pub fn decode(self, mut given: Given<'_>) -> Result<(Request<'_>, Vec<Warning>), Refusal> {
-        let request = self.decode_fields(&mut given)?;
+        let request = match self.decode_fields(&mut given) {
+            // The protocol names a missing author before a bad text.
+            Err(refusal)
+                if refusal.facts().field.as_deref() == Some("text")
+                    && !given.has_any(&["nick", "from", "did"]) =>
+            {
+                return Err(Refusal::missing_field("from"));
+            }
+            decoded => decoded?,
+        };
         if matches!(self, Self::SetNote | Self::DeleteNote | Self::Take) {
             conditions::refuse_misspelt(self, &given)?;
         }
