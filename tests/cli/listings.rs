@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::shell::Shell;
+use crate::support::mock::Mock;
 use crate::support::{Request, Server};
 
 fn field_of_each(printed: &str, field: &str) -> Vec<String> {
@@ -55,4 +56,25 @@ fn rooms_lists_every_room_by_name() {
         rows.starts_with("/r/events ") && rows.lines().count() == 206,
         "{rows}"
     );
+}
+
+#[test]
+fn ls_reads_past_an_empty_page_and_fails_for_an_unreadable_note() {
+    let pages = [
+        r#"{"ns":"n","keys":[],"notes":[],"next":"/on"}"#,
+        r#"{"ns":"n","keys":[],"notes":[],"unreadable":["a"],"next":"/on"}"#,
+        r#"{"ns":"n","keys":["b"],"notes":[{"ns":"n","key":"b","rev":1,"value":"v"}],"next":null}"#,
+    ];
+    let manifest = r#"{"extensions":["list-paging","note-values"]}"#;
+    let mock = Mock::scripted(manifest, &pages.map(|page| ("200 OK", page)));
+    let finished = Shell::at(&mock.url).run(&["ls", "n"]);
+    assert_eq!(
+        (finished.code, &*finished.stdout),
+        (Some(1), "/kv/n/b  rev 1  | v\n")
+    );
+    assert!(
+        finished.stderr.contains("n/a cannot be read"),
+        "{finished:?}"
+    );
+    assert!(mock.requests()[2].contains("after=a"));
 }

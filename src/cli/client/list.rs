@@ -1,5 +1,6 @@
 //! `ls` and `rooms`: a listing, to its last page.
 
+use anyhow::ensure;
 use clap::Args;
 
 use super::{output, parse_namespace};
@@ -7,7 +8,7 @@ use crate::client::{Failure, Session};
 use crate::config::limits::{PAGE_KEYS_MAX, PAGE_MESSAGES_MAX};
 use crate::protocol::reply::TextView;
 use crate::protocol::request::{Advice, Call, ListNotes, ListRooms, Text};
-use crate::protocol::{Namespace, Style};
+use crate::protocol::{Name, Namespace, Style};
 
 #[derive(Args)]
 pub struct Ls {
@@ -37,6 +38,7 @@ impl Ls {
         list.limit = Some(Advice(Some(PAGE_KEYS_MAX as u64)));
         list.prefix = self.prefix.map(Text::from);
         list.values = true;
+        let mut unreadable_count = 0;
         loop {
             let page = session.read(list.clone())?.content;
             for note in page.notes.iter().flatten() {
@@ -46,11 +48,21 @@ impl Ls {
                     output::print_line(&output::line_of(|out| note.write_row(out)))?;
                 }
             }
-            match (page.keys.last(), page.next.flatten()) {
-                (Some(last), Some(_)) => list.after = Some(last.to_string().into()),
-                _ => return Ok(()),
+            for key in &page.unreadable {
+                output::notify(&format!("{}/{key} cannot be read", self.ns));
+            }
+            unreadable_count += page.unreadable.len();
+            if page.next.flatten().is_none() {
+                break;
+            }
+            // A page is empty if all its notes went while it was made. The same request then reads on.
+            let keys = page.keys.iter().chain(&page.unreadable);
+            if let Some(last) = keys.map(Name::as_str).max() {
+                list.after = Some(last.to_owned().into());
             }
         }
+        ensure!(unreadable_count == 0, "the listing is not whole");
+        Ok(())
     }
 }
 
