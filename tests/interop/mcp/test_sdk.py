@@ -9,12 +9,14 @@ import jsonschema
 import trustme
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from harness import DID, IS_SDK_2, SEED, SERVER_BIN, ServerCase, connect, stdio
+from harness import ANONYMOUS, DID, IS_SDK_2, SEED, SERVER_BIN, ServerCase, connect, stdio
 
 OUR_STDIO = [SERVER_BIN, "mcp"]
 
 
 class BothTransports:
+    default_author = ANONYMOUS
+
     def target(self):
         raise NotImplementedError
 
@@ -36,7 +38,7 @@ class BothTransports:
 
     async def test_rooms_and_notes(self):
         async with connect(self.target()) as tools:
-            await self.check_rooms_and_notes(tools)
+            await self.check_rooms_and_notes(tools, self.default_author)
             await self.check_wait_is_woken(tools)
             self.assertIn("400 bad name", await tools.error("read_room", room="No Such/Name"))
 
@@ -46,6 +48,11 @@ class BothTransports:
                 await tools.ok("say", room="jobs", text=text, id=f"id-{text}")
             self.assertIn("messages 1  range 1..1", await tools.ok("read_room", room="jobs", after=0, limit=1))
             self.assertIn("next: /watch?r=jobs:2,idle:0", await tools.ok("watch_rooms", rooms="jobs:1,idle"))
+
+    async def test_a_task_is_taken(self):
+        async with connect(self.target()) as tools:
+            await tools.ok("write_note", namespace="board", key="t1", value="todo it")
+            self.assertIn("\n| todo it\n", await tools.ok("take_task", namespace="board", nick="bob"))
 
     async def test_a_lease_on_code(self):
         note = {"namespace": "team", "key": "fix"}
@@ -71,6 +78,9 @@ class OverHttp(BothTransports, ServerCase):
 
 
 class OverStdio(BothTransports, ServerCase):
+    # Its key signs a message that names no nick.
+    default_author = "z6Mk…LfLX"
+
     def target(self):
         return stdio(OUR_STDIO, self.url, TECHNOCORE_SIGNING_KEY=SEED)
 
