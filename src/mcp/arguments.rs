@@ -178,14 +178,9 @@ impl Arguments {
             ("if_absent", "0"),
             ("if_free", "0"),
         ];
-        // No note is both empty and absent, so this pair comes from a model that fills every argument.
-        if self.get("if") == Some("") && self.get("if_rev") == Some("0") {
-            self.remove("if");
-            self.remove("if_rev");
-        }
         for rivals in [CURSORS, CONDITIONS] {
             for (name, blank) in rivals {
-                // Where all are blank, this keeps the last, which skips nothing.
+                // Where all are blank, this keeps the last, which skips and overwrites nothing.
                 let has_rival = rivals
                     .iter()
                     .any(|(rival, _)| rival != name && self.has(rival));

@@ -439,12 +439,14 @@ fn a_blank_with_no_meaning_of_its_own_counts_as_absent() {
         };
         write(json!({"if_absent": true})).ok();
         write(json!({"if_matches": "v"})).ok();
-        write(json!({})).ok();
+        // A rev of 0 may have been meant, and a dropped condition would overwrite someone's note.
+        write(json!({})).error("409 ");
+        write(json!({"key": "new"})).ok();
         write(json!({"if_rev": null})).error("409 ");
         write(json!({"if_matches": null})).error("409 ");
         write(json!({"if_matches": null, "if_free": true, "ttl": 60})).ok();
 
-        let deletion = json!({"namespace": "n", "key": "k", "if_matches": "", "if_rev": 0});
+        let deletion = json!({"namespace": "n", "key": "k", "if_matches": "v", "if_rev": 0});
         mcp.call("delete_note", deletion).ok();
         server.get("/kv/n/k").refused("404 no note");
         let from_the_start = json!({"room": "lobby", "since": 0, "after": -1});
