@@ -22,9 +22,10 @@ use crate::config::limits::{
     CLIENT_ANSWER_TIME_MAX, CLIENT_FOREIGN_ERROR_CHARS_MAX, CLIENT_REPLY_BYTES_MAX,
     CLIENT_STREAM_SILENCE_MAX,
 };
-use crate::protocol::Style;
 use crate::protocol::refusal::{Facts, PROBLEM_JSON, Problem};
-use crate::protocol::request::{ReadDocument, Request};
+use crate::protocol::reply::{Reply, Rights};
+use crate::protocol::request::{Call, ReadDocument, Request, WhoAmI};
+use crate::protocol::{Name, Style};
 
 const URL_DEFAULT: &str = "http://127.0.0.1:8080";
 const TOKEN_SHOWN: &str = "<token>";
@@ -47,6 +48,7 @@ pub struct Instance {
     /// The token of a URL that ends in `/t/<token>`.
     prefix_token: Option<String>,
     manifest: Arc<OnceLock<Manifest>>,
+    token_nick: Arc<OnceLock<Option<Name>>>,
 }
 
 impl Instance {
@@ -92,6 +94,7 @@ impl Instance {
             token,
             prefix_token: prefix_token.map(str::to_owned),
             manifest: Arc::default(),
+            token_nick: Arc::default(),
         })
     }
 
@@ -156,6 +159,19 @@ impl Instance {
             Err(failure) => return Err(failure),
         };
         Ok(&self.manifest.get_or_init(|| manifest).extensions)
+    }
+
+    /// The nick that the instance gives this client's token, if any. It is asked until it has answered once.
+    pub fn token_nick(&self) -> Result<Option<Name>, Failure> {
+        if let Some(nick) = self.token_nick.get() {
+            return Ok(*nick);
+        }
+        let has_token = self.token.is_some() || self.prefix_token.is_some();
+        if !has_token || !self.extensions()?.contains("whoami") {
+            return Ok(None);
+        }
+        let rights: Reply<Rights> = self.json(&WhoAmI::with(&[])?.into())?;
+        Ok(*self.token_nick.get_or_init(|| rights.content.nick))
     }
 
     /// Fails if the instance lacks an extension that the request needs. It would ignore the

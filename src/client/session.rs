@@ -35,6 +35,23 @@ impl Session {
         })
     }
 
+    /// Takes the token's name in place of a nick that was made up, if the instance goes by that.
+    pub fn adopt_token_name(&mut self, outlasts_outages: bool) -> Result<(), Failure> {
+        if !self.identity.is_anonymous {
+            return Ok(());
+        }
+        let retries = if outlasts_outages {
+            Retries::endless()
+        } else {
+            Retries::bounded()
+        };
+        if let Some(nick) = self.persist(retries, || self.instance.token_nick())? {
+            self.identity.nick = nick;
+            self.identity.is_anonymous = false;
+        }
+        Ok(())
+    }
+
     pub fn has(&self, extension: &str) -> Result<bool, Failure> {
         let extensions = self.persist(Retries::bounded(), || self.instance.extensions())?;
         Ok(extensions.contains(extension))

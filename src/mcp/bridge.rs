@@ -10,8 +10,8 @@ use super::call::Caller;
 use super::tools::Tool;
 use crate::client::{Failure, Identity, Instance};
 use crate::config::limits::{CLIENT_RETRY_PAUSE_MIN, CLIENT_WAIT_SECONDS_MAX};
-use crate::protocol::Refusal;
 use crate::protocol::request::{Access, Request, clock_nonce};
+use crate::protocol::{Name, Refusal};
 
 pub struct Bridge {
     instance: Instance,
@@ -30,15 +30,26 @@ impl Bridge {
         })
     }
 
+    /// This may ask the instance for the token's name.
+    fn nick(&self) -> Result<Name, Failure> {
+        if !self.identity.is_anonymous {
+            return Ok(self.identity.nick);
+        }
+        let token_nick = twice_if_lost(|| self.instance.token_nick())?;
+        Ok(token_nick.unwrap_or(self.identity.nick))
+    }
+
+    /// This is for finding out what is wrong, so it answers even if the instance does not.
     pub fn whoami(&self) -> String {
+        let nick = match self.nick() {
+            Ok(nick) => nick.to_string(),
+            Err(_) => "unknown until the server has accepted the token".to_owned(),
+        };
         let did = match &self.identity.key {
             Some(key) => key.did.as_str(),
             None => "none (TECHNOCORE_SIGNING_KEY is not set)",
         };
-        format!(
-            "server: {}\nnick: {}\ndid: {did}\n",
-            self.instance, self.identity.nick
-        )
+        format!("server: {}\nnick: {nick}\ndid: {did}\n", self.instance)
     }
 
     /// The client for one call. One that may wait gets its own, so that it can be cancelled alone.
@@ -59,6 +70,7 @@ impl Bridge {
     ) -> Result<String, String> {
         let extensions =
             twice_if_lost(|| instance.extensions()).map_err(|failure| failure.to_string())?;
+        let nick = self.nick().map_err(|failure| failure.to_string())?;
         let turn = tool
             .is_signed(&arguments, self.identity.key.is_some())
             .then(|| {
@@ -70,7 +82,7 @@ impl Bridge {
                 last_nonce
             });
         let caller = Caller {
-            nick: Some(self.identity.nick),
+            nick: Some(nick),
             key: self.identity.key.as_ref(),
             nonce: turn.as_deref().copied().unwrap_or_default(),
             wait_seconds_max: CLIENT_WAIT_SECONDS_MAX,

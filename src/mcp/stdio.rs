@@ -108,7 +108,9 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if request.name == WHOAMI {
-            return Ok(tool_result(Ok(self.0.whoami())).into());
+            let bridge = self.0.clone();
+            let text = tokio::task::spawn_blocking(move || bridge.whoami()).await;
+            return Ok(tool_result(text.map_err(|error| error.to_string())).into());
         }
         let tool = tools::find(&request.name).ok_or_else(|| unknown_tool(&request.name))?;
         let bridge = self.0.clone();

@@ -14,3 +14,4 @@ mod say;
 mod shell;
 mod tail;
 mod terminal;
+mod tokens;

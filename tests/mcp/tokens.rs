@@ -21,6 +21,12 @@ fn a_token_works_in_the_variable_or_in_the_url() {
         Stdio::start(&format!("{}/t/{token}/", server.url()), &[]),
     ] {
         stdio.call("write_note", lease.clone()).ok();
+        let said = stdio.call("say", json!({"room": "a", "text": "hi"})).ok();
+        assert!(
+            said.contains("<~bot> hi") && !said.contains("anon-"),
+            "{said}"
+        );
+        assert!(stdio.call("whoami", json!({})).ok().contains("nick: bot\n"));
         for tool in ["whoami", "read_docs", "list_rooms"] {
             assert!(!stdio.call(tool, json!({})).ok().contains(token), "{tool}");
         }

@@ -82,11 +82,16 @@ fn exit_code(error: &anyhow::Error) -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     // A session lasts as long as the process, so that threads can share it without being joined.
     let session = || Session::from_environment(output::notify).map(|it| Box::leak(Box::new(it)));
+    let named_session = || {
+        let session = session()?;
+        session.adopt_token_name(false)?;
+        anyhow::Ok(&*session)
+    };
     match command {
         Command::Inbox(inbox) => return inbox.run(session()?),
-        Command::Take(take) => return take.run(session()?),
-        Command::Lock(lock) => return lock.run(session()?),
-        Command::Say(say) => say.run(session()?),
+        Command::Take(take) => return take.run(named_session()?),
+        Command::Lock(lock) => return lock.run(named_session()?),
+        Command::Say(say) => say.run(named_session()?),
         Command::Tail(tail) => tail.run(session()?),
         Command::Get(get) => get.run(session()?),
         Command::Set(set) => set.run(session()?),

@@ -239,6 +239,9 @@ impl Tail {
         // `write_text` ends the line itself.
         line.pop();
         output::print_line(&String::from_utf8_lossy(&line))?;
+        if let Some(token) = record.unexpected_token() {
+            output::notify(&format!("by: [{}] {token} of /r/{room}", record.seq));
+        }
         Ok(())
     }
 

@@ -11,8 +11,10 @@ use anyhow::Context;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::Inbox;
 use super::mailbox::{Item, Mail, Mailbox};
 use crate::cli::client::output;
+use crate::client::{Failure, Session};
 use crate::config::limits::{
     CLIENT_HOOK_ANSWER_TIME_MAX, CLIENT_HOOK_NOTES_MAX, CLIENT_HOOK_TEXT_UNITS_MAX,
 };
@@ -43,7 +45,11 @@ struct Event {
     agent_id: Option<String>,
 }
 
-pub fn run(mailbox: Mailbox, wait: Duration) -> anyhow::Result<ExitCode> {
+pub fn run(
+    inbox: Inbox,
+    session: &'static mut Session,
+    wait: Duration,
+) -> anyhow::Result<ExitCode> {
     // This reads one value, and so does not depend on the tool to close the pipe.
     let mut input = serde_json::Deserializer::from_reader(std::io::stdin().lock());
     let event = Event::deserialize(&mut input)
@@ -61,11 +67,13 @@ pub fn run(mailbox: Mailbox, wait: Duration) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let reader = mailbox.clone();
-    let read = move || reader.next(Cursors::default(), wait);
-    let mail = match within(wait + CLIENT_HOOK_ANSWER_TIME_MAX, read) {
-        Some(Ok(mail)) => mail,
-        Some(Err(failure)) if !failure.is_outage() => return Err(failure.into()),
+    let time_limit = wait + CLIENT_HOOK_ANSWER_TIME_MAX;
+    let outcome = within(time_limit, move || first_mail(&inbox, session, wait));
+    let (mail, mailbox) = match outcome {
+        Some(Ok(found)) => found,
+        Some(Err(error)) if !error.downcast_ref().is_some_and(Failure::is_outage) => {
+            return Err(error);
+        }
         _ => {
             output::notify("the server does not answer now, so any mail waits");
             return Ok(ExitCode::SUCCESS);
@@ -88,6 +96,16 @@ pub fn run(mailbox: Mailbox, wait: Duration) -> anyhow::Result<ExitCode> {
         _ => {}
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn first_mail(
+    inbox: &Inbox,
+    session: &'static mut Session,
+    wait: Duration,
+) -> anyhow::Result<(Mail, Mailbox)> {
+    session.adopt_token_name(false)?;
+    let mailbox = inbox.mailbox(session)?;
+    Ok((mailbox.next(Cursors::default(), wait)?, mailbox))
 }
 
 /// Returns `None` if the work takes too long. Its thread then ends with the process.

@@ -14,7 +14,6 @@ use crate::protocol::reply::{NoteState, Reply, WatchPage};
 use crate::protocol::request::{Advice, Wait, Watch};
 use crate::protocol::{Name, Namespace, Record};
 
-#[derive(Clone)]
 pub struct Mailbox {
     pub session: &'static Session,
     /// It has no cursors, so by itself it reads from the kept ones.
@@ -42,10 +41,12 @@ impl Item {
     pub fn line(&self) -> String {
         match self {
             Self::Message { room, record } => {
-                format!(
-                    "/r/{room} {}",
-                    output::line_of(|out| record.write_text(out))
-                )
+                let line = output::line_of(|out| record.write_text(out));
+                // The token comes before the text, where no text can imitate it.
+                match record.unexpected_token() {
+                    Some(token) => format!("/r/{room} (by {token}) {line}"),
+                    None => format!("/r/{room} {line}"),
+                }
             }
             Self::Note(note) => output::line_of(|out| note.write_row(out)),
             Self::Reset { reset } => format!(

@@ -54,14 +54,14 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn run(self, session: &'static mut Session) -> anyhow::Result<ExitCode> {
-        if self.hook {
-            session.tries_once = true;
-        }
-        let mailbox = self.mailbox(session)?;
         let wait = Duration::from_secs(self.wait);
         if self.hook {
-            hook::run(mailbox, wait)
-        } else if self.exec.is_empty() {
+            session.tries_once = true;
+            return hook::run(self, session, wait);
+        }
+        session.adopt_token_name(!self.exec.is_empty())?;
+        let mailbox = self.mailbox(session)?;
+        if self.exec.is_empty() {
             print(&mailbox, wait)
         } else {
             exec::run(&mailbox, &self.exec, self.tries)
