@@ -162,7 +162,8 @@ fn of_tool(tool: &Value, name: &str) -> Probe {
         method: "POST",
         target: "/mcp".into(),
         is_named: arguments.values().any(|value| value == name),
-        is_write: tool["annotations"]["readOnlyHint"] == false,
+        // A watch writes only if it is given `keep`.
+        is_write: tool["annotations"]["readOnlyHint"] == false && !offers(&"keep"),
         body: body.to_string(),
     }
 }
