@@ -10,7 +10,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import tokens
+import team
 
 import behind
 import copies
@@ -22,8 +22,8 @@ import outages
 import procedures
 import roles
 import rollbacks
-import team
 import through_haproxy
+import tokens
 import trims
 from harness import finish
 from network import ip

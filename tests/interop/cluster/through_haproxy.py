@@ -18,6 +18,7 @@ from load import events
 from services import DEPLOY
 
 KIB = 1024
+KILLS_MAX = 15
 
 # Every name and text in these checks holds this word, and no log may.
 PRIVATE = "hush"
@@ -219,7 +220,7 @@ def curl_repeats_no_write_when_the_primary_dies():
                 wanted = len(curls.texts_with(200)) + 40
                 eventually("writes are answered", lambda: len(curls.texts_with(200)) >= wanted)
 
-            for _ in range(2):
+            for _ in range(KILLS_MAX):
                 await_writes()
                 primary = cluster.primary()
                 with paused(cluster.members):
@@ -228,6 +229,9 @@ def curl_repeats_no_write_when_the_primary_dies():
                 await_writes()
                 primary.start()
                 cluster.await_whole()
+                # etcd may drop an append whose sender has gone, and such a kill shows nothing.
+                if set(cluster.primary().texts("lobby")) & (curls.texts_with(502) | curls.texts_with(503)):
+                    break
         stored = Counter(cluster.primary().texts("lobby"))
         assert max(stored.values()) == 1, "a write was stored twice"
         assert curls.texts_with(200) <= set(stored)
