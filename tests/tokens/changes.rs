@@ -57,6 +57,23 @@ fn a_narrowed_or_expired_token_loses_its_waits() {
 }
 
 #[test]
+fn a_waiting_take_gets_no_task_once_its_token_has_expired() {
+    let server = patient_server();
+    let [lead, worker] = ["lead", "worker"].map(|name| Token::add(&server, name));
+    let mut take = server.connect();
+    take.begin(&Request::get(&worker.path("/take/board/bob?wait=600")));
+    eventually("it is held", || server.metric("chat_waiters") == 1.0);
+    admin(&server, "token set worker --for 1s");
+    eventually("the token expires", || {
+        worker.get(&server, "/whoami").status == 401
+    });
+    lead.get(&server, "/kv/board/t1/set/todo").ok();
+    take.reply()
+        .refused("401 unauthorized: the token has expired");
+    lead.get(&server, "/kv/board/t1-held").refused("404 ");
+}
+
+#[test]
 fn a_change_that_takes_nothing_away_ends_no_wait_but_a_later_removal_does() {
     let server = patient_server();
     let blue = Token::add(&server, &format!("{BLUE} --for 1h"));

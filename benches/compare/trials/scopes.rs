@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::rate;
 use crate::load::pool::{self, Pool};
 use crate::load::work::{PAGE_MESSAGES, PAGES, READ_ROOMS, Requests, Spread, Texts, Verb};
-use crate::load::{CONNECTIONS, fetch_number};
+use crate::load::{CONNECTIONS, fetch, fetch_number};
 use crate::results::Sample;
 use crate::rig::Rig;
 use crate::servers::chat::{self, Setup};
@@ -38,6 +38,8 @@ pub fn reads(rig: &Rig, work: TokenWork, name: &str) -> Result<Sample> {
     };
     chat::start(rig, &setup)?.run(|server| {
         let address = server.address;
+        // The port accepts connections before the server takes commands, but answers only after.
+        fetch(address, "/healthz")?;
         // The writer has the name of the messages' nick, so that no page has a footer.
         let plain = add_token(rig, &root, "bench", "")?;
         let scoped = add_token(rig, &root, "scoped", SCOPE)?;

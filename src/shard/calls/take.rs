@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::note_writes::{NoteWrite, reserve_notes};
 use crate::config::limits::{BLOCKED_TASKS_SHOWN, TASKS_COUNTED_MAX, TASKS_LOADED_AHEAD};
-use crate::coordinator::{Client, Reservation};
+use crate::coordinator::{Client, Grant, Reservation};
 use crate::protocol::coordination::{Obstacle, hold_key};
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, Refusal, Timestamp};
 use crate::shard::call::{CallAnswer, Planned};
@@ -83,6 +83,10 @@ impl Take {
 
     /// Spends the client's write, and takes a slot under the caps for a hold that is new. It does both or neither.
     fn pay(&self, view: &mut View<'_>, new_hold: Option<NoteId>) -> Planned<()> {
+        // A wait is ended only some time after its token has lapsed, and must take nothing meanwhile.
+        if let Some(lapse) = self.payer.grant().and_then(Grant::lapse) {
+            return Err(Refusal::from(lapse).into());
+        }
         let rate = self.payer.rates(&view.shared().rates).write;
         let spent = self.payer.writes.spend(rate, view.now.steady);
         spent.map_err(|wait| Refusal::rate_limited("write", rate.tokens, wait))?;
