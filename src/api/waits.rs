@@ -65,28 +65,10 @@ pub(super) fn has_rung(
 
 /// Runs `call` on the owner of `home`. With a `duration` it may wait that long, if there is a waiter
 /// slot. The outcome of the wait is for a reply that has nothing new.
-pub(super) fn long_poll<C: Call>(
-    exchange: &mut Exchange<'_, impl Backend>,
-    pass: &Pass,
-    home: Name,
-    call: C,
-    duration: Option<Duration>,
-) -> impl Future<Output = Outcome<(C::Reply, Option<WaitOutcome>)>> {
-    poll_owner(exchange, Some(pass), home, call, duration)
-}
-
-/// As `long_poll`, for a call that may write. No 503 may hide that write, so it is for the caller
-/// to confirm a reply that tells of none.
-pub(super) fn long_poll_to_write<C: Call>(
-    exchange: &mut Exchange<'_, impl Backend>,
-    home: Name,
-    call: C,
-    duration: Option<Duration>,
-) -> impl Future<Output = Outcome<(C::Reply, Option<WaitOutcome>)>> {
-    poll_owner(exchange, None, home, call, duration)
-}
-
-async fn poll_owner<C: Call>(
+///
+/// A call that may write gives no `pass_to_confirm`. No 503 may hide its write, so its caller
+/// confirms only a reply that tells of none.
+pub(super) async fn long_poll<C: Call>(
     exchange: &mut Exchange<'_, impl Backend>,
     pass_to_confirm: Option<&Pass>,
     home: Name,

@@ -24,7 +24,7 @@ use crate::config::limits::{
 };
 use crate::protocol::refusal::{Facts, PROBLEM_JSON, Problem};
 use crate::protocol::reply::{Reply, Rights};
-use crate::protocol::request::{Call, ReadDocument, Request, WhoAmI};
+use crate::protocol::request::{OperationRequest, ReadDocument, Request, WhoAmI};
 use crate::protocol::{Name, Style};
 
 const URL_DEFAULT: &str = "http://127.0.0.1:8080";

@@ -7,7 +7,7 @@ use super::retries::Retries;
 use super::{Event, Failure, Identity, Instance};
 use crate::config::limits::CLIENT_RETRY_PAUSE_MIN;
 use crate::protocol::Style;
-use crate::protocol::request::{Call, Request, Signer, Watch, WatchedRooms};
+use crate::protocol::request::{OperationRequest, Request, Signer, Watch, WatchList};
 
 /// Whether a write may be sent again after a try that may have been stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,13 +62,13 @@ impl Session {
         self.persist(Retries::bounded(), || self.instance.check(request))
     }
 
-    pub fn read<'a, C: Call<'a>>(&self, call: C) -> Result<C::Reply, Failure> {
+    pub fn read<'a, C: OperationRequest<'a>>(&self, call: C) -> Result<C::Reply, Failure> {
         let request = call.into();
         self.persist(Retries::bounded(), || self.instance.json(&request))
     }
 
     /// Returns the reply in the form that the request names, and not parsed.
-    pub fn read_text<'a>(&self, call: impl Call<'a>) -> Result<String, Failure> {
+    pub fn read_text<'a>(&self, call: impl OperationRequest<'a>) -> Result<String, Failure> {
         let request = call.into();
         self.persist(Retries::bounded(), || {
             self.instance.text(&request, Style::Urls)
@@ -76,14 +76,14 @@ impl Session {
     }
 
     /// Sends a long poll, and goes on through an outage of any length.
-    pub fn wait<'a, C: Call<'a>>(&self, call: C) -> Result<C::Reply, Failure> {
+    pub fn wait<'a, C: OperationRequest<'a>>(&self, call: C) -> Result<C::Reply, Failure> {
         let request = call.into();
         self.check(&request)?;
         self.persist(Retries::endless(), || self.instance.json(&request))
     }
 
     /// With a `key`, each try is signed anew.
-    pub fn write<'a, C: Call<'a>>(
+    pub fn write<'a, C: OperationRequest<'a>>(
         &self,
         call: C,
         key: Option<&Signer>,
@@ -130,7 +130,7 @@ impl Session {
             while let Some(event) = Event::read(&mut stream) {
                 handle(&event)?;
                 if let Some(id) = event.id {
-                    watch.r = WatchedRooms::parse(&id).ok_or(Failure::Foreign)?;
+                    watch.r = WatchList::parse(&id).ok_or(Failure::Foreign)?;
                 }
             }
             sleep(CLIENT_RETRY_PAUSE_MIN);

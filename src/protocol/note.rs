@@ -17,6 +17,17 @@ pub struct NoteId {
 }
 
 impl NoteId {
+    pub fn new(ns: Namespace, key: Name) -> Self {
+        Self { ns, key }
+    }
+
+    /// Takes `<ns>/<key>`, or the note's path as the server prints it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (ns, key) = text.trim_start_matches("/kv/").split_once('/')?;
+        let ns = Namespace::parse(ns.as_bytes())?;
+        Some(Self::new(ns, Name::parse(key.as_bytes())?))
+    }
+
     pub fn policy(&self) -> Policy {
         self.ns.policy()
     }

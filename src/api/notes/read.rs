@@ -51,7 +51,7 @@ async fn read_by_rev(
     let id = request.id();
     let read = || shard::ReadNote { id, known_rev };
     let hold = request.wait.within(exchange.settings().max_wait);
-    let (mut stored, waited) = long_poll(exchange, &pass, id.home(), read(), hold).await?;
+    let (mut stored, waited) = long_poll(exchange, Some(&pass), id.home(), read(), hold).await?;
     // A standby's own clock can end a wait on a lease that the primary has renewed meanwhile.
     if hold.is_some() && stored.present().is_none() && !exchange.is_authoritative() {
         confirm_still_current(exchange, &pass).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::write::check_ttl;
 use crate::api::admission::{Pass, budget};
 use crate::api::output::{Handled, Output, render};
-use crate::api::waits::{confirm_still_current, long_poll_to_write};
+use crate::api::waits::{confirm_still_current, long_poll};
 use crate::api::{Backend, Exchange};
 use crate::config::limits::HOLD_SECONDS_DEFAULT;
 use crate::protocol::coordination::TaskState;
@@ -31,8 +31,7 @@ pub async fn take(
     let call = exchange.traced(call);
     let hold = request.wait.within(settings.max_wait);
     // The reservation stands for the task's value until the reply holds memory of its own.
-    let ((taken, _reservation), waited) =
-        long_poll_to_write(exchange, ns.home(), call, hold).await?;
+    let ((taken, _reservation), waited) = long_poll(exchange, None, ns.home(), call, hold).await?;
 
     let mut assignment = Assignment {
         task: None,

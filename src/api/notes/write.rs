@@ -11,7 +11,7 @@ use crate::config::Settings;
 use crate::http::Method;
 use crate::protocol::coordination::ReservedPath;
 use crate::protocol::reply::{NoteDeleted, NoteWritten, TextView, Warning};
-use crate::protocol::request::{Condition, DeleteNote, Exact, Form, SetNote};
+use crate::protocol::request::{Condition, DeleteNote, Form, SetNote, StrictNumber};
 use crate::protocol::{
     Credentials, Did, NoteId, Policy, Refusal, RoomNote, Style, SweptText, Writer,
 };
@@ -152,7 +152,10 @@ fn check_set(request: &SetNote<'_>, settings: &Settings) -> Result<shard::SetNot
 }
 
 /// Returns the ttl in seconds, if there is one.
-pub(super) fn check_ttl(ttl: Option<Exact>, settings: &Settings) -> Result<Option<u64>, Refusal> {
+pub(super) fn check_ttl(
+    ttl: Option<StrictNumber>,
+    settings: &Settings,
+) -> Result<Option<u64>, Refusal> {
     let ttl = ttl.map(|ttl| ttl.value);
     let seconds_max = settings.ttl_seconds_max();
     if ttl.is_some_and(|ttl| !(1..=seconds_max).contains(&ttl)) {

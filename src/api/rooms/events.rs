@@ -22,7 +22,7 @@ use crate::coordinator::{Client, Rate, Reservation, Share};
 use crate::http::{Request, Response};
 use crate::protocol::coordination::Cursors;
 use crate::protocol::reply::{WaitOutcome, push_all, write_json};
-use crate::protocol::request::{Watch, Watched, WatchedNamespace, WatchedRooms};
+use crate::protocol::request::{Watch, WatchItem, WatchedNamespace, WatchedRoom};
 use crate::protocol::{Filter, Name, Now, Record, Refusal, Seq, Style, push_number};
 use crate::shard::{Call, Cursor, Format, Read, Search, Shared};
 
@@ -71,7 +71,7 @@ fn parse_id(id: &str) -> Option<Cursors> {
             let WatchedNamespace { ns, after } = WatchedNamespace::parse(item)?;
             cursors.namespaces.push((ns, after?));
         } else {
-            let Watched { room, after } = WatchedRooms::parse(item)?.0[0];
+            let WatchedRoom { room, after } = WatchedRoom::parse(item)?;
             cursors.rooms.push((room, after?));
         }
     }
@@ -147,7 +147,7 @@ pub(super) async fn open(
 
     let watched = watch.r.0;
     // A read from above the head holds no message, and says where the head is.
-    let find_head = |watched: &Watched| Read {
+    let find_head = |watched: &WatchedRoom| Read {
         room: watched.room,
         cursor: Cursor::After(Seq::MAX),
         limit: 1,
@@ -157,7 +157,7 @@ pub(super) async fn open(
     let views = read_all(exchange, watched.iter().map(find_head), &|read| read).await?;
     let mut rooms = Vec::with_capacity(watched.len());
     let mut lowered = Vec::new();
-    for (Watched { room, after }, view) in watched.into_iter().zip(views) {
+    for (WatchedRoom { room, after }, view) in watched.into_iter().zip(views) {
         let head = view.page.position.head;
         let after = after.unwrap_or(head);
         if after > head {

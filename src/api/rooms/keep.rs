@@ -6,7 +6,7 @@ use crate::api::{Backend, Exchange};
 use crate::http::Method;
 use crate::protocol::coordination::Cursors;
 use crate::protocol::request::{
-    Call, Form, Operation, Request, SetNote, Watch, Watched, WatchedNamespace,
+    Form, Operation, OperationRequest, Request, SetNote, Watch, WatchedNamespace, WatchedRoom,
 };
 use crate::protocol::{NoteId, Refusal};
 use crate::shard::{KeepCursors, NoteChanges, ReadNote};
@@ -85,7 +85,7 @@ impl Kept {
     ) -> KeepCursors {
         let mut reached = Cursors::default();
         let mut void = Cursors::default();
-        for (Watched { room, after }, view) in request.r.0.iter().zip(views) {
+        for (WatchedRoom { room, after }, view) in request.r.0.iter().zip(views) {
             let head = view.page.position.head;
             reached.rooms.push((*room, after.unwrap_or(0).min(head)));
             let too_high = self.cursors.room(room).filter(|kept| *kept > head);
@@ -122,7 +122,7 @@ async fn watch_all(
     request
         .r
         .0
-        .extend(rooms.map(|&(room, _)| Watched { room, after: None }));
+        .extend(rooms.map(|&(room, _)| WatchedRoom { room, after: None }));
     let namespaces = cursors.namespaces.iter();
     request
         .kv

@@ -54,13 +54,13 @@ pub async fn read(
     }
     let (view, waited) = match &options.filter {
         None => {
-            let (page, waited) = long_poll(exchange, &pass, read.room, read, hold).await?;
+            let (page, waited) = long_poll(exchange, Some(&pass), read.room, read, hold).await?;
             (RoomView::from(page), waited)
         }
         Some(filter) => {
             let search = Search::new(read, filter.clone());
             let (matches, waited) =
-                Box::pin(long_poll(exchange, &pass, read.room, search, hold)).await?;
+                Box::pin(long_poll(exchange, Some(&pass), read.room, search, hold)).await?;
             (RoomView::from(matches), waited)
         }
     };

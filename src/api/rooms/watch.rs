@@ -12,9 +12,7 @@ use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES
 use crate::protocol::reply::{
     Destination, Hint, NamespacePosition, NoteState, Rendered, WaitOutcome, WatchPage,
 };
-use crate::protocol::request::{
-    Form, Watch, Watched, WatchedNamespace, WatchedNamespaces, WatchedRooms,
-};
+use crate::protocol::request::{Form, Watch, WatchItem, WatchList, WatchedNamespace, WatchedRoom};
 use crate::protocol::{Name, NoteId, Refusal, Seq};
 use crate::shard::{Call, Cursor, NoteChanges, Read, Search, WatchNotes};
 
@@ -38,7 +36,7 @@ pub async fn watch(
     pass: Pass,
 ) -> Handled {
     if request.names_nothing() && request.keep.0.is_none() {
-        return Err(Refusal::bad_field("r", WatchedRooms::rule()));
+        return Err(Refusal::bad_field("r", WatchedRoom::rule()));
     }
     let mut options = ViewOptions::new(
         request.format,
@@ -91,21 +89,21 @@ fn page<'a>(
     findings: &'a Findings,
 ) -> WatchPage<Rendered<'a>, NoteState<'a>> {
     let mut pages = Vec::with_capacity(findings.views.len());
-    let mut rooms = WatchedRooms::default();
+    let mut rooms = WatchList(Vec::new());
     for (view, watched) in findings.views.iter().zip(&request.r.0) {
         let mut page = view.reply(options);
         view.add_paging_footers(
             watched.after.map_or(Cursor::None, Cursor::After),
             &mut page.footers,
         );
-        rooms.0.push(Watched {
+        rooms.0.push(WatchedRoom {
             room: page.room,
             after: Some(page.last_seq),
         });
         pages.push(page);
     }
 
-    let mut namespaces = WatchedNamespaces::default();
+    let mut namespaces = WatchList(Vec::new());
     let mut notes = Vec::new();
     let mut resets = Vec::new();
     let mut positions = Vec::new();
@@ -153,7 +151,7 @@ fn plan_reads(request: &Watch<'_>, options: &ViewOptions) -> (Vec<Read>, Vec<Wat
     let limit = request
         .limit
         .limit(PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX);
-    let to_read = |watched: &Watched| Read {
+    let to_read = |watched: &WatchedRoom| Read {
         room: watched.room,
         // The room's owner lowers a cursor that is above the head.
         cursor: Cursor::After(watched.after.unwrap_or(Seq::MAX)),

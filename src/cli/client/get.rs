@@ -10,7 +10,7 @@ use crate::client::{Failure, Session};
 use crate::config::limits::{CLIENT_POLL_SECONDS, CLIENT_POLL_SPACING_MIN};
 use crate::protocol::refusal::Kind;
 use crate::protocol::reply::NoteState;
-use crate::protocol::request::{Call, Form, ReadNote, Wait};
+use crate::protocol::request::{Form, OperationRequest, ReadNote, Wait};
 use crate::protocol::{NoteId, Rev};
 
 #[derive(Args)]

@@ -15,7 +15,7 @@ use super::output;
 use crate::client::{Failure, Repeat, Session};
 use crate::config::limits::{CLIENT_RETRY_PAUSE_MIN, CLIENT_STOP_GRACE_MAX};
 use crate::protocol::refusal::Kind;
-use crate::protocol::request::{Call, DeleteNote, SetNote};
+use crate::protocol::request::{DeleteNote, OperationRequest, SetNote};
 use crate::protocol::{Name, NoteId, Refusal};
 
 #[derive(Clone, Copy)]

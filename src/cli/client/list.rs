@@ -7,7 +7,7 @@ use super::{output, parse_namespace};
 use crate::client::{Failure, Session};
 use crate::config::limits::{PAGE_KEYS_MAX, PAGE_MESSAGES_MAX};
 use crate::protocol::reply::TextView;
-use crate::protocol::request::{Advice, Call, ListNotes, ListRooms, Text};
+use crate::protocol::request::{LenientNumber, ListNotes, ListRooms, OperationRequest, Text};
 use crate::protocol::{Name, Namespace, Style};
 
 #[derive(Args)]
@@ -35,7 +35,7 @@ pub struct Rooms {
 impl Ls {
     pub fn run(self, session: &Session) -> anyhow::Result<()> {
         let mut list = ListNotes::with(&[("ns", self.ns.as_str())]).map_err(Failure::from)?;
-        list.limit = Some(Advice(Some(PAGE_KEYS_MAX as u64)));
+        list.limit = Some(LenientNumber(Some(PAGE_KEYS_MAX as u64)));
         list.prefix = self.prefix.map(Text::from);
         list.values = true;
         let mut unreadable_count = 0;
@@ -70,7 +70,7 @@ impl Rooms {
     pub fn run(self, session: &Session) -> anyhow::Result<()> {
         // Only a listing by name has pages, and `-` sorts before every name.
         let mut list = ListRooms::with(&[("after", "-")]).map_err(Failure::from)?;
-        list.limit = Advice(Some(PAGE_MESSAGES_MAX as u64));
+        list.limit = LenientNumber(Some(PAGE_MESSAGES_MAX as u64));
         list.prefix = self.prefix.map(Text::from);
         loop {
             let page = session.read(list.clone())?.content;

@@ -13,7 +13,7 @@ use super::{output, parse_note};
 use crate::client::{Failure, Repeat, Session, with_random_suffix};
 use crate::config::limits::CLIENT_LOCK_SECONDS_DEFAULT;
 use crate::protocol::NoteId;
-use crate::protocol::request::{Call, ReadNote};
+use crate::protocol::request::{OperationRequest, ReadNote};
 
 #[derive(Args)]
 pub struct Lock {

@@ -119,16 +119,9 @@ fn parse_room(text: &str) -> Result<Name, &'static str> {
         .ok_or("a room's name is 1 to 48 of a-z 0-9 _ -, and starts with a letter or a digit")
 }
 
-/// Takes `<ns>/<key>`, or the note's path as the server prints it.
 fn parse_note(text: &str) -> Result<NoteId, &'static str> {
-    const EXPECTED: &str =
-        "a note is <ns>/<key>, each 1 to 48 of a-z 0-9 _ -; a did:key is a namespace too";
-    let path = text.strip_prefix("/kv/").unwrap_or(text);
-    let (ns, key) = path.split_once('/').ok_or(EXPECTED)?;
-    Ok(NoteId {
-        ns: Namespace::parse(ns.as_bytes()).ok_or(EXPECTED)?,
-        key: Name::parse(key.as_bytes()).ok_or(EXPECTED)?,
-    })
+    NoteId::parse(text)
+        .ok_or("a note is <ns>/<key>, each 1 to 48 of a-z 0-9 _ -; a did:key is a namespace too")
 }
 
 /// Takes a namespace's name, or its path as the server prints it.

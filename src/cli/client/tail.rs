@@ -12,7 +12,7 @@ use crate::config::limits::{
 };
 use crate::protocol::reply::RoomPage;
 use crate::protocol::request::{
-    Advice, Call, ReadRoom, Search, Text, Watch, Watched, WatchedRooms,
+    LenientNumber, OperationRequest, ReadRoom, Search, Text, Watch, WatchList, WatchedRoom,
 };
 use crate::protocol::{Name, Record, Seq};
 
@@ -20,7 +20,7 @@ use crate::protocol::{Name, Record, Seq};
 pub struct Tail {
     /// A room, or ROOM:N to read that room after seq N
     #[arg(value_name = "ROOM", required = true, num_args = 1..=WATCH_ROOMS_MAX, value_parser = parse_source)]
-    sources: Vec<Watched>,
+    sources: Vec<WatchedRoom>,
     /// Go on printing messages as they come, through restarts and outages
     #[arg(short, long)]
     follow: bool,
@@ -43,9 +43,9 @@ pub struct Tail {
     json: bool,
 }
 
-fn parse_source(text: &str) -> Result<Watched, &'static str> {
+fn parse_source(text: &str) -> Result<WatchedRoom, &'static str> {
     let Some((room, seq)) = text.split_once(':') else {
-        return Ok(Watched {
+        return Ok(WatchedRoom {
             room: parse_room(text)?,
             after: None,
         });
@@ -53,7 +53,7 @@ fn parse_source(text: &str) -> Result<Watched, &'static str> {
     let after = seq
         .parse()
         .map_err(|_| "a seq follows the colon, as in jobs:13")?;
-    Ok(Watched {
+    Ok(WatchedRoom {
         room: parse_room(room)?,
         after: Some(after),
     })
@@ -121,14 +121,14 @@ impl Tail {
     pub fn run(mut self, session: &Session) -> anyhow::Result<()> {
         let mut seen = HashSet::new();
         self.sources.retain(|source| seen.insert(source.room));
-        let rooms = WatchedRooms(self.sources.clone()).to_string();
+        let rooms = WatchList(self.sources.clone()).to_string();
         let mut watch = Watch::with(&[("r", &rooms), ("format", "sse")]).map_err(Failure::from)?;
         watch.search = self.search();
         if self.follow {
             session.check(&watch.clone().into())?;
         }
 
-        for Watched { room, after } in &mut watch.r.0 {
+        for WatchedRoom { room, after } in &mut watch.r.0 {
             *after = Some(match after.or(self.after) {
                 None => self.print_newest(session, room)?,
                 // A stream catches up by itself, and spends fewer reads on it than pages do.
@@ -150,7 +150,7 @@ impl Tail {
         let mut head = None;
         loop {
             let read = ReadRoom {
-                before: Advice(before),
+                before: LenientNumber(before),
                 ..self.page_of(room, wanted)?
             };
             let mut page = session.read(read)?.content;
@@ -178,7 +178,7 @@ impl Tail {
         let mut end = None;
         loop {
             let read = ReadRoom {
-                after: Advice(Some(after)),
+                after: LenientNumber(Some(after)),
                 ..self.page_of(room, PAGE_MESSAGES_MAX)?
             };
             let page = session.read(read)?.content;
@@ -247,7 +247,7 @@ impl Tail {
 
     fn page_of<'a>(&'a self, room: &'a Name, messages: usize) -> Result<ReadRoom<'a>, Failure> {
         Ok(ReadRoom {
-            limit: Advice(Some(messages.clamp(1, PAGE_MESSAGES_MAX) as u64)),
+            limit: LenientNumber(Some(messages.clamp(1, PAGE_MESSAGES_MAX) as u64)),
             search: self.search(),
             ..ReadRoom::with(&[("room", room.as_str())])?
         })

@@ -16,7 +16,7 @@ use crate::config::limits::{
 };
 use crate::protocol::coordination::{TaskState, hold_key};
 use crate::protocol::reply::{Assignment, NoteState, TextView};
-use crate::protocol::request::{self, Call, Exact, SetNote, Text, Wait};
+use crate::protocol::request::{self, OperationRequest, SetNote, StrictNumber, Text, Wait};
 use crate::protocol::{BANNER, Name, Namespace, NoteId, Style};
 
 #[derive(Args)]
@@ -81,7 +81,7 @@ impl Take {
         holder: &Name,
     ) -> Result<(Assignment<'static>, Instant), Failure> {
         let mut take = request::Take::with(&[("ns", self.ns.as_str()), ("nick", holder.as_str())])?;
-        take.ttl = self.ttl.map(Exact::from);
+        take.ttl = self.ttl.map(StrictNumber::from);
         take.prefix = self.prefix.as_deref().map(Text::from);
         let mut asked_at = Instant::now();
         let mut assignment = session.write(take.clone(), None, Repeat::Safe)?.content;

@@ -10,7 +10,8 @@ use crate::client::{Failure, Repeat, Session, nick_for_retries};
 use crate::config::limits::NOTE_BYTES_MAX;
 use crate::protocol::reply::{Reply, TextView};
 use crate::protocol::request::{
-    self, Call, Conditions, DeleteNote, Exact, SetNote, Signer, Switch, Text,
+    self, Conditions, DeleteNote, LenientFlag, OperationRequest, SetNote, Signer, StrictNumber,
+    Text,
 };
 use crate::protocol::{Name, NoteId, Policy, Rev, Style, SweptText, looks_like_utf_16};
 
@@ -84,7 +85,7 @@ impl Say {
             say.from = nick.as_str().into();
         }
         // The original has neither, so it must not be sent a second try.
-        say.ack = Switch(session.has("ack")?);
+        say.ack = LenientFlag(session.has("ack")?);
         say.id = match self.id {
             Some(id) => Some(id.into()),
             None => session.has("write-id")?.then(|| random_id().into()),
@@ -137,7 +138,7 @@ impl Set {
             // A signature covers no other condition, and this one means the same.
             (true, Some(_)) => set.conditions.if_rev = Some(0.into()),
         }
-        set.ttl = self.ttl.map(Exact::from);
+        set.ttl = self.ttl.map(StrictNumber::from);
         // The original has no `lines`, and can still store a value that is one trimmed line.
         set.lines =
             SweptText::sweep(value.as_str().into()) != value || session.has("note-lines")?;
@@ -167,7 +168,7 @@ impl ConditionOptions {
     fn conditions(&self) -> Conditions<'_> {
         Conditions {
             holds: self.if_matches.as_deref().map(Text::from),
-            if_rev: self.if_rev.map(Exact::from),
+            if_rev: self.if_rev.map(StrictNumber::from),
             ..Conditions::default()
         }
     }

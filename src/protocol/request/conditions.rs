@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Exact, Given, Operation, SetNote, Source, Text};
+use super::{Given, Operation, SetNote, Source, StrictNumber, Text};
 use crate::protocol::{Note, NoteId, Refusal, Rev, SweptText};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ pub struct Conditions<'a> {
     pub if_absent: bool,
     /// Only if the note has this rev, with 0 for no note. Send one condition at most.
     #[schemars(extend("x-extension" = "note-rev"))]
-    pub if_rev: Option<Exact>,
+    pub if_rev: Option<StrictNumber>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,9 +3,9 @@
 //! | A parameter that is | Has the type |
 //! |---|---|
 //! | A name, or a string | `Name`, or [`Text`] |
-//! | A number that changes what is stored, so that junk is refused | `Option<`[`Exact`]`>` |
-//! | A number that only shapes the reply, so that junk is ignored | [`Advice`] |
-//! | A flag of the first kind, or of the second | `bool`, or [`Switch`] |
+//! | A number that changes what is stored, so that junk is refused | `Option<`[`StrictNumber`]`>` |
+//! | A number that only shapes the reply, so that junk is ignored | [`LenientNumber`] |
+//! | A flag of the first kind, or of the second | `bool`, or [`LenientFlag`] |
 //! | A group of parameters | A struct, with `#[schemars(flatten)]` and without serde's `flatten` |
 //!
 //! Rust's own number types are not among them, since a signature covers a number as it was spelt.
@@ -115,11 +115,11 @@ impl<'de> Deserialize<'de> for Digits<'de> {
 
 /// A whole number that only advises, so that junk counts as absent and is never refused.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Advice(pub Option<u64>);
+pub struct LenientNumber(pub Option<u64>);
 
-schema!(Advice, {"type": "integer", "minimum": 0, "x-optional": true});
+schema!(LenientNumber, {"type": "integer", "minimum": 0, "x-optional": true});
 
-impl Advice {
+impl LenientNumber {
     /// Takes digits alone. Too many of them give the largest number.
     pub fn parse(text: &str) -> Self {
         let digits = text.trim();
@@ -134,7 +134,7 @@ impl Advice {
     }
 }
 
-impl<'de> Deserialize<'de> for Advice {
+impl<'de> Deserialize<'de> for LenientNumber {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let digits = Option::<Digits>::deserialize(deserializer)?;
         Ok(digits.map_or(Self(None), |Digits(text)| Self::parse(&text)))
@@ -199,20 +199,20 @@ impl<'de> Deserialize<'de> for Form {
 /// A whole number that is refused if it is malformed. It displays as it was sent, leading zeros
 /// included, since a signature may cover it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Exact {
+pub struct StrictNumber {
     pub value: u64,
     digits: usize,
 }
 
-schema!(Exact, {"type": "integer", "minimum": 0, "maximum": REV_MAX});
+schema!(StrictNumber, {"type": "integer", "minimum": 0, "maximum": REV_MAX});
 
-impl From<u64> for Exact {
+impl From<u64> for StrictNumber {
     fn from(value: u64) -> Self {
         Self { value, digits: 0 }
     }
 }
 
-impl fmt::Display for Exact {
+impl fmt::Display for StrictNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A formatter's own padding panics at a width that a stranger can send.
         let value = self.value.to_string();
@@ -224,13 +224,13 @@ impl fmt::Display for Exact {
     }
 }
 
-impl Serialize for Exact {
+impl Serialize for StrictNumber {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
 }
 
-impl<'de> Deserialize<'de> for Exact {
+impl<'de> Deserialize<'de> for StrictNumber {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Digits(text) = Digits::deserialize(deserializer)?;
         match text.parse() {
@@ -245,11 +245,11 @@ impl<'de> Deserialize<'de> for Exact {
 
 /// A flag that only shapes the reply, so that anything but yes is no.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Switch(pub bool);
+pub struct LenientFlag(pub bool);
 
-schema!(Switch, {"type": "boolean"});
+schema!(LenientFlag, {"type": "boolean"});
 
-impl<'de> Deserialize<'de> for Switch {
+impl<'de> Deserialize<'de> for LenientFlag {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let flag = match Unchecked::deserialize(deserializer)?.0 {
             Some(Value::String(text)) => parse_flag(text.as_bytes()),

@@ -14,20 +14,22 @@ mod notes;
 mod rooms;
 mod schema;
 mod signature;
+mod watch_lists;
 
 use schemars::{Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use conditions::{Condition, Conditions};
-pub use coordination::{Keep, Take, WatchedNamespace, WatchedNamespaces};
+pub use coordination::{Keep, Take};
 pub use decode::{Given, Source, parse_flag};
-pub use fields::{Advice, Exact, Form, Switch, Text, Unchecked, Wait};
+pub use fields::{Form, LenientFlag, LenientNumber, StrictNumber, Text, Unchecked, Wait};
 pub use notes::{DeleteNote, ListNotes, ReadNote, SetNote};
-pub use rooms::{ExportRoom, ListRooms, ReadRoom, Say, Search, Watch, Watched, WatchedRooms};
+pub use rooms::{ExportRoom, ListRooms, ReadRoom, Say, Search, Watch};
 pub(super) use schema::schema;
 pub use schema::{Parameter, tool_name};
 pub use signature::{Signature, Signer, clock_nonce};
+pub use watch_lists::{WatchItem, WatchList, WatchedNamespace, WatchedRoom};
 
 use super::reply::{self, Reply, Warning};
 use super::{Name, Namespace, NoteId, Refusal};
@@ -52,7 +54,7 @@ pub enum Resource {
 }
 
 /// The request of one operation.
-pub trait Call<'a>: Deserialize<'a> + Into<Request<'a>> {
+pub trait OperationRequest<'a>: Deserialize<'a> + Into<Request<'a>> {
     /// What the operation answers in JSON.
     type Reply: DeserializeOwned;
 
@@ -113,7 +115,7 @@ macro_rules! operations {
             }
         }
 
-        impl<'a> Call<'a> for $operation<'a> {
+        impl<'a> OperationRequest<'a> for $operation<'a> {
             type Reply = $reply;
         })*
     };

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Advice, Conditions, Exact, Form, Signature, Text, Wait};
+use super::{Conditions, Form, LenientNumber, Signature, StrictNumber, Text, Wait};
 use crate::config::limits::{NOTE_CHARS_MAX, PAGE_KEYS_MAX};
 use crate::protocol::{Name, Namespace, NoteId, Policy, Refusal, RoomNote, SweptText};
 
@@ -17,7 +17,7 @@ pub struct ListNotes<'a> {
     pub ns: Namespace,
     /// How many keys. A page has {{key_page_default}} by default.
     #[schemars(range(min = 1, max = PAGE_KEYS_MAX), extend("x-extension" = "list-paging"))]
-    pub limit: Option<Advice>,
+    pub limit: Option<LenientNumber>,
     /// The last key seen. It may be empty, for the first page.
     #[serde(borrow)]
     #[schemars(extend("x-extension" = "list-paging"))]
@@ -44,7 +44,7 @@ pub struct ReadNote<'a> {
     pub key: Name,
     /// The rev that you know, or 0, to see the note's rev, age and expiry. The reply is then always a 200.
     #[schemars(extend("x-extension" = "note-rev"))]
-    pub rev: Option<Exact>,
+    pub rev: Option<StrictNumber>,
     /// How long to wait while the note has that rev.
     pub wait: Wait,
     /// `raw` is the exact value alone. `json` needs `rev`.
@@ -78,7 +78,7 @@ pub struct SetNote<'a> {
     pub if_free: bool,
     /// Seconds until the note is gone, for a lease. A write without it removes the limit.
     #[schemars(extend("minimum" = 1, "maximum" = "{{ttl_max}}", "x-extension" = "note-ttl"))]
-    pub ttl: Option<Exact>,
+    pub ttl: Option<StrictNumber>,
     /// Keep the value exactly, for code. It may have {{note_lines_bytes}} bytes.
     #[schemars(extend("x-extension" = "note-lines"))]
     pub lines: bool,
@@ -109,25 +109,19 @@ pub struct DeleteNote<'a> {
 }
 
 /// A number as a signature covers it: as it was sent, or empty.
-fn as_sent(number: Option<Exact>) -> String {
+fn as_sent(number: Option<StrictNumber>) -> String {
     number.map(|number| number.to_string()).unwrap_or_default()
 }
 
 impl ReadNote<'_> {
     pub fn id(&self) -> NoteId {
-        NoteId {
-            ns: self.ns,
-            key: self.key,
-        }
+        NoteId::new(self.ns, self.key)
     }
 }
 
 impl SetNote<'_> {
     pub fn id(&self) -> NoteId {
-        NoteId {
-            ns: self.ns,
-            key: self.key,
-        }
+        NoteId::new(self.ns, self.key)
     }
 
     /// The value as it will be stored.
@@ -154,10 +148,7 @@ impl SetNote<'_> {
 
 impl DeleteNote<'_> {
     pub fn id(&self) -> NoteId {
-        NoteId {
-            ns: self.ns,
-            key: self.key,
-        }
+        NoteId::new(self.ns, self.key)
     }
 
     pub fn to_sign(&self, nonce: impl Display) -> String {

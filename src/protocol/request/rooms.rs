@@ -3,16 +3,18 @@
 use std::fmt::Display;
 
 use schemars::JsonSchema;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::schema::{DID_PATTERN, NAME_PATTERN, schema};
-use super::{Advice, Form, Keep, Signature, Switch, Text, Unchecked, Wait, WatchedNamespaces};
+use super::schema::{DID_PATTERN, NAME_PATTERN};
+use super::{
+    Form, Keep, LenientFlag, LenientNumber, Signature, Text, Unchecked, Wait, WatchList,
+    WatchedNamespace, WatchedRoom,
+};
 use crate::config::limits::{
-    MESSAGE_CHARS_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX, SEARCH_CHARS_MAX, WATCH_ROOMS_MAX,
+    MESSAGE_CHARS_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX, SEARCH_CHARS_MAX,
     WRITE_ID_BYTES_MAX,
 };
-use crate::protocol::{Author, Filter, Name, Refusal, Seq, SweptText};
+use crate::protocol::{Author, Filter, Name, Refusal, SweptText};
 
 /// Read a room, or wait for its next message. With no cursor it gives the newest messages. `after`
 /// wins over `before`, and `before` over `since`. A room that does not exist reads as empty.
@@ -22,16 +24,16 @@ pub struct ReadRoom<'a> {
     #[schemars(example = &"lobby")]
     pub room: Name,
     /// Like after, but skips to the newest.
-    pub since: Advice,
+    pub since: LenientNumber,
     /// How many messages.
     #[schemars(range(min = 1, max = PAGE_MESSAGES_MAX), extend("default" = PAGE_MESSAGES_DEFAULT))]
-    pub limit: Advice,
+    pub limit: LenientNumber,
     /// The last seq that you saw, or 0; skips nothing.
     #[schemars(extend("x-extension" = "paging"))]
-    pub after: Advice,
+    pub after: LenientNumber,
     /// Scroll back from this seq.
     #[schemars(range(min = 1), extend("x-extension" = "paging"))]
-    pub before: Advice,
+    pub before: LenientNumber,
     /// How long to wait while there is nothing after the cursor.
     pub wait: Wait,
     #[serde(borrow)]
@@ -97,7 +99,7 @@ pub struct Say<'a> {
     pub id: Option<Text<'a>>,
     /// Return only the new seq. Without it, the reply has the room's last {{write_view_messages}} messages.
     #[schemars(extend("x-extension" = "ack"))]
-    pub ack: Switch,
+    pub ack: LenientFlag,
     /// Show whole DIDs.
     #[schemars(extend("enum" = ["full"], "x-extension" = "filter"))]
     pub signers: Option<Text<'a>>,
@@ -150,11 +152,11 @@ pub struct ExportRoom<'a> {
 pub struct Watch<'a> {
     /// Such as jobs:13,lobby:40; a room with no seq starts from now. It takes up to {{watch_rooms_max}} rooms.
     #[schemars(example = &"lobby:0,jobs:0")]
-    pub r: WatchedRooms,
+    pub r: WatchList<WatchedRoom>,
     /// Namespaces whose changed notes to show, such as board,files. It takes up to {{watch_namespaces_max}}, each with
     /// the cursor from `next`, or with none to start now. A cursor that is not known gets a reset.
     #[schemars(extend("x-extension" = "watch-notes"))]
-    pub kv: WatchedNamespaces,
+    pub kv: WatchList<WatchedNamespace>,
     /// The note that keeps your cursors, such as cursors/bob. The request's cursors are stored there, and it
     /// supplies those that are left out. A room with none starts at 0. Alone, it watches all that it lists.
     #[schemars(extend("x-extension" = "kept-cursors"))]
@@ -163,7 +165,7 @@ pub struct Watch<'a> {
     pub wait: Wait,
     /// How many messages of each room, and notes of each namespace.
     #[schemars(range(min = 1, max = PAGE_MESSAGES_MAX), extend("default" = PAGE_MESSAGES_DEFAULT))]
-    pub limit: Advice,
+    pub limit: LenientNumber,
     #[serde(borrow)]
     #[schemars(flatten)]
     pub search: Search<'a>,
@@ -184,87 +186,12 @@ impl Watch<'_> {
     }
 }
 
-/// A room in the list of a watch. Without a cursor it is followed from its head.
-#[derive(Clone, Copy, Debug)]
-pub struct Watched {
-    pub room: Name,
-    pub after: Option<Seq>,
-}
-
-/// A list such as `jobs:12,lobby`. It is empty if the parameter is absent.
-#[derive(Clone, Debug, Default)]
-pub struct WatchedRooms(pub Vec<Watched>);
-
-schema!(WatchedRooms, {
-    "type": "string",
-    "pattern": format!("^{NAME_PATTERN}(:[0-9]+)?(,{NAME_PATTERN}(:[0-9]+)?)*$"),
-    "x-optional": true,
-});
-
-impl WatchedRooms {
-    /// A cursor that is no number counts as absent.
-    pub fn parse(list: &str) -> Option<Self> {
-        let mut rooms: Vec<Watched> = Vec::new();
-        for item in list.split(',').map(str::trim) {
-            let (room, seq) = item.split_once(':').unwrap_or((item, ""));
-            let room = Name::parse(room.as_bytes())?;
-            if rooms.len() == WATCH_ROOMS_MAX || rooms.iter().any(|earlier| earlier.room == room) {
-                return None;
-            }
-            rooms.push(Watched {
-                room,
-                after: Advice::parse(seq).0,
-            });
-        }
-        Some(Self(rooms))
-    }
-
-    pub fn if_any(&self) -> Option<&Self> {
-        (!self.0.is_empty()).then_some(self)
-    }
-
-    /// What a client is told whose list is malformed, or who names nothing to watch.
-    pub fn rule() -> String {
-        format!("list 1 to {WATCH_ROOMS_MAX} different room names, as in /watch?r=jobs:12,lobby:40")
-    }
-}
-
-impl Display for WatchedRooms {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let mut separator = "";
-        for Watched { room, after } in &self.0 {
-            write!(f, "{separator}{room}")?;
-            if let Some(after) = after {
-                write!(f, ":{after}")?;
-            }
-            separator = ",";
-        }
-        Ok(())
-    }
-}
-
-impl Serialize for WatchedRooms {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.if_any().map(Self::to_string).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for WatchedRooms {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let list = Option::<Text>::deserialize(deserializer)?.unwrap_or_default();
-        if list.is_empty() {
-            return Ok(Self::default());
-        }
-        Self::parse(&list).ok_or_else(|| Error::custom(Self::rule()))
-    }
-}
-
 /// List rooms: the most recently written first, or with `after`, `prefix` or `q` one page in name order.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListRooms<'a> {
     /// How many rooms.
     #[schemars(range(min = 1, max = PAGE_MESSAGES_MAX), extend("default" = PAGE_MESSAGES_DEFAULT))]
-    pub limit: Advice,
+    pub limit: LenientNumber,
     /// The last name seen, or - to start.
     #[serde(borrow)]
     #[schemars(extend("x-extension" = "list-paging"))]

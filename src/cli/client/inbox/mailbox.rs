@@ -11,7 +11,7 @@ use crate::client::{Failure, Session};
 use crate::config::limits::{CLIENT_POLL_SECONDS, CLIENT_POLL_SPACING_MIN, PAGE_MESSAGES_MAX};
 use crate::protocol::coordination::Cursors;
 use crate::protocol::reply::{NoteState, Reply, WatchPage};
-use crate::protocol::request::{Advice, Wait, Watch};
+use crate::protocol::request::{LenientNumber, Wait, Watch};
 use crate::protocol::{Name, Namespace, Record};
 
 pub struct Mailbox {
@@ -111,7 +111,7 @@ impl Mailbox {
         for watched in &mut watch.kv.0 {
             watched.after = from.namespace(&watched.ns);
         }
-        watch.limit = Advice(Some(limit as u64));
+        watch.limit = LenientNumber(Some(limit as u64));
         watch.wait = Wait((!wait.is_zero()).then(|| wait.as_secs_f64().min(CLIENT_POLL_SECONDS)));
         if self.outlasts_outages {
             return self.session.wait(watch);

@@ -16,7 +16,7 @@ use super::{NOTHING_THERE, output, parse_namespace, parse_note, parse_room};
 use crate::client::{Failure, Session};
 use crate::config::limits::{CLIENT_WAIT_SECONDS_MAX, WATCH_ROOMS_MAX};
 use crate::protocol::coordination::Cursors;
-use crate::protocol::request::{Call, Keep, Watch, Watched, WatchedNamespace};
+use crate::protocol::request::{Keep, OperationRequest, Watch, WatchedNamespace, WatchedRoom};
 use crate::protocol::{BANNER, Name, Namespace, NoteId};
 
 #[derive(Args)]
@@ -76,7 +76,7 @@ impl Inbox {
         );
         let mut watch = Watch::with(&[]).map_err(Failure::from)?;
         for &room in without_repeats(&self.rooms) {
-            watch.r.0.push(Watched { room, after: None });
+            watch.r.0.push(WatchedRoom { room, after: None });
         }
         for &ns in without_repeats(&self.kv) {
             watch.kv.0.push(WatchedNamespace { ns, after: None });
