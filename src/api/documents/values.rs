@@ -98,6 +98,10 @@ impl Values {
                 json!(size(REQUEST_LINE_BYTES_MAX as u64)),
             ),
             ("body_size", json!(size(BODY_BYTES_MAX as u64))),
+            (
+                "note_body_size",
+                json!(size(settings.note_body_bytes_max() as u64)),
+            ),
             ("duplicate_rule", json!(duplicate_rule(settings))),
         ];
         let public = generated::public_settings(settings)
