@@ -47,6 +47,8 @@ impl Catalog {
     pub(super) fn on(connection: Connection) -> Result<Self> {
         connection.busy_timeout(CATALOG_LOCK_WAIT)?;
         connection.set_prepared_statement_cache_capacity(64);
+        // SQLite would otherwise plan a note's lookup anew for each key, which takes most of its time.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         // Keeping the log's file spares a start on a full disk from creating it.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.execute_batch("PRAGMA synchronous = FULL")?;

@@ -329,3 +329,33 @@ impl Catalog {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use rusqlite::Connection;
+    use rusqlite::hooks::{AuthContext, Authorization};
+
+    use super::*;
+
+    #[test]
+    fn the_lookup_of_a_note_is_planned_once() {
+        let mut catalog = Catalog::on(Connection::open_in_memory().unwrap()).unwrap();
+        catalog.create_schema().unwrap();
+        // SQLite asks its authorizer only while it plans a statement.
+        let questions = Arc::new(AtomicUsize::new(0));
+        let counter = questions.clone();
+        let count = move |_: AuthContext<'_>| {
+            counter.fetch_add(1, Relaxed);
+            Authorization::Allow
+        };
+        catalog.connection.authorizer(Some(count)).unwrap();
+
+        catalog.note(&NoteId::parse("a/one").unwrap()).unwrap();
+        assert!(questions.swap(0, Relaxed) > 0);
+        catalog.note(&NoteId::parse("b/p-two").unwrap()).unwrap();
+        assert_eq!(questions.load(Relaxed), 0);
+    }
+}
