@@ -41,15 +41,12 @@ pub async fn read(
     if let Cursor::Since(seq) | Cursor::After(seq) = read.cursor {
         hold = request.wait.within(exchange.settings().max_wait);
         // A cursor that is past a stale head came from a host that has more, and must not be lowered.
-        if pass.is_stale
-            && seq
-                > exchange
-                    .call_owner(&read.room, Read { limit: 1, ..read })
-                    .await?
-                    .position
-                    .head
-        {
-            return Err(Refusal::out_of_touch());
+        if pass.is_stale {
+            let find_head = Read { limit: 1, ..read };
+            let page = Box::pin(exchange.call_owner(&read.room, find_head)).await?;
+            if seq > page.position.head {
+                return Err(Refusal::out_of_touch());
+            }
         }
     }
     let (view, waited) = match &options.filter {

@@ -30,7 +30,7 @@ impl Route {
     pub fn given<'a>(&self, path: &Path<'a>, request: &Request<'a>) -> Given<'a> {
         let mut given = Given::default();
         for (name, segment) in path.parameters() {
-            given.add(Source::Direct, *name, Cow::from(percent_decode(segment)));
+            given.add(Source::Direct, *name, decode_segment(segment));
         }
         for (name, value) in request.query.pairs() {
             let source = if self.takes_in_query(&name) {
@@ -70,6 +70,16 @@ impl Route {
         }
         Ok(())
     }
+}
+
+/// The library's own conversion grows its buffer twice, which showed in the profile of a write.
+fn decode_segment(segment: &[u8]) -> Cow<'_, [u8]> {
+    if !segment.contains(&b'%') {
+        return segment.into();
+    }
+    let mut decoded = Vec::with_capacity(segment.len());
+    decoded.extend(percent_decode(segment));
+    decoded.into()
 }
 
 fn is_path_only(name: &str) -> bool {

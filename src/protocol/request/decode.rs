@@ -284,12 +284,12 @@ impl<'a> Field<'_, 'a> {
     }
 
     fn string(self) -> Result<Cow<'a, [u8]>, Fault> {
-        let if_none = if self.data().next().is_some() {
-            Fault::NotAString
-        } else {
-            Fault::Missing
-        };
-        self.agreed(Datum::into_string)?.ok_or(if_none)
+        let is_given = self.data().next().is_some();
+        match self.agreed(Datum::into_string)? {
+            Some(bytes) => Ok(bytes),
+            None if is_given => Err(Fault::NotAString),
+            None => Err(Fault::Missing),
+        }
     }
 }
 
@@ -313,13 +313,15 @@ impl<'a> Deserializer<'a> for Field<'_, 'a> {
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+        // Most fields are absent, so this is asked first.
+        if self.data().next().is_none() {
+            return visitor.visit_none();
+        }
         if self.data().any(|datum| !datum.is_null()) {
             return visitor.visit_some(self);
         }
-        if self.data().next().is_some() {
-            // Taking a null marks its name as known.
-            self.given.take(self.name)?;
-        }
+        // Taking a null marks its name as known.
+        self.given.take(self.name)?;
         visitor.visit_none()
     }
 
