@@ -441,7 +441,7 @@ fn a_blank_with_no_meaning_of_its_own_counts_as_absent() {
         write(json!({"if_matches": "v"})).ok();
         // A rev of 0 may have been meant, and a dropped condition would overwrite someone's note.
         write(json!({})).error("409 ");
-        write(json!({"key": "new"})).ok();
+        write(json!({"key": "new", "value": "w"})).ok();
         write(json!({"if_rev": null})).error("409 ");
         write(json!({"if_matches": null})).error("409 ");
         write(json!({"if_matches": null, "if_free": true, "ttl": 60})).ok();
