@@ -124,7 +124,8 @@ pub fn success(operation: Operation, schemas: &mut SchemaGenerator) -> Value {
     }
     let mut content = json!({"text/plain": text, "application/json": {"schema": reply}});
     if operation == Operation::Watch {
-        content["text/event-stream"] = text;
+        // Tools differ on whether a schema here is that of the stream or of one event.
+        content["text/event-stream"] = json!({});
     }
     json!({"description": "Text, unless `format` asks for another form.", "content": content})
 }
