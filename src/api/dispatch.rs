@@ -60,19 +60,21 @@ async fn serve_operation(
     let handler = {
         let decode = || operation.decode(route.given(path, http));
         let (request, pass) = admit(exchange, operation, decode).await?;
-        start(exchange, request, pass)
+        start(exchange, request, pass)?
     };
     handler.await
 }
 
 /// Each handler is boxed, so that a connection's task need not be as large as the largest of them.
+pub(super) type Handler<'f> = Pin<Box<dyn Future<Output = Handled> + 'f>>;
+
 fn start<'f>(
     exchange: &'f mut Exchange<'_, impl Backend>,
     request: Request<'f>,
     pass: Pass,
-) -> Pin<Box<dyn Future<Output = Handled> + 'f>> {
-    match request {
-        Request::ReadRoom(read) => Box::pin(rooms::read(exchange, read, pass)),
+) -> Result<Handler<'f>, Refusal> {
+    Ok(match request {
+        Request::ReadRoom(read) => rooms::read(exchange, &read, pass)?,
         Request::Say(say) => Box::pin(rooms::say(exchange, say, pass)),
         Request::ExportRoom(export) => Box::pin(rooms::export(exchange, export)),
         Request::Watch(watch) => Box::pin(rooms::watch(exchange, watch, pass)),
@@ -84,7 +86,7 @@ fn start<'f>(
         Request::Take(take) => Box::pin(notes::take(exchange, take, pass)),
         Request::WhoAmI(ask) => Box::pin(async move { whoami::answer(exchange, &ask, pass) }),
         Request::ReadDocument(read) => Box::pin(async move { documents::read(exchange, &read) }),
-    }
+    })
 }
 
 /// Serves a route that has no operation, or turns away a request that has no route.
@@ -161,7 +163,7 @@ async fn run_to_end(
 ) -> Result<ToolOutput, Refusal> {
     let (request, pass) =
         admit(exchange, request.operation(), || Ok((request, Vec::new()))).await?;
-    let mut output = start(exchange, request, pass).await?;
+    let mut output = start(exchange, request, pass)?.await?;
     // An earlier call of the same batch may have stored a write, and then the batch is not refused.
     if !output.has_stored {
         exchange.check_not_revoked()?;

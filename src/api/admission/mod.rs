@@ -69,11 +69,6 @@ pub(super) async fn admit<'r>(
     if access == Access::Write && exchange.is_banned(request.signer()) {
         return Err(Refusal::banned());
     }
-    // A signature is costly to check, so it waits behind the cheaper requests that are ready.
-    if request.signer().is_some() {
-        Box::pin(exchange.backend.let_cheap_requests_pass()).await;
-        exchange.read_clock();
-    }
     Ok((
         request,
         Pass {

@@ -22,6 +22,7 @@ pub async fn set(
     request: SetNote<'_>,
     mut pass: Pass,
 ) -> Handled {
+    exchange.yield_if_signed(&request.signature).await;
     // The call is sent inside this block, so that the task need not keep a copy of it.
     let (stored, bytes) = {
         let set = check_set(&request, exchange.settings())?;
@@ -73,6 +74,7 @@ pub async fn delete(
     request: DeleteNote<'_>,
     pass: Pass,
 ) -> Handled {
+    exchange.yield_if_signed(&request.signature).await;
     let id = request.id();
     let signed = request.signature.credentials()?;
     let condition = request.conditions.single()?;

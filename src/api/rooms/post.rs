@@ -18,6 +18,7 @@ pub async fn say(
     request: Say<'_>,
     mut pass: Pass,
 ) -> Handled {
+    exchange.yield_if_signed(&request.signature).await;
     let room = request.room;
     // The call is sent inside this block, so that the task need not keep a copy of it.
     let (stored, options) = {

@@ -4,10 +4,13 @@ use super::options::ViewOptions;
 use super::shared_cache;
 use super::view::RoomView;
 use crate::api::admission::Pass;
+use crate::api::dispatch::Handler;
 use crate::api::output::{Announcements, Handled, Output, Stream, render};
 use crate::api::waits::long_poll;
 use crate::api::{Backend, Exchange};
-use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX};
+use crate::config::limits::{
+    HELD_POLL_BYTES_MAX, PAGE_BYTES_MAX, PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX,
+};
 use crate::http::{Method, Response};
 use crate::protocol::request::{ExportRoom, ReadRoom};
 use crate::protocol::{Name, Refusal};
@@ -15,11 +18,12 @@ use crate::shard::{Cursor, OpenExport, Read, Search};
 
 const NDJSON: &str = "application/x-ndjson; charset=utf-8";
 
-pub async fn read(
-    exchange: &mut Exchange<'_, impl Backend>,
-    request: ReadRoom<'_>,
+/// This is not an `async fn`, because that would keep the whole request for as long as a poll is held.
+pub fn read<'f>(
+    exchange: &'f mut Exchange<'_, impl Backend>,
+    request: &ReadRoom<'_>,
     pass: Pass,
-) -> Handled {
+) -> Result<Handler<'f>, Refusal> {
     let mut options = ViewOptions::new(
         request.format,
         request.search.filter()?,
@@ -30,52 +34,59 @@ pub async fn read(
     }
     let read = Read {
         room: request.room,
-        cursor: cursor_of(&request),
+        cursor: cursor_of(request),
         limit: request
             .limit
             .limit(PAGE_MESSAGES_DEFAULT, PAGE_MESSAGES_MAX),
         bytes_max: PAGE_BYTES_MAX,
         format: options.page_format(),
     };
-    let mut hold = None;
-    if let Cursor::Since(seq) | Cursor::After(seq) = read.cursor {
-        hold = request.wait.within(exchange.settings().max_wait);
-        // A cursor that is past a stale head came from a host that has more, and must not be lowered.
-        if pass.is_stale {
-            let find_head = Read { limit: 1, ..read };
-            let page = Box::pin(exchange.call_owner(&read.room, find_head)).await?;
-            if seq > page.position.head {
-                return Err(Refusal::out_of_touch());
+    let wait = request.wait;
+
+    let handler = async move {
+        let mut hold = None;
+        if let Cursor::Since(seq) | Cursor::After(seq) = read.cursor {
+            hold = wait.within(exchange.settings().max_wait);
+            // A cursor that is past a stale head came from a host that has more, and must not be lowered.
+            if pass.is_stale {
+                let find_head = Read { limit: 1, ..read };
+                let page = Box::pin(exchange.call_owner(&read.room, find_head)).await?;
+                if seq > page.position.head {
+                    return Err(Refusal::out_of_touch());
+                }
             }
         }
-    }
-    let (view, waited) = match &options.filter {
-        None => {
-            let (page, waited) = long_poll(exchange, Some(&pass), read.room, read, hold).await?;
-            (RoomView::from(page), waited)
-        }
-        Some(filter) => {
-            let search = Search::new(read, filter.clone());
-            let (matches, waited) =
-                Box::pin(long_poll(exchange, Some(&pass), read.room, search, hold)).await?;
-            (RoomView::from(matches), waited)
-        }
-    };
+        let (view, waited) = match &options.filter {
+            None => {
+                let (page, waited) =
+                    long_poll(exchange, Some(&pass), read.room, read, hold).await?;
+                (RoomView::from(page), waited)
+            }
+            Some(filter) => {
+                let search = Search::new(read, filter.clone());
+                let (matches, waited) =
+                    Box::pin(long_poll(exchange, Some(&pass), read.room, search, hold)).await?;
+                (RoomView::from(matches), waited)
+            }
+        };
 
-    let mut page = view.reply(&options);
-    page.next = Some(view.next(&options));
-    page.footers.extend(view.search_back(&options, read.limit));
-    view.add_paging_footers(read.cursor, &mut page.footers);
-    let cache = shared_cache(exchange, &pass, request.wait);
-    let mut reply = pass.reply(page);
-    reply.wait_held = waited.filter(|_| view.is_quiet());
-    let response = render(
-        &reply,
-        options.form,
-        exchange.style,
-        view.page.records.len(),
-    );
-    Ok(response.with_cache(cache).into())
+        let mut page = view.reply(&options);
+        page.next = Some(view.next(&options));
+        page.footers.extend(view.search_back(&options, read.limit));
+        view.add_paging_footers(read.cursor, &mut page.footers);
+        let cache = shared_cache(exchange, &pass, wait);
+        let mut reply = pass.reply(page);
+        reply.wait_held = waited.filter(|_| view.is_quiet());
+        let response = render(
+            &reply,
+            options.form,
+            exchange.style,
+            view.page.records.len(),
+        );
+        Ok(response.with_cache(cache).into())
+    };
+    debug_assert!(size_of_val(&handler) <= HELD_POLL_BYTES_MAX);
+    Ok(Box::pin(handler))
 }
 
 fn cursor_of(request: &ReadRoom<'_>) -> Cursor {

@@ -191,3 +191,6 @@ pub const SETTING_CORES_MAX: i64 = 1024;
 pub const SETTING_WAIT_SECONDS_MAX: f64 = 1e9;
 /// A reap may be late by a tenth of its period, and never by more than this.
 pub const REAP_SLACK_SECONDS_MAX: u64 = 600;
+
+/// Every held poll keeps its handler's state, so ten thousand of them show each byte of it.
+pub const HELD_POLL_BYTES_MAX: usize = 896;

@@ -251,7 +251,7 @@ schema!(LenientFlag, {"type": "boolean"});
 
 impl<'de> Deserialize<'de> for LenientFlag {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let flag = match Unchecked::deserialize(deserializer)?.0 {
+        let flag = match Unchecked::deserialize(deserializer)?.0.as_deref() {
             Some(Value::String(text)) => parse_flag(text.as_bytes()),
             Some(other) => parse_flag(other.to_string().as_bytes()),
             None => None,
@@ -260,21 +260,22 @@ impl<'de> Deserialize<'de> for LenientFlag {
     }
 }
 
-/// A string that counts only beside certain others, and so is checked only if it is used.
+/// A string that counts only beside certain others, and so is checked only if it is used. It is
+/// boxed because it is mostly absent, and every request is moved several times.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Unchecked(pub Option<Value>);
+pub struct Unchecked(pub Option<Box<Value>>);
 
 schema!(Unchecked, {"type": "string", "x-optional": true});
 
 impl From<&str> for Unchecked {
     fn from(text: &str) -> Self {
-        Self(Some(text.into()))
+        Self(Some(Box::new(text.into())))
     }
 }
 
 impl Unchecked {
     pub fn required(&self, field: &str) -> Result<&str, Refusal> {
-        match &self.0 {
+        match self.0.as_deref() {
             Some(Value::String(text)) => Ok(text),
             Some(_) => Err(Refusal::not_a_string(field)),
             None => Err(Refusal::missing_field(field)),
@@ -284,6 +285,6 @@ impl Unchecked {
 
 impl<'de> Deserialize<'de> for Unchecked {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Value::deserialize(deserializer).ok()))
+        Ok(Self(Box::deserialize(deserializer).ok()))
     }
 }

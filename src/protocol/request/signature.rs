@@ -36,13 +36,13 @@ impl Signature {
 
     pub fn credentials(&self) -> Result<Option<Credentials>, Refusal> {
         let Some(did) = self.did() else {
-            return match self.did.0 {
+            return match self.did.0.as_deref() {
                 None | Some(Value::Null | Value::String(_)) => Ok(None),
                 Some(_) => Err(Refusal::not_a_string("did")),
             };
         };
         let signature = self.sig.required("sig")?;
-        let credentials = match &self.nonce.0 {
+        let credentials = match self.nonce.0.as_deref() {
             Some(Value::Number(number)) if !number.is_f64() => {
                 Credentials::parse(did, signature, &number.to_string())
             }
