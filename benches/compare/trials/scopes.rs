@@ -3,20 +3,28 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::rate;
 use crate::load::pool::{self, Pool};
 use crate::load::work::{PAGE_MESSAGES, PAGES, READ_ROOMS, Requests, Spread, Texts, Verb};
 use crate::load::{CONNECTIONS, fetch, fetch_number};
+use crate::process::cpu_seconds;
 use crate::results::Sample;
 use crate::rig::Rig;
 use crate::servers::chat::{self, Setup};
 
 /// The reader's rooms match only the last pattern. An expiry makes each request read the clock.
 const SCOPE: &str = "--write blue-* --write shared --read all-* --read bench-page-* --for 1d";
+
+/// A round is longer than the pause between two checkpoints.
+const SAVING_ROUND: Duration = Duration::from_secs(4);
+const SAVING_ROUNDS_MAX: usize = 60;
+const IDLE_CPU_SECONDS: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TokenWork {
@@ -51,6 +59,7 @@ pub fn reads(rig: &Rig, work: TokenWork, name: &str) -> Result<Sample> {
                 fill(address, &plain, others, 1)?;
             }
         }
+        wait_until_saved(server.require_pid()?)?;
         let listed = fetch_number(address, &format!("{scoped}/rooms?format=json"), "/total")?;
         ensure!(
             listed == READ_ROOMS as u64,
@@ -65,6 +74,18 @@ pub fn reads(rig: &Rig, work: TokenWork, name: &str) -> Result<Sample> {
         let seconds = rig.options.short_seconds();
         rate::measure(rig, server, &Requests::Same(path), seconds, Some(name))
     })
+}
+
+/// The checkpoint shares the server's CPU, and goes on saving the rooms long after they were written.
+fn wait_until_saved(pid: u32) -> Result<()> {
+    for _ in 0..SAVING_ROUNDS_MAX {
+        let before = cpu_seconds(pid)?;
+        sleep(SAVING_ROUND);
+        if cpu_seconds(pid)? - before < IDLE_CPU_SECONDS {
+            return Ok(());
+        }
+    }
+    bail!("the server did not come to rest")
 }
 
 /// Returns the token as a path's prefix.
