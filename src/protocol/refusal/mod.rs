@@ -1,18 +1,28 @@
 //! Every way in which the server says no. One table gives the status, the code, the body's start
 //! and the OpenAPI entry.
+//!
+//! The files beside this one have the words. An agent sees no headers, so each refusal names its
+//! cause and what to send instead.
 
-mod bodies;
+mod browsers;
+mod capacity;
 mod coordination;
+mod malformed;
 mod problem;
+mod routing;
+mod signatures;
+mod stored;
 mod tokens;
 
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-pub use bodies::{refill_rate, retry_seconds};
+pub use capacity::{refill_rate, retry_seconds};
 pub use problem::{Facts, PROBLEM_JSON, Problem};
 
 use super::{Note, Style};
+
+const SIGNING_HELP: &str = "/auth.md shows how to sign.";
 
 /// Defines `Kind` from rows of the form `Name = status code "opening of the body": "meaning",`.
 /// Programs rely on the codes, so a code is never renamed.
