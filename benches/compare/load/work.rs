@@ -214,6 +214,7 @@ pub enum Work {
     WriteRooms,
     WriteAck,
     WriteAlone,
+    WriteCrowd,
     WriteOneRoom,
     WriteNotes,
     ReadAnyRoom,
@@ -236,6 +237,7 @@ impl Work {
             Self::WriteRooms
                 | Self::WriteAck
                 | Self::WriteAlone
+                | Self::WriteCrowd
                 | Self::WriteOneRoom
                 | Self::WriteNotes
         )
@@ -273,7 +275,7 @@ impl Work {
             Self::ListRooms => {
                 populate_pages(address, READ_ROOMS).map(|()| Requests::Same("/rooms".into()))
             }
-            Self::WriteRooms | Self::WriteAlone => populated(WRITES, 2),
+            Self::WriteRooms | Self::WriteAlone | Self::WriteCrowd => populated(WRITES, 2),
             Self::WriteAck => populated(
                 Spread {
                     verb: Verb::SayWithAck,

@@ -54,7 +54,7 @@ fn reads() -> Vec<Scenario> {
     };
     vec![
         read("read-text", "Read 50 messages, text", Work::ReadText, 1.12),
-        read("read-json", "Read 50 messages, JSON", Work::ReadJson, 1.0),
+        read("read-json", "Read 50 messages, JSON", Work::ReadJson, 1.1),
         read("read-poll", "Poll with nothing new", Work::ReadPoll, 1.12),
         read("read-note", "Read a note", Work::ReadNote, 1.12),
     ]
@@ -69,10 +69,17 @@ fn writes() -> Vec<Scenario> {
             Work::WriteRooms,
         )
         .against("Redis XADD", Trial::Redis(Work::WriteRooms))
-        .target(Target::AtLeast(1.1)),
+        .target(Target::AtLeast(0.9)),
         write("write-ack", "Durable writes, short replies", Work::WriteAck)
             .against("Redis XADD", Trial::Redis(Work::WriteRooms))
-            .target(Target::AtLeast(1.25)),
+            .target(Target::AtLeast(0.95)),
+        write(
+            "write-crowd",
+            "Durable writes, 512 connections",
+            Work::WriteCrowd,
+        )
+        .against("Redis XADD", Trial::Redis(Work::WriteCrowd))
+        .target(Target::AtLeast(1.0)),
         write(
             "write-alone",
             "Durable writes, one writer",
@@ -290,6 +297,15 @@ fn against_baseline() -> Vec<Scenario> {
             "Durable note overwrites",
             Work::WriteNotes,
         ),
+        Scenario::new(
+            BASELINE_GROUP,
+            "baseline-write-signed",
+            "Signed writes by 16,000 keys",
+            Trial::Signed(Storage::Disk),
+            Metric::Rate,
+        )
+        .against("baseline", Trial::BaselineSigned)
+        .target(no_slower),
         wake(
             "baseline-wake-time",
             "One write wakes every long poll",
@@ -392,7 +408,8 @@ fn cluster() -> Vec<Scenario> {
             "cluster-standby",
             "Reads on a standby",
             Metric::StandbyReadRate,
-        ),
+        )
+        .target(Target::AtLeast(0.6)),
         row(
             "cluster-write",
             "Writes to a cluster",

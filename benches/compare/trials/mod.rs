@@ -42,6 +42,7 @@ pub enum Variant {
 pub enum Trial {
     Chat(Work, Variant),
     Signed(Storage),
+    BaselineSigned,
     Wake,
     BaselineWake,
     Tail(Beside, Storage),
@@ -73,7 +74,8 @@ impl Trial {
         let rate = |sample| vec![(Metric::Rate, sample)];
         match self {
             Self::Chat(work, variant) => rate::chat(rig, work, variant, &name),
-            Self::Signed(storage) => signed::writes(rig, storage, &name),
+            Self::Signed(storage) => signed::writes(rig, storage, false, &name),
+            Self::BaselineSigned => signed::writes(rig, Storage::Disk, true, &name),
             Self::Wake | Self::BaselineWake => wake::chat(rig, self == Self::BaselineWake, &name),
             Self::Tail(beside, storage) => Ok(vec![(
                 Metric::P99,
@@ -117,9 +119,8 @@ impl Trial {
             Self::Grep => &[Tool::GREP],
             Self::Search | Self::Streams | Self::Flood => &[],
             Self::TeamJob | Self::Board { .. } | Self::LargeNotes => &[],
-            Self::Signed(_) | Self::Wake | Self::BaselineWake | Self::Tail(..) | Self::Verify => {
-                &[]
-            }
+            Self::Signed(_) | Self::BaselineSigned | Self::Verify => &[],
+            Self::Wake | Self::BaselineWake | Self::Tail(..) => &[],
         }
     }
 
@@ -175,6 +176,7 @@ impl fmt::Display for Trial {
             Self::Chat(work, Variant::Default) => write!(out, "{work:?}"),
             Self::Chat(work, variant) => write!(out, "{work:?}-{variant:?}"),
             Self::Signed(storage) => write!(out, "Signed-{storage:?}"),
+            Self::BaselineSigned => write!(out, "Signed-Baseline"),
             Self::Wake => write!(out, "Wake"),
             Self::BaselineWake => write!(out, "Wake-Baseline"),
             Self::Tail(beside, storage) => write!(out, "Tail-{beside:?}-{storage:?}"),

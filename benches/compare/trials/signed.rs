@@ -21,10 +21,11 @@ use crate::servers::chat::{self, Setup};
 const REQUESTS_PER_SECOND: usize = 40_000;
 const VERIFIED_KEYS: usize = 1000;
 
-pub fn writes(rig: &mut Rig, storage: Storage, name: &str) -> Result<Samples> {
+pub fn writes(rig: &mut Rig, storage: Storage, baseline: bool, name: &str) -> Result<Samples> {
     sign_requests(rig, rig.options.short_seconds());
     let setup = Setup {
         storage,
+        baseline,
         ..Setup::default()
     };
     let rate = chat::start(rig, &setup)?

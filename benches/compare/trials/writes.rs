@@ -11,6 +11,8 @@ use crate::results::Sample;
 use crate::rig::Rig;
 use crate::servers::{Server, redis};
 
+const CROWD_CONNECTIONS: usize = 512;
+
 pub fn redis(rig: &Rig, work: Work) -> Result<Sample> {
     let spread = if work == Work::WriteNotes {
         NOTE_WRITES
@@ -27,6 +29,7 @@ pub fn redis(rig: &Rig, work: Work) -> Result<Sample> {
 pub fn measure(rig: &Rig, server: &Server, work: Work, spread: Spread) -> Result<Sample> {
     let (connections, seconds) = match work {
         Work::WriteAlone => (1, rig.options.medium_seconds()),
+        Work::WriteCrowd => (CROWD_CONNECTIONS, rig.options.sustained_seconds()),
         _ => (CONNECTIONS, rig.options.sustained_seconds()),
     };
     flat_out(
