@@ -125,6 +125,7 @@ impl Core {
                 .readers
                 .submit(self.index, shard.outbox.loads.drain(..));
         }
+        self.signatures.end_round();
         let now = Now::steady();
         // Each turn of the signature queue brings another flush, so a batch that waits is not forgotten.
         let may_grow =

@@ -1,7 +1,8 @@
 //! Where signed writes wait for their turn, so that a read never waits behind all that are ready.
 //!
-//! A signature costs as much as ten reads. So a core lets one through, and sends itself a message
-//! to let through the next. That message comes by way of the kernel, with all else that is ready.
+//! A signature costs as much as several reads. Of those that are ready together, a core checks the
+//! first few at once. The rest wait here, and the core sends itself a message to let through the
+//! next few. That message comes by way of the kernel, with all else that has become ready.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -12,24 +13,36 @@ use crate::shard::Responder;
 
 #[derive(Default)]
 pub struct SignatureQueue {
-    /// A connection has one request under way, so this is bounded as connections are.
+    /// A connection has one request under way, so this is bounded as connections are. A message is
+    /// on its way for as long as anybody waits.
     waiting: RefCell<VecDeque<Responder<()>>>,
-    is_message_sent: Cell<bool>,
+    /// How many have passed without waiting since the core's last flush.
+    passed: Cell<usize>,
 }
 
 impl SignatureQueue {
     pub fn is_empty(&self) -> bool {
         self.waiting.borrow().is_empty()
     }
+
+    /// Notes that every connection that was ready has had its turn.
+    pub fn end_round(&self) {
+        self.passed.set(0);
+    }
 }
 
 impl Core {
     pub async fn await_signature_turn(&'static self) {
         let queue = &self.signatures;
-        let turn = self.ask(|responder| queue.waiting.borrow_mut().push_back(responder));
-        if !queue.is_message_sent.replace(true) {
+        if queue.is_empty() {
+            if queue.passed.get() < SIGNATURES_IN_A_ROW_MAX {
+                queue.passed.update(|passed| passed + 1);
+                self.flush_soon();
+                return;
+            }
             self.hub.run_on(self.index, Self::let_signatures_through);
         }
+        let turn = self.ask(|responder| queue.waiting.borrow_mut().push_back(responder));
         turn.await;
     }
 
@@ -39,9 +52,7 @@ impl Core {
         for responder in waiting.drain(..count) {
             self.slots.borrow_mut().answer(responder.fill(()));
         }
-        if waiting.is_empty() {
-            self.signatures.is_message_sent.set(false);
-        } else {
+        if !waiting.is_empty() {
             self.hub.run_on(self.index, Self::let_signatures_through);
         }
     }

@@ -107,12 +107,12 @@ pub const READ_AHEAD_BYTES: usize = 32;
 /// A connection that has had its core for this long lets the others run before its next step.
 pub const TURN_TIME_MAX: Duration = Duration::from_millis(1);
 /// A core checks this many signatures, and then serves whatever else has become ready.
-pub const SIGNATURES_IN_A_ROW_MAX: usize = 1;
+pub const SIGNATURES_IN_A_ROW_MAX: usize = 4;
 /// While signatures wait to be checked, a core closes a batch only this often. More writes are sure
 /// to come, and a commit costs as much as checking several signatures.
 pub const SIGNED_BATCH_INTERVAL: Duration = Duration::from_millis(2);
-/// Signers' keys that are kept ready for use. Each takes about 200 bytes.
-pub const KNOWN_KEYS_MAX: usize = 65_536;
+/// Signers' keys that are kept ready for use. Each takes about 400 bytes.
+pub const KNOWN_KEYS_MAX: usize = 32_768;
 /// The acceptor takes this many connections before it looks for a signal again.
 pub const ACCEPTS_IN_A_ROW_MAX: usize = 64;
 /// At the connection cap, one search finds this many to close, so that a flood costs few searches.

@@ -70,7 +70,7 @@ fn honest_signatures_pass_and_no_flipped_bit_does() {
             &Signature::from_bytes(&flipped)
         ));
     }
-    // Most of these keys have the same place as the one that is now known.
+    // Most of these keys are in the same table as the one that is now known.
     for bit in 0..256 {
         let mut flipped = key;
         flipped[bit / 8] ^= 1 << (bit % 8);
@@ -151,6 +151,72 @@ fn a_key_or_an_r_of_small_order_is_refused_however_it_is_written() {
                 assert!(!agreed_verdict(&large, &[message], &with_small_r));
             }
         }
+    }
+}
+
+/// A hash never gives these scalars, whose halves are empty, full, or carry into a 129th bit.
+#[test]
+fn the_halves_of_a_scalar_add_up_at_their_edges() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let full_half = Scalar::from(u128::MAX);
+    let edges = [
+        Scalar::ZERO,
+        Scalar::ONE,
+        Scalar::from(1_u128 << 127),
+        full_half,
+        full_half + Scalar::ONE,
+        full_half + full_half + Scalar::ONE,
+        -Scalar::ONE,
+    ];
+    for torsion in EIGHT_TORSION {
+        let point = EdwardsPoint::mul_base(&random_scalar(&mut random)) + torsion;
+        let points = KeyPoints::of(point.compress().as_bytes()).unwrap();
+        for k in edges {
+            for s in edges {
+                let expected = EdwardsPoint::mul_base(&s) - add_up(point, &k);
+                assert_eq!(points.combine(&k, &s), expected, "{k:?} {s:?}");
+            }
+        }
+    }
+}
+
+/// Multiplies by additions alone, which the library does without vector instructions on every CPU.
+fn add_up(point: EdwardsPoint, scalar: &Scalar) -> EdwardsPoint {
+    let mut sum = EdwardsPoint::default();
+    for bit in (0..256).rev() {
+        sum += sum;
+        if scalar.as_bytes()[bit / 8] >> (bit % 8) & 1 == 1 {
+            sum += point;
+        }
+    }
+    sum
+}
+
+/// `verify_strict` runs on the same vector instructions as `is_valid`, so it could share a wrong
+/// point. Points of small order have coordinates of 0 and -1, which try a back end's carries.
+#[test]
+fn this_cpus_back_end_agrees_with_plain_additions() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut points = Vec::from(EIGHT_TORSION);
+    // The lowest and the highest y that there are, and those past p, which are not canonical.
+    for lowest in 0..=255 {
+        let mut low = [0; 32];
+        let mut high = [0xff; 32];
+        low[0] = lowest;
+        high[0] = lowest;
+        let encodings = [low, high].map(CompressedEdwardsY);
+        points.extend(encodings.iter().filter_map(|y| y.decompress()));
+    }
+    assert!(points.len() > 200);
+    for point in points {
+        let k = random_scalar(&mut random);
+        let s = random_scalar(&mut random);
+        let expected = EdwardsPoint::mul_base(&s) - add_up(point, &k);
+        let found = match KeyPoints::of(point.compress().as_bytes()) {
+            Some(points) => points.combine(&k, &s),
+            None => EdwardsPoint::vartime_double_scalar_mul_basepoint(&k, &-point, &s),
+        };
+        assert_eq!(found.compress(), expected.compress(), "{point:?}");
     }
 }
 
