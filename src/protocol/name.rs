@@ -63,6 +63,17 @@ impl Name {
         Self::parse(text.as_bytes()).expect("a valid name")
     }
 
+    /// Gives `None` if the longer text is no name.
+    pub fn with_suffix(&self, suffix: &str) -> Option<Self> {
+        let mut bytes = self.bytes;
+        let start = usize::from(self.len);
+        let end = start + suffix.len();
+        bytes
+            .get_mut(start..end)?
+            .copy_from_slice(suffix.as_bytes());
+        Self::parse(&bytes[..end])
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..usize::from(self.len)]
     }
@@ -104,8 +115,24 @@ impl Hash for Name {
 
 impl Ord for Name {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.as_bytes().cmp(other.as_bytes())
+        compare_padded(&self.bytes, &other.bytes)
     }
+}
+
+/// Compares two texts that are padded with zeros and hold none, which gives the order of the texts.
+///
+/// A search of a tree compares dozens of names, and a call of `memcmp` costs more than all the words
+/// of one.
+pub(super) fn compare_padded<const N: usize>(left: &[u8; N], right: &[u8; N]) -> Ordering {
+    const { assert!(N.is_multiple_of(size_of::<u64>())) };
+    let (left_words, _) = left.as_chunks();
+    let (right_words, _) = right.as_chunks();
+    for (left, right) in left_words.iter().zip(right_words) {
+        if left != right {
+            return u64::from_be_bytes(*left).cmp(&u64::from_be_bytes(*right));
+        }
+    }
+    Ordering::Equal
 }
 
 impl PartialOrd for Name {
@@ -184,6 +211,21 @@ mod tests {
         }
         for bad in ["", "A", "-a", "_a", "a.b", "a\n", "é", &"x".repeat(49)] {
             assert_eq!(Name::parse(bad.as_bytes()), None, "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn names_sort_as_their_texts_do() {
+        let mut texts = Vec::new();
+        for length in 1..NAME_BYTES_MAX {
+            let start = "a".repeat(length);
+            texts.extend(["", "-", "0", "_", "z"].map(|end| format!("{start}{end}")));
+        }
+        for left in &texts {
+            for right in &texts {
+                let order = Name::constant(left).cmp(&Name::constant(right));
+                assert_eq!(order, left.cmp(right), "{left} {right}");
+            }
         }
     }
 

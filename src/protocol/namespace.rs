@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::name::NameVisitor;
+use super::name::{NameVisitor, compare_padded};
 use super::{Did, Name};
 use crate::config::limits::DID_BYTES;
 
@@ -159,7 +159,7 @@ impl Hash for Namespace {
 
 impl Ord for Namespace {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.as_bytes().cmp(other.as_bytes())
+        compare_padded(&self.bytes, &other.bytes)
     }
 }
 

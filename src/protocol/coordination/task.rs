@@ -89,8 +89,7 @@ pub enum Obstacle {
 
 /// The key of the task's hold. There is none if it would be too long, or unlisted as `p-held` is.
 pub fn hold_key(task: &Name) -> Option<Name> {
-    let key = [task.as_str(), HOLD_SUFFIX].concat();
-    Name::parse(key.as_bytes()).filter(Name::is_listed)
+    task.with_suffix(HOLD_SUFFIX).filter(Name::is_listed)
 }
 
 /// The key of the task that a note of this key holds.

@@ -97,10 +97,10 @@ impl Take {
     fn hold(
         &self,
         mut view: View<'_>,
-        key: Name,
+        keys: [Name; 2],
         is_renewal: bool,
     ) -> Planned<(HeldTask, Reservation)> {
-        let [task_id, hold_id] = with_hold(&key).map(|key| self.id(key));
+        let [task_id, hold_id] = keys.map(|key| self.id(key));
         view.check_note_is_thawed(&task_id)?;
         view.check_note_is_thawed(&hold_id)?;
         let stored_task = view.latest_note(&task_id)?;
@@ -143,7 +143,7 @@ impl Take {
         }
         Ok((
             HeldTask {
-                key,
+                key: task_id.key,
                 note,
                 held_until,
             },
@@ -193,9 +193,10 @@ impl Call for Take {
             return Ok((taken, Reservation::default()).into());
         };
 
-        self.load(&mut view, &with_hold(&key))?;
+        let keys = with_hold(&key);
+        self.load(&mut view, &keys)?;
         taken.held += usize::from(own.is_none());
-        let (task, reservation) = self.hold(view, key, own.is_some())?;
+        let (task, reservation) = self.hold(view, keys, own.is_some())?;
         taken.task = Some(task);
         Ok((taken, reservation).into())
     }

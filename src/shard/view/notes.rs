@@ -31,15 +31,14 @@ impl View<'_> {
 
     /// What is stored under `id`, with any write in flight. The note may be past its ttl.
     pub fn latest_note(&mut self, id: &NoteId) -> Planned<StoredNote> {
-        if self
-            .state
-            .notes
-            .get(id)
-            .is_some_and(|cached| cached.is_damaged)
-        {
-            return Err(Refusal::cannot_read().into());
+        match self.state.notes.get(id) {
+            Some(cached) if cached.is_damaged => Err(Refusal::cannot_read().into()),
+            Some(cached) => {
+                self.seen.record(cached.slot.batch);
+                Ok(cached.latest.clone())
+            }
+            None => self.latest_note_to_delete(id),
         }
-        self.latest_note_to_delete(id)
     }
 
     /// As `latest_note`, but a damaged note is present too. Its value must not be used.
