@@ -127,8 +127,43 @@ impl<'a> Record<'a> {
     }
 
     /// Appends the compact JSON object, with no newline.
+    ///
+    /// These are the bytes that serde would write. It tests every key and value for escapes a byte at
+    /// a time, which showed in the profile of a write.
     pub fn write_json(&self, out: &mut Vec<u8>) {
-        serde_json::to_writer(out, self).expect("writing to memory cannot fail");
+        let Self {
+            seq,
+            ts,
+            from,
+            text,
+            nonce,
+            sig,
+            nonce_str,
+            by,
+            redacted,
+        } = self;
+        out.extend_from_slice(br#"{"seq":"#);
+        push_number(out, *seq);
+        push_json_string(out, r#","ts":"#, ts);
+        push_json_string(out, r#","from":"#, from);
+        push_json_string(out, r#","text":"#, text);
+        if let Some(nonce) = nonce {
+            out.extend_from_slice(br#","nonce":"#);
+            push_number(out, *nonce);
+        }
+        if let Some(sig) = sig {
+            push_json_string(out, r#","sig":"#, sig);
+        }
+        if let Some(digits) = nonce_str {
+            push_json_string(out, r#","nonce_str":"#, digits);
+        }
+        if let Some(token) = by {
+            push_json_string(out, r#","by":"#, token.as_str());
+        }
+        if *redacted {
+            out.extend_from_slice(br#","redacted":true"#);
+        }
+        out.push(b'}');
     }
 
     /// Appends `[<seq>] <ts> <<author>> <text>` and a newline.
@@ -170,6 +205,21 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Appends `lead` as it is, and then `text` as a JSON string.
+fn push_json_string(out: &mut Vec<u8>, lead: &str, text: &str) {
+    out.extend_from_slice(lead.as_bytes());
+    // This does not stop at the first match, which lets the compiler test many bytes at once.
+    let needs_escapes = text.bytes().fold(false, |found, byte| {
+        found | (byte < b' ') | (byte == b'"') | (byte == b'\\')
+    });
+    if needs_escapes {
+        return serde_json::to_writer(out, text).expect("writing to memory cannot fail");
+    }
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
+}
+
 pub fn push_number(out: &mut Vec<u8>, number: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
@@ -205,6 +255,30 @@ mod tests {
                 both_forms(&Record::parse(json.as_bytes()).unwrap()),
                 (json.to_owned(), text.to_owned())
             );
+        }
+    }
+
+    #[test]
+    fn the_json_is_what_serde_writes_for_any_character_and_any_fields() {
+        let characters = ('\0'..='\u{ff}').chain(['\u{2028}', '😀']);
+        for character in characters {
+            for fields in 0..32 {
+                let has = |field: u8| fields & (1 << field) != 0;
+                let text = format!("a{character}b");
+                let record = Record {
+                    seq: u64::MAX,
+                    ts: text.as_str().into(),
+                    from: text.as_str().into(),
+                    text: text.repeat(20).into(),
+                    nonce: has(0).then_some(7),
+                    sig: has(1).then(|| text.as_str().into()),
+                    nonce_str: has(2).then(|| text.clone()),
+                    by: has(3).then_some(Name::SERVER),
+                    redacted: has(4),
+                };
+                let expected = serde_json::to_string(&record).unwrap();
+                assert_eq!(both_forms(&record).0, expected);
+            }
         }
     }
 
