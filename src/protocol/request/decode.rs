@@ -47,6 +47,8 @@ struct Entry<'a> {
 /// The parameters of one request.
 pub struct Given<'a> {
     entries: Vec<Entry<'a>>,
+    /// The [`mark`] of each entry's name. Most fields are absent, and this tells so with no search.
+    marks: u64,
     /// This is why the body could not be read. A bad name in the path is refused before it.
     bad_body: Option<Refusal>,
     has_differing_repeat: bool,
@@ -56,10 +58,17 @@ impl Default for Given<'_> {
     fn default() -> Self {
         Self {
             entries: Vec::with_capacity(PARAMETERS_TYPICAL),
+            marks: 0,
             bad_body: None,
             has_differing_repeat: false,
         }
     }
+}
+
+/// One bit that stands for a name. Names that share one cost only a search.
+fn mark(name: &str) -> u64 {
+    let first = name.bytes().next().unwrap_or(0);
+    1 << ((usize::from(first) + 7 * name.len()) % 64)
 }
 
 impl<'a> Given<'a> {
@@ -69,12 +78,7 @@ impl<'a> Given<'a> {
         name: impl Into<Cow<'a, str>>,
         bytes: impl Into<Cow<'a, [u8]>>,
     ) {
-        let datum = Some(Datum::Bytes(bytes.into()));
-        self.entries.push(Entry {
-            source,
-            name: name.into(),
-            datum,
-        });
+        self.push(source, name.into(), Datum::Bytes(bytes.into()));
     }
 
     pub fn add_json(&mut self, name: String, value: Value) {
@@ -82,9 +86,14 @@ impl<'a> Given<'a> {
             Value::String(text) => Datum::Bytes(text.into_bytes().into()),
             other => Datum::Json(other.into()),
         };
+        self.push(Source::JsonBody, name.into(), datum);
+    }
+
+    fn push(&mut self, source: Source, name: Cow<'a, str>, datum: Datum<'a>) {
+        self.marks |= mark(&name);
         self.entries.push(Entry {
-            source: Source::JsonBody,
-            name: name.into(),
+            source,
+            name,
             datum: Some(datum),
         });
     }
@@ -258,23 +267,20 @@ struct Field<'g, 'a> {
 }
 
 impl<'a> Field<'_, 'a> {
-    /// Refuses a query and a body that differ, since picking one of them would be a guess.
+    /// If this is false, the parameter may be absent all the same.
+    fn is_surely_absent(&self) -> bool {
+        self.given.marks & mark(self.name) == 0 && self.given.bad_body.is_none()
+    }
+
     fn agreed<T: PartialEq>(
         self,
         read: impl Fn(Datum<'a>) -> Result<T, Fault>,
     ) -> Result<Option<T>, Fault> {
-        let [outside, in_body] = self.given.take(self.name)?;
-        let outside = outside.map(&read).transpose()?;
-        let in_body = in_body
-            .filter(|datum| !datum.is_null())
-            .map(&read)
-            .transpose()?;
-        match (outside, in_body) {
-            (Some(outside), Some(in_body)) if outside != in_body => Err(de::Error::custom(
-                "the query and the body give different values. Send it in one place.",
-            )),
-            (outside, in_body) => Ok(outside.or(in_body)),
+        if self.is_surely_absent() {
+            return Ok(None);
         }
+        let [outside, in_body] = self.given.take(self.name)?;
+        agree(outside, in_body, read)
     }
 
     fn data(&self) -> impl Iterator<Item = &Datum<'a>> {
@@ -284,13 +290,33 @@ impl<'a> Field<'_, 'a> {
     }
 
     fn string(self) -> Result<Cow<'a, [u8]>, Fault> {
-        let is_given = self.data().next().is_some();
-        match self.agreed(Datum::into_string)? {
+        let [outside, in_body] = self.given.take(self.name)?;
+        let is_given = outside.is_some() || in_body.is_some();
+        match agree(outside, in_body, Datum::into_string)? {
             Some(bytes) => Ok(bytes),
             None if is_given => Err(Fault::NotAString),
             None => Err(Fault::Missing),
         }
     }
+}
+
+/// Refuses a query and a body that differ, since picking one of them would be a guess.
+fn agree<'a, T: PartialEq>(
+    outside: Option<Datum<'a>>,
+    in_body: Option<Datum<'a>>,
+    read: impl Fn(Datum<'a>) -> Result<T, Fault>,
+) -> Result<Option<T>, Fault> {
+    let Some(in_body) = in_body.filter(|datum| !datum.is_null()) else {
+        return outside.map(read).transpose();
+    };
+    let outside = outside.map(&read).transpose()?;
+    let in_body = read(in_body)?;
+    if outside.is_some_and(|outside| outside != in_body) {
+        return Err(de::Error::custom(
+            "the query and the body give different values. Send it in one place.",
+        ));
+    }
+    Ok(Some(in_body))
 }
 
 fn visit_bytes<'a, V: Visitor<'a>>(bytes: Cow<'a, [u8]>, visitor: V) -> Result<V::Value, Fault> {
@@ -300,21 +326,31 @@ fn visit_bytes<'a, V: Visitor<'a>>(bytes: Cow<'a, [u8]>, visitor: V) -> Result<V
     }
 }
 
+/// The strict check comes first because it is the quicker one.
+fn visit_str<'a, V: Visitor<'a>>(bytes: &[u8], visitor: V) -> Result<V::Value, Fault> {
+    match str::from_utf8(bytes) {
+        Ok(text) => visitor.visit_str(text),
+        Err(_) => visitor.visit_str(&String::from_utf8_lossy(bytes)),
+    }
+}
+
 impl<'a> Deserializer<'a> for Field<'_, 'a> {
     type Error = Fault;
 
     /// Gives the value as it came. The query wins over the body.
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+        if self.is_surely_absent() {
+            return Err(Fault::Missing);
+        }
         let [outside, in_body] = self.given.take(self.name)?;
         match outside.or(in_body).ok_or(Fault::Missing)? {
-            Datum::Bytes(bytes) => visitor.visit_str(&String::from_utf8_lossy(&bytes)),
+            Datum::Bytes(bytes) => visit_str(&bytes, visitor),
             Datum::Json(value) => value.deserialize_any(visitor).map_err(de::Error::custom),
         }
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        // Most fields are absent, so this is asked first.
-        if self.data().next().is_none() {
+        if self.is_surely_absent() || self.data().next().is_none() {
             return visitor.visit_none();
         }
         if self.data().any(|datum| !datum.is_null()) {
@@ -330,11 +366,7 @@ impl<'a> Deserializer<'a> for Field<'_, 'a> {
     }
 
     fn deserialize_str<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let bytes = self.string()?;
-        match str::from_utf8(&bytes) {
-            Ok(text) => visitor.visit_str(text),
-            Err(_) => visitor.visit_str(&String::from_utf8_lossy(&bytes)),
-        }
+        visit_str(&self.string()?, visitor)
     }
 
     /// Gives the digits as they were sent, for the field to check.

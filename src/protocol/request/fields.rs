@@ -251,12 +251,30 @@ schema!(LenientFlag, {"type": "boolean"});
 
 impl<'de> Deserialize<'de> for LenientFlag {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let flag = match Unchecked::deserialize(deserializer)?.0.as_deref() {
-            Some(Value::String(text)) => parse_flag(text.as_bytes()),
-            Some(other) => parse_flag(other.to_string().as_bytes()),
-            None => None,
-        };
-        Ok(Self(flag == Some(true)))
+        let flag = deserializer.deserialize_any(FlagVisitor);
+        Ok(Self(flag.unwrap_or(false)))
+    }
+}
+
+struct FlagVisitor;
+
+impl Visitor<'_> for FlagVisitor {
+    type Value = bool;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a flag")
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<bool, E> {
+        Ok(flag)
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<bool, E> {
+        Ok(number == 1)
+    }
+
+    fn visit_str<E>(self, word: &str) -> Result<bool, E> {
+        Ok(parse_flag(word.as_bytes()) == Some(true))
     }
 }
 
