@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::collections::vec_deque::Iter;
+use std::ops::Range;
 
 use crate::config::limits::{PAGE_BYTES_MAX, PAGE_MESSAGES_MAX, WRITE_REPLY_MESSAGES};
 use crate::protocol::{Direction, Line, Selection, Seq, Timestamp};
@@ -78,22 +79,30 @@ impl RoomTail {
         let start = self.index_of(selection.seqs.start);
         let end = self.index_of(selection.seqs.end).max(start);
         let reaches_start = self.from <= selection.seqs.start || selection.seqs.is_empty();
-        let sizes = self.lines.range(start..end).map(Line::exported_bytes);
+        let (taken, is_full) = self.take(selection, start..end);
         match selection.direction {
-            Direction::Oldest => {
-                let (taken, _) = selection.take(sizes);
-                Selected {
-                    lines: self.lines.range(start..start + taken),
-                    is_complete: reaches_start,
-                }
-            }
-            Direction::Newest => {
-                let (taken, is_full) = selection.take(sizes.rev());
-                Selected {
-                    lines: self.lines.range(end - taken..end),
-                    is_complete: reaches_start || is_full,
-                }
-            }
+            Direction::Oldest => Selected {
+                lines: self.lines.range(start..start + taken),
+                is_complete: reaches_start,
+            },
+            Direction::Newest => Selected {
+                lines: self.lines.range(end - taken..end),
+                is_complete: reaches_start || is_full,
+            },
+        }
+    }
+
+    /// As [`Selection::take`], for the lines at these places.
+    fn take(&self, selection: &Selection, places: Range<usize>) -> (usize, bool) {
+        // The whole of most tails would fit in one page, and then no line need be looked at.
+        if self.heap_bytes <= selection.bytes_max {
+            let taken = places.len().min(selection.count);
+            return (taken, taken == selection.count);
+        }
+        let sizes = self.lines.range(places).map(Line::exported_bytes);
+        match selection.direction {
+            Direction::Oldest => selection.take(sizes),
+            Direction::Newest => selection.take(sizes.rev()),
         }
     }
 
