@@ -75,13 +75,13 @@ fn start<'f>(
 ) -> Result<Handler<'f>, Refusal> {
     Ok(match request {
         Request::ReadRoom(read) => rooms::read(exchange, &read, pass)?,
-        Request::Say(say) => Box::pin(rooms::say(exchange, say, pass)),
+        Request::Say(say) => rooms::say(exchange, say, pass)?,
         Request::ExportRoom(export) => Box::pin(rooms::export(exchange, export)),
         Request::Watch(watch) => Box::pin(rooms::watch(exchange, watch, pass)),
         Request::ListRooms(list) => Box::pin(rooms::list(exchange, list, pass)),
         Request::ListNotes(list) => Box::pin(notes::list(exchange, list, pass)),
         Request::ReadNote(read) => Box::pin(notes::read(exchange, read, pass)),
-        Request::SetNote(set) => Box::pin(notes::set(exchange, set, pass)),
+        Request::SetNote(set) => notes::set(exchange, set, pass)?,
         Request::DeleteNote(deletion) => Box::pin(notes::delete(exchange, deletion, pass)),
         Request::Take(take) => Box::pin(notes::take(exchange, take, pass)),
         Request::WhoAmI(ask) => Box::pin(async move { whoami::answer(exchange, &ask, pass) }),

@@ -8,7 +8,6 @@ use super::{Backend, Visitor};
 use crate::config::Settings;
 use crate::coordinator::{Grant, Rates};
 use crate::http::Request;
-use crate::protocol::request::Signature;
 use crate::protocol::{Name, Now, Refusal, Scope, Style};
 use crate::shard::{Call, Sender, Shared, Traced};
 
@@ -74,11 +73,9 @@ impl<'a, B: Backend> Exchange<'a, B> {
     }
 
     /// A signature is costly to check, so it waits behind the cheaper requests that are ready.
-    pub(super) async fn yield_if_signed(&mut self, signature: &Signature) {
-        if signature.did().is_some() {
-            Box::pin(self.backend.let_cheap_requests_pass()).await;
-            self.read_clock();
-        }
+    pub(super) async fn await_signature_turn(&mut self) {
+        self.backend.let_cheap_requests_pass().await;
+        self.read_clock();
     }
 
     pub(super) fn call_owner<C: Call>(&self, name: &Name, call: C) -> B::Reply<C::Reply> {

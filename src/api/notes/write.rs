@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::api::admission::Pass;
+use crate::api::dispatch::Handler;
 use crate::api::output::{Handled, Output, render};
 use crate::api::{Backend, Exchange};
 use crate::config::Settings;
@@ -17,56 +18,62 @@ use crate::protocol::{
 };
 use crate::shard;
 
-pub async fn set(
-    exchange: &mut Exchange<'_, impl Backend>,
-    request: SetNote<'_>,
+pub fn set<'f>(
+    exchange: &'f mut Exchange<'_, impl Backend>,
+    request: SetNote<'f>,
+    pass: Pass,
+) -> Result<Handler<'f>, Refusal> {
+    if request.signature.did().is_none() {
+        return store(exchange, &request, pass);
+    }
+    Ok(Box::pin(async move {
+        exchange.await_signature_turn().await;
+        store(exchange, &request, pass)?.await
+    }))
+}
+
+/// This is not an `async fn`, because that would keep the whole request until the commit.
+fn store<'f>(
+    exchange: &'f mut Exchange<'_, impl Backend>,
+    request: &SetNote<'_>,
     mut pass: Pass,
-) -> Handled {
-    exchange.yield_if_signed(&request.signature).await;
-    // The call is sent inside this block, so that the task need not keep a copy of it.
-    let (stored, bytes) = {
-        let set = check_set(&request, exchange.settings())?;
-        Warning::of_sweep(&request.value, &set.value, &mut pass.warnings);
-        let bytes = set.value.as_str().len();
-        let home = set.id.home();
-        if request.if_free {
-            let paths = check_reservation(&set, request.lines)?;
-            (
-                exchange.call_traced(&home, shard::Reserve { write: set, paths }),
-                bytes,
-            )
-        } else {
-            (exchange.call_traced(&home, set), bytes)
-        }
+) -> Result<Handler<'f>, Refusal> {
+    let set = check_set(request, exchange.settings())?;
+    Warning::of_sweep(&request.value, &set.value, &mut pass.warnings);
+    let id = set.id;
+    let bytes = set.value.as_str().len();
+    let stored = if request.if_free {
+        let paths = check_reservation(&set, request.lines)?;
+        exchange.call_traced(&id.home(), shard::Reserve { write: set, paths })
+    } else {
+        exchange.call_traced(&id.home(), set)
     };
-    let written = stored.await?;
+    let form = request.format;
     // An old server ignores these parameters, so the rev shows that this one understood.
     let shows_rev = request.conditions.if_rev.is_some() || request.ttl.is_some() || request.lines;
-    // The JSON of a write that the original would understand keeps the original's keys.
-    if written.lifts_expiry && (shows_rev || request.format != Form::Json) {
-        pass.warnings.push(Warning::LostExpiry);
-    }
     let signer = request
         .signature
         .did()
-        .filter(|_| exchange.request.method == Method::Get);
-    let receipt = NoteWritten {
-        ns: request.ns,
-        key: request.key,
-        bytes,
-        ts: written.at.to_text(),
-        rev: shows_rev.then_some(written.rev),
-        by: exchange.default_nick().filter(|_| shows_rev),
-        signer: signer
-            .and_then(Did::ends)
-            .map(|(start, end)| format!("{start}…{end}")),
-    };
-    Ok(render_receipt(
-        receipt,
-        pass,
-        request.format,
-        exchange.style,
-    ))
+        .filter(|_| exchange.request.method == Method::Get)
+        .and_then(Did::ends)
+        .map(|(start, end)| format!("{start}…{end}"));
+    Ok(Box::pin(async move {
+        let written = stored.await?;
+        // The JSON of a write that the original would understand keeps the original's keys.
+        if written.lifts_expiry && (shows_rev || form != Form::Json) {
+            pass.warnings.push(Warning::LostExpiry);
+        }
+        let receipt = NoteWritten {
+            ns: id.ns,
+            key: id.key,
+            bytes,
+            ts: written.at.to_text(),
+            rev: shows_rev.then_some(written.rev),
+            by: exchange.default_nick().filter(|_| shows_rev),
+            signer,
+        };
+        Ok(render_receipt(receipt, pass, form, exchange.style))
+    }))
 }
 
 pub async fn delete(
@@ -74,7 +81,9 @@ pub async fn delete(
     request: DeleteNote<'_>,
     pass: Pass,
 ) -> Handled {
-    exchange.yield_if_signed(&request.signature).await;
+    if request.signature.did().is_some() {
+        exchange.await_signature_turn().await;
+    }
     let id = request.id();
     let signed = request.signature.credentials()?;
     let condition = request.conditions.single()?;

@@ -6,39 +6,63 @@ use std::time::Duration;
 use super::options::ViewOptions;
 use super::view::RoomView;
 use crate::api::admission::Pass;
-use crate::api::output::{Handled, Output, render};
+use crate::api::dispatch::Handler;
+use crate::api::output::{Output, render};
 use crate::api::{Backend, Exchange};
 use crate::protocol::reply::{Posted, RoomPage, Shown, Warning};
 use crate::protocol::request::Say;
 use crate::protocol::{ANNOUNCEMENT_START, Author, Name, Now, Refusal, SweptText, WriteId};
 use crate::shard::{Format, PageKind, Post};
 
-pub async fn say(
-    exchange: &mut Exchange<'_, impl Backend>,
-    request: Say<'_>,
-    mut pass: Pass,
-) -> Handled {
-    exchange.yield_if_signed(&request.signature).await;
-    let room = request.room;
-    // The call is sent inside this block, so that the task need not keep a copy of it.
-    let (stored, options) = {
-        let (post, options) = check(exchange, &request)?;
-        Warning::of_sweep(&request.text, &post.text, &mut pass.warnings);
-        (exchange.call_traced(&room, post), options)
-    };
-    let view = RoomView::from(stored.await?);
-    let page = &*view.page;
-    if page.kind == PageKind::Created {
-        exchange.counters().creations.fetch_add(1, Relaxed);
-        Box::pin(announce(exchange, room)).await;
+pub fn say<'f>(
+    exchange: &'f mut Exchange<'_, impl Backend>,
+    request: Say<'f>,
+    pass: Pass,
+) -> Result<Handler<'f>, Refusal> {
+    if request.signature.did().is_none() {
+        return post(exchange, &request, pass);
     }
+    Ok(Box::pin(async move {
+        exchange.await_signature_turn().await;
+        post(exchange, &request, pass)?.await
+    }))
+}
 
-    let shown = if request.ack.0 {
+/// This is not an `async fn`, because that would keep the whole request until the commit.
+fn post<'f>(
+    exchange: &'f mut Exchange<'_, impl Backend>,
+    request: &Say<'_>,
+    mut pass: Pass,
+) -> Result<Handler<'f>, Refusal> {
+    let (post, options) = check(exchange, request)?;
+    Warning::of_sweep(&request.text, &post.text, &mut pass.warnings);
+    let is_ack = post.ack;
+    let stored = exchange.call_traced(&request.room, post);
+    Ok(Box::pin(async move {
+        let page = stored.await?;
+        if page.kind == PageKind::Created {
+            exchange.counters().creations.fetch_add(1, Relaxed);
+            Box::pin(announce(exchange, page.position.room)).await;
+        }
+        Ok(receipt(exchange, &page.into(), is_ack, &options, pass))
+    }))
+}
+
+fn receipt(
+    exchange: &Exchange<'_, impl Backend>,
+    view: &RoomView,
+    is_ack: bool,
+    options: &ViewOptions,
+    pass: Pass,
+) -> Output {
+    let page = &*view.page;
+    let room = view.room();
+    let shown = if is_ack {
         Shown::Ack { room }
     } else {
         Shown::Page(RoomPage {
-            next: Some(view.next(&options)),
-            ..view.reply(&options)
+            next: Some(view.next(options)),
+            ..view.reply(options)
         })
     };
     let lifetime = Duration::from_secs(exchange.settings().ephemeral_ttl_seconds);
@@ -55,12 +79,12 @@ pub async fn say(
         expires_in_seconds: room.classes().ephemeral.then(seconds_left),
         seq_and_time: (view.last_seq(), page.last_at),
     };
-    Ok(Output::stored(render(
+    Output::stored(render(
         &pass.receipt(posted, options.form),
         options.form,
         exchange.style,
         page.records.len(),
-    )))
+    ))
 }
 
 /// Makes every check that needs no stored state: the syntax, the signature, and what the room's
