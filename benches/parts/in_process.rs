@@ -96,8 +96,8 @@ impl InProcess {
         );
         let date = "Thu, 01 Jan 1970 00:00:00 GMT";
         let framing = Framing::Length(answer.response.body.len() as u64);
-        let mut output = Vec::with_capacity(320 + answer.response.body.len());
-        answer.response.write_head(
+        let mut output = Vec::new();
+        answer.response.write_whole(
             Envelope {
                 date,
                 framing,
@@ -106,7 +106,6 @@ impl InProcess {
             },
             &mut output,
         );
-        output.extend_from_slice(&answer.response.body);
         output
     }
 }

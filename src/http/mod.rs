@@ -9,7 +9,10 @@ mod target;
 
 pub use parser::{ParseStatus, Parser};
 pub use request::{Method, Notable, Request, TOKEN_PLACEHOLDER, split_port};
-pub use response::{Cache, Envelope, Framing, JSON, Response, TEXT, Vary, http_date, write_chunk};
+pub use response::{
+    Cache, Envelope, Framing, HEAD_BYTES_TYPICAL, JSON, Response, TEXT, Vary, http_date,
+    write_chunk,
+};
 pub use target::{Query, decode_path};
 
 /// Every line of a head, and of a chunked body's framing, ends with these bytes.

@@ -12,6 +12,9 @@ use crate::protocol::{Timestamp, push_number};
 pub const TEXT: &str = "text/plain; charset=utf-8";
 pub const JSON: &str = "application/json";
 
+/// Most heads fit in this. A body that has as much to spare is sent from its own buffer.
+pub const HEAD_BYTES_TYPICAL: usize = 320;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cache {
     NoStore,
@@ -151,7 +154,27 @@ impl Response {
         lines.any(|line| line.split(':').next() == Some(name))
     }
 
+    /// Appends the head and the body.
+    pub fn write_whole(mut self, envelope: Envelope<'_>, out: &mut Vec<u8>) {
+        let body_bytes = self.body.len();
+        let spare_bytes = self.body.capacity() - body_bytes;
+        if !out.is_empty() || spare_bytes < HEAD_BYTES_TYPICAL {
+            out.reserve(HEAD_BYTES_TYPICAL + body_bytes);
+            self.write_head(envelope, out);
+            out.extend_from_slice(&self.body);
+            return;
+        }
+        // The body's buffer is in the CPU's cache, and a new one of its size would not be.
+        self.write_head(envelope, out);
+        let head = &out[..];
+        self.body.resize(body_bytes + head.len(), 0);
+        self.body.copy_within(..body_bytes, head.len());
+        self.body[..head.len()].copy_from_slice(head);
+        *out = self.body;
+    }
+
     pub fn write_head(&self, envelope: Envelope<'_>, out: &mut Vec<u8>) {
+        out.reserve(HEAD_BYTES_TYPICAL);
         out.extend_from_slice(b"HTTP/1.1 ");
         push_number(out, self.status);
         push_all(out, [" ", reason(self.status), "\r\n"]);
@@ -224,5 +247,37 @@ fn reason(status: u16) -> &'static str {
         501 => "Not Implemented",
         503 => "Service Unavailable",
         _ => "",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_response_is_the_same_whichever_buffer_it_is_put_together_in() {
+        let envelope = Envelope {
+            date: "now",
+            framing: Framing::Chunked,
+            keep_alive: true,
+            http_1_0: false,
+        };
+        for earlier in ["", "an earlier reply"] {
+            for body in ["", "short", &"long ".repeat(999)] {
+                for spare_bytes in [0, HEAD_BYTES_TYPICAL] {
+                    for header in ["", &"x".repeat(2 * HEAD_BYTES_TYPICAL)] {
+                        let mut response = Response::text(body).with_header("X-Test", header);
+                        response.body.reserve_exact(spare_bytes);
+                        let mut expected = Vec::from(earlier);
+                        response.write_head(envelope, &mut expected);
+                        expected.extend_from_slice(body.as_bytes());
+
+                        let mut out = Vec::from(earlier);
+                        response.write_whole(envelope, &mut out);
+                        assert_eq!(out, expected);
+                    }
+                }
+            }
+        }
     }
 }

@@ -64,6 +64,10 @@ impl Line {
 
     /// As [`Record::unexpected_token`].
     pub fn unexpected_token(&self) -> Option<Name> {
+        // A page asks each of its lines, and nearly all have none.
+        if self.forms.len() == self.text_end as usize {
+            return None;
+        }
         Name::parse(&self.forms[self.text_end as usize..])
     }
 

@@ -17,7 +17,7 @@ pub use stream::{Announcements, Stream};
 use super::routes::Endpoint;
 use super::{Backend, Credential, Exchange, Service, rooms};
 use crate::config::limits::SMALL_REPLY_BYTES_MAX;
-use crate::http::{Cache, JSON, Request, Response};
+use crate::http::{Cache, HEAD_BYTES_TYPICAL, JSON, Request, Response};
 use crate::protocol::refusal::{Kind, PROBLEM_JSON};
 use crate::protocol::reply::{TextView, write_json};
 use crate::protocol::request::Form;
@@ -107,7 +107,7 @@ pub(super) fn render(
     style: Style,
     item_bytes: usize,
 ) -> Response {
-    let mut body = Vec::with_capacity(item_bytes + FRAME_BYTES);
+    let mut body = Vec::with_capacity(item_bytes + FRAME_BYTES + HEAD_BYTES_TYPICAL);
     if form == Form::Json {
         write_json(reply, &mut body);
         body.push(b'\n');

@@ -79,6 +79,8 @@ impl<T: TextView> TextView for Reply<T> {
     }
 }
 
+/// Most parts are constants, whose copies are single instructions once this is inlined and unrolled.
+#[inline(always)]
 pub fn push_all<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
     for part in parts {
         out.extend_from_slice(part.as_bytes());

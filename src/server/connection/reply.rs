@@ -14,9 +14,6 @@ use crate::http::{Envelope, Framing, Method, Request, write_chunk};
 use crate::protocol::{Now, Refusal};
 use crate::server::connections::Phase;
 
-/// Most heads fit in this, so that a reply needs one allocation.
-const HEAD_BYTES_TYPICAL: usize = 320;
-
 /// How a request asks to be answered.
 #[derive(Clone, Copy)]
 pub(super) struct ReplyOptions {
@@ -65,23 +62,24 @@ impl Connection {
             ..
         } = answer;
         let keep_alive = options.keep_alive && !response.closes && framing != Framing::UntilClose;
-        self.output
-            .reserve(HEAD_BYTES_TYPICAL + response.body.len());
-        response.write_head(
-            Envelope {
-                date: &self.caller.core.date.borrow(),
-                framing,
-                keep_alive,
-                http_1_0: options.http_1_0,
-            },
-            &mut self.output,
-        );
-        let body = response.body;
+        let envelope = Envelope {
+            date: &self.caller.core.date.borrow(),
+            framing,
+            keep_alive,
+            http_1_0: options.http_1_0,
+        };
+        let mut rest = None;
+        match stream {
+            _ if options.head_only => response.write_head(envelope, &mut self.output),
+            Some(stream) => {
+                response.write_head(envelope, &mut self.output);
+                rest = Some((response.body, stream));
+            }
+            None => response.write_whole(envelope, &mut self.output),
+        }
         async move {
-            match stream {
-                _ if options.head_only => {}
-                Some(stream) => self.send_stream(body, stream, framing).await?,
-                None => self.output.extend_from_slice(&body),
+            if let Some((body, stream)) = rest {
+                self.send_stream(body, stream, framing).await?;
             }
             if self.output.len() >= OUTPUT_GATHERED_BYTES_MAX {
                 self.flush().await?;
