@@ -88,6 +88,9 @@ impl SweptText {
 
     /// One line of a stored value as a view of its lines shows it: swept, but with its indentation.
     pub fn as_indented(line: &str) -> Cow<'_, str> {
+        if is_printable_ascii(line) {
+            return line.into();
+        }
         Losses::default().replace(line.replace('\r', "").into(), &['\t'])
     }
 

@@ -51,11 +51,12 @@ impl Needs {
     /// Gathers the value's `needs:` words.
     pub fn of(value: &str) -> Result<Self, Obstacle> {
         let mut list = String::new();
-        for (offset, _) in value.match_indices(NEEDS_MARK) {
-            if !value[..offset].ends_with(is_separator) {
+        for colon in memchr::memchr_iter(b':', value.as_bytes()) {
+            let (start, rest) = value.split_at(colon + 1);
+            let before_mark = start.strip_suffix(NEEDS_MARK);
+            if !before_mark.is_some_and(|text| text.ends_with(is_separator)) {
                 continue;
             }
-            let rest = &value[offset + NEEDS_MARK.len()..];
             let word = rest.split(is_separator).next().unwrap_or_default();
             list.push_str(word.trim_end_matches(['.', ';']));
             list.push(',');
