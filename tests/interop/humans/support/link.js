@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 export class Link {
   #proxy = createServer((request, response) => this.#pass(request, response).catch(() => response.destroy()));
   #rules = new Set();
+  #stalls = new Set();
   /** @type {string | undefined} The server's host and port, while it runs. */
   serverAddress;
   /** How late each piece of each reply comes. */
@@ -58,6 +59,17 @@ export class Link {
     };
   }
 
+  /** Replies that are under way, such as streams, stop where they are until the fault ends. */
+  stall(pattern) {
+    let release;
+    const stall = { pattern, over: new Promise((resolve) => (release = resolve)) };
+    this.#stalls.add(stall);
+    return () => {
+      this.#stalls.delete(stall);
+      release();
+    };
+  }
+
   /** The proxy answers by itself. */
   answer(pattern, status, body) {
     return this.#add({ pattern, status, body });
@@ -86,10 +98,14 @@ export class Link {
     await rule.held;
     if (rule.dropsReply?.(`${line} ${body}`)) return breakOff(response);
     response.writeHead(reply.statusCode, { ...reply.headers, connection: "keep-alive" });
+    // Each piece is late by the same time, however many are on their way.
+    let sent = Promise.resolve();
     for await (const piece of reply) {
-      if (this.delayMs && !path.endsWith("/humans")) await sleep(this.delayMs);
-      response.write(piece);
+      const stall = [...this.#stalls].find(({ pattern }) => pattern.test(line));
+      const delay = this.delayMs && !path.endsWith("/humans") && sleep(this.delayMs);
+      sent = Promise.all([sent, delay, stall?.over]).then(() => response.write(piece));
     }
+    await sent;
     response.end();
   }
 }
