@@ -1,47 +1,58 @@
 // Who may post in a room, so that the page offers a box only where posting can work.
 
-/** An owner may let the reader in while the room is open, so its notes are read again after this many polls. */
-const POLLS_PER_ACCESS_CHECK = 16;
-
 /**
  * @typedef {object} Access
- * @property {boolean} needsKey
- * @property {string[]} [writers] In an owned room, the only DIDs that may post.
- * @property {string} [closedWords] Why nobody may post.
+ * @property {boolean} [isUnknown] The room can be owned, and its notes have not been read yet.
+ * @property {string} [owner] A DID.
+ * @property {string[]} allowed The other DIDs that the owner lets post.
+ * @property {number} [allowedRev] The rev of the note that lists them.
  */
 
 /**
- * Reports a room's rules at once, and again whenever they may have changed.
+ * Reports a room's ownership at once, and again whenever it changes.
  * @param {string} room
  * @param {AbortSignal} signal
  * @param {(access: Access) => void} report
  */
 async function watchAccess(room, signal, report) {
-  const needsKey = hasClass(room, "mb");
-  if (room === EVENTS_ROOM) return report({ needsKey, closedWords: "Only the server writes here." });
-  if (!hasClass(room, "d")) return report({ needsKey });
+  const isOwnable = hasClass(room, "d");
+  report({ isUnknown: isOwnable, allowed: [] });
+  if (!isOwnable) return;
 
-  /** @type {(ns: string) => Promise<string | null>} */
-  const valueIn = async (ns) => (await read(`/kv/${ns}/${room}`, { rev: 0 }, signal)).value;
-  report({ needsKey, closedWords: "Checking who may post here…" });
-  for (;;) {
-    const owner = await valueIn("room-owners");
-    const allowed = owner && (await valueIn("room-allow"));
-    report(owner ? { needsKey: true, writers: [owner, ...(allowed?.split(/\s+/) ?? [])] } : { needsKey });
-    await pauseForPolls(POLLS_PER_ACCESS_CHECK, signal);
-  }
+  // Every change of ownership raises the room's counter, so one held poll hears of them all.
+  await followNote("room-nonce", room, signal, async () => {
+    const [owner, allow] = await Promise.all([
+      readNote("room-owners", room, signal),
+      readNote("room-allow", room, signal),
+    ]);
+    const allowed = allow.value?.split(/\s+/).filter((word) => DID.test(word)) ?? [];
+    report({ owner: owner.value ?? undefined, allowed, allowedRev: allow.rev });
+  });
 }
 
 /**
+ * @param {string} room
  * @param {Access} access
- * @param {Signer | undefined} signer
- * @returns {string} Empty if the reader may post.
  */
-function whyClosed({ needsKey, writers, closedWords }, signer) {
-  if (closedWords) return closedWords;
-  if (writers && !(signer && writers.includes(signer.did))) {
+function needsKey(room, { owner }) {
+  return hasClass(room, "mb") || owner !== undefined;
+}
+
+/**
+ * @param {string} room
+ * @param {Access} access
+ * @returns {{words: string, keyHelps?: boolean} | undefined} Nothing if the reader may post.
+ */
+function whyClosed(room, { owner, allowed }) {
+  const { signer } = identity;
+  if (room === EVENTS_ROOM) return { words: "Only the server writes here." };
+  if (!rights.writesRoom(room)) return { words: "Your token can read this room, but not post in it." };
+  if (owner && !(signer && [owner, ...allowed].includes(signer.did))) {
     const advice = signer ? "Send the owner your public key to be let in." : "";
-    return `Only this room's owner, ${authorLabel(writers[0] ?? "")}, and the keys that it allows can post. ${advice}`;
+    const words = `Only this room's owner, ${authorLabel(owner)}, and the keys that it allows can post. ${advice}`;
+    return { words, keyHelps: !signer };
   }
-  return needsKey && !signer ? "This room is a mailbox, which takes only signed messages." : "";
+  if (hasClass(room, "mb") && !signer) {
+    return { words: "This room is a mailbox, which takes only signed messages.", keyHelps: true };
+  }
 }

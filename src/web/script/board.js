@@ -1,193 +1,206 @@
-// The board: one page of a namespace's notes with their values, ages and leases, kept up to date.
+// A namespace as a board: its tasks in four columns, with the reserved files below.
 
-const KEYS_LISTED = 50;
-/** The server cannot hold a request until a namespace changes, so the page is read again after this many polls. */
-const POLLS_PER_BOARD = 2;
-const PREVIEW_CHARS = 200;
-const CLOCK_TICK_MS = 1000;
-
-/**
- * @typedef {object} Note
- * @property {string} key
- * @property {number} rev 0 if there is no such note.
- * @property {string | null} value
- * @property {number | null} age_seconds
- * @property {number | null} expires_in_seconds
- * @property {number} readAt When the reply came, which the two times count from.
- */
-
-/** @param {Note} note */
-function leaseSecondsLeft({ expires_in_seconds, readAt }) {
-  return expires_in_seconds === null ? undefined : expires_in_seconds - (Date.now() - readAt) / 1000;
-}
-
-/**
- * @param {Note | undefined} note
- * @param {ParentNode} within What holds the elements for its age and its lease.
- */
-function showNoteTimes(note, within) {
-  const isPresent = note !== undefined && note.value !== null;
-  const age = isPresent ? agoLabel((note.age_seconds ?? 0) + (Date.now() - note.readAt) / 1000) : "";
-  const secondsLeft = isPresent ? leaseSecondsLeft(note) : undefined;
-  const lease = secondsLeft && secondsLeft > 0 ? `expires in ${durationLabel(secondsLeft)}` : "expired";
-  setText(".note-age", age, within);
-  setText(".note-lease", secondsLeft === undefined ? "" : lease, within).hidden = secondsLeft === undefined;
-}
+/** A column starts with this many cards, and each press on its button adds as many more. */
+const CARDS_PER_STEP = 50;
+const COLUMNS = /** @type {const} */ (["todo", "blocked", "held", "done"]);
 
 class Board {
-  #path = pick("#notes-path", HTMLInputElement);
-  #filter = pick("#key-filter", HTMLInputElement);
-  #list = part("#note-keys");
+  #filter = pick("#task-filter", HTMLInputElement);
+  #form = new TaskForm();
+  #reservations = new Reservations();
+  #columns = COLUMNS.map((name) => new BoardColumn(name, () => this.#redraw()));
   /** @type {NotesRoute} */
-  #route = { view: "notes", prefix: "", trail: [] };
-  /** @type {Note[] | undefined} Unknown until the page has been read. */
-  #notes;
-  /** @type {Map<string, HTMLElement>} */
-  #rows = new Map();
-  /** @type {string | undefined} */
-  #nextAfter;
-  /** @type {string | undefined} The key that is open, or was open last on this page. */
+  #route = { view: "notes" };
+  /** @type {OpenNamespace | undefined} */
+  #namespace;
+  /** @type {Map<string, Card>} Those on show. */
+  #cards = new Map();
+  /** @type {string | undefined} The task that is open, or was open or had the focus last. */
   #currentKey;
-  #filterTimer = 0;
+  /** Whether the reader has moved here, and the board has yet to show them their place. */
+  #hasMoved = false;
 
   constructor() {
-    walkWithArrows(this.#list);
-    onSubmit("#notes-finder", () => {
-      const route = parseRoute(typedHash("kv", this.#path.value));
-      if (route.view === "notes") navigate(notesHash(route));
-      else setText("#notes-problem", `A namespace, and a key, is ${NAME_RULE}.`);
+    onTypingPause(this.#filter, () => {
+      navigate(notesHash({ ...this.#route, key: undefined, q: this.#filter.value.trim() }), { replace: true });
     });
-    this.#path.addEventListener("input", () => setText("#notes-problem", ""));
-    this.#filter.addEventListener("input", () => {
-      clearTimeout(this.#filterTimer);
-      this.#filterTimer = setTimeout(() => this.#applyFilter(), TYPING_PAUSE_MS);
+    part("#columns").addEventListener("focusin", ({ target }) => {
+      const card = [...this.#cards].find(([, { element }]) => target instanceof Node && element.contains(target));
+      if (card) this.#currentKey = card[0];
+      this.#markCurrent();
     });
-    this.#filter.addEventListener("keydown", (event) => {
-      if (event.key !== "ArrowDown") return;
-      event.preventDefault();
-      focusFirst("#note-keys button");
+    part("#columns").addEventListener("keydown", (event) => this.#onArrow(event));
+  }
+
+  clear() {
+    this.#cards.clear();
+    this.#currentKey = undefined;
+    for (const column of this.#columns) column.clear();
+    setText("#board-problem", "");
+  }
+
+  /** @param {NotesRoute} route */
+  open(route) {
+    this.#route = route;
+    this.#currentKey = route.key ?? this.#currentKey;
+    this.#hasMoved = true;
+    if (this.#filter.value.trim() !== (route.q ?? "")) this.#filter.value = route.q ?? "";
+    this.#form.open(route.ns ?? "");
+  }
+
+  /** @param {OpenNamespace} namespace */
+  render(namespace) {
+    this.#namespace = namespace;
+    const { range } = namespace;
+    const notes = range.notes ?? new Map();
+    const tasks = range.sorted.flatMap((note) => taskOf(note, notes) ?? []);
+    const matches = this.#matchesOf(tasks);
+    const focused = document.activeElement;
+    const hadFocus = part("#columns").contains(focused);
+
+    const oldCards = this.#cards;
+    this.#cards = new Map();
+    const cardOf = (/** @type {Task} */ task) => {
+      const { key } = task.note;
+      const card = oldCards.get(key) ?? new Card(key, () => navigate(notesHash({ ...this.#route, key })));
+      this.#cards.set(key, card);
+      card.show(task);
+      return card;
+    };
+    for (const column of this.#columns) column.render(matches, cardOf);
+    this.#markCurrent();
+    // A card that has gone to another column takes the focus along.
+    if (hadFocus && isFocusLost() && focused instanceof HTMLElement) focused.focus({ preventScroll: true });
+    if (hadFocus && isFocusLost()) focusFirst("#columns .current .task", "#board-status");
+    if (range.notes && this.#hasMoved) this.#showPlace();
+
+    this.#form.render(range);
+    this.#reservations.render(this.#route, namespace.files);
+    setText("#board-status", this.#statusWords(range, tasks, matches));
+  }
+
+  tick() {
+    for (const card of this.#cards.values()) card.tick();
+    this.#reservations.tick();
+  }
+
+  #redraw() {
+    if (this.#namespace) this.render(this.#namespace);
+  }
+
+  /** @param {Task[]} tasks */
+  #matchesOf(tasks) {
+    const words = (this.#route.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+    if (words.length === 0) return tasks;
+    return tasks.filter(({ note, hold }) => {
+      const text = `${note.key} ${note.value} ${hold ? holderLabel(hold) : ""}`.toLowerCase();
+      return words.every((word) => text.includes(word));
     });
-    part("#notes-copy").addEventListener("click", () => copyPermalink(notesHash(this.#route)));
-    part("#notes-previous").addEventListener("click", () => this.#turnTo(this.#route.trail.slice(0, -1)));
-    part("#notes-next").addEventListener("click", () => this.#turnTo([...this.#route.trail, this.#nextAfter ?? ""]));
+  }
+
+  #markCurrent() {
+    const current = this.#cards.get(this.#currentKey ?? "");
+    for (const column of this.#columns) column.setTabStop(current);
+    const open = this.#cards.get(this.#route.key ?? "");
+    for (const card of this.#cards.values()) {
+      card.element.classList.toggle("open", card === open);
+      card.element.classList.toggle("current", card === current);
+    }
+  }
+
+  #showPlace() {
+    this.#hasMoved = false;
+    const card = this.#cards.get(this.#currentKey ?? "");
+    if (!card || this.#filter === document.activeElement) return;
+    card.element.scrollIntoView({ block: "nearest" });
+    if (isFocusLost()) part(".task", card.element).focus();
   }
 
   /**
-   * @param {NotesRoute} route
-   * @param {AbortSignal} signal
+   * Left and right go to the nearest column that shows a card. Each column sees to up and down.
+   * @param {KeyboardEvent} event
    */
-  open(route, signal) {
-    const { ns, key, prefix } = route;
-    const pageOf = (/** @type {NotesRoute} */ place) => notesHash({ ...place, key: undefined });
-    // Going from key to key keeps the page of keys, and the reader's place in it.
-    if (pageOf(route) !== pageOf(this.#route)) {
-      this.#notes = undefined;
-      this.#nextAfter = undefined;
-      this.#currentKey = undefined;
-      this.#rows.clear();
-    }
-    this.#route = route;
-    this.#currentKey = key ?? this.#currentKey;
-    this.#path.value = [ns, key].filter(Boolean).join("/");
-    if (this.#typedPrefix() !== prefix) this.#filter.value = prefix;
-    setText("#notes-problem", "");
-    part("#key-filter").hidden = !ns;
-    part("#notes-view").classList.toggle("has-note", Boolean(key));
-    this.#render();
-    this.#showCurrent();
+  #onArrow(event) {
+    const step = arrowStep(event, "ArrowLeft", "ArrowRight");
+    if (!step) return;
+    event.preventDefault();
+    const stops = [...part("#columns").querySelectorAll("button")].filter(
+      (button) => button.matches('.task[tabindex="0"]') && button.checkVisibility(),
+    );
+    const at = stops.findIndex((stop) => stop.closest(".column")?.contains(document.activeElement));
+    focusInView(stops[at + step]);
+  }
 
-    const clock = setInterval(() => this.#render(), CLOCK_TICK_MS);
-    signal.addEventListener("abort", () => {
-      clearInterval(clock);
-      clearTimeout(this.#filterTimer);
+  /**
+   * @param {NoteRange} range
+   * @param {Task[]} tasks
+   * @param {Task[]} matches
+   */
+  #statusWords({ ns, notes, nextAfter }, tasks, matches) {
+    if (!notes) return "Loading tasks…";
+    const taskKeys = new Set(tasks.flatMap(({ note }) => [note.key, note.key + HOLD_SUFFIX]));
+    const otherCount = [...notes.keys()].filter((key) => !taskKeys.has(key)).length;
+    const count = counted(tasks.length, "task");
+    const sentences = [
+      tasks.length === 0 && `No tasks in ${ns} yet. A task is a note that starts with “todo”.`,
+      tasks.length > 0 && (this.#route.q ? `${wholeNumber.format(matches.length)} of ${count}.` : `${count}.`),
+      otherCount > 0 && `The list has ${counted(otherCount, "other note")}.`,
+      nextAfter && `The board is too large to show whole: keys after ${nextAfter} are left out, and count as not done.`,
+    ];
+    return sentences.filter(Boolean).join(" ");
+  }
+}
+
+/** It shows only its first cards, so the work of drawing it does not grow with the board. */
+class BoardColumn {
+  #name;
+  #element;
+  #limit = CARDS_PER_STEP;
+  /** @type {Card[]} */
+  #cards = [];
+  /** @type {Card | undefined} */
+  #tabStop;
+
+  /**
+   * @param {Column} name
+   * @param {() => void} redraw
+   */
+  constructor(name, redraw) {
+    this.#name = name;
+    this.#element = part(`#column-${name}`);
+    walkWithArrows(part("ul", this.#element));
+    part(".column-more", this.#element).addEventListener("click", () => {
+      const shown = this.#cards.length;
+      this.#limit += CARDS_PER_STEP;
+      redraw();
+      focusInView(itemsOf(this.#element)[shown]);
     });
-    if (ns) spawn(this.#keepFresh(signal));
   }
 
-  #typedPrefix() {
-    return this.#filter.value.trim().toLowerCase();
+  clear() {
+    this.#limit = CARDS_PER_STEP;
   }
 
-  #applyFilter() {
-    navigate(notesHash({ ...this.#route, key: undefined, prefix: this.#typedPrefix(), trail: [] }), { replace: true });
+  /**
+   * @param {Task[]} tasks Of every column, in the order of their keys, which is the order in which agents take them.
+   * @param {(task: Task) => Card} cardOf
+   */
+  render(tasks, cardOf) {
+    const own = tasks.filter(({ column }) => column === this.#name);
+    if (this.#name === "done") own.sort((one, other) => other.note.rev - one.note.rev);
+    this.#cards = own.slice(0, this.#limit).map(cardOf);
+    const rows = this.#cards.map(({ element }) => element);
+    showRows(part("ul", this.#element), rows);
+    const hiddenCount = own.length - rows.length;
+    setText(".column-count", wholeNumber.format(own.length), this.#element);
+    const moreWords = `Show ${Math.min(hiddenCount, CARDS_PER_STEP)} more`;
+    setText(".column-more", moreWords, this.#element).hidden = hiddenCount === 0;
   }
 
-  /** @param {string[]} trail */
-  #turnTo(trail) {
-    navigate(notesHash({ ...this.#route, key: undefined, trail }));
-  }
-
-  /** @param {AbortSignal} signal */
-  async #keepFresh(signal) {
-    const { ns, prefix, trail } = this.#route;
-    const params = { values: 1, limit: KEYS_LISTED, prefix: prefix || undefined, after: trail.at(-1) };
-    for (;;) {
-      /** @type {{notes: Note[], next: string | null}} */
-      const { notes, next } = await read(`/kv/${ns}`, params, signal);
-      const isFirstRead = !this.#notes;
-      this.#notes = notes.map((note) => ({ ...note, readAt: Date.now() }));
-      this.#nextAfter = cursorOf(next);
-      if (isFirstRead && this.#turnToOpenKey()) return;
-      this.#render();
-      if (isFirstRead) this.#showCurrent();
-      await pauseForPolls(POLLS_PER_BOARD, signal, ["note-changed"]);
-    }
-  }
-
-  /** A link may name a key and no page. Returns whether that key is further on, where the board has now gone. */
-  #turnToOpenKey() {
-    const { key, prefix, trail } = this.#route;
-    const isFurtherOn = key !== undefined && this.#nextAfter !== undefined && key > this.#nextAfter;
-    if (!isFurtherOn || prefix || trail.length > 0 || hasClass(key, "p")) return false;
-    // No name sorts between this cursor and the key, since a tilde sorts above every character of a name.
-    const justBefore = `${key.slice(0, -1)}${String.fromCharCode(key.charCodeAt(key.length - 1) - 1)}~`;
-    navigate(notesHash({ ...this.#route, trail: [justBefore] }), { replace: true });
-    return true;
-  }
-
-  #showCurrent() {
-    const items = itemsOf(this.#list);
-    const current = items.find((item) => item.value === this.#currentKey) ?? items[0];
-    current?.scrollIntoView({ block: "nearest" });
-    const isFocusWaiting = document.activeElement?.matches("#notes-status, #note-keys *");
-    if (isFocusLost() || isFocusWaiting) current?.focus();
-  }
-
-  #render() {
-    const hadFocus = this.#list.contains(document.activeElement);
-    this.#rows = new Map(this.#notes?.map((note) => [note.key, this.#row(note)]));
-    showRows(this.#list, [...this.#rows.values()]);
-    markCurrent(this.#list, this.#route.key);
-    if (hadFocus && isFocusLost() && this.#notes) focusFirst("#note-keys button", "#key-filter");
-    part("#notes-previous").hidden = this.#route.trail.length === 0;
-    part("#notes-next").hidden = this.#nextAfter === undefined;
-    setText("#notes-status", this.#statusWords());
-  }
-
-  /** @param {Note} note */
-  #row(note) {
-    let row = this.#rows.get(note.key);
-    if (!row) {
-      row = newRow("#key-row");
-      const button = pick("button", HTMLButtonElement, row);
-      button.value = note.key;
-      button.addEventListener("click", () => navigate(notesHash({ ...this.#route, key: note.key })));
-    }
-    setText(".key-name", note.key, row);
-    setText(".key-value", (note.value ?? "").slice(0, PREVIEW_CHARS), row);
-    showNoteTimes(note, row);
-    return row;
-  }
-
-  #statusWords() {
-    const { ns, prefix, trail } = this.#route;
-    if (!ns) return "Namespaces are never listed, so type one. Try “topic”.";
-    if (!this.#notes) return "Loading notes…";
-    if (this.#notes.length > 0) {
-      const onPage = trail.length > 0 || this.#nextAfter !== undefined;
-      return counted(this.#notes.length, "note") + (onPage ? " on this page" : "");
-    }
-    if (trail.length > 0) return "No more notes.";
-    return prefix ? `No listed key starts with “${prefix}”.` : `No listed notes in ${ns}.`;
+  /** @param {Card | undefined} current Tab comes to one card of each column: this, or else the one that it came to last. */
+  setTabStop(current) {
+    const stop = [current, this.#tabStop].find((card) => card && this.#cards.includes(card)) ?? this.#cards[0];
+    for (const card of this.#cards) card.setTabStop(card === stop);
+    this.#tabStop = stop;
   }
 }

@@ -3,6 +3,7 @@
 /**
  * @typedef {{seq: number, ts: string, from: string, text: string, sig?: string, by?: string, redacted?: boolean}} Message
  * @typedef {object} RoomView
+ * @property {string} room
  * @property {Message[]} messages
  * @property {number | null} first_seq
  * @property {number} last_seq
@@ -17,7 +18,14 @@
  * @property {number} retryAfterMs
  * @property {Problem} [problem] The server's own refusal.
  * @property {boolean} [isFromProxy]
- * @typedef {{code: string, detail: string, field?: string, bucket?: string, last_nonce?: string}} Problem
+ * @typedef {object} Problem
+ * @property {string} code
+ * @property {string} detail
+ * @property {string} [field]
+ * @property {string} [bucket]
+ * @property {string} [last_nonce]
+ * @property {number} [rev] Of the note whose condition was lost.
+ * @property {string | null} [value] Of that note.
  */
 
 /** Agents often share their owner's address, and so this budget. Polls take one part in this many. */
@@ -31,11 +39,6 @@ const WAIT_SECONDS_MAX = 25;
 const SILENCE_MS_MAX = 15_000;
 const BACKOFF_MS_MAX = 15_000;
 const PROBLEM_JSON = "application/problem+json";
-
-/** A page that was opened under a token's prefix makes its requests under it too. */
-const BASE_PATH = location.pathname.match(/^\/t\/[^/]+/)?.[0] ?? "";
-/** What the page shows or copies is meant for others, so it leaves the token out. */
-const SHOWN_BASE = location.origin + (BASE_PATH && "/t/YOUR_TOKEN");
 
 /** The server's defaults, until /config says otherwise. */
 const settings = { rate_read: 120, max_wait: 10 };
@@ -82,14 +85,16 @@ async function request(path, params = {}, { body, signal = FOREVER, heldMs = 0, 
   const silence = new AbortController();
   const startTimer = () => setTimeout(() => silence.abort(), SILENCE_MS_MAX + heldMs);
   let timer = startTimer();
+  const sentAt = performance.now();
   try {
     const response = await fetch(url, {
       // A read must reach the server, or the page could miss its own write.
       cache: "no-store",
       signal: AbortSignal.any([signal, silence.signal]),
       headers: { Accept: `${PROBLEM_JSON}, */*`, ...(body && { "Content-Type": "application/json" }) },
-      ...(body && { method: "POST", body: JSON.stringify(body) }),
+      ...(body && { method: "POST", body: withoutTokens(JSON.stringify(body)) }),
     });
+    if (heldMs === 0) noteLatency(performance.now() - sentAt);
     let text = "";
     for await (const piece of piecesOf(response)) {
       clearTimeout(timer);
@@ -98,7 +103,9 @@ async function request(path, params = {}, { body, signal = FOREVER, heldMs = 0, 
       if (response.ok && onPiece) onPiece(piece);
       else text += piece;
     }
-    return toReply(response, text, params.format === "json");
+    const reply = toReply(response, text, params.format === "json");
+    if (reply.problem?.code === "out_of_scope") window.dispatchEvent(new Event("rights-in-doubt"));
+    return reply;
   } catch {
     return { status: 0, text: "No connection to the server.", retryAfterMs: 0 };
   } finally {
@@ -154,10 +161,6 @@ function earlyRetryEvents(reply) {
   return reply.retryAfterMs > 0 ? [] : ["online", "recovered"];
 }
 
-function newWriteId() {
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
-}
-
 /** Aborted when the tab is hidden, which hangs up a held poll or a stream and frees its slot. */
 let whileVisible = new AbortController();
 
@@ -191,10 +194,12 @@ async function takePollTurn(signal) {
  * @param {string} path
  * @param {Params} params
  * @param {AbortSignal} signal
- * @param {{poll?: boolean}} [options] A poll is paced, and held by the server.
+ * @param {object} [options]
+ * @param {boolean} [options.poll] A poll is paced, and held by the server.
+ * @param {string} [options.givesUpOn] The code of a refusal that no retry would mend. The result is then undefined.
  * @returns {Promise<any>}
  */
-async function read(path, params, signal, { poll = false } = {}) {
+async function read(path, params, signal, { poll = false, givesUpOn } = {}) {
   const token = Symbol(path);
   let failures = 0;
   try {
@@ -211,6 +216,7 @@ async function read(path, params, signal, { poll = false } = {}) {
         if (failures > 0) window.dispatchEvent(new Event("recovered"));
         return reply.json;
       }
+      if (reply.problem && reply.problem.code === givesUpOn) return undefined;
       if (visible.aborted) continue;
       const delayMs = retryDelayMs(reply, failures++);
       noteTrouble(token, refusalWords(reply), delayMs);

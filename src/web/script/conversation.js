@@ -1,9 +1,9 @@
 // An open room, or a search of one: which of its messages belong in the timeline, and when to fetch them.
 
-/** Shown after a permalink's message. This many of the longest messages still fit in one reply with it. */
+/** Shown on each side of a message that is gone to. This many of the longest still fit in one reply with it. */
 const CONTEXT_MESSAGES = 40;
 const ANNOUNCED_CHARS = 200;
-/** The stream says nothing of removals, so the messages in view are read again after this many polls. */
+/** The stream says nothing of removals, so the messages on show are read again after this many polls. */
 const POLLS_PER_RECHECK = 4;
 
 class Conversation {
@@ -19,9 +19,13 @@ class Conversation {
   #oldestSeq = 1;
   /** How many messages have come since the reader was last at the end. */
   #unseen = 0;
+  /** Where the next check for removals starts, if the rows were too large for the last one to read them all. */
+  #recheckedSeq = 0;
   #isLoaded = false;
   /** @type {AbortController | undefined} The one load that is under way. */
   #loading;
+  /** @type {Bookmark | "end" | undefined} Where to open the room, if not where the address says. */
+  #start;
 
   /**
    * @param {RoomRoute} route
@@ -38,10 +42,12 @@ class Conversation {
     const isAtEnd = () => this.#isAtEnd;
     this.#place = new Place(signal, isAtEnd, () => this.#settle());
     this.#timeline = new Timeline(route, this.#place);
-    setText("#room-name", route.room);
+    setText("#room-name", route.room).title = route.room;
     setText("#room-notice", "");
     this.#listen();
     this.#settle();
+    // A reader who leaves before the room has loaded keeps the place that they had.
+    this.#start = keepPlace("log", signal, () => (this.#isLoaded ? (this.#place.bookmark ?? "end") : this.#start));
     spawn(this.#open());
   }
 
@@ -49,6 +55,7 @@ class Conversation {
     // A reload should not go back to a message that the reader has moved on from.
     history.replaceState(history.state, "", roomHash(this.#route.room, this.#route.filter));
     setText("#room-notice", "");
+    this.#start = "end";
     this.#loading?.abort();
     this.#loading = undefined;
     this.#place.pin();
@@ -89,12 +96,12 @@ class Conversation {
     part("#jump").addEventListener("click", jump, { signal });
     part("#log").addEventListener("keydown", onKey, { signal });
     window.addEventListener("posted", onPosted, { signal });
+    for (const event of ["nick", "identity"]) window.addEventListener(event, () => this.#timeline.remark(), { signal });
     window.addEventListener("trouble", () => this.#showState(), { signal });
   }
 
   async #open() {
-    const { seq } = this.#route;
-    const view = (seq && (await this.#openAround(seq))) || (await this.#loadLatest(this.#signal));
+    const view = (await this.#openAround()) ?? (await this.#loadLatest(this.#signal));
     this.#isLoaded = true;
     spawn(this.#feed.follow(view.head_seq));
     this.#noteHead();
@@ -105,19 +112,27 @@ class Conversation {
     }
   }
 
-  /** @param {number} seq */
-  async #openAround(seq) {
-    const view = await this.#feed.read({ before: seq + CONTEXT_MESSAGES + 1 });
-    if (!view.messages.some((message) => message.seq === seq)) {
+  /** Goes to where the reader was, or else to the linked message. It returns nothing if they belong at the end. */
+  async #openAround() {
+    const start = this.#start;
+    this.#timeline.markedSeq = this.#route.seq ?? 0;
+    const seq = start === "end" ? undefined : (start?.seq ?? this.#route.seq);
+    if (seq === undefined) return undefined;
+    const after = Math.max(0, seq - CONTEXT_MESSAGES - 1);
+    const view = await this.#feed.read({ after, limit: 2 * CONTEXT_MESSAGES + 1 });
+    // A post that was made meanwhile has taken the reader to the end.
+    if (this.#start !== start) return undefined;
+    const nearest = view.messages.find((message) => message.seq >= seq);
+    if (!nearest || (!start && nearest.seq !== seq)) {
       const fate = seq > view.head_seq ? "has not been posted in this room" : "is no longer retained";
       setText("#room-notice", `Message #${seq} ${fate}.${view.oldest_seq ? " These are the latest messages." : ""}`);
       return undefined;
     }
-    this.#timeline.markedSeq = seq;
     this.#timeline.replace(view.messages);
     this.#noteStart(view);
-    this.#throughSeq = this.#timeline.lastSeq ?? seq;
-    this.#place.show(part("#messages .marked"), 1 / 2);
+    this.#throughSeq = view.last_seq;
+    if (typeof start === "object") this.#place.returnTo({ ...start, seq: nearest.seq });
+    else this.#place.show(part("#messages .marked"), 1 / 2);
     return view;
   }
 
@@ -186,10 +201,13 @@ class Conversation {
   /** Drops or changes the rows whose messages have been removed, redacted or have expired. */
   async #recheck() {
     await whenVisible(this.#signal);
-    const { nearby } = this.#timeline;
-    if (!nearby[0]) return;
-    const after = nearby[0].seq - 1;
-    const view = await this.#feed.read({ after, limit: nearby.length });
+    const rest = this.#timeline.messages.filter(({ seq }) => seq > this.#recheckedSeq);
+    const messages = rest.length > 0 ? rest : this.#timeline.messages;
+    // This read would make the feed forget messages that a load under way will need.
+    if (!messages[0] || this.#loading) return;
+    const after = messages[0].seq - 1;
+    const view = await this.#feed.read({ after, limit: messages.length });
+    this.#recheckedSeq = view.last_seq < (messages.at(-1)?.seq ?? 0) ? view.last_seq : 0;
     const stored = new Map(view.messages.map((message) => [message.seq, message]));
     this.#oldestSeq = view.oldest_seq ?? view.head_seq + 1;
     this.#timeline.revise((message) => {
@@ -230,8 +248,12 @@ class Conversation {
   }
 
   #noteHead() {
-    roomList.noteMessage(this.#route.room, this.#feed.headSeq);
-    outbox.noteHead(this.#route.room, this.#feed.headSeq);
+    const { room, filter } = this.#route;
+    const { headSeq } = this.#feed;
+    // A search shows only some of a room, so the rest stays unread.
+    if (!filter) roomList.noteRead(room, headSeq);
+    outbox.noteHead(room, headSeq);
+    composer.noteHead(headSeq);
   }
 
   /**
@@ -290,9 +312,6 @@ class Conversation {
   }
 
   #showState() {
-    const state = troubles.size > 0 ? "Waiting" : this.#feed.state;
-    const label = setText("#room-state", state);
-    label.dataset.state = state;
-    label.title = state === "Polling" ? "The server has no stream free for this page, so messages can be late." : "";
+    showStreamState("#room-state", this.#feed.state);
   }
 }

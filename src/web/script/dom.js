@@ -1,6 +1,10 @@
 // What every view needs from the document: typed look-ups, list keys, the clipboard and cancellable waits.
 
 const TOAST_MS = 2500;
+/** A long toast stays for as long as it takes to read. */
+const TOAST_MS_PER_CHAR = 80;
+/** A filter is applied once typing has paused for this long. */
+const TYPING_PAUSE_MS = 300;
 /** For work that lasts as long as the page. */
 const FOREVER = new AbortController().signal;
 
@@ -45,14 +49,19 @@ function newRow(selector) {
 
 /**
  * Makes these the list's rows. Taking a row out, even to put it straight back, would swallow a click that is under
- * way on it, so a list that is already right is left alone.
+ * way on it, so a row that is already in its place is left alone.
  * @param {HTMLElement} list
  * @param {HTMLElement[]} rows
  */
 function showRows(list, rows) {
-  if (rows.length === list.children.length && rows.every((row, at) => row === list.children[at])) return;
   const focused = document.activeElement;
-  list.replaceChildren(...rows);
+  const wanted = new Set(/** @type {Element[]} */ (rows));
+  for (const row of [...list.children]) if (!wanted.has(row)) row.remove();
+  let next = list.firstElementChild;
+  for (const row of rows) {
+    if (row === next) next = row.nextElementSibling;
+    else list.insertBefore(row, next);
+  }
   if (focused instanceof HTMLElement && list.contains(focused)) focused.focus({ preventScroll: true });
 }
 
@@ -69,6 +78,23 @@ function focusFirst(...selectors) {
   if (shown instanceof HTMLElement) shown.focus({ preventScroll: true });
 }
 
+/** @param {HTMLElement | undefined} element */
+function focusInView(element) {
+  element?.focus({ preventScroll: true });
+  element?.scrollIntoView({ block: "nearest" });
+}
+
+/**
+ * @param {KeyboardEvent} event
+ * @param {string} back
+ * @param {string} forward
+ * @returns {number} -1 or 1 if the key is one of those two, with no modifier, and else 0.
+ */
+function arrowStep(event, back, forward) {
+  if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey || event.isComposing) return 0;
+  return { [back]: -1, [forward]: 1 }[event.key] ?? 0;
+}
+
 /**
  * @param {string} selector A form.
  * @param {() => void} act
@@ -78,6 +104,19 @@ function onSubmit(selector, act) {
     event.preventDefault();
     act();
   });
+}
+
+/**
+ * @param {HTMLInputElement} input
+ * @param {() => void} act It is dropped if the reader goes elsewhere first.
+ */
+function onTypingPause(input, act) {
+  let timer = 0;
+  input.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(act, TYPING_PAUSE_MS);
+  });
+  window.addEventListener("hashchange", () => clearTimeout(timer));
 }
 
 /** @param {ParentNode} list */
@@ -92,14 +131,12 @@ function itemsOf(list) {
  */
 function walkWithArrows(list, entry = (items) => items[0]) {
   list.addEventListener("keydown", (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (!step || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    const step = arrowStep(event, "ArrowUp", "ArrowDown");
+    if (!step) return;
     event.preventDefault();
     const items = itemsOf(list);
     const at = items.findIndex((item) => item.closest("li")?.contains(document.activeElement));
-    const next = at < 0 ? entry(items) : items[at + step];
-    next?.focus({ preventScroll: true });
-    next?.scrollIntoView({ block: "nearest" });
+    focusInView(at < 0 ? entry(items) : items[at + step]);
   });
 }
 
@@ -140,29 +177,26 @@ let toastTimer = 0;
 function toast(text) {
   setText("#toast", text);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => setText("#toast", ""), TOAST_MS);
+  toastTimer = setTimeout(() => setText("#toast", ""), Math.max(TOAST_MS, text.length * TOAST_MS_PER_CHAR));
 }
 
 /**
  * @param {string} text
  * @param {string} confirmation
+ * @param {string} [advice] What must be done to the text before it works.
  */
-async function copyText(text, confirmation) {
+async function copyText(text, confirmation, advice = "") {
   try {
     await navigator.clipboard.writeText(text);
-    toast(confirmation);
+    toast(`${confirmation}${advice && `. ${advice}`}`);
   } catch {
     // Browsers give a page the clipboard only over HTTPS or on localhost, and many instances are neither.
     const field = pick("#copy-text", HTMLInputElement);
     field.value = text;
+    setText("#copy-advice", advice);
     pick("#copy-dialog", HTMLDialogElement).showModal();
     field.select();
   }
-}
-
-/** @param {string} hash */
-function copyPermalink(hash) {
-  return copyText(`${SHOWN_BASE}/humans${hash}`, "Link copied");
 }
 
 /**

@@ -1,14 +1,7 @@
-// A room's newest messages as they come: from the server's stream, or by polling while no stream is to be had.
+// A room's newest messages as they come.
 
 const PAGE_MESSAGES = 80;
 const RECENT_MESSAGES_MAX = 200;
-/** A busy room's messages are gathered for this long, so that the page is laid out once for many. */
-const GATHER_MS = 30;
-/** The server sends a comment after this much silence. */
-const STREAM_SILENCE_MS = 15_000;
-/** A proxy that gathers replies would hold a stream back for good. */
-const STREAM_OPENING_MS_MAX = 10_000;
-const STREAM_RETRY_MS_MAX = 60_000;
 
 /**
  * @typedef {object} News
@@ -29,10 +22,10 @@ class Feed {
   #wasAway = false;
   /** Every message up to this seq has been reported. */
   headSeq = 0;
-  /** @type {Message[]} All the messages above `recentAfterSeq`, so that a timeline can catch up without a read. */
+  /** @type {Message[]} All the messages above `recentAfterSeq`, which bridge the time that a read takes. */
   recent = [];
   recentAfterSeq = 0;
-  /** @type {"Loading" | "Live" | "Polling"} */
+  /** @type {StreamState} */
   state = "Loading";
 
   /**
@@ -53,66 +46,40 @@ class Feed {
    * @param {AbortSignal} [signal]
    * @returns {Promise<RoomView>}
    */
-  read(params, signal = this.#signal) {
-    return read(`/r/${this.#room}`, { limit: PAGE_MESSAGES, ...this.#filter, ...params }, signal);
+  async read(params, signal = this.#signal) {
+    const headSeq = this.headSeq;
+    const view = await read(`/r/${this.#room}`, { limit: PAGE_MESSAGES, ...this.#filter, ...params }, signal);
+    // The stream reports no removals, so its copies must not outlive a read that may have seen one.
+    this.#forgetThrough(Math.max(headSeq, view.last_seq));
+    return view;
   }
 
   /** @param {number} headSeq */
-  async follow(headSeq) {
+  follow(headSeq) {
     this.#skipTo(headSeq);
-    let failures = 0;
-    let streamDueAt = 0;
-    window.addEventListener("recovered", () => (streamDueAt = 0), { signal: this.#signal });
-    for (;;) {
-      if (performance.now() >= streamDueAt && !document.hidden) {
-        failures = (await this.#stream()) ? 0 : failures + 1;
-        streamDueAt = failures && performance.now() + Math.min(STREAM_RETRY_MS_MAX, pollGapMs() * 2 ** failures);
-        this.#setState(failures ? "Polling" : "Loading");
-      }
-      await takePollTurn(this.#signal);
-      await this.#catchUp();
-    }
+    this.#wasAway = document.hidden;
+    /** @type {Source} */
+    const source = {
+      params: () => ({ r: `${this.#room}:${this.headSeq}`, ...this.#filter }),
+      take: (events) => this.#takeEvents(events),
+      catchUp: () => this.#catchUp(),
+      onState: (state) => this.#setState(state),
+    };
+    return follow(source, this.#signal);
   }
 
   /** @param {RoomView} view The reply to a post, which can be ahead of the stream. */
   takePosted({ messages, first_seq, last_seq }) {
-    if ((first_seq ?? Infinity) <= this.headSeq + 1) this.#report(this.#take(messages, last_seq));
+    if ((first_seq ?? Infinity) <= this.headSeq + 1) this.#report(messages, last_seq);
   }
 
-  /**
-   * Follows the stream to its end. EventSource would hide both why a stream was refused and the comments that show
-   * it to be alive, so the events are parsed here.
-   * @returns {Promise<boolean>} False if the server or a proxy would not give a stream.
-   */
-  async #stream() {
-    const visible = await whenVisible(this.#signal);
-    const opening = new AbortController();
-    const openingTimer = setTimeout(() => opening.abort(), STREAM_OPENING_MS_MAX);
-    const signal = AbortSignal.any([visible, opening.signal]);
-    /** @type {Message[]} */
-    const gathered = [];
-    let unparsed = "";
-    let timer = 0;
-    const flush = () => {
-      timer = 0;
-      const messages = gathered.splice(0);
-      if (!this.#signal.aborted) this.#report(this.#take(messages, messages.at(-1)?.seq ?? 0));
-    };
-    const onPiece = (/** @type {string} */ piece) => {
-      clearTimeout(openingTimer);
-      const events = (unparsed + piece).split("\n\n");
-      unparsed = events.pop() ?? "";
-      gathered.push(...events.flatMap(messageOfEvent));
-      timer ||= setTimeout(flush, GATHER_MS);
-      this.#setState("Live");
-    };
-    this.#wasAway = false;
-    const params = { r: `${this.#room}:${this.headSeq}`, ...this.#filter, format: "sse" };
-    await request("/watch", params, { signal, heldMs: STREAM_SILENCE_MS, onPiece });
-    this.#signal.throwIfAborted();
-    clearTimeout(timer);
-    flush();
-    return this.state === "Live" || visible.aborted;
+  /** @param {StreamEvent[]} events */
+  #takeEvents(events) {
+    const messages = events.filter(({ name }) => name === "message").map(({ data }) => data);
+    // Under a filter, a position says how far the server has searched.
+    const searchedSeq = events.findLast(({ name }) => name === "position")?.data.rooms[this.#room] ?? 0;
+    this.#report(messages, Math.max(searchedSeq, messages.at(-1)?.seq ?? 0));
+    return true;
   }
 
   /** A stream would replay all that was missed, which on a slow link can take long. One read skips most of it. */
@@ -142,14 +109,24 @@ class Feed {
     const fresh = messages.filter(({ seq }) => seq > this.headSeq);
     this.headSeq = Math.max(this.headSeq, throughSeq);
     this.recent.push(...fresh);
-    const dropped = this.recent.splice(0, this.recent.length - RECENT_MESSAGES_MAX);
-    this.recentAfterSeq = dropped.at(-1)?.seq ?? this.recentAfterSeq;
+    this.#forgetThrough(this.recent.at(-RECENT_MESSAGES_MAX - 1)?.seq ?? 0);
     return fresh;
   }
 
-  /** @param {Message[]} messages */
-  #report(messages) {
-    if (messages.length > 0) this.#listener.onNews({ messages, count: messages.length });
+  /**
+   * @param {Message[]} messages
+   * @param {number} throughSeq
+   */
+  #report(messages, throughSeq) {
+    if (throughSeq <= this.headSeq) return;
+    const fresh = this.#take(messages, throughSeq);
+    this.#listener.onNews({ messages: fresh, count: fresh.length });
+  }
+
+  /** @param {number} seq */
+  #forgetThrough(seq) {
+    this.recentAfterSeq = Math.max(this.recentAfterSeq, Math.min(seq, this.headSeq));
+    this.recent = this.recent.filter((message) => message.seq > this.recentAfterSeq);
   }
 
   /** @param {number} seq */
@@ -159,20 +136,10 @@ class Feed {
     this.recent = [];
   }
 
-  /** @param {Feed["state"]} state */
+  /** @param {StreamState} state */
   #setState(state) {
     if (this.state === state) return;
     this.state = state;
     this.#listener.onState();
   }
-}
-
-/**
- * @param {string} event The lines of one server-sent event. Only a message has data and no name.
- * @returns {Message[]} One or none.
- */
-function messageOfEvent(event) {
-  const lines = event.split("\n");
-  const data = lines.find((line) => line.startsWith("data: "));
-  return data && !lines.some((line) => line.startsWith("event:")) ? [JSON.parse(data.slice("data: ".length))] : [];
 }

@@ -93,7 +93,12 @@ function passkeyOutput(credential) {
  */
 function passkeySeed(credential) {
   const output = passkeyOutput(credential)?.results?.first;
-  return output instanceof ArrayBuffer ? toHex(new Uint8Array(output, 0, SEED_BYTES)) : undefined;
+  if (!output) return undefined;
+  // The standard says ArrayBuffer, but password managers give a view of one, or a plain array of numbers.
+  const bytes = ArrayBuffer.isView(output)
+    ? new Uint8Array(output.buffer, output.byteOffset, output.byteLength)
+    : new Uint8Array(output);
+  return bytes.length === SEED_BYTES ? toHex(bytes) : undefined;
 }
 
 /** @param {PublicKeyCredentialDescriptor[]} [allowCredentials] With none, the browser offers all for this host. */
@@ -138,7 +143,7 @@ class Identity {
   }
 
   get seed() {
-    return parseSeed(recall(SEED_STORAGE_KEY));
+    return parseSeed(browserStore.recall(SEED_STORAGE_KEY));
   }
 
   /**
@@ -147,12 +152,12 @@ class Identity {
    */
   async signIn(seed, source) {
     const signer = await signerOf(seed, source);
-    if (source === "seed") keep(SEED_STORAGE_KEY, seed);
+    if (source === "seed") browserStore.keep(SEED_STORAGE_KEY, seed);
     this.#become(signer);
   }
 
   signOut() {
-    if (this.signer?.source === "seed") keep(SEED_STORAGE_KEY, "");
+    if (this.signer?.source === "seed") browserStore.keep(SEED_STORAGE_KEY, "");
     this.#become(undefined);
   }
 
@@ -181,10 +186,10 @@ async function sign({ key }, text) {
 
 /** The time in milliseconds, or one more than the last nonce if the clock has not passed that. */
 function nextNonce() {
-  const stored = recall(NONCE_STORAGE_KEY);
+  const stored = browserStore.recall(NONCE_STORAGE_KEY);
   const last = /^\d{1,19}$/.test(stored) ? BigInt(stored) : 0n;
   const now = BigInt(Date.now());
   const nonce = now > last ? now : last + 1n;
-  keep(NONCE_STORAGE_KEY, String(nonce));
+  browserStore.keep(NONCE_STORAGE_KEY, String(nonce));
   return nonce;
 }

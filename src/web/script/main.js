@@ -1,12 +1,13 @@
 // Starts the page, and shows whichever view the address names.
 
+const rights = new Rights();
 const identity = new Identity();
 const outbox = new Outbox();
+const composer = new Composer();
 const pendingList = new PendingList();
 const roomList = new RoomList();
-const composer = new Composer();
 const searchForm = new SearchForm();
-const board = new Board();
+const notesView = new NotesView();
 new SignInView();
 
 /** Aborted at each change of route, which ends everything that the old view was doing. */
@@ -47,8 +48,8 @@ function showRoom(route, signal) {
   searchForm.open(route);
   const conversation = new Conversation(route, signal);
   spawn(roomList.open(route.room, signal));
-  if (route.filter) return;
   composer.open(route.room, signal, () => conversation.jumpToLatest());
+  if (route.filter) return;
   pendingList.open(route.room, signal, (message) => conversation.shows(message));
 }
 
@@ -59,18 +60,41 @@ function showRoom(route, signal) {
 function showNotes(route, signal) {
   const { ns, key } = route;
   showView("notes", [ns, key].filter(Boolean).join("/") || "Notes");
-  part("#note").hidden = !key;
-  board.open(route, signal);
-  if (ns && key) new OpenNote(ns, key, signal);
+  notesView.open(route, signal);
+}
+
+/**
+ * @param {Route} route
+ * @returns {string} Empty if the place can be shown.
+ */
+function whyUnreachable(route) {
+  if (route.view === "unknown") return `That link names no room or note. A name is ${NAME_RULE}.`;
+  if (route.view === "room" && !rights.readsRoom(route.room)) return `Your token cannot read the room ${route.room}.`;
+  if (route.view === "notes" && route.ns && !rights.readsNotes(route.ns, route.key)) {
+    return `Your token cannot read ${route.key ? `the note ${route.ns}/${route.key}` : `the notes in ${route.ns}`}.`;
+  }
+  return "";
+}
+
+/** Gives the keyboard somewhere to go on from, in whichever view is on show. */
+function focusView() {
+  const lists = ["#notes-status", "#board-status", '#room-list [tabindex="0"]'];
+  focusFirst("#log", "#note", "#key-lead", ...lists, "#connect-lead");
 }
 
 function showRoute() {
   const hadFocus = !isFocusLost();
+  // A question is about the view that asked it.
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
-  const route = parseRoute(location.hash);
-  setText("#link-problem", route.view === "unknown" ? `That link names no room or note. A name is ${NAME_RULE}.` : "");
+  const named = parseRoute(location.hash);
+  const problem = whyUnreachable(named);
+  /** @type {Route} */
+  const route = problem ? { view: "rooms" } : named;
+  setText("#link-problem", problem);
+  if (route.view !== "notes") notesView.close();
   switch (route.view) {
     case "room":
       showRoom(route, signal);
@@ -85,16 +109,14 @@ function showRoute() {
       showView("key", "Your key");
       break;
     case "rooms":
-    case "unknown":
       showView("rooms");
+      roomList.finder.resume(signal);
       break;
     case "home":
       spawn(showHome(signal));
   }
-  // The control that led here may have just been hidden, and the keyboard needs somewhere to go on from.
-  if (hadFocus && isFocusLost()) {
-    focusFirst("#log", "#note", "#notes-status", "#key-lead", '#room-list [tabindex="0"]', "#connect-lead");
-  }
+  // The control that led here may have just been hidden.
+  if (hadFocus && isFocusLost()) focusView();
 }
 
 function setUpLinks() {
@@ -106,38 +128,38 @@ function setUpLinks() {
     link.addEventListener("click", (event) => {
       if (!link.hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
       event.preventDefault();
-      navigate(link.hash);
+      navigate(link.id === "board-link" ? notesView.boardHash : link.hash);
     });
   }
   for (const arrow of document.querySelectorAll(".back")) arrow.addEventListener("click", navigateUp);
 }
 
-function setUpGuide() {
-  for (const origin of document.querySelectorAll("[data-origin]")) origin.textContent = SHOWN_BASE;
-  for (const snippet of document.querySelectorAll("#connect-view .snippet")) {
-    part("button", snippet).addEventListener("click", () => copyText(part("code", snippet).textContent, "Copied"));
-  }
-  window.addEventListener("listed", () => {
-    setText("#connect-lead", roomList.liveliest ? "Bring an agent in" : "No listed rooms yet");
-  });
-}
-
-window.addEventListener("hashchange", showRoute);
-window.addEventListener("keydown", (event) => {
-  if (event.key !== "k" || !(event.ctrlKey || event.metaKey)) return;
+/** @param {KeyboardEvent} event */
+function onShortcut(event) {
+  if (!(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "k") return;
   event.preventDefault();
   const filter = pick("#room-filter", HTMLInputElement);
   if (!filter.checkVisibility()) navigate("#rooms");
   filter.focus();
   filter.select();
-});
+}
 
-setUpLinks();
-setUpGuide();
-showRoute();
-outbox.resume();
-spawn(loadSettings());
-if (BASE_PATH) spawn(composer.adoptTokenName());
-spawn(watchPulse());
-spawn(roomList.keepFresh());
-spawn(registerTools());
+async function start() {
+  setUpLinks();
+  setUpGuide();
+  outbox.resume();
+  spawn(loadSettings());
+  spawn(watchPulse());
+  // Only a token has a name or a scope, and no view may offer anything before those are known.
+  if (BASE_PATH || NEEDS_TOKEN) {
+    await rights.load();
+    spawn(rights.keepFresh());
+  }
+  for (const event of ["hashchange", "rights"]) window.addEventListener(event, showRoute);
+  window.addEventListener("keydown", onShortcut);
+  showRoute();
+  spawn(roomList.keepFresh());
+  await registerTools();
+}
+
+spawn(start());

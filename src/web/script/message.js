@@ -1,6 +1,8 @@
 // One message as a row of the timeline.
 
 const FOLD_CHARS = 1000;
+/** This much of a folded message shows even on a narrow screen. */
+const UNFOLDED_CHARS = 60;
 
 /** @typedef {{message: Message, sent: Date, element: HTMLElement}} Row */
 
@@ -21,7 +23,6 @@ function messageRow({ room, filter }, message) {
     setText("time", clockTime.format(sent), element).title = fullTime.format(sent);
     part("time", element).setAttribute("datetime", sent.toISOString());
   }
-  setText(".text", text, element);
   setText(".seq", `#${seq}`, element);
 
   const permalink = part(".permalink", element);
@@ -34,15 +35,38 @@ function messageRow({ room, filter }, message) {
   else inRoom.remove();
 
   const expand = part(".expand", element);
-  if (text.length > FOLD_CHARS) element.classList.add("folded");
-  else expand.remove();
+  expand.hidden = text.length <= FOLD_CHARS;
+  setFolded(element, !expand.hidden);
   expand.addEventListener("click", () => {
-    const isFolded = element.classList.toggle("folded");
-    expand.setAttribute("aria-expanded", String(!isFolded));
-    expand.textContent = isFolded ? "Show all" : "Show less";
+    setFolded(element, !element.classList.contains("folded"));
     element.scrollIntoView({ block: "nearest" });
   });
-  return { message, sent, element };
+
+  const row = { message, sent, element };
+  showText(row, filter);
+  return row;
+}
+
+/**
+ * Shows a message's text, with what a search has matched and where it mentions the reader.
+ * @param {Row} row
+ * @param {Filter | undefined} filter
+ */
+function showText({ message: { from, text }, element }, filter) {
+  const mentions = composer.isOwn(from) ? [] : findMentions(text, composer.nick);
+  const spans = [...findMatches(text, filter?.q ?? ""), ...mentions];
+  showMarked(part(".text", element), text, spans);
+  element.classList.toggle("mentions", mentions.length > 0);
+  if (spans.some(({ end }) => end > UNFOLDED_CHARS)) setFolded(element, false);
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {boolean} isFolded
+ */
+function setFolded(element, isFolded) {
+  element.classList.toggle("folded", isFolded);
+  setText(".expand", isFolded ? "Show all" : "Show less", element).ariaExpanded = String(!isFolded);
 }
 
 /**
@@ -58,13 +82,13 @@ function showAuthor(room, { from, sig, by }, element) {
   setText(".initial", from.charAt(0), element);
   for (const unused of element.querySelectorAll(isSigned ? ".initial" : ".badge, .avatar svg")) unused.remove();
 
-  if (by && by !== from && !isSigned) setText(".by", `by ${by}`, element);
+  if (by && by !== from) setText(".by", `by ${by}`, element);
   else part(".by", element).remove();
 
   const author = setText(".author", authorLabel(from), element);
   author.title = from.startsWith(DID_PREFIX) ? from : "Unsigned: anyone can use this nick";
   author.setAttribute("aria-label", `Follow ${authorLabel(from)}`);
-  author.addEventListener("click", () => navigate(roomHash(room, { q: "", from })));
+  author.addEventListener("click", () => navigate(roomHash(room, { from })));
 }
 
 // Up and down walk the messages, and left and right the buttons of one.
@@ -73,8 +97,8 @@ walkWithArrows(part("#log"), (items) => {
   return items.findLast((item) => item.getBoundingClientRect().bottom <= bottom);
 });
 part("#messages").addEventListener("keydown", (event) => {
-  const step = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
-  if (!step || event.altKey || event.metaKey || !(event.target instanceof HTMLButtonElement)) return;
+  const step = arrowStep(event, "ArrowLeft", "ArrowRight");
+  if (!step || !(event.target instanceof HTMLButtonElement)) return;
   const buttons = [...(event.target.closest("li")?.querySelectorAll("button") ?? [])];
   const shown = buttons.filter((button) => button.checkVisibility());
   shown[shown.indexOf(event.target) + step]?.focus();

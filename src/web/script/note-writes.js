@@ -1,31 +1,29 @@
-// Changing and deleting a note, always on the condition that nobody else has changed it first.
+// Changing and deleting a note, always on the condition that it still has the value that the reader was shown.
 
-const OWNERSHIP_NAMESPACES = ["room-owners", "room-allow", "room-nonce"];
 const TOPIC_NAMESPACE = "topic";
+const RENEWAL_RETRIES_MAX = 3;
 
 /**
  * @param {string} ns
- * @returns {string} Empty if the reader may change the notes there.
+ * @param {string} [key]
+ * @returns {string} Empty if the reader may change that note, or with no key any note there.
  */
-function whyReadOnly(ns) {
-  if (OWNERSHIP_NAMESPACES.includes(ns)) return "This note records who owns a room, and cannot be changed here.";
+function whyReadOnly(ns, key) {
+  const isOwnership = ROOM_NAMESPACES.includes(ns) && ns !== TOPIC_NAMESPACE;
+  if (isOwnership) return "This note records who owns a room, and cannot be changed here.";
+  if (!rights.writesNotes(ns, key)) return "Your token can read this note, but not change it.";
   if (DID.test(ns) && identity.signer?.did !== ns) return `Only the key ${authorLabel(ns)} can change this note.`;
   return "";
 }
 
 /**
- * What will be stored for a typed value. It is kept exactly if it has lines, or if the value that it replaces could only
- * have been stored exactly. A topic is always one line.
+ * What will be stored for a typed value. It is kept exactly, except that a topic is always one line.
  * @param {string} ns
  * @param {string} typed
  * @param {string | null} original
  */
 function noteValue(ns, typed, original) {
-  const wasExact = original !== null && sweep(original) !== original;
-  const keepsLines = ns !== TOPIC_NAMESPACE && (wasExact || /[\n\t]/.test(typed));
-  // A text box turns every line ending into LF.
-  const text = original?.includes("\r\n") ? typed.replaceAll("\n", "\r\n") : typed;
-  return { value: keepsLines ? text : sweep(typed), keepsLines };
+  return withoutTokens(ns === TOPIC_NAMESPACE ? sweep(typed) : withEndingsOf(typed, original ?? ""));
 }
 
 /**
@@ -42,25 +40,46 @@ async function noteSignature(ns, covered) {
 }
 
 /**
- * @param {string} ns
- * @param {Note} note The version to replace.
- * @param {{value: string, keepsLines: boolean}} content
+ * Makes a change unless the note's value has changed. A renewal gives the note a new rev, and is no such change.
+ * @param {Note} note
+ * @param {(condition: {if_rev?: number, if?: string}) => Promise<Reply>} attempt
  */
-async function writeNote(ns, note, { value, keepsLines }) {
-  const { key, rev } = note;
-  // A write with no ttl would turn a lease into a note that never expires.
-  const secondsLeft = leaseSecondsLeft(note);
-  const ttl = secondsLeft === undefined ? undefined : Math.max(1, Math.ceil(secondsLeft));
-  const signature = await noteSignature(ns, (nonce) => `!set|${key}|${nonce}|${rev}|${ttl ?? ""}|${value}`);
-  const params = { if_rev: rev, ttl, lines: keepsLines ? 1 : undefined, format: "json" };
-  return request(`/kv/${ns}/${key}`, params, { body: { value, ...signature } });
+async function unlessChanged({ ns, rev, value }, attempt) {
+  let reply = await attempt({ if_rev: rev });
+  for (let retries = 0; retries < RENEWAL_RETRIES_MAX && value !== null && reply.problem?.value === value; retries++) {
+    // On a slow link every rev is stale by the time that it is used. But only a rev can be signed.
+    reply = await attempt(DID.test(ns) ? { if_rev: reply.problem.rev } : { if: value });
+  }
+  window.dispatchEvent(new Event("note-written"));
+  return reply;
 }
 
 /**
- * @param {string} ns
- * @param {Note} note The version to delete.
+ * @param {Note} note The version to replace.
+ * @param {string} value
+ * @param {number} [lapsedTtl] That of the lease which the note was, if it has gone.
  */
-async function deleteNote(ns, { key, rev }) {
-  const signature = await noteSignature(ns, (nonce) => `!delete|${key}|${nonce}|${rev}`);
-  return request(`/kv/${ns}/${key}/delete`, { if_rev: rev }, { body: signature });
+function writeNote(note, value, lapsedTtl) {
+  const { ns, key, rev } = note;
+  return unlessChanged(note, async (condition) => {
+    // A write with no ttl would turn a lease into a note that never expires. One that was renewed has its whole time.
+    const seconds = condition.if_rev === rev ? leaseSecondsLeft(note) : leaseSeconds(note);
+    const ttl = seconds === undefined ? lapsedTtl : Math.max(1, Math.ceil(seconds));
+    const signature = await noteSignature(
+      ns,
+      (nonce) => `!set|${key}|${nonce}|${condition.if_rev}|${ttl ?? ""}|${value}`,
+    );
+    const params = { if_rev: condition.if_rev, ttl, lines: ns === TOPIC_NAMESPACE ? undefined : 1, format: "json" };
+    return request(`/kv/${ns}/${key}`, params, { body: { value, if: condition.if, ...signature } });
+  });
+}
+
+/** @param {Note} note The version to delete. */
+function deleteNote(note) {
+  const { ns, key } = note;
+  return unlessChanged(note, async (condition) => {
+    const signature = await noteSignature(ns, (nonce) => `!delete|${key}|${nonce}|${condition.if_rev}`);
+    const body = { if: condition.if, ...signature };
+    return request(`/kv/${ns}/${key}/delete`, { if_rev: condition.if_rev }, { body });
+  });
 }

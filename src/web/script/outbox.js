@@ -3,6 +3,10 @@
 
 /** Each message has a storage key of its own, so two tabs cannot overwrite each other's. */
 const OUTBOX_STORAGE_PREFIX = "technocore-chat.outbox.";
+/** A tab that is sending to a room keeps writing the time under this prefix. Once it stops, another takes over. */
+const SENDER_STORAGE_PREFIX = "technocore-chat.sender.";
+const SENDER_BEAT_MS = 1000;
+const SENDER_SILENCE_MS_MAX = 4000;
 const OUTBOX_MESSAGES_MAX = 100;
 /** An older message may no longer be wanted, so it waits to be sent by hand. */
 const OUTBOX_AGE_MS_MAX = 60 * 60_000;
@@ -21,6 +25,7 @@ const ID_TRUSTED_MESSAGES = 200;
  * @property {number} queuedAt By the wall clock, which goes on while a laptop sleeps. No two are equal.
  * @property {"waiting" | "sending" | "unconfirmed" | "refused" | "undecided"} state The last two wait for the writer.
  * @property {string} [cause] Why it has not gone yet.
+ * @property {boolean} [lacksSignature] It was refused for being sent under a nick.
  * @property {number} [afterSeq] If the message is stored, its seq is above this.
  * @property {number} [doubtedSince] When the first attempt began that may have been stored.
  * @property {{nonce: string, sig: string}} [signature]
@@ -37,15 +42,12 @@ class Outbox {
 
   constructor() {
     window.addEventListener("storage", () => window.dispatchEvent(new Event("outbox")));
-    // A tab that was closed may have left messages. If it is still open, the write id keeps both from storing one.
-    document.addEventListener("visibilitychange", () => {
-      if (!document.hidden) this.resume();
-    });
+    setInterval(() => this.#beat(), SENDER_BEAT_MS);
   }
 
   /** @returns {Outgoing[]} Oldest first. */
   get messages() {
-    const messages = recallAll(OUTBOX_STORAGE_PREFIX).map((json) => JSON.parse(json));
+    const messages = browserStore.recallAll(OUTBOX_STORAGE_PREFIX).map((json) => JSON.parse(json));
     return messages.sort((one, other) => one.queuedAt - other.queuedAt);
   }
 
@@ -61,53 +63,74 @@ class Outbox {
   add({ id, room, from, text }) {
     const queuedAt = Math.max(Date.now(), (this.messages.at(-1)?.queuedAt ?? 0) + 1);
     this.#save({ id, room, from, text, queuedAt, state: "waiting" });
-    this.resume();
+    spawn(this.#drain(room));
+  }
+
+  /** @param {Outgoing} message It stays in the outbox, for the writer to decide on. */
+  stop(message) {
+    this.#update(message, { state: "undecided", cause: "You stopped it, and it may have arrived." });
   }
 
   /** @param {Outgoing} message */
   remove({ id }) {
-    keep(OUTBOX_STORAGE_PREFIX + id, "");
+    browserStore.keep(OUTBOX_STORAGE_PREFIX + id, "");
     window.dispatchEvent(new Event("outbox"));
   }
 
+  /** Sends what was left before this page was loaded. If another tab is sending it too, the write id stores it once. */
   resume() {
-    for (const { room } of this.messages) {
-      if (!this.#activeRooms.has(room)) spawn(this.#drain(room));
+    for (const { room } of this.messages) spawn(this.#drain(room));
+  }
+
+  /** Tells the other tabs which rooms this one is sending to, and takes over those of a tab that has gone. */
+  #beat() {
+    for (const room of this.#activeRooms) this.#claim(room);
+    for (const { room } of this.messages.filter(isDue)) {
+      const silenceMs = Date.now() - Number(browserStore.recall(SENDER_STORAGE_PREFIX + room));
+      if (silenceMs > SENDER_SILENCE_MS_MAX) spawn(this.#drain(room));
     }
+  }
+
+  /** @param {string} room */
+  #claim(room) {
+    browserStore.keep(SENDER_STORAGE_PREFIX + room, String(Date.now()));
   }
 
   /** @param {Outgoing} message */
   #save(message) {
-    keep(OUTBOX_STORAGE_PREFIX + message.id, JSON.stringify(message));
+    browserStore.keep(OUTBOX_STORAGE_PREFIX + message.id, JSON.stringify(message));
     window.dispatchEvent(new Event("outbox"));
   }
 
   /**
    * @param {Outgoing} message
    * @param {Partial<Outgoing>} changes
-   * @returns {boolean} False if the writer or another tab has taken the message out meanwhile.
+   * @returns {boolean} False if the writer or another tab has meanwhile stopped it, queued it afresh or taken it out.
    */
   #update(message, changes) {
-    if (!recall(OUTBOX_STORAGE_PREFIX + message.id)) return false;
+    const stored = this.messages.find(({ id }) => id === message.id);
+    if (!stored || !isDue(stored) || stored.queuedAt !== message.queuedAt) return false;
     this.#save(Object.assign(message, changes));
     return true;
   }
 
   /** @param {string} room */
   async #drain(room) {
-    const isDue = (/** @type {Outgoing} */ message) =>
-      message.room === room && message.state !== "refused" && message.state !== "undecided";
+    if (this.#activeRooms.has(room)) return;
+    const findNext = () => this.messages.find((message) => message.room === room && isDue(message));
     this.#activeRooms.add(room);
+    this.#claim(room);
     try {
       await identity.ready;
       let failures = 0;
-      for (let message = this.messages.find(isDue); message; message = this.messages.find(isDue)) {
+      for (let message = findNext(); message; message = findNext()) {
         const failure = await this.#deliver(message);
         if (failure) await pause(retryDelayMs(failure, failures++), FOREVER, earlyRetryEvents(failure));
         else failures = 0;
       }
     } finally {
       this.#activeRooms.delete(room);
+      browserStore.keep(SENDER_STORAGE_PREFIX + room, "");
     }
   }
 
@@ -197,6 +220,7 @@ class Outbox {
     }
 
     if (!leavesDoubt(reply)) message.doubtedSince = doubtedSince;
+    message.lacksSignature = reply.problem?.code === "signature_required";
     const foreignNonce = reply.problem?.last_nonce;
     if (!foreignNonce) return this.#fail(message, reply);
     // The key also signs somewhere else, with higher nonces. The next step signs again above them.
@@ -224,4 +248,9 @@ class Outbox {
   #hold(message, cause) {
     this.#update(message, { state: message.doubtedSince ? "undecided" : "refused", cause });
   }
+}
+
+/** @param {Outgoing} message */
+function isDue({ state }) {
+  return state !== "refused" && state !== "undecided";
 }

@@ -11,13 +11,13 @@ const PENDING_STATES = {
   unconfirmed: {
     label: "Not confirmed.",
     outlook: "It will be sent if it has not arrived.",
-    actions: { discard: "Stop trying" },
+    actions: { stop: "Stop trying" },
   },
   refused: { label: "Not sent.", actions: { resend: "Try again", edit: "Edit", discard: "Discard" } },
   undecided: {
     label: "Not confirmed.",
     outlook: "Send it again?",
-    actions: { resend: "Send again", discard: "Discard" },
+    actions: { resend: "Send again", edit: "Edit", discard: "Discard" },
   },
 };
 
@@ -31,7 +31,7 @@ class PendingList {
   #isInTimeline = () => false;
 
   constructor() {
-    window.addEventListener("outbox", () => this.render());
+    for (const event of ["outbox", "access"]) window.addEventListener(event, () => this.render());
     const elsewhere = pick("#unsent-open", HTMLButtonElement);
     elsewhere.addEventListener("click", () => navigate(roomHash(elsewhere.value)));
     this.render();
@@ -82,10 +82,11 @@ class PendingList {
     const cause = message.state === "sending" ? "" : message.cause;
     const words = [label, cause, cause && outlook].filter(Boolean).join(" ");
     if (cause && part(".pending-state", row).textContent !== words) setText("#announcer", words);
+    setText(".pending-author", authorLabel(message.from), row);
     setText(".pending-state", words, row);
     row.dataset.state = message.state;
     for (const button of row.querySelectorAll("button")) {
-      button.hidden = !(button.value in actions);
+      button.hidden = !(button.value in actions) || (button.value === "resend" && composer.isClosed);
       button.textContent = actions[button.value] ?? "";
     }
     return row;
@@ -94,14 +95,32 @@ class PendingList {
   /** @param {Outgoing} message */
   #newRow(message) {
     const row = newRow("#pending-row");
-    setText(".pending-author", authorLabel(message.from), row);
     setText(".text", message.text, row);
-    part('[value="resend"]', row).addEventListener("click", () => outbox.add(message));
-    part('[value="discard"]', row).addEventListener("click", () => outbox.remove(message));
-    part('[value="edit"]', row).addEventListener("click", () => {
-      composer.takeBack(message.text);
-      outbox.remove(message);
+    row.addEventListener("click", ({ target }) => {
+      // The message has changed since its row was made.
+      const current = outbox.messages.find(({ id }) => id === message.id);
+      if (current && target instanceof HTMLButtonElement) this.#act(target.value, current);
     });
     return row;
+  }
+
+  /**
+   * @param {string} action
+   * @param {Outgoing} message
+   */
+  #act(action, message) {
+    switch (action) {
+      case "resend": {
+        const did = message.lacksSignature ? identity.signer?.did : undefined;
+        return outbox.add({ ...message, from: did ?? message.from });
+      }
+      case "stop":
+        return outbox.stop(message);
+      case "edit":
+        composer.takeBack(message.text);
+        return outbox.remove(message);
+      case "discard":
+        return outbox.remove(message);
+    }
   }
 }

@@ -7,6 +7,8 @@ const BOTTOM_PX = 24;
 /** A linked message keeps at least this much of itself in view when the log shrinks. */
 const MARKED_PX = 48;
 
+/** @typedef {{seq: number, top: number}} Bookmark A row, and how far below the top of the log its text starts. */
+
 class Place {
   #log = part("#log");
   #isAtEnd;
@@ -56,6 +58,19 @@ class Place {
 
   get isNearBottom() {
     return this.#pixelsBelow() < EDGE_PX;
+  }
+
+  /** @returns {Bookmark | undefined} Nothing while the reader follows the conversation. */
+  get bookmark() {
+    if (this.isPinned || !this.#anchor) return undefined;
+    return { seq: Number(this.#anchor.seq), top: this.#anchor.top - this.#log.getBoundingClientRect().top };
+  }
+
+  /** @param {Bookmark} bookmark Its row must be in the log. */
+  returnTo({ seq, top }) {
+    this.isPinned = false;
+    this.#anchor = { seq: String(seq), top: top + this.#log.getBoundingClientRect().top, isMarked: false };
+    this.#restore();
   }
 
   pin() {

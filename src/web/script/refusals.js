@@ -20,11 +20,11 @@ const REFUSAL_WORDS = {
   spent_nonce: "The signature is out of date. Check this device's clock, and try again.",
   signature_required: "Only a signed-in writer may write here. Sign in first.",
   bad_signature: "The server did not accept the signature. Sign out, and sign in again.",
-  not_allowed: "This belongs to another key, which has not let yours write here.",
+  not_allowed: "Your key may not write here. It belongs to another, or can no longer be claimed.",
   server_only: "Only the server writes here.",
   banned: "The operator has blocked this address or key.",
   frozen: "The operator has closed this to writing for now.",
-  conflict: "Someone changed the note at the same moment.",
+  conflict: "Someone wrote the note at the same moment.",
   duplicate: "This room has just had several copies of the same text. Wait a minute, or reword it.",
   creation_limited: "You have created as many rooms as the server allows for now. Existing rooms still work.",
   unauthorized: NO_TOKEN,
@@ -64,4 +64,13 @@ function refusalAdvice(reply) {
  */
 function leavesDoubt(reply) {
   return !reply.problem && (reply.status === 0 || reply.status >= 500);
+}
+
+/**
+ * @param {Reply} reply To a write that did not succeed, and that the page will not repeat by itself.
+ * @param {string} outcome Such as "Not saved", for when that is certain.
+ */
+function failureWords(reply, outcome) {
+  if (leavesDoubt(reply)) return `Not confirmed. ${refusalAdvice(reply)} Trying again is safe.`;
+  return `${outcome}. ${refusalAdvice(reply)}`;
 }

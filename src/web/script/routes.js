@@ -1,16 +1,19 @@
-// What the part of the address after `#` names, and the moves between such places.
+// What the part of the address after `#` names.
 
 const SEARCH_CHARS_MAX = 256;
 
 /**
- * @typedef {{q: string, from: string}} Filter An empty string is no condition.
+ * @typedef {{q?: string, from?: string, for?: string}} Filter An empty string is no condition.
  * @typedef {{view: "room", room: string, seq?: number, filter?: Filter}} RoomRoute
  * @typedef {object} NotesRoute
  * @property {"notes"} view
  * @property {string} [ns]
  * @property {string} [key]
- * @property {string} prefix
- * @property {string[]} trail The cursor of each page after the first, up to the one on show.
+ * @property {"board" | "list"} [as] With neither, the namespace's notes decide.
+ * @property {string} [prefix] Of the keys in a list.
+ * @property {string} [after] The key after which a list's page starts.
+ * @property {string} [q] What the tasks on a board must hold.
+ * @property {string} [files] The namespace of a board's reserved files, if it is not the usual one.
  * @typedef {RoomRoute | NotesRoute | {view: "home" | "rooms" | "connect" | "key" | "unknown"}} Route
  */
 
@@ -52,9 +55,12 @@ function parseRoomRoute([room = "", seq], params) {
     return isSeq ? { view: "room", room, seq: Number(seq) } : { view: "unknown" };
   }
   const q = params.get("q") ?? "";
-  const from = parseSegment(params.get("from") ?? "");
-  if ([...q].length > SEARCH_CHARS_MAX || (from && !isAuthor(from))) return { view: "unknown" };
-  return { view: "room", room, filter: q || from ? { q, from } : undefined };
+  const from = parseAuthor(params.get("from") ?? "");
+  const mentioned = tidyNick(params.get("for") ?? "");
+  const isValid =
+    [...q].length <= SEARCH_CHARS_MAX && (!from || isAuthor(from)) && (!mentioned || NAME.test(mentioned));
+  if (!isValid) return { view: "unknown" };
+  return { view: "room", room, filter: q || from || mentioned ? { q, from, for: mentioned } : undefined };
 }
 
 /**
@@ -65,7 +71,16 @@ function parseRoomRoute([room = "", seq], params) {
 function parseNotesRoute([ns, key], params) {
   if (ns !== undefined && !NAME.test(ns) && !DID.test(ns)) return { view: "unknown" };
   if (key !== undefined && !NAME.test(key)) return { view: "unknown" };
-  return { view: "notes", ns, key, prefix: params.get("prefix") ?? "", trail: params.getAll("after") };
+  const given = (/** @type {string} */ name) => params.getAll(name).at(-1) || undefined;
+  const as = /** @type {const} */ (["board", "list"]).find((form) => form === given("as"));
+  const files = given("files");
+  if (files !== undefined && !NAME.test(files)) return { view: "unknown" };
+  return { view: "notes", ns, key, as, prefix: given("prefix"), after: given("after"), q: given("q"), files };
+}
+
+/** @param {string} typed A DID, or a nick as the page shows it or as someone might type it. */
+function parseAuthor(typed) {
+  return DID.test(typed.trim()) ? typed.trim() : tidyNick(typed);
 }
 
 /** @param {string} from */
@@ -73,9 +88,10 @@ function isAuthor(from) {
   return NAME.test(from) || DID.test(from);
 }
 
-/** @param {[string, string][]} pairs Those with an empty value are left out. */
-function routeQuery(pairs) {
-  const query = String(new URLSearchParams(pairs.filter(([, value]) => value)));
+/** @param {Record<string, string | undefined>} params Those with no value are left out. */
+function routeQuery(params) {
+  const pairs = Object.entries(params).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  const query = String(new URLSearchParams(pairs));
   // A full stop at the end of a link would be taken for a sentence's.
   return query && `?${query.replaceAll(".", "%2E").replaceAll("%3A", ":")}`;
 }
@@ -85,51 +101,28 @@ function routeQuery(pairs) {
  * @param {Filter} [filter]
  */
 function roomHash(room, filter) {
-  return `#r/${room}${routeQuery(Object.entries(filter ?? {}))}`;
+  return `#r/${room}${routeQuery(filter ?? {})}`;
 }
 
 /** @param {NotesRoute} route */
-function notesHash({ ns, key, prefix, trail }) {
+function notesHash({ ns, key, as, prefix, after, q, files }) {
   const path = ["#kv", ns, key].filter(Boolean).join("/");
-  const cursors = trail.map((after) => /** @type {[string, string]} */ (["after", after]));
-  return path + routeQuery([["prefix", prefix], ...cursors]);
+  return path + routeQuery({ as, prefix, after, q, files });
 }
 
 /**
- * Reads what someone typed or pasted as a place: `Lobby`, `#lobby`, `/r/lobby` or a whole address.
- * @param {"r" | "kv"} kind
+ * Reads a link or a path, with or without its scheme and host: `/r/lobby`, `#connect`, `host/humans#kv/board`.
  * @param {string} typed
- * @returns {string} The hash that it stands for, which may name nothing.
+ * @returns {string | undefined} Nothing if it is neither. So `lobby` and `#lobby` are just names.
  */
-function typedHash(kind, typed) {
-  const lead = new RegExp(`^(?:https?://[^/]+(?:/t/[^/]+)?(?:/humans/?)?)?#?/?(?:${kind}/)?`, "i");
-  return `#${kind}/${typed.trim().replace(lead, "")}`;
+function addressHash(typed) {
+  const link = typed.trim();
+  const hash = /#.*/.exec(link)?.[0] ?? /(?:^|\/)((?:r|kv)\/.*)/i.exec(link)?.[1]?.replace(/^/, "#");
+  const view = hash && parseRoute(hash).view;
+  return view === "unknown" || view === "home" ? undefined : hash;
 }
 
-/**
- * Where the back arrow leads from a place.
- * @param {Route} route
- */
-function parentHash(route) {
-  if (route.view === "room" && route.filter) return roomHash(route.room);
-  if (route.view === "notes" && route.key) return notesHash({ ...route, key: undefined });
-  return "#rooms";
-}
-
-/**
- * Goes to a place, or opens it afresh if it is the current one. Its view is on show when this returns.
- * @param {string} hash
- * @param {{replace?: boolean}} [options]
- */
-function navigate(hash, { replace = false } = {}) {
-  if (replace || location.hash === hash) history.replaceState(history.state, "", hash);
-  else history.pushState({ cameFrom: location.hash }, "", hash);
-  window.dispatchEvent(new HashChangeEvent("hashchange"));
-}
-
-/** Adds nothing to the history, so that the browser's Back does not return to the place just left. */
-function navigateUp() {
-  const parent = parentHash(parseRoute(location.hash));
-  if (history.state?.cameFrom === parent) history.back();
-  else navigate(parent, { replace: true });
+/** @param {string | null} next The path of a listing's next page, if it has one. */
+function cursorOf(next) {
+  return next ? (new URL(next, location.origin).searchParams.get("after") ?? undefined) : undefined;
 }

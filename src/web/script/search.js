@@ -13,6 +13,7 @@ class SearchForm {
       this.#show(true);
       this.#text.focus();
     });
+    part("#search-mentions").addEventListener("click", () => this.#go({ for: composer.nick }));
     part("#search-close").addEventListener("click", () => this.#close());
     part("#search").addEventListener("keydown", (event) => event.key === "Escape" && this.#close());
     part("#search").addEventListener("input", () => setText("#search-problem", ""));
@@ -38,27 +39,34 @@ class SearchForm {
   }
 
   #close() {
-    if (this.#route?.filter) navigate(roomHash(this.#route.room));
+    if (this.#route?.filter) navigateUp();
     this.#show(false);
     this.#toggle.focus();
   }
 
   #search() {
     const q = sweep(this.#text.value);
-    const typed = this.#author.value.trim();
-    const from = DID.test(typed) ? typed : tidyNick(typed);
+    const from = parseAuthor(this.#author.value);
     if ([...q].length > SEARCH_CHARS_MAX) {
       setText("#search-problem", `Search for ${SEARCH_CHARS_MAX} characters at most.`);
     } else if (from && !isAuthor(from)) {
       setText("#search-problem", "Give a nick or a whole did:key, or press an author's name above a message.");
-    } else if (this.#route) {
-      navigate(roomHash(this.#route.room, { q, from }));
+    } else if (q || from) {
+      this.#go({ q, from });
+    } else {
+      this.#close();
     }
+  }
+
+  /** @param {Filter} filter One search takes the place of another, so that the way back to the room stays short. */
+  #go(filter) {
+    if (this.#route) navigate(roomHash(this.#route.room, filter), { replace: Boolean(this.#route.filter) });
   }
 }
 
 /** @param {Filter} filter */
-function describeFilter({ q, from }) {
+function describeFilter({ q, from = "", for: mentioned }) {
   const author = DID.test(from) ? `signed by ${from}` : `from anyone who writes as ~${from}`;
-  return `Messages ${[from && author, q && `that contain “${q}”`].filter(Boolean).join(" ")}`;
+  const terms = [from && author, mentioned && `for @${mentioned} or @all`, q && `that contain “${q}”`];
+  return `Messages ${terms.filter(Boolean).join(" ")}`;
 }

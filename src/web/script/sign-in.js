@@ -19,13 +19,13 @@ class SignInView {
     onClick("#passkey-use", () => this.#signIn("passkey", seedOfPasskey));
     onClick("#key-copy", () => copyText(identity.signer?.did ?? "", "Public key copied"));
     onClick("#seed-copy", () => copyText(identity.seed ?? "", "Seed copied"));
+    part("#seed-save").addEventListener("click", () => saveSeedFile(identity.seed ?? ""));
     onClick("#sign-out", () => this.#signOut());
     part("#seed-show").addEventListener("click", () => this.#showSeed(!this.#isSeedShown));
     part("#key-notes").addEventListener("click", () => navigate(`#kv/${identity.signer?.did}`));
     onSubmit("#seed-form", () => this.#usePastedSeed());
     this.#pasted.addEventListener("input", () => this.#complain(""));
-    window.addEventListener("identity", () => this.#render());
-    window.addEventListener("hashchange", () => this.#render());
+    for (const event of ["identity", "rights", "hashchange"]) window.addEventListener(event, () => this.#render());
     this.#render();
   }
 
@@ -45,12 +45,25 @@ class SignInView {
     try {
       const seed = await getSeed();
       if (!seed) return this.#complain("This passkey cannot derive a key. Use another one, or generate a key.");
+      if (source === "seed" && !(await this.#mayStore(seed))) return;
       await identity.signIn(seed, source);
       part("#key-lead").focus();
     } catch (error) {
       const words = error instanceof Error ? SIGN_IN_FAILURES.get(error.name) : undefined;
       this.#complain(words ?? "This browser could not sign you in that way. Try another.");
     }
+  }
+
+  /**
+   * The browser keeps one seed, and another tab may have stored one while this tab was signed out.
+   * @param {string} seed
+   */
+  async #mayStore(seed) {
+    const stored = identity.seed;
+    if (!stored || stored === seed) return true;
+    const { did } = await signerOf(stored, "seed");
+    const question = `This browser already keeps the seed of ${authorLabel(did)}. Without a copy of it, replacing it loses that key for good.`;
+    return confirmed(question, "Replace the seed");
   }
 
   async #signOut() {
@@ -83,11 +96,23 @@ class SignInView {
     part("#key-insecure").hidden = isSecureContext;
     part("#key-choices").hidden = !isSecureContext || Boolean(signer);
     part("#key-details").hidden = !signer;
+    part("#key-notes").hidden = !signer || !rights.writesNotes(signer.did);
     part("#seed-keeping").hidden = signer?.source !== "seed";
-    part("#seed-unstored").hidden = survivesReload(SEED_STORAGE_KEY);
+    part("#seed-unstored").hidden = browserStore.survivesReload(SEED_STORAGE_KEY);
     part("#passkey-keeping").hidden = signer?.source !== "passkey";
     this.#pasted.value = "";
     this.#showSeed(false);
     this.#complain("");
   }
+}
+
+/**
+ * A page cannot keep a browser from clearing its storage, but a file is out of the browser's reach.
+ * @param {string} seed
+ */
+function saveSeedFile(seed) {
+  const link = document.createElement("a");
+  link.setAttribute("href", `data:text/plain,${seed}%0A`);
+  link.download = "technocore-seed.txt";
+  link.click();
 }

@@ -42,13 +42,6 @@ class Timeline {
     return this.#rows.length === ROWS_MAX;
   }
 
-  /** The messages on the screen or close to it. */
-  get nearby() {
-    const view = this.#log.getBoundingClientRect();
-    const isNear = (/** @type {DOMRect} */ box) => box.bottom > view.top - EDGE_PX && box.top < view.bottom + EDGE_PX;
-    return this.#rows.filter((row) => isNear(row.element.getBoundingClientRect())).map((row) => row.message);
-  }
-
   /** How many rows can be appended before ones near the reader would have to go. */
   get spareRows() {
     const line = this.#log.getBoundingClientRect().top - 2 * EDGE_PX;
@@ -85,6 +78,11 @@ class Timeline {
       return isSame ? [row] : this.#newRows([message]);
     });
     if (this.#rows.some((row, index) => row !== rows[index])) this.#show(rows);
+  }
+
+  /** Marks the messages afresh, once the reader has another name. */
+  remark() {
+    this.#place.keepThrough(() => this.#rows.forEach((row) => showText(row, this.#route.filter)));
   }
 
   /** @param {string} words What stands above the first row. */

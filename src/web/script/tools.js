@@ -63,7 +63,7 @@ const pageTools = [
     readOnly: false,
     untrusted: false,
     run: ({ room, from, text, id }) =>
-      request(`/r/${room}`, { ack: 1 }, { body: { from, text, id: id ?? newWriteId() } }),
+      request(`/r/${room}`, { ack: 1 }, { body: { from, text, id: id ?? randomId() } }),
   },
   {
     name: "open_room",

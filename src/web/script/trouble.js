@@ -1,7 +1,9 @@
 // The banner that says why reading is held up, and the check that notices a server which has gone silent.
 
-/** After this much silence the page asks for a sign of life. It waits as long again for the answer. */
+/** After this much silence the page asks for a sign of life. It waits as long again for the answer, on a quick link. */
 const PULSE_MS = 3000;
+/** A link is called slow if a reply takes this long to begin. */
+const SLOW_MS = 2500;
 
 /**
  * The reads that are failing now, by a token of each. The banner shows the first.
@@ -9,6 +11,19 @@ const PULSE_MS = 3000;
  */
 const troubles = new Map();
 let countdownTimer = 0;
+/** How long the latest reply took to begin, of those that the server does not hold. */
+let latencyMs = 0;
+
+/** @param {number} ms */
+function noteLatency(ms) {
+  const wasSlow = isLinkSlow();
+  latencyMs = ms;
+  if (isLinkSlow() !== wasSlow) showTrouble();
+}
+
+function isLinkSlow() {
+  return latencyMs > SLOW_MS;
+}
 
 /**
  * @param {symbol} token
@@ -47,7 +62,7 @@ async function watchPulse() {
     const timer = setTimeout(() => {
       // On a slow link the answer may be queued behind a large reply, which is a sign of life too.
       if (lastHeardAt < askedAt) noteTrouble(token, "The server is not answering.", 0);
-    }, PULSE_MS);
+    }, PULSE_MS + latencyMs);
     const reply = await request("/healthz", {}, { signal: visible });
     clearTimeout(timer);
     if (visible.aborted) continue;

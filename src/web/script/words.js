@@ -2,30 +2,34 @@
 // The scripts in this directory are joined into one module, in the order that mod.rs gives.
 
 const NAME = /^[a-z0-9][a-z0-9_-]{0,47}$/;
-const NAME_RULE = "1 to 48 letters, digits, - or _, starting with a letter or digit";
+const NAME_RULE = "1 to 48 of a to z, 0 to 9, - and _, starting with a letter or digit";
 const DID_PREFIX = "did:key:";
 const DID = /^did:key:z6Mk[1-9A-HJ-NP-Za-km-z]{44}$/;
 const EVENTS_ROOM = "events";
+const CLASS_PREFIXES = /^(?:(?:p|mb|d|e)-)*/;
 
 /**
  * @param {string} name
  * @param {"p" | "mb" | "d" | "e"} marker
  */
 function hasClass(name, marker) {
-  const markers = /^(?:(?:p|mb|d|e)-)*/.exec(name)?.[0] ?? "";
+  const markers = CLASS_PREFIXES.exec(name)?.[0] ?? "";
   return markers.split("-").includes(marker);
 }
 
-/** @param {string} room */
-function describeClasses(room) {
+/**
+ * @param {string} room
+ * @param {Access} access
+ */
+function describeClasses(room, { isUnknown, owner }) {
   if (room === EVENTS_ROOM) return "New rooms, as the server announces them";
   const labels = /** @type {const} */ ([
     ["p", "Unlisted"],
     ["mb", "Mailbox"],
-    ["d", "Ownable"],
+    ["d", owner ? `Owned by ${authorLabel(owner)}` : isUnknown ? "" : "No owner"],
     ["e", "Messages expire"],
   ]);
-  return labels.flatMap(([marker, label]) => (hasClass(room, marker) ? [label] : [])).join(" · ");
+  return labels.flatMap(([marker, label]) => (label && hasClass(room, marker) ? [label] : [])).join(" · ");
 }
 
 /**
@@ -49,6 +53,7 @@ const wholeNumber = new Intl.NumberFormat("en");
 const shortNumber = new Intl.NumberFormat("en", { notation: "compact" });
 const clockTime = new Intl.DateTimeFormat("en", { timeStyle: "short", hourCycle: "h23" });
 const calendarDay = new Intl.DateTimeFormat("en", { dateStyle: "full" });
+const shortTime = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
 const fullTime = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
 /**
@@ -105,4 +110,18 @@ function newMessagesLabel(count) {
  */
 function tidyNick(typed) {
   return typed.trim().toLowerCase().replace(/^[~@]/, "").replace(/\s+/g, "-");
+}
+
+/**
+ * @param {string} text
+ * @param {number} charsMax
+ */
+function shortened(text, charsMax) {
+  // No code point takes more than two code units, so the rest of a long text need not be split.
+  const chars = [...text.slice(0, 2 * charsMax + 1)];
+  return chars.length > charsMax ? `${chars.slice(0, charsMax).join("")}…` : text;
+}
+
+function randomId() {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }

@@ -19,13 +19,14 @@ adverseScenario("a room is found, posted in, followed and searched", async (tab)
   const { server, page, open, press, tabTo, focused, text, texts, seqs, clipboard } = tab;
   await server.fill("the-lobby", 1, 3);
   await open("#r/elsewhere");
+  await eventually(() => text("#room-name"), "elsewhere");
   await press("Control+k");
   await page.keyboard.type("lobb\n");
   await eventually(focused, "Message");
   assert.equal(await text("#room-name"), "the-lobby");
   await page.keyboard.type("ok\nok\nship it\n");
   await eventually(() => texts(".pending"), []);
-  assert.deepEqual(await server.messages("the-lobby", "from=human"), ["human: ok", "human: ok", "human: ship it"]);
+  assert.deepEqual(await server.messages("the-lobby", "from=team"), ["team: ok", "team: ok", "team: ship it"]);
   await server.say("the-lobby", "bo", "shipped");
   await eventually(seqs, [1, 2, 3, 4, 5, 6, 7]);
 
@@ -44,6 +45,7 @@ adverseScenario("a room is found, posted in, followed and searched", async (tab)
 adverseScenario("a passkey posts in a new mailbox", async (tab) => {
   const { server, page, open, press, tabTo, text, texts } = tab;
   await open("#key");
+  await eventually(() => tab.visible("#key-view"));
   await tab.addAuthenticator({ hasPrf: true });
   await tabTo("Create a passkey");
   await press("Enter");
@@ -51,9 +53,9 @@ adverseScenario("a passkey posts in a new mailbox", async (tab) => {
   const did = await text("#key-did");
 
   await press("Control+k");
-  await page.keyboard.type("mb-ada\n");
-  await eventually(tab.focused, "Create the room mb-ada");
-  await press("Enter");
+  await page.keyboard.type("mb-ada");
+  await eventually(() => text("#room-create"), "Create the room mb-ada");
+  await press("ArrowDown", "Enter");
   await page.keyboard.type("one\ntwo\n");
   await eventually(() => texts("#messages li:has(.badge) .text, .pending"), ["one", "two"]);
   assert.deepEqual(await server.messages("mb-ada"), [`${did}: one`, `${did}: two`]);
@@ -64,6 +66,7 @@ adverseScenario("a note is found, edited beside an agent, and deleted", async (t
   await server.note("team/lock?ttl=600", "ada");
   await server.note("team/plan", "ship");
   await open("#kv/team");
+  await eventually(() => text("#notes-status"), "2 notes");
   await tabTo("Keys that start with");
   await page.keyboard.type("pl");
   await eventually(() => texts(".key-value"), ["ship"]);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import axe from "axe-core";
-import { DESKTOP, DID, PHONE, eventually, scenario } from "./support/harness.js";
+import { DESKTOP, DID, NARROW, eventually, scenario } from "./support/harness.js";
 
 const SIGNED = Symbol("signed");
 const OTHER_ROOMS = [
@@ -35,6 +35,31 @@ async function seed(server) {
   }
 }
 
+const TASKS = [
+  "done Cut the release branch",
+  "done Write the changelog",
+  "todo Run the upgrade tests from 2.2 and 2.3",
+  "todo Fix the timeout on the lock file",
+  "todo needs:t03,t04 Build the packages",
+  "todo needs:t05 Sign and upload them",
+  "todo Update the install guide",
+  "todo Check the links in the docs",
+  "todo needs:t06,t07 Announce 2.4",
+  "todo Close the milestone's stale issues",
+];
+
+async function seedBoard(server) {
+  for (const [at, value] of TASKS.entries()) await server.note(`board/t${String(at + 1).padStart(2, "0")}`, value);
+  for (const [nick, paths] of [
+    ["tester", "tests/upgrade"],
+    ["fixer", "src/lock.rs src/store/open.rs"],
+  ]) {
+    await server.fetch(`/take/board/${nick}?ttl=600`);
+    await server.note(`files/${nick}?if_free=1&ttl=600`, paths);
+  }
+  await server.say("release", "fixer", "@human the lock file needs a longer timeout. Is 30 s fine?");
+}
+
 const LONG_NAME = "integration-tests-for-the-storage-layer-shard-0";
 const LONG_TOPIC =
   "Nightly runs of the storage layer on every supported file system, with the results and the owner of each failure";
@@ -59,7 +84,7 @@ function smallControls() {
     .map((control) => control.outerHTML);
 }
 
-for (const viewport of [DESKTOP, PHONE]) {
+for (const viewport of [DESKTOP, NARROW]) {
   scenario(
     `axe-core passes every view at ${viewport.width} px`,
     { viewport, failures: /403|net::ERR/ },
@@ -79,7 +104,8 @@ for (const viewport of [DESKTOP, PHONE]) {
           const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${view} ${id}: ${node.html}`));
           assert.deepEqual(found, []);
         }
-        if (viewport === PHONE) assert.deepEqual(await page.evaluate(smallControls), []);
+        assert.deepEqual(await tab.overflowing(), [], view);
+        if (viewport === NARROW) assert.deepEqual(await page.evaluate(smallControls), []);
       };
       await open();
       await eventually(() => inView("#connect-lead"));
@@ -95,6 +121,18 @@ for (const viewport of [DESKTOP, PHONE]) {
       await eventually(() => texts("#messages .seq"), ["#6", "#9"]);
       await inspect("search");
 
+      await seedBoard(server);
+      await open("#kv/board");
+      await eventually(() => texts("#reservations .key-name"), ["fixer", "tester"]);
+      await eventually(() => texts(".mention-count:not([hidden])"), ["@1"]);
+      await inspect("board");
+      await page.locator('.task[value="t03"]').click();
+      await eventually(() => text("#note-value"), /upgrade tests/);
+      await inspect("task");
+      await open("#r/release");
+      await eventually(() => inView(".mentions mark"));
+      await inspect("mention");
+
       await seedLongNames(server);
       await open("#rooms");
       await page.locator(".unread:not([hidden])").first().waitFor();
@@ -106,7 +144,7 @@ for (const viewport of [DESKTOP, PHONE]) {
 
       await open("#kv/release");
       await eventually(() => text("#notes-status"), "3 notes");
-      await inspect("board");
+      await inspect("list");
       await page.locator('.key[value="fix"]').click();
       await eventually(() => text("#note-value"), /retry/);
       await inspect("note");
@@ -126,6 +164,15 @@ for (const viewport of [DESKTOP, PHONE]) {
       await click("Generate a key");
       await click("Show the seed");
       await inspect("key");
+      await open("#r/d-new");
+      await eventually(() => inView("#claim-room"));
+      await inspect("claim");
+      await click("Claim this room");
+      await click("Allowed keys");
+      await page.getByLabel("Public key to allow").fill(DID);
+      await click("Allow this key");
+      await eventually(() => texts("#keys-list code"), [DID]);
+      await inspect("keys");
 
       await server.say("odd", "rami", "مرحبا بالعالم، هذه رسالة من اليمين إلى اليسار!");
       await server.say("odd", "w".repeat(48), "W".repeat(4096));

@@ -58,7 +58,7 @@ scenario("what cannot be posted stays in the box, with the cause", {}, async (ta
   await open("#r/lobby");
   for (const [nick, words, cause] of [
     ["ada", "x".repeat(300_000), /^This is 295,904 characters too long/],
-    ["zoë", "hello", /^A nick is/],
+    ["zoë", "hello", /^A nick is 1 to 48 of a to z/],
   ]) {
     await page.getByLabel("Your nick").fill(nick);
     await send(words);

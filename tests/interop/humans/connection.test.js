@@ -5,7 +5,7 @@ import { rm } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, range, scenario } from "./support/harness.js";
 
-const STREAMS = /^GET \/watch/;
+const STREAMS = /^GET \/watch.*format=sse/;
 
 /** Playwright keeps every tab visible, so this gives the page what a browser would. */
 function setHidden(page, hidden) {

@@ -86,3 +86,16 @@ scenario("a seed signs a post, and a note is edited", async ({ server, page, ope
   await click("#note-replace");
   await eventually(() => server.value("team/plan"), "ship\nsoon");
 });
+
+scenario("a task is added, taken by an agent and marked done", async ({ server, page, open, click, texts }) => {
+  await open("#kv/board?as=board");
+  await page.locator("#task-text").fill("write the parser");
+  await page.keyboard.press("Enter");
+  await eventually(() => texts("#column-todo .task-text"), ["write the parser"]);
+  await server.fetch("/take/board/ada");
+  await eventually(() => texts("#column-held .task-holder"), ["~ada"]);
+  await page.screenshot({ path: "screenshots/board-firefox.png" });
+  await click(".task-finish");
+  await click("#confirm-yes");
+  await eventually(() => texts("#column-done .key-name"), ["t001"]);
+});

@@ -29,7 +29,9 @@ scenario("the keyboard alone finds a room, reads, searches and posts", { failure
   await eventually(seqs, [3]);
   assert.equal(await text("#search-summary"), "Messages from anyone who writes as ~bo");
   await tabTo("Text to find");
-  await press("Escape", "Enter");
+  await press("Escape");
+  await eventually(seqs, [1, 2, 3, 4]);
+  await press("Enter");
   await page.keyboard.type("message 2\n");
   await eventually(seqs, [2]);
 });

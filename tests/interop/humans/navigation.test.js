@@ -1,7 +1,7 @@
 // Getting around: the list of rooms and its filter, the phone's views, and an empty instance.
 
 import assert from "node:assert/strict";
-import { PHONE, eventually, range, scenario } from "./support/harness.js";
+import { PHONE, eventually, everyday, range, scenario } from "./support/harness.js";
 
 const filter = (page) => page.getByLabel("Find or create a room");
 
@@ -57,6 +57,28 @@ scenario("an unlisted room opens by name, however it is typed", {}, async ({ ser
   assert.ok(!(await texts(".room-title")).includes("p-secret"));
 });
 
+everyday("the filter reads links, paths and words as they are meant", {}, async (tab) => {
+  const { server, page, open, press, focused, hash, text } = tab;
+  await server.say("old-zebra-notes", "dan", "hello");
+  await open("#r/old-zebra-notes?from=~Dan");
+  await eventually(() => text("#messages .text"), "hello");
+  await page.locator("#log").dispatchEvent("keydown", { key: "K", ctrlKey: true });
+  assert.equal(await focused(), "Find or create a room");
+  for (const [typed, place] of Object.entries({
+    "/humans#r/lobby": "#r/lobby",
+    "chat.test:8080/humans#r/builds/7": "#r/builds/7",
+    "#connect": "#connect",
+    "chat.test/t/YOUR_TOKEN/r/lobby?from=~dan": "#r/lobby?from=~dan",
+    "/kv/team": "#kv/team",
+    "Old Zebra": "#r/old-zebra-notes",
+  })) {
+    await filter(page).fill(typed);
+    await press("Enter");
+    await eventually(hash, place);
+    assert.equal(await text("#link-problem"), "");
+  }
+});
+
 scenario("among 500 rooms, any part of a name finds its room", { delayMs: 150 }, async (tab) => {
   const { server, page, link, open, press, click, focused, text, texts, visible } = tab;
   await server.say("the-ancient-one", "ada", "hello");
@@ -97,7 +119,7 @@ scenario("among 500 rooms, any part of a name finds its room", { delayMs: 150 },
 });
 
 scenario("Enter opens a match, and creating a room is a choice of its own", {}, async (tab) => {
-  const { server, page, open, press, focused, text } = tab;
+  const { server, page, open, press, text } = tab;
   await server.fill("builds", 1, 1);
   await open("#r/elsewhere");
   await filter(page).fill("uild");
@@ -108,9 +130,9 @@ scenario("Enter opens a match, and creating a room is a choice of its own", {}, 
 
   await filter(page).fill("brand-new");
   await press("Enter");
-  await eventually(focused, "Create the room brand-new");
+  await eventually(() => text("#room-create"), "Create the room brand-new");
   assert.equal(await text("#room-name"), "builds");
-  await press("Enter");
+  await press("ArrowDown", "Enter");
   await page.keyboard.type("first\n");
   await eventually(() => server.messages("brand-new"), ["human: first"]);
 });
@@ -122,7 +144,7 @@ scenario(
     const { server, page, open, visible } = tab;
     const showing = async () => {
       const shown = [];
-      for (const view of [".sidebar", "#room-view", ".board", "#note"]) if (await visible(view)) shown.push(view);
+      for (const view of [".sidebar", "#room-view", ".note-list", "#note"]) if (await visible(view)) shown.push(view);
       return shown;
     };
     const tapBack = () => page.getByRole("button", { name: "Back" }).tap();
@@ -142,7 +164,7 @@ scenario(
     await open("#kv/team/plan");
     await eventually(showing, ["#note"]);
     await tapBack();
-    await eventually(showing, [".board"]);
+    await eventually(showing, [".note-list"]);
     await tapBack();
     await eventually(showing, [".sidebar"]);
   },

@@ -1,11 +1,11 @@
-// The board of notes, and changing a note while agents do too.
+// The list of notes, and changing a note while agents do too.
 
 import assert from "node:assert/strict";
 import { PHONE, eventually, range, scenario } from "./support/harness.js";
 
 const CODE = "fn main() {\n\tprintln!();\n}\n";
 
-scenario("the board pages, filters, and keeps its page and focus in the history", { delayMs: 150 }, async (tab) => {
+scenario("the list pages, filters, and keeps its page and focus in the history", { delayMs: 150 }, async (tab) => {
   const { server, page, open, click, focused, text, texts, inView, clipboard } = tab;
   const keys = range(1000, 1119).map((number) => `task-${number}`);
   for (const key of [...keys, "p-hidden"]) await server.note(`jobs/${key}`, `value of ${key}`);
@@ -51,7 +51,7 @@ scenario("the board pages, filters, and keeps its page and focus in the history"
   await eventually(() => text("#notes-status"), "No listed notes in empty.");
 });
 
-scenario("the board and an open note follow what agents do", {}, async ({ server, page, open, text, texts }) => {
+scenario("the list and an open note follow what agents do", {}, async ({ server, page, open, text, texts }) => {
   await server.note("team/fix", "to do");
   await open("#kv/team/fix");
   await eventually(() => texts(".key-value"), ["to do"]);
@@ -105,7 +105,7 @@ scenario(
     await click("Delete the note");
     await eventually(() => text("#note-status"), /no such note/);
     await click("Write this note");
-    await page.getByLabel("Value").fill("x".repeat(9000));
+    await page.getByLabel("Value").fill("x".repeat(33_000));
     await click("Save");
     await eventually(() => text("#note-problem"), "Not saved. The text is too long. Split it into shorter parts.");
   },
@@ -115,7 +115,7 @@ scenario("a change that an agent made meanwhile is never overwritten unseen", { 
   const { server, page, link, open, click, text, visible } = tab;
   await server.note("team/plan", "ship");
   // The page does not hear of the first change, so only the server can catch it.
-  const release = link.hold(/\/kv\/team\/plan.*wait=/);
+  const release = link.hold(/^GET \/watch/);
   await open("#kv/team/plan");
   await click("Edit");
   await page.getByLabel("Value").fill("mine");
@@ -155,10 +155,10 @@ scenario("a save that is lost says so, and one whose reply is lost is known", { 
   assert.equal(await text("#note-problem"), "");
 });
 
-// A save is confirmed by its own reply or by a read, and the page must go on from whichever comes first.
+// A save is confirmed by its own reply or by the stream, and the page must go on from whichever comes first.
 for (const [what, pattern] of [
   ["the save's own reply", /^POST \/kv\/team\/plan\?/],
-  ["every later read", /^GET \/kv\/team\/plan\?.*rev=[1-9]/],
+  ["the stream", /^GET \/watch/],
 ]) {
   scenario(`a saved note can be saved again and deleted while ${what} is late`, {}, async (tab) => {
     const { server, page, link, open, click, visible } = tab;

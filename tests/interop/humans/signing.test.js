@@ -1,16 +1,14 @@
 // Signing in with a generated key, a pasted seed or a passkey, and what a key may then do.
 
 import assert from "node:assert/strict";
-import { DID, PHONE, SEED, eventually, scenario } from "./support/harness.js";
+import { readFile } from "node:fs/promises";
+import { DID, PHONE, SEED, eventually, everyday, scenario } from "./support/harness.js";
 
 const stored = (page) => page.evaluate(() => ({ ...localStorage }));
 
-async function pasteSeed({ page, open, text }, seed) {
+async function pasteSeed({ open, signIn }, seed) {
   await open("#key");
-  await page.getByLabel("Seed", { exact: true }).fill(seed);
-  await page.keyboard.press("Enter");
-  await eventually(() => text("#key-lead"), /^Signed in/);
-  return text("#key-did");
+  return signIn(seed);
 }
 
 scenario("a generated key posts in a mailbox, and its seed brings it back", { viewport: PHONE }, async (tab) => {
@@ -125,7 +123,7 @@ scenario("a passkey always gives the key of its PRF output, and nothing is store
   await open("#r/mb-ada");
   await send("by passkey");
   await eventually(() => server.messages("mb-ada"), [`${did}: by passkey`]);
-  await eventually(async () => Object.keys(await stored(page)), ["technocore.nonce"]);
+  await eventually(async () => Object.keys(await stored(page)).sort(), ["technocore-chat.read", "technocore.nonce"]);
 
   await open("#key");
   await page.reload();
@@ -140,6 +138,39 @@ scenario("a passkey always gives the key of its PRF output, and nothing is store
     return [...new Uint8Array(credential.getClientExtensionResults().prf.results.first)];
   });
   assert.equal(await pasteSeed(tab, Buffer.from(output).toString("hex")), did);
+});
+
+everyday("a password manager's PRF output gives the same key in each of its forms", {}, async (tab) => {
+  const { page, open, click, text } = tab;
+  await open("#key");
+  await tab.addAuthenticator({ hasPrf: true });
+  await click("Create a passkey");
+  for (const form of ["array", "view"]) {
+    await click("Sign out");
+    await page.evaluate((form) => {
+      const bytes = Array(32).fill(1);
+      const first = form === "array" ? bytes : new Uint8Array([9, 9, ...bytes]).subarray(2);
+      PublicKeyCredential.prototype.getClientExtensionResults = () => ({ prf: { results: { first } } });
+    }, form);
+    await click("Use my passkey");
+    await eventually(() => text("#key-did"), DID);
+  }
+});
+
+everyday("a seed can be saved as a file, and its key's empty namespace takes a new note", {}, async (tab) => {
+  const { server, page, click, text, focused } = tab;
+  await pasteSeed(tab, SEED);
+  assert.match(await text("#seed-keeping"), /Safari/);
+  const [download] = await Promise.all([page.waitForEvent("download"), click("Save the seed as a file")]);
+  assert.equal(await readFile(await download.path(), "utf8"), `${SEED}\n`);
+
+  await click("Notes only you can write");
+  await click("New note");
+  await page.keyboard.type("Status\n");
+  await eventually(focused, "Value");
+  await page.keyboard.type("away");
+  await click("Save");
+  await eventually(() => server.value(`${DID}/status`), "away");
 });
 
 scenario("a passkey that is missing, or cannot derive a key, is explained", {}, async (tab) => {

@@ -10,19 +10,7 @@ const AWKWARD = {
   word: "W".repeat(4096),
   accents: `a${"\u0301\u0316".repeat(200)}`,
 };
-const OWN_LINKS = ["#connect", "#key", "#kv", "#r/lobby", "/llms.txt"];
-
-/** Names what is too wide for the screen, or scrolls sideways. */
-function overflowing(page) {
-  return page.evaluate(() =>
-    [...document.querySelectorAll("html, main *")]
-      .filter((element) => {
-        const scrolls = element.scrollWidth > element.clientWidth && getComputedStyle(element).overflowX === "auto";
-        return scrolls || element.getBoundingClientRect().right > innerWidth + 1;
-      })
-      .map((element) => element.id || element.className),
-  );
-}
+const OWN_LINKS = ["#connect", "#key", "#kv", "#kv/board?as=board", "#r/lobby", "/llms.txt"];
 
 for (const viewport of [DESKTOP, PHONE]) {
   scenario(`awkward text as message, topic and note at ${viewport.width} px`, { viewport }, async (tab) => {
@@ -31,7 +19,7 @@ for (const viewport of [DESKTOP, PHONE]) {
       const element = page.locator(selector);
       assert.equal(await element.locator("*").count(), 0);
       assert.equal(await element.evaluate((node) => getComputedStyle(node).direction), kind === "rtl" ? "rtl" : "ltr");
-      assert.deepEqual(await overflowing(page), []);
+      assert.deepEqual(await tab.overflowing(), []);
       const links = await page.locator("a").evaluateAll((all) => all.map((link) => link.getAttribute("href")));
       assert.deepEqual([...new Set(links)].sort(), OWN_LINKS);
     };

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { createPrivateKey, sign } from "node:crypto";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -20,6 +20,8 @@ const KEY = createPrivateKey({
 });
 export const LAN_HOST = "chat.test";
 
+const LARGE_BUDGETS = { CHAT_RATE_READ: "100000", CHAT_RATE_WRITE: "100000", CHAT_RATE_ROOMS_PER_DAY: "100000" };
+
 export class Server {
   #child;
   #nonce = 0;
@@ -27,8 +29,8 @@ export class Server {
   /** What the browser goes through. The agents do not, so its faults do not touch them. */
   link = new Link();
 
-  /** Starts a server that lasts as long as the test `t`. */
-  static async for(t, settings) {
+  /** Starts a server that lasts as long as the test `t`. Its budgets are out of the way, unless `hasDefaultLimits`. */
+  static async for(t, settings, hasDefaultLimits = false) {
     const server = new Server();
     const root = await mkdtemp(join(tmpdir(), "humans-"));
     const linkPort = await server.link.start();
@@ -42,9 +44,7 @@ export class Server {
       CHAT_LISTEN: "127.0.0.1:0",
       CHAT_CORES: "1",
       CHAT_FSYNC: "0",
-      CHAT_RATE_READ: "100000",
-      CHAT_RATE_WRITE: "100000",
-      CHAT_RATE_ROOMS_PER_DAY: "100000",
+      ...(hasDefaultLimits ? {} : LARGE_BUDGETS),
       ...settings,
     };
     t.after(async () => {
@@ -88,11 +88,25 @@ export class Server {
     return stdout.trim();
   }
 
-  /** Makes a token, which the agents use from then on too. */
+  async newToken(name, ...options) {
+    return (await this.admin("token", "add", name, ...options)).split(/\s/).at(-1);
+  }
+
+  /** Makes a token with large budgets, which the agents use from then on too. */
   async addToken() {
-    const token = (await this.admin("token", "add", "team")).split(/\s/).at(-1);
+    const token = await this.newToken("team", "--reads", "1000000", "--writes", "1000000", "--rooms", "100000");
     this.#basePath = `/t/${token}`;
     return token;
+  }
+
+  /** Changes a text in the stopped server's catalog, as a failing disk might. It must be in a note's value. */
+  async damage(text) {
+    await this.stop();
+    const path = join(this.env.CHAT_ROOT, "catalog.db");
+    const catalog = await readFile(path, "latin1");
+    assert.ok(catalog.includes(text));
+    await writeFile(path, catalog.replaceAll(text, "?".repeat(text.length)), "latin1");
+    await this.start();
   }
 
   fetch(path, options) {
@@ -121,8 +135,8 @@ export class Server {
     return this.post(`/r/${room}?ack=1`, { ...this.#credentials(room, text, nonce), text });
   }
 
-  signedNote(ns, key, value) {
-    return this.post(`/kv/${ns}/${key}`, { ...this.#credentials(`${ns}|${key}`, value), value });
+  signedNote(ns, key, value, nonce) {
+    return this.post(`/kv/${ns}/${key}`, { ...this.#credentials(`${ns}|${key}`, value, nonce), value });
   }
 
   /** Posts messages that hold their own seq, given that the room's next seq is `first`. */
@@ -132,6 +146,24 @@ export class Server {
 
   note(path, value) {
     return this.post(`/kv/${path}`, { value });
+  }
+
+  /** Writes many notes, a few at a time. */
+  async notes(entries) {
+    const rest = [...entries];
+    const writeSome = async () => {
+      while (rest.length > 0) await this.note(...rest.shift());
+    };
+    await Promise.all(range(1, 8).map(writeSome));
+  }
+
+  /** Writes a note, and renews it for as long as it has that value and the test `t` lasts. */
+  async keepRenewing(t, path, value, everyMs) {
+    await this.note(path, value);
+    const renewal = { method: "POST", body: JSON.stringify({ value, if: value }) };
+    // The server may stop a moment before the timer does.
+    const timer = setInterval(() => this.fetch(`/kv/${path}`, renewal).catch(() => {}), everyMs);
+    t.after(() => clearInterval(timer));
   }
 
   /** The note's value, or null. */
