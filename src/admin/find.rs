@@ -235,9 +235,7 @@ impl Admin {
             matcher,
             senders: Senders::new(&self.hub.service.shared, &logs),
             listing: AdminListing::new(output, find.layout),
-            removal: find
-                .remove
-                .then(|| BulkRemoval::new(self, reader.catalog())),
+            removal: find.remove.then(|| BulkRemoval::new(self, &reader)),
             found: Matches::default(),
         };
         let searched = search.run();

@@ -6,14 +6,15 @@
 use ahash::AHashSet;
 use anyhow::{Context, ensure};
 
-use super::saved::ensure_nothing_skipped;
+use super::saved::{ensure_nothing_skipped, open_room};
 use super::{Admin, AdminOutput, counted};
 use crate::config::limits::{REMOVED_SEQS_MAX, ROUND_BYTES_MAX, ROUND_BYTES_MIN, ROUND_ITEM_BYTES};
 use crate::coordinator::Target;
 use crate::protocol::{Name, Namespace, Seq};
 use crate::server::ERASURE_INCOMPLETE;
 use crate::shard::{EraseNote, PurgeIfUnchanged, RemoveMessages};
-use crate::storage::catalog::{Catalog, NoteWalk, Scrub, StoredRoom};
+use crate::storage::Reader;
+use crate::storage::catalog::{NoteWalk, Scrub, StoredRoom};
 
 /// Messages to remove from a room, as it was when they were found.
 pub(super) struct RoomRemoval {
@@ -27,13 +28,13 @@ pub(super) struct RoomRemoval {
 pub(super) struct Leftovers {
     /// Notes that were left, because someone wrote or deleted them after they were found.
     pub changed_notes: u64,
-    /// Rooms whose files could not be rewritten.
+    /// Rooms whose rings could not be rewritten.
     pub failed_rooms: u64,
 }
 
 pub(super) struct BulkRemoval<'a> {
     admin: &'a Admin,
-    catalog: &'a Catalog,
+    reader: &'a Reader,
     rooms: Vec<RoomRemoval>,
     notes: Vec<EraseNote>,
     /// The rooms in which the pass has looked, whether or not it found anything.
@@ -50,10 +51,10 @@ fn round_bytes_max(admin: &Admin) -> u64 {
 }
 
 impl<'a> BulkRemoval<'a> {
-    pub fn new(admin: &'a Admin, catalog: &'a Catalog) -> Self {
+    pub fn new(admin: &'a Admin, reader: &'a Reader) -> Self {
         Self {
             admin,
-            catalog,
+            reader,
             rooms: Vec::new(),
             notes: Vec::new(),
             searched_rooms: AHashSet::new(),
@@ -92,7 +93,7 @@ impl<'a> BulkRemoval<'a> {
 
     /// This comes last, since a ring can be trimmed between the search and the removal.
     fn share_trims(&self) -> anyhow::Result<()> {
-        let mut rooms = self.catalog.rooms()?;
+        let mut rooms = self.reader.catalog().rooms()?;
         rooms.retain(|room| self.searched_rooms.contains(&room.name));
         self.admin.share_trims(&rooms)
     }
@@ -121,11 +122,17 @@ impl<'a> BulkRemoval<'a> {
         self.outcome.changed_notes += changed.count() as u64;
         self.admin.hub.checkpoint().context(ERASURE_INCOMPLETE)?;
 
-        // A checkpoint that cannot read a file keeps it, and so keeps the messages.
+        // A checkpoint that cannot read a ring keeps it, and so keeps the messages.
         for RoomRemoval { room, .. } in rooms {
-            let row = self.catalog.room(&room.name)?;
-            let has_same_file = row.is_some_and(|row| row.ring.file == room.ring.file);
-            self.outcome.failed_rooms += u64::from(has_same_file);
+            let Some(row) = self.reader.catalog().room(&room.name)? else {
+                continue;
+            };
+            // A damaged slot is moved to a file with its damage, and so has a new id too.
+            let was_damaged_slot = room.ring.slot.is_some()
+                && row.ring.slot.is_none()
+                && open_room(self.reader, &room.name).is_err();
+            let has_same_ring = row.ring.file == room.ring.file;
+            self.outcome.failed_rooms += u64::from(has_same_ring || was_damaged_slot);
         }
         self.round_bytes_max = round_bytes_max(self.admin);
         Ok(())
@@ -189,7 +196,7 @@ impl Admin {
             "{ns} guards every owned room; remove one room's note with `admin delete-note {ns} <room>`"
         );
         let reader = self.read_saved(output)?;
-        let mut removal = BulkRemoval::new(self, reader.catalog());
+        let mut removal = BulkRemoval::new(self, &reader);
         let mut walk = NoteWalk::new(reader.catalog(), Some(ns));
         let mut notes = 0;
         let mut search = || {

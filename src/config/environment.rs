@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::audience::{Audience, Exposure};
 use super::limits::{
     NOTE_BYTES_MAX, NOTE_BYTES_MIN, SETTING_CORES_MAX, SETTING_INTEGER_MAX,
-    SETTING_WAIT_SECONDS_MAX,
+    SETTING_WAIT_SECONDS_MAX, SLOT_BYTES_MAX,
 };
 use super::settings::{IoDriver, Settings, seconds_value};
 use super::variables::{SettingError, Variables, Visibility};
@@ -230,6 +230,7 @@ pub(super) fn read_settings(v: &mut Variables) -> Result<Settings, SettingError>
         max_notes_per_ns,
         max_notes_total,
         room_ring_bytes,
+        small_ring_bytes_max: SLOT_BYTES_MAX,
         max_total_room_bytes,
         note_bytes,
         idle_seconds,

@@ -46,6 +46,9 @@ pub struct Settings {
     pub max_notes_per_ns: u64,
     pub max_notes_total: u64,
     pub room_ring_bytes: u64,
+    /// A larger ring gets a file of its own. No variable sets this: tests lower it, to reach both
+    /// slots and files with a few messages.
+    pub small_ring_bytes_max: u64,
     pub max_total_room_bytes: u64,
     pub note_bytes: usize,
     /// For this period and the next, 0 means never.

@@ -14,13 +14,14 @@ use self::parse::{
 };
 use self::source::{COUNTERS, OldDirectory};
 use crate::config::Settings;
-use crate::config::limits::{IMPORT_NOTE_BYTES_MAX, REMEMBERED_NAMES_PER_ROOM};
+use crate::config::limits::{IMPORT_NOTE_BYTES_MAX, REMEMBERED_NAMES_PER_ROOM, SLOT_BYTES_MAX};
 use crate::protocol::{Name, NoteId, Timestamp};
 use crate::storage::catalog::{Catalog, Ledger, Remembered, StoredRoom};
-use crate::storage::disk::{DataDirectory, Disk, Mode};
+use crate::storage::disk::DataDirectory;
 use crate::storage::ring::Ring;
+use crate::storage::slab::FreeSlots;
 use crate::storage::stand_in::bare_note;
-use crate::storage::{Report, destination};
+use crate::storage::{Report, RingStore, destination};
 
 pub fn import(settings: &Settings, source_root: &Path, report: Report) -> Result<()> {
     // A wrong source must be refused before the target is touched.
@@ -113,6 +114,8 @@ impl Import<'_> {
         let directory = Path::new("rooms");
         let files = self.source.list(directory, ".jsonl", &mut self.losses)?;
         let progress = self.report.progress("importing rooms", Some(files.len()));
+        let free_slots = &mut FreeSlots::default();
+        let mut store = RingStore::new(self.target, free_slots, SLOT_BYTES_MAX, 0);
         for file in files {
             progress.step();
             let path = file.path(directory, ".jsonl");
@@ -129,12 +132,19 @@ impl Import<'_> {
                 self.losses
                     .skipped(&path, "it holds no message; the room's seq goes on")?;
             }
-            self.store_room(file.name, &room, written_at)?;
+            self.store_room(&mut store, file.name, &room, written_at)?;
         }
+        self.ledger.last_file = store.finish().last_file;
         Ok(())
     }
 
-    fn store_room(&mut self, name: Name, room: &ParsedRoom, written_at: Timestamp) -> Result<()> {
+    fn store_room(
+        &mut self,
+        store: &mut RingStore<'_>,
+        name: Name,
+        room: &ParsedRoom,
+        written_at: Timestamp,
+    ) -> Result<()> {
         let known = self.catalog.remembered(&name)?.unwrap_or_default();
         let last_seq = room.last_seq.max(known.last_seq);
         let generation = known.generation.max(u64::from(last_seq > 0));
@@ -148,19 +158,14 @@ impl Import<'_> {
             );
         }
         self.ledger.remembered -= u64::from(self.catalog.unremember(&name)?);
-        self.ledger.last_file += 1;
         let bytes = room.content.len() as u64;
-        let checksum = crc32fast::hash(&room.content);
-        let ring = Ring {
-            file: self.ledger.last_file,
-            bytes,
-            checksum,
+        let mut ring = Ring {
             first_seq: room.first_seq,
             last_seq,
+            ..Ring::default()
         };
-        self.target
-            .open(&ring.path(&name), Mode::Write)?
-            .write_all_at(&room.content, 0)?;
+        store.create(&name, &mut ring, bytes, |push| Ok(push(&room.content)?))?;
+        store.bound_open_files()?;
 
         // The original does not record where a generation began, which tells a stillborn room from a trimmed one.
         let born_seq = match known.last_seq {

@@ -6,11 +6,13 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result};
 
-use super::Report;
+use super::catalog::StoredRoom;
 use super::disk::{
-    CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, FORMAT_FILE, is_fault_of_one_file,
+    CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, FORMAT_FILE, Mode, SLAB_FILE,
+    is_fault_of_one_file,
 };
 use super::journal::list_streams;
+use super::{Report, slab};
 
 /// Fills a new directory from another one.
 pub struct Copier<'a> {
@@ -44,23 +46,33 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// Copies the ring files that the copy's catalog names. A server must not delete them meanwhile.
+    /// Copies the rings that the copy's catalog names. A server must not delete them meanwhile.
     ///
-    /// A ring file is only appended to, so its recorded length gives the content that it had then.
+    /// A ring is only appended to, so its recorded length gives the content that it had then.
     pub fn copy_rings(&self) -> Result<()> {
-        let rooms = self.copy.open_catalog_unchanged()?.rooms()?;
+        let mut rooms = self.copy.open_catalog_unchanged()?.rooms()?;
+        rooms.sort_by_key(|room| room.ring.slot);
         let progress = self.report.progress("copying rooms", Some(rooms.len()));
-        for room in rooms {
+        let slabs = match slab::open(self.source)? {
+            Some(slab) => Some((slab, self.copy.open(SLAB_FILE, Mode::Write)?)),
+            None => None,
+        };
+        for StoredRoom { name, ring, .. } in rooms {
             progress.step();
-            let path = room.ring.path(&room.name);
-            // One bad file must not cost the others their copy. The check of the copy names it.
-            match self.try_to_copy(&path, room.ring.bytes) {
+            let outcome = match (slab::used_offsets(&name, &ring), &slabs) {
+                (Some(offsets), Some((from, to))) => slab::read_bytes(&**from, offsets.clone())
+                    .and_then(|bytes| to.write_all_at(&bytes, offsets.start)),
+                _ => self.try_to_copy(&ring.path(&name), ring.bytes),
+            };
+            // One bad ring must not cost the others their copy. The check of the copy names it.
+            match outcome {
                 Err(error) if is_fault_of_one_file(&error) => {
-                    self.copy.remove(&path)?;
+                    self.copy.remove(&ring.path(&name))?;
+                    let place = ring.place(&name);
                     self.report
-                        .say(format_args!("cannot read {path}: {error}"))?;
+                        .say(format_args!("cannot read {place}: {error}"))?;
                 }
-                outcome => outcome.with_context(|| format!("cannot copy {path}"))?,
+                outcome => outcome.with_context(|| format!("cannot copy {}", ring.place(&name)))?,
             }
         }
         Ok(())

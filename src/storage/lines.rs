@@ -1,15 +1,68 @@
-//! Reads and writes whole ring files a piece at a time, so that no room is ever held in memory.
+//! Reads and writes whole rings a piece at a time, so that no room is ever held in memory.
 
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::disk::File;
+use super::disk::{Disk, File, Mode};
 use super::ring::Ring;
+use super::slab;
 use crate::config::limits::RING_CHUNK_BYTES;
+use crate::protocol::Name;
+
+/// A ring's bytes. They stay readable whatever a checkpoint does next.
+#[derive(Clone, Debug)]
+pub enum RingSource {
+    File(Arc<dyn File>),
+    /// A copy of the records, since the slot may be reused.
+    Slot(Arc<Vec<u8>>),
+}
+
+impl From<Vec<u8>> for RingSource {
+    fn from(records: Vec<u8>) -> Self {
+        Self::Slot(records.into())
+    }
+}
+
+impl RingSource {
+    pub fn open(disk: &dyn Disk, room: &Name, ring: &Ring) -> io::Result<Self> {
+        if ring.slot.is_none() {
+            return Self::of_file(disk, &ring.path(room));
+        }
+        let slab = slab::open(disk)?.ok_or(io::ErrorKind::NotFound)?;
+        slab::read_records(&*slab, room, ring).map(Self::from)
+    }
+
+    pub fn of_file(disk: &dyn Disk, path: &str) -> io::Result<Self> {
+        disk.open(path, Mode::Read).map(Self::File)
+    }
+
+    pub fn size(&self) -> io::Result<u64> {
+        match self {
+            Self::File(file) => file.size(),
+            Self::Slot(records) => Ok(records.len() as u64),
+        }
+    }
+
+    pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        match self {
+            Self::File(file) => file.read_exact_at(buffer, offset),
+            Self::Slot(records) => {
+                let mut rest = records.get(offset as usize..).unwrap_or_default();
+                rest.read_exact(buffer)
+            }
+        }
+    }
+
+    /// The lines in as much of `offsets` as there is.
+    pub fn lines(&self, offsets: Range<u64>) -> io::Result<LineReader> {
+        let end = offsets.end.min(self.size()?);
+        Ok(LineReader::new(self.clone(), offsets.start.min(end)..end))
+    }
+}
 
 pub struct LineReader {
-    file: Arc<dyn File>,
+    source: RingSource,
     unread: Range<u64>,
     buffer: Vec<u8>,
     /// How much of `buffer` has been given out.
@@ -18,9 +71,9 @@ pub struct LineReader {
 }
 
 impl LineReader {
-    pub fn new(file: Arc<dyn File>, offsets: Range<u64>) -> Self {
+    pub fn new(source: RingSource, offsets: Range<u64>) -> Self {
         Self {
-            file,
+            source,
             unread: offsets,
             buffer: Vec::new(),
             taken_bytes: 0,
@@ -55,7 +108,7 @@ impl LineReader {
         if chunk_bytes > 0 {
             self.buffer.resize(kept_bytes + chunk_bytes as usize, 0);
             let chunk = &mut self.buffer[kept_bytes..];
-            self.file.read_exact_at(chunk, self.unread.start)?;
+            self.source.read_exact_at(chunk, self.unread.start)?;
             self.hasher.update(chunk);
             self.unread.start += chunk_bytes;
         }
@@ -87,10 +140,7 @@ impl<'a> LineWriter<'a> {
     /// This must follow the last `push`.
     pub fn flush(&mut self) -> io::Result<()> {
         self.file.write_all_at(&self.buffer, self.ring.bytes)?;
-        self.ring.bytes += self.buffer.len() as u64;
-        let mut hasher = crc32fast::Hasher::new_with_initial(self.ring.checksum);
-        hasher.update(&self.buffer);
-        self.ring.checksum = hasher.finalize();
+        self.ring.extend(&self.buffer);
         self.buffer.clear();
         Ok(())
     }

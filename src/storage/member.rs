@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::catalog::{Catalog, Ledger};
 use super::disk::{
     APPLIED_FILE, CATALOG_FILE, CATALOG_LOG_FILE, DataDirectory, Disk, File, INCOMING_DIRECTORY,
-    JOURNAL_DIRECTORY, MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY,
+    JOURNAL_DIRECTORY, MEMBERSHIP_FILE, Mode, ROOMS_DIRECTORY, SLAB_FILE,
 };
 use super::format::DataFormat;
 use super::journal::{LogPosition, list_streams};
@@ -230,7 +230,7 @@ pub fn install_copy(directory: &DataDirectory, membership: &mut Membership) -> R
 /// Whether a copy from another host may hold a file of this path.
 pub fn is_data_file(path: &str) -> bool {
     match path.split_once('/') {
-        Some((ROOMS_DIRECTORY, name)) => Ring::parse_file_name(name).is_some(),
+        Some((ROOMS_DIRECTORY, name)) => path == SLAB_FILE || Ring::parse_file_name(name).is_some(),
         Some(_) => false,
         None => path == CATALOG_FILE || path == CATALOG_LOG_FILE,
     }
@@ -242,13 +242,13 @@ mod tests {
     use crate::protocol::Name;
 
     #[test]
-    fn a_copy_can_hold_only_the_catalog_and_ring_files() {
+    fn a_copy_can_hold_only_the_catalog_and_rings() {
         let ring = Ring {
             file: 7,
             ..Ring::default()
         };
         let ring_path = ring.path(&Name::EVENTS);
-        for path in [CATALOG_FILE, CATALOG_LOG_FILE, &ring_path] {
+        for path in [CATALOG_FILE, CATALOG_LOG_FILE, SLAB_FILE, &ring_path] {
             assert!(is_data_file(path), "{path}");
         }
         let climbing = ring_path.replace("rooms/", "rooms/../");

@@ -1,18 +1,21 @@
 //! Brings a data directory of an older format up to date, at a start.
 //!
 //! One SQLite transaction does it all. Until that commits, the directory is whole in its old format:
-//! a checkpoint only adds files, and bytes past a ring's recorded length.
+//! a checkpoint only adds files and slots, and bytes past a ring's recorded length.
 
 use std::io;
 use std::time::Instant;
 
 use super::catalog::{Catalog, DamagedNote, Ledger, NoteRow};
-use super::checkpoint::write_changes_offline;
-use super::disk::Disk;
+use super::checkpoint::{RingStore, write_changes_offline};
+use super::disk::{Disk, SLAB_FILE};
 use super::format::{CHANGED_TABLES, DROP_TABLES, DataFormat, write_stamp};
 use super::recovery::read_unapplied;
 use super::report::Ticker;
+use super::ring::RingReader;
+use super::slab::{FreeSlots, slot_bytes};
 use super::{Error, Result, remove_orphans};
+use crate::config::limits::SLOT_BYTES_MAX;
 
 /// Brings the directory to the current format. It does nothing if it is there already.
 pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog) -> Result<()> {
@@ -23,12 +26,16 @@ pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog) -> Result<()> {
     let [from, to] = [old, DataFormat::CURRENT].map(|format| format as u32);
     tracing::info!(from, to, "migrating the data directory");
     let started = Instant::now();
-    let mut outcome = try_to_migrate(disk, catalog, old);
+    let mut outcome = try_to_migrate(disk, catalog, old, SmallRings::MoveToSlab);
+    // The slab takes its space before the files free theirs. A small ring works in a file too.
+    if outcome.as_ref().is_err_and(Error::is_disk_full) {
+        outcome = try_to_migrate(disk, catalog, old, SmallRings::StayInFiles);
+    }
     // The step from format 2 needs a few pages. That from format 1 could use up the ballast and
     // still fail, and the last release needs the ballast to start on a full disk.
     if old == DataFormat::Two && outcome.as_ref().is_err_and(Error::is_disk_full) {
         disk.release_ballast();
-        outcome = try_to_migrate(disk, catalog, old);
+        outcome = try_to_migrate(disk, catalog, old, SmallRings::StayInFiles);
     }
     if outcome.as_ref().is_err_and(Error::is_disk_full) {
         return Err(give_up_for_space(disk, catalog, old));
@@ -39,12 +46,28 @@ pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog) -> Result<()> {
     Ok(())
 }
 
-fn try_to_migrate(disk: &dyn Disk, catalog: &Catalog, old: DataFormat) -> Result<()> {
+#[derive(PartialEq)]
+enum SmallRings {
+    MoveToSlab,
+    StayInFiles,
+}
+
+fn try_to_migrate(
+    disk: &dyn Disk,
+    catalog: &Catalog,
+    old: DataFormat,
+    small_rings: SmallRings,
+) -> Result<()> {
+    // No older format has a slab, so any is what an earlier attempt has left.
+    disk.remove(SLAB_FILE)?;
     catalog.transaction(|| {
         catalog.connection().execute_batch(old.missing_columns())?;
         catalog.create_schema()?;
         if old == DataFormat::One {
             convert_format_one(disk, catalog)?;
+        }
+        if small_rings == SmallRings::MoveToSlab {
+            move_small_rings(disk, catalog)?;
         }
         // The stamp rises before the commit. An older binary that met the new catalog under its own
         // stamp would take it for damage, and advise a restore.
@@ -55,6 +78,7 @@ fn try_to_migrate(disk: &dyn Disk, catalog: &Catalog, old: DataFormat) -> Result
 /// Gives back the stamp and the space that the attempt took, so that the last release can go on.
 fn give_up_for_space(disk: &dyn Disk, catalog: &Catalog, old: DataFormat) -> Error {
     let cleaned = write_stamp(disk, old)
+        .and_then(|()| Ok(disk.remove(SLAB_FILE)?))
         .and_then(|()| catalog.empty_log())
         .and_then(|()| remove_orphans(disk, &catalog.rooms()?));
     if let Err(error) = cleaned {
@@ -75,6 +99,34 @@ fn give_up_for_space(disk: &dyn Disk, catalog: &Catalog, old: DataFormat) -> Err
 
 fn log_progress(line: &str) {
     tracing::info!(progress = line, "migrating");
+}
+
+/// Copies each small ring into the slab. Its file is an orphan once this is committed.
+fn move_small_rings(disk: &dyn Disk, catalog: &Catalog) -> Result<()> {
+    let mut ledger = catalog.ledger()?;
+    let free_slots = &mut FreeSlots::past_end(disk)?;
+    let mut store = RingStore::new(disk, free_slots, SLOT_BYTES_MAX, ledger.last_file);
+    let mut rooms = catalog.rooms()?;
+    rooms.retain(|room| room.ring.slot.is_none() && slot_bytes(&room.name, &room.ring).is_some());
+    let progress = Ticker::start("moving small rooms", Some(rooms.len()), log_progress);
+    for mut room in rooms {
+        progress.step();
+        let bytes = room.ring.bytes;
+        let file = RingReader::open(disk, &room.name, room.ring);
+        let records = match file.and_then(|file| file.read(0..bytes)) {
+            // A damaged file stays as it is, for a repair.
+            Err(error) if error.is_fault_of_one_file() => continue,
+            records => records?,
+        };
+        store.create(&room.name, &mut room.ring, bytes, |push| {
+            Ok(push(&records)?)
+        })?;
+        store.bound_open_files()?;
+        catalog.put_room(&room)?;
+    }
+    store.sync()?;
+    ledger.last_file = store.finish().last_file;
+    catalog.put_ledger(&ledger)
 }
 
 /// Moves the notes and bans to their new tables, and checkpoints the journals, whose entries differ.

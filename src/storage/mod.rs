@@ -1,4 +1,4 @@
-//! Everything on disk: journals, ring files and the catalog, and the tools that work on them.
+//! Everything on disk: journals, rings and the catalog, and the tools that work on them.
 //!
 //! docs/storage.md gives the format and why it is safe. All calls here block, so no core makes one.
 
@@ -25,12 +25,13 @@ mod repair;
 mod report;
 mod restore;
 pub mod ring;
+pub mod slab;
 pub mod stand_in;
 mod verify;
 
 use std::{fmt, io};
 
-pub use checkpoint::{Attrition, RingUpdate};
+pub use checkpoint::{Attrition, RingStore, RingUpdate};
 pub use checkpointer::{Backup, Checkpointer, Saved};
 pub use protection::Protection;
 pub use reader::{KeyRange, Reader};

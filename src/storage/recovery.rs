@@ -15,6 +15,7 @@ use super::heads::Heads;
 use super::journal::{JournalStatus, Stretch, list_streams};
 use super::migrate::migrate;
 use super::ring::Ring;
+use super::slab::FreeSlots;
 use super::{Checkpointer, Result};
 use crate::config::Settings;
 use crate::protocol::Name;
@@ -47,6 +48,7 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
     let rooms = catalog.rooms()?;
     let Unapplied { streams, last_run } = read_unapplied(&*disk, &ledger)?;
     let undeleted = remove_orphans(&*disk, &rooms)?;
+    let free_slots = FreeSlots::beside(&*disk, &rooms)?;
 
     let lag_bytes = streams.iter().map(|stream| stream.bytes.len() as u64).sum();
     let mut journal_status = JournalStatus::new(last_run + 1, settings.cores, lag_bytes);
@@ -62,6 +64,7 @@ pub fn recover(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Recovered
         journal_status.clone(),
         catalog,
         ledger,
+        free_slots,
         inherited,
     );
     checkpointer.delete_later(undeleted);
@@ -182,6 +185,7 @@ pub fn remove_orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<Vec<(Name
 pub(super) fn orphans(disk: &dyn Disk, rooms: &[StoredRoom]) -> Result<Vec<(Name, Ring)>> {
     let named: AHashSet<_> = rooms
         .iter()
+        .filter(|room| room.ring.slot.is_none())
         .map(|room| (&room.name, room.ring.file))
         .collect();
     let mut orphans = Vec::new();

@@ -13,7 +13,7 @@ use super::format::DataFormat;
 use super::journal::list_streams;
 use super::migrate::migrate;
 use super::recovery::read_unapplied;
-use super::{Result, remove_orphans};
+use super::{Result, remove_orphans, slab};
 use crate::protocol::Timestamp;
 
 /// Moves the seqs, generations and revs of `copy` up to the clock, those of rooms to come too. A seq
@@ -48,7 +48,9 @@ pub fn skip_ahead(copy: &DataDirectory, skip: u64) -> Result<()> {
     for segment in list_streams(copy)?.values().flatten() {
         copy.remove(&segment.path())?;
     }
-    remove_orphans(copy, &catalog.rooms()?)?;
+    let rooms = catalog.rooms()?;
+    remove_orphans(copy, &rooms)?;
+    slab::scrub(copy, &rooms)?;
     catalog.empty_log()
 }
 

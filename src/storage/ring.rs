@@ -1,22 +1,25 @@
-//! Ring files: one room's records as JSON lines. A page is found by bisection, so the files need no index.
+//! Rings: one room's records as JSON lines, in a file of its own or in a slot of the slab. A page is
+//! found by bisection, so a ring needs no index.
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::disk::{Disk, File, Mode, ROOMS_DIRECTORY};
-use super::lines::LineReader;
+use super::disk::{Disk, File, ROOMS_DIRECTORY, SLAB_FILE};
+use super::lines::{LineReader, RingSource};
+use super::slab::{self, Slot};
 use super::{Error, Result};
 use crate::config::limits::{
     RECORD_BYTES_MAX, RING_PROBE_BYTES, SEARCH_CHUNK_BYTES, TYPICAL_RECORD_BYTES,
 };
 use crate::protocol::{Direction, Line, Name, Record, Selection, Seq};
 
-/// What the catalog says of a ring file. Bytes past `bytes` are an unfinished checkpoint's, and mean nothing.
+/// What the catalog says of a ring. Bytes past `bytes` are an unfinished checkpoint's, and mean nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ring {
-    /// Zero while the room has no file.
+    /// The id, which is new each time that the ring is written anew. It is zero until the first time.
     pub file: u64,
+    /// Where the ring lies in the slab. Without this it has a file of its own.
+    pub slot: Option<Slot>,
     pub bytes: u64,
     /// CRC-32 of those bytes.
     pub checksum: u32,
@@ -53,6 +56,15 @@ impl Ring {
         }
     }
 
+    /// Counts in the bytes that have been written after the ring's end.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        self.bytes += bytes.len() as u64;
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.checksum);
+        hasher.update(bytes);
+        self.checksum = hasher.finalize();
+    }
+
+    /// The ring's own file, or the one that it would have outside the slab.
     pub fn path(&self, room: &Name) -> String {
         format!("{ROOMS_DIRECTORY}/{room}.{}.jsonl", self.file)
     }
@@ -62,35 +74,57 @@ impl Ring {
         Some((Name::parse(room.as_bytes())?, file.parse().ok()?))
     }
 
-    pub fn file_of_path(path: &str) -> Option<u64> {
-        let (_, file_name) = path.split_once('/')?;
-        let (_, file) = Self::parse_file_name(file_name)?;
-        Some(file)
+    /// Says where the ring is, for the operator.
+    pub fn place(&self, room: &Name) -> String {
+        match self.slot {
+            Some(_) => format!("{SLAB_FILE}, the slot of {room}"),
+            None => self.path(room),
+        }
     }
 
     fn mean_record_bytes(&self) -> u64 {
         self.bytes / (self.last_seq.saturating_sub(self.first_seq) + 1)
     }
 
-    fn damage(&self, what: impl std::fmt::Display) -> Error {
-        Error::Damage(format!("ring file {}: {what}", self.file))
+    pub(super) fn damage(&self, what: impl std::fmt::Display) -> Error {
+        let place = match self.slot {
+            Some(_) => &format!("{SLAB_FILE}, ring"),
+            None => "ring file",
+        };
+        Error::Damage(format!("{place} {}: {what}", self.file))
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct RingReader {
     ring: Ring,
-    file: Arc<dyn File>,
+    source: RingSource,
 }
 
 impl RingReader {
     pub fn open(disk: &dyn Disk, room: &Name, ring: Ring) -> Result<Self> {
-        match disk.open(&ring.path(room), Mode::Read) {
+        Self::new(ring, RingSource::open(disk, room, &ring))
+    }
+
+    /// As `open` for a ring that has a slot, with a slab that is open already.
+    pub fn in_slab(slab: &dyn File, room: &Name, ring: Ring) -> Result<Self> {
+        let records = slab::read_records(slab, room, &ring);
+        Self::new(ring, records.map(RingSource::from))
+    }
+
+    fn new(ring: Ring, source: io::Result<RingSource>) -> Result<Self> {
+        let source = match source {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err(ring.damage("it is missing"))
+                return Err(ring.damage("it is missing"));
             }
-            file => Ok(Self { ring, file: file? }),
+            source => source?,
+        };
+        let reader = Self { ring, source };
+        // A slot has been read whole, so the check costs little.
+        if let RingSource::Slot(records) = &reader.source {
+            reader.expect_checksum(crc32fast::hash(records))?;
         }
+        Ok(reader)
     }
 
     pub fn size(&self) -> u64 {
@@ -100,7 +134,7 @@ impl RingReader {
     /// Reading the whole file checks its checksum.
     pub fn read(&self, offsets: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (offsets.end - offsets.start) as usize];
-        let outcome = self.file.read_exact_at(&mut bytes, offsets.start);
+        let outcome = self.source.read_exact_at(&mut bytes, offsets.start);
         outcome.map_err(|error| self.explain(error))?;
         if offsets == (0..self.ring.bytes) {
             self.expect_checksum(crc32fast::hash(&bytes))?;
@@ -120,7 +154,7 @@ impl RingReader {
         offset: u64,
         mut visit: impl FnMut(&[u8]) -> std::result::Result<bool, E>,
     ) -> std::result::Result<bool, E> {
-        let mut lines = LineReader::new(self.file.clone(), offset..self.ring.bytes);
+        let mut lines = LineReader::new(self.source.clone(), offset..self.ring.bytes);
         while let Some(line) = lines.next_line().map_err(|error| self.explain(error))? {
             if !visit(line)? {
                 return Ok(false);

@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::Value;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{assert_serves_sample, sample, samples};
+use crate::sample::{assert_serves_sample, sample, sample_in_files, samples};
 use crate::support::{Server, eventually};
 
 const WRITES_MAX: u64 = 20_000;
@@ -119,7 +119,7 @@ fn a_copy_of_a_crashed_server_carries_its_journals() {
 
 #[test]
 fn damage_is_named_and_does_not_cost_the_other_rooms_their_copy() {
-    let data = sample();
+    let data = sample_in_files();
     let copy = Folder::new();
     let ring = data.file("rooms/quiet.");
     data.flip(&ring, data.find(&ring, "undisturbed"));

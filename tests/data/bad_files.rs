@@ -21,7 +21,7 @@ fn failed_checkpoints(server: &Server) -> usize {
 /// Returns a server whose room `p-secret` is saved and in memory, and the path of that room's file.
 fn serve_a_saved_room(data: &Folder) -> (Server, String) {
     let server = Server::start(&[("CHAT_ROOT", data.text()), SMALL_RINGS]);
-    server.next("p-secret");
+    server.outgrow_slab("p-secret");
     checkpoint(&server).succeeded();
     let ring = data.file("rooms/p-secret.");
     (server, ring)
@@ -35,14 +35,14 @@ fn a_ring_that_cannot_be_opened_costs_its_room_and_no_message() {
     fs::remove_file(data.path(&ring)).unwrap();
     fs::create_dir(data.path(&ring)).unwrap();
 
-    assert_eq!(server.next("p-secret").0, 2);
+    assert_eq!(server.next("p-secret").0, 6);
     server.next("other");
     assert_says(&checkpoint(&server).failed("holds the damage"), &[&ring]);
     // A core learns of a checkpoint at its next tick. Until then it may have the whole room in memory.
     eventually("the room is refused", || {
         let export = server.get("/r/p-secret/export");
         if export.status == 200 {
-            assert_eq!(export.lines().len(), 2);
+            assert_eq!(export.lines().len(), 6);
             return false;
         }
         export.refused("503");
@@ -62,7 +62,9 @@ fn a_ring_that_cannot_be_opened_costs_its_room_and_no_message() {
     data.write(&aside, content);
     let report = data.run(&["verify", "--repair"]).succeeded();
     assert_says(&report, &["nothing is lost"]);
-    assert_eq!(data.serve().messages("p-secret"), ["1 next", "2 next"]);
+    let messages = data.serve().messages("p-secret");
+    assert_eq!((messages.len(), &*messages[5]), (6, "6 next"));
+    assert!(messages[0].starts_with("1 aaa"));
 }
 
 #[test]

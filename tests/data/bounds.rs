@@ -99,7 +99,7 @@ fn a_stalled_backup_keeps_only_the_files_that_it_needs() {
         ("CHAT_ROOM_RING_BYTES", "65536"),
         ("CHAT_DUPE_FILTER_SECONDS", "0"),
     ]);
-    server.next("lobby");
+    server.outgrow_slab("lobby");
     let stalled = technocore_chat::admin::hold(data.root(), false).unwrap();
     let needed = data.file("rooms/lobby.");
 

@@ -29,7 +29,7 @@ fn fill(catalog: &Connection, ring: &[u8]) {
     let ring_bytes = ring.len();
     let did = crate::support::Signer::new(1).did;
     let sql = format!(
-        "INSERT INTO rooms VALUES ('room', 2, 3, 4, 5, {ring_bytes}, {ring_checksum}, 7, 8);
+        "INSERT INTO rooms VALUES ('room', 2, 3, 4, 5, {ring_bytes}, {ring_checksum}, 7, 8, 1);
          INSERT INTO remembered VALUES ('gone', 9, 10, 11);
          INSERT INTO nonces VALUES ('room', randomblob(32), -12, 7, 13);
          INSERT INTO write_ids VALUES ('room', 7, 14, randomblob(16), 1);
@@ -65,7 +65,7 @@ fn a_repair_keeps_every_column_of_every_table() {
     let data = Folder::new();
     drop(DataDirectory::open(data.root(), Contents::Any).unwrap());
     let ring = b"{\"seq\":7,\"ts\":\"T\",\"from\":\"a\",\"text\":\"hello\"}\n";
-    data.write("rooms/room.5.jsonl", ring);
+    data.write("rooms/slab", [b"room.5\n", &ring[..]].concat());
     let open = || Connection::open(data.path("catalog.db")).unwrap();
     fill(&open(), ring);
     let before = dump(&open());

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::folder::{Chat, Folder, Outcome};
-use crate::sample::{ALICE, JOURNAL, STRANGER, sample, samples};
+use crate::sample::{ALICE, JOURNAL, STRANGER, sample, sample_in_files, samples};
 use crate::support::{Server, Settings, Signer, eventually};
 
 fn assert_reports_and_serves_the_rest(server: &Server, secret: &str) {
@@ -25,7 +25,7 @@ fn a_damaged_ring_is_never_an_empty_room() {
         |data, ring| fs::remove_file(data.path(ring)).unwrap(),
     ];
     for harm in harms {
-        let data = sample();
+        let data = sample_in_files();
         harm(&data, &data.file("rooms/quiet."));
         let server = data.serve();
         for target in [
@@ -122,7 +122,7 @@ fn a_catalog_older_than_the_files_stops_the_start_and_deletes_nothing() {
     server.stop();
     data.write("catalog.db", old);
     data.run(&[]).failed("verify");
-    data.find(&data.file("rooms/newer."), "next");
+    data.find("rooms/slab", "next");
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn a_lost_format_file_is_named() {
 
 #[test]
 fn an_erasure_says_what_damage_keeps_from_it() {
-    let data = sample();
+    let data = sample_in_files();
     let ring = data.file("rooms/quiet.");
     data.fill(&ring, 0..20, 0);
     let mut server = data.serve();

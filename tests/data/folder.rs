@@ -178,6 +178,8 @@ pub trait Chat {
     fn messages(&self, room: &str) -> Vec<String>;
     /// Posts a message, and returns its seq and the room's generation.
     fn next(&self, room: &str) -> (u64, u64);
+    /// Posts five messages, which are too much for a slot.
+    fn outgrow_slab(&self, room: &str);
     /// `None` is a 404.
     fn note(&self, id: &str) -> Option<String>;
 }
@@ -210,6 +212,14 @@ impl Chat for Server {
             view["posted"]["seq"].as_u64().unwrap(),
             view["generation"].as_u64().unwrap(),
         )
+    }
+
+    #[track_caller]
+    fn outgrow_slab(&self, room: &str) {
+        for letter in ["a", "b", "c", "d", "e"] {
+            let text = letter.repeat(4000);
+            self.get(&format!("/r/{room}/say/tester/{text}?ack=1")).ok();
+        }
     }
 
     #[track_caller]

@@ -410,7 +410,7 @@ fn an_import_that_stops_halfway_is_never_served() {
     target
         .run(&["import", source.text()])
         .failed("is unfinished: cannot read");
-    target.file("rooms/r.");
+    target.find("rooms/slab", "r.1");
     for arguments in [&[][..], &["verify"], &["import", source.text()]] {
         target.run(arguments).failed("was interrupted");
     }

@@ -34,6 +34,7 @@ fn directory_with_room(bytes: u64) -> (Folder, Ring) {
     data.write(RING_FILE, &content);
     let ring = Ring {
         file: 1,
+        slot: None,
         bytes: content.len() as u64,
         checksum: crc32fast::hash(content.as_bytes()),
         first_seq: 1,

@@ -21,5 +21,6 @@ mod quota;
 mod repair;
 mod restore;
 mod sample;
+mod slab;
 mod verify;
 mod writer;

@@ -28,7 +28,7 @@ fn private_data_stays_private_in_a_backup_a_restore_and_a_repair() {
     let restored = Folder::new();
     restored.run(&["restore", backup.text()]).succeeded();
     let repaired = Folder::copy_of(backup.root());
-    repaired.write(&repaired.file("rooms/events."), "damage");
+    repaired.overwrite("rooms/slab", "events.", "damage");
     repaired.run(&["verify", "--repair"]).succeeded();
 
     for copy in [&data, &backup, &restored, &repaired] {

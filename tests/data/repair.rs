@@ -4,7 +4,9 @@ use std::fs;
 use std::ops::Range;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{ALICE, BOB, JOURNAL, STRANGER, assert_serves_sample, sample, samples};
+use crate::sample::{
+    ALICE, BOB, JOURNAL, STRANGER, assert_serves_sample, sample, sample_in_files, samples,
+};
 use crate::support::{Server, Signer};
 
 /// Returns the report, and a server on the result.
@@ -172,7 +174,7 @@ fn a_ring_keeps_the_records_around_damage_that_shows() {
 
 #[test]
 fn a_room_outlives_its_whole_ring() {
-    let data = sample();
+    let data = sample_in_files();
     let alice = Signer::new(ALICE);
     data.overwrite(&data.file("rooms/quiet."), "undisturbed", "forged");
     fs::remove_file(data.path(&data.file("rooms/d-plans."))).unwrap();

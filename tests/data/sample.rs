@@ -23,6 +23,9 @@ pub const JOURNAL: &str = "journal/1-0-0";
 /// The two parts of a sample: what a checkpoint has saved, and what only the journals hold.
 pub const PARTS: [&str; 2] = ["saved", "journaled"];
 
+/// With this, `lobby` has a file and the other rooms have slots.
+const SMALL_RING_BYTES_MAX: u64 = 350;
+
 /// Where the catalog's last commit lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CommitIn {
@@ -46,17 +49,34 @@ pub fn sample() -> Folder {
 }
 
 pub fn sample_with(commit: CommitIn) -> Folder {
-    extended_sample(commit, |_, _| {})
+    write_sample(commit, SMALL_RING_BYTES_MAX, |_, _| {})
+}
+
+/// The sample with a file for every saved room, as if each were large.
+pub fn sample_in_files() -> Folder {
+    write_sample(CommitIn::Database, 0, |_, _| {})
 }
 
 /// `extend` is called with each of `PARTS`, and adds to that part.
 pub fn extended_sample(commit: CommitIn, extend: fn(&mut Writer, &str)) -> Folder {
+    write_sample(commit, SMALL_RING_BYTES_MAX, extend)
+}
+
+fn write_sample(
+    commit: CommitIn,
+    small_ring_bytes_max: u64,
+    extend: fn(&mut Writer, &str),
+) -> Folder {
     let folder = Folder::new();
     let alice = Signer::new(ALICE);
     let bob = Signer::new(BOB);
     let disk = Arc::new(DataDirectory::open(folder.root(), Contents::Any).unwrap());
     let settings =
         Settings::from_variables([("CHAT_AUDIENCE", "public"), ("CHAT_CORES", "2")]).unwrap();
+    let settings = Settings {
+        small_ring_bytes_max,
+        ..settings
+    };
     let mut recovered = recover(disk.clone(), Arc::new(settings)).unwrap();
     let [mut first, mut second] = [0, 1].map(|core| {
         let status = recovered.journal_status.clone();

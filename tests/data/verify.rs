@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::folder::{Chat, Folder, Outcome, assert_says};
-use crate::sample::{CommitIn, JOURNAL, sample, sample_with, samples};
+use crate::sample::{CommitIn, JOURNAL, sample, sample_in_files, sample_with, samples};
 use crate::support::Server;
 
 /// Shorter than a frame's header, and no divisor of its fields.
@@ -42,7 +42,7 @@ fn a_whole_directory_is_left_as_it_is() {
 
 #[test]
 fn a_flipped_byte_in_any_journal_or_ring_file_is_named() {
-    let data = sample();
+    let data = sample_in_files();
     let files: Vec<_> = data
         .files()
         .into_iter()
@@ -93,7 +93,7 @@ fn a_flipped_byte_in_a_note_is_named() {
 
 #[test]
 fn what_is_missing_is_named() {
-    let data = sample();
+    let data = sample_in_files();
     let lobby = data.file("rooms/lobby.");
     let quiet = data.file("rooms/quiet.");
     data.edit(&lobby, |bytes| bytes.truncate(100));

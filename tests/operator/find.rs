@@ -163,12 +163,11 @@ fn a_damaged_room_fails_the_command_and_holds_up_no_other() {
         server.get(&format!("/r/{room}/say/eve/spam")).ok();
     }
     server.restart(&[]);
-    for file in fs::read_dir(server.root().join("rooms")).unwrap() {
-        let file = file.unwrap();
-        if file.file_name().to_str().unwrap().starts_with("p-bad.") {
-            fs::write(file.path(), "").unwrap();
-        }
-    }
+    let path = server.root().join("rooms/slab");
+    let mut slab = fs::read(&path).unwrap();
+    let label = memchr::memmem::find(&slab, b"p-bad.").unwrap();
+    slab[label + 20] ^= 1;
+    fs::write(path, slab).unwrap();
     let output = admin(&server, "find --text spam --remove");
     let complaint = String::from_utf8_lossy(&output.stderr);
     assert!(

@@ -15,11 +15,17 @@ pub const WHOLE: Name = Name::constant("whole");
 pub const REFUSED: Answer = Answer::Refused(Kind::CannotRead, None);
 
 /// Two rooms on one core, with each message in a frame of its own and no checkpoint yet.
+/// Each gets a file of its own.
 pub fn two_rooms() -> World {
+    two_rooms_with(0)
+}
+
+pub fn two_rooms_with(small_ring_bytes_max: u64) -> World {
     let mut world = World::new(
         Settings {
             cores: 1,
             room_ring_bytes: 1000,
+            small_ring_bytes_max,
             ..DEFAULTS.clone()
         },
         Rng::with_seed(1),
@@ -32,7 +38,7 @@ pub fn two_rooms() -> World {
 }
 
 /// Leaves nothing in memory or in a journal.
-fn save_and_restart(world: &mut World) {
+pub fn save_and_restart(world: &mut World) {
     world.checkpoint();
     world.restart(false, 1, None).unwrap();
 }

@@ -8,6 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -113,13 +114,14 @@ impl Inode {
 
 #[derive(Debug)]
 pub struct Volume {
-    rng: Rng,
+    pub rng: Rng,
     inodes: Vec<Inode>,
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
     pub free_bytes: u64,
     pub ballast_bytes: u64,
     pub has_syncfs: bool,
+    pub punches_holes: bool,
     pub catalog_fault: Option<CatalogFault>,
     pub phase: Phase,
     /// This sync reports success and does nothing.
@@ -202,7 +204,7 @@ impl Volume {
         }
     }
 
-    fn fault_of(&self, path: &str) -> Option<FileFault> {
+    pub fn fault_of(&self, path: &str) -> Option<FileFault> {
         self.inodes[*self.names.get(path)?].fault
     }
 
@@ -317,6 +319,7 @@ impl FakeDisk {
             free_bytes: PLENTY_BYTES,
             ballast_bytes: 0,
             has_syncfs: true,
+            punches_holes: true,
             catalog_fault: None,
             phase: Phase::Recovery,
             omitted: None,
@@ -566,6 +569,18 @@ impl File for FakeFile {
         volume
             .step()
             .and_then(|()| volume.allocate(self.inode, offset + bytes))
+    }
+
+    /// A hole reaches the disk as any other write does.
+    fn punch_hole(&self, offsets: Range<u64>) -> io::Result<()> {
+        let mut volume = lock(&self.volume);
+        if !volume.punches_holes {
+            return Err(Errno::OPNOTSUPP.into());
+        }
+        let size = volume.inodes[self.inode].cached.len();
+        let start = size.min(offsets.start as usize);
+        let zeros = vec![0; size.min(offsets.end as usize) - start];
+        volume.write(self.inode, &zeros, start)
     }
 
     fn sync(&self) -> io::Result<()> {

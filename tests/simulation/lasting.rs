@@ -1,5 +1,5 @@
 //! Faults that last, so that no retry gets past them. The host fails any test in which a fault of
-//! one file makes a checkpoint fail.
+//! one ring file makes a checkpoint fail.
 
 use std::time::Duration;
 

@@ -23,6 +23,7 @@ mod request;
 mod retention;
 mod scenario;
 mod seeds;
+mod slab;
 mod stalls;
 mod teams;
 mod workload;

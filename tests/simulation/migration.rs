@@ -13,6 +13,7 @@ use rusqlite::Connection;
 use rusqlite::types::Value;
 use technocore_chat::config::Settings;
 use technocore_chat::storage::catalog::Catalog;
+use technocore_chat::storage::ring::RingReader;
 use technocore_chat::storage::{self, recover};
 
 use crate::disk::{Barrier, CatalogFault, FakeDisk, Fault, Phase};
@@ -128,12 +129,14 @@ fn finish(disk: &Arc<FakeDisk>) -> Migrated {
     disk.set_catalog_fault(None);
     let journal_count = start(disk).unwrap();
     let rooms = Catalog::open(&**disk).unwrap().rooms().unwrap();
-    let rings = rooms
-        .iter()
-        .map(|room| read(disk, &room.ring.path(&room.name)));
+    let rings = rooms.iter().map(|room| {
+        let ring = RingReader::open(&**disk, &room.name, room.ring);
+        ring.and_then(|ring| ring.read(0..room.ring.bytes)).ok()
+    });
     let rings = rings.collect();
-    // An error in an append makes the checkpoint write the ring anew, so the files' ids may differ.
-    let without_ids = "UPDATE rooms SET file = 0; \
+    // An error in an append makes the checkpoint write the ring anew, and one in a read leaves a small
+    // ring in its file. So the ids and the places may differ.
+    let without_ids = "UPDATE rooms SET file = 0, slot = NULL; \
                        UPDATE state SET value = json_remove(value, '$.last_file')";
     let outcome = disk.catalog.lock().unwrap().execute_batch(without_ids);
     outcome.unwrap();

@@ -125,6 +125,10 @@ pub fn settings(rng: &mut Rng, flood: Option<Flood>) -> Settings {
         } else {
             pick(&[500, 1500, 6000])
         },
+        small_ring_bytes_max: match flood {
+            Some(Flood::ManyRooms) => pick(&[0, 0, 200]),
+            _ => pick(&[0, 400, 1200, DEFAULTS.small_ring_bytes_max]),
+        },
         max_total_room_bytes: pick(&[
             2000,
             DEFAULTS.max_total_room_bytes,

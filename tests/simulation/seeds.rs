@@ -14,7 +14,7 @@ const FAILURES_MAX: usize = 20;
 ///
 /// The search for a seed that misses it starts at the one given here. A change to the workload can
 /// make that search longer, and the test prints the seed to give instead.
-const SYNCS: [(SyncSite, u64); 10] = [
+const SYNCS: [(SyncSite, u64); 11] = [
     ((Phase::Commit, Barrier::File), 2),
     ((Phase::Grant, Barrier::File), 102),
     ((Phase::Grant, Barrier::JournalDirectory), 2),
@@ -23,6 +23,7 @@ const SYNCS: [(SyncSite, u64); 10] = [
     ((Phase::Checkpoint, Barrier::Volume), 83),
     ((Phase::Recovery, Barrier::File), 27),
     ((Phase::Recovery, Barrier::DropCachedPages), 43),
+    ((Phase::Scrub, Barrier::File), 0),
     ((Phase::Scrub, Barrier::RoomsDirectory), 24),
     ((Phase::Scrub, Barrier::JournalDirectory), 21),
 ];
@@ -125,8 +126,12 @@ fn every_seed_keeps_every_promise() {
     // It guards nothing: a segment's name is synced before its first frame is written.
     syncs.remove(&(Phase::Recovery, Barrier::JournalDirectory));
     // These are the scrub's own syncs, in a start that finishes an erasure.
+    syncs.remove(&(Phase::Cleanup, Barrier::File));
+    syncs.remove(&(Phase::Cleanup, Barrier::DropCachedPages));
     syncs.remove(&(Phase::Cleanup, Barrier::RoomsDirectory));
     syncs.remove(&(Phase::Cleanup, Barrier::JournalDirectory));
+    // Few seeds need it, so slab.rs has a test that does.
+    syncs.remove(&(Phase::Scrub, Barrier::DropCachedPages));
     assert_eq!(
         syncs,
         BTreeSet::from(SYNCS.map(|(sync, _)| sync)),

@@ -40,6 +40,9 @@ pub const CHECKPOINT_PACED_TIME_MAX: Duration = Duration::from_secs(1);
 /// What the ballast holds beyond the needs of an erasure. It is for the last checkpoint, should
 /// another program fill the disk.
 pub const BALLAST_BASE_BYTES_MAX: u64 = 128 * MIB as u64;
+/// The ballast holds only that base while the volume has this much more than a whole ballast. The space is
+/// reviewed every few seconds, and no writer fills this much between two reviews.
+pub const BALLAST_FAR_FROM_FULL_BYTES: u64 = 8 * 1024 * MIB as u64;
 /// A small volume gives one part in this many to that.
 pub const BALLAST_VOLUME_SHARE: u64 = 16;
 /// The ballast grows and shrinks by at least this much.
@@ -48,6 +51,10 @@ pub const BALLAST_STEP_BYTES: u64 = MIB as u64;
 pub const DISK_BLOCK_BYTES: u64 = 4 * KIB as u64;
 /// Work on a whole ring file reads and writes this much at a time, whatever the size of the room.
 pub const RING_CHUNK_BYTES: usize = 256 * KIB;
+/// The sizes of the slab's slots are the powers of two between these. Reading and checking the
+/// largest costs about as much as opening a file.
+pub const SLOT_BYTES_MIN: u64 = 256;
+pub const SLOT_BYTES_MAX: u64 = 16 * KIB as u64;
 /// What has been reaped and trimmed is summed up in the log at most this often.
 pub const ATTRITION_LOG_INTERVAL: Duration = Duration::from_secs(60);
 /// How often long work on a data directory says how far it has come.

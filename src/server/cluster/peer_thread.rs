@@ -13,7 +13,7 @@ use crate::config::limits::{
 };
 use crate::server::hub::Hub;
 use crate::storage::catalog::Catalog;
-use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE};
+use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE, SLAB_FILE};
 
 struct PeerPort<'a> {
     credentials: &'a PeerCredentials,
@@ -102,8 +102,9 @@ impl PeerPort<'_> {
         sender.send_file(root, CATALOG_FILE, u64::MAX)?;
         sender.send_file(root, CATALOG_LOG_FILE, held.log_bytes())?;
         held.confirm_catalog_copied()?;
-        // A ring file is only appended to, so its recorded length gives the content that it had then.
-        for room in rooms {
+        // A ring is only appended to, so its recorded length gives the content that it had then.
+        sender.send_file(root, SLAB_FILE, u64::MAX)?;
+        for room in rooms.iter().filter(|room| room.ring.slot.is_none()) {
             sender.send_file(root, &room.ring.path(&room.name), room.ring.bytes)?;
         }
         sender.finish(None)

@@ -1,8 +1,9 @@
 //! The catalog's rows about rooms: live ones, remembered names, nonces and write ids.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
-use rusqlite::{Row, named_params};
+use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
@@ -10,6 +11,7 @@ use crate::protocol::{Name, PublicKey, Seq, Timestamp, WriteId};
 use crate::storage::Result;
 use crate::storage::journal::Signer;
 use crate::storage::ring::Ring;
+use crate::storage::slab::Slot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StoredRoom {
@@ -55,20 +57,24 @@ pub struct StoredWriteId {
     pub is_erased: bool,
 }
 
+/// Reads a row of `SELECT * FROM rooms`. Finding columns by name would cost more than the lookup.
 fn read_room(row: &Row<'_>) -> rusqlite::Result<StoredRoom> {
-    let ring = Ring {
-        file: row.get("file")?,
-        bytes: row.get("bytes")?,
-        checksum: row.get("checksum")?,
-        first_seq: row.get("first_seq")?,
-        last_seq: row.get("last_seq")?,
-    };
+    // `verify` and a backup also read the formats that had no slab.
+    let has_slot = row.as_ref().column_count() > 9;
+    let slot: Option<NonZeroU32> = if has_slot { row.get(9)? } else { None };
     Ok(StoredRoom {
-        name: row.get("name")?,
-        generation: row.get("generation")?,
-        born_seq: row.get("born_seq")?,
-        written_at: row.get("written_at")?,
-        ring,
+        name: row.get(0)?,
+        generation: row.get(1)?,
+        born_seq: row.get(2)?,
+        written_at: row.get(3)?,
+        ring: Ring {
+            file: row.get(4)?,
+            bytes: row.get(5)?,
+            checksum: row.get(6)?,
+            first_seq: row.get(7)?,
+            last_seq: row.get(8)?,
+            slot: slot.map(Slot),
+        },
     })
 }
 
@@ -116,22 +122,23 @@ impl Catalog {
     }
 
     pub fn put_room(&self, room: &StoredRoom) -> Result<()> {
+        let ring = &room.ring;
         self.execute(
             "INSERT OR REPLACE INTO rooms \
-             (name, generation, born_seq, written_at, file, bytes, checksum, first_seq, last_seq) \
-             VALUES (:name, :generation, :born_seq, :written_at, \
-             :file, :bytes, :checksum, :first_seq, :last_seq)",
-            named_params! {
-                ":name": room.name,
-                ":generation": room.generation,
-                ":born_seq": room.born_seq,
-                ":written_at": room.written_at,
-                ":file": room.ring.file,
-                ":bytes": room.ring.bytes,
-                ":checksum": room.ring.checksum,
-                ":first_seq": room.ring.first_seq,
-                ":last_seq": room.ring.last_seq,
-            },
+             (name, generation, born_seq, written_at, file, bytes, checksum, first_seq, last_seq, slot) \
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                room.name,
+                room.generation,
+                room.born_seq,
+                room.written_at,
+                ring.file,
+                ring.bytes,
+                ring.checksum,
+                ring.first_seq,
+                ring.last_seq,
+                ring.slot.map(|slot| slot.0),
+            ),
         )?;
         Ok(())
     }

@@ -1,6 +1,7 @@
 -- Times are microseconds since the Unix epoch.
 
--- Live rooms. The ring file is valid for `bytes`, and `checksum` is the CRC-32 of those.
+-- Live rooms. The ring has the id `file`, is valid for `bytes`, and `checksum` is the CRC-32 of those.
+-- It lies in the slab at the offset (`slot` - 1) * 256, or in a file of its own if `slot` is null.
 -- `born_seq` is the generation's first seq. `cluster init` raises it past any seqs that were skipped.
 CREATE TABLE IF NOT EXISTS rooms (
     name TEXT PRIMARY KEY,
@@ -11,7 +12,8 @@ CREATE TABLE IF NOT EXISTS rooms (
     bytes INTEGER NOT NULL,
     checksum INTEGER NOT NULL,
     first_seq INTEGER NOT NULL,
-    last_seq INTEGER NOT NULL
+    last_seq INTEGER NOT NULL,
+    slot INTEGER
 ) WITHOUT ROWID;
 
 -- Names with no live room, whose seq or ownership counter must go on.

@@ -3,7 +3,9 @@
 use ahash::AHashMap;
 
 use super::Attrition;
+use super::store::PushBytes;
 use crate::protocol::{Name, Namespace, Note, NoteId, Policy, PublicKey, RoomNote, Seq, Timestamp};
+use crate::storage::Result;
 use crate::storage::catalog::{HighWater, LastNonce, Remembered, Scrub, StoredWriteId, Tally};
 use crate::storage::journal::{Entry, MessageEntry, Removal, RuleKind};
 use crate::storage::ring::Ring;
@@ -136,9 +138,17 @@ impl<'a> RoomChange<'a> {
             || self.dropped_before > ring.first_seq
     }
 
-    /// What the new records take in a ring file, with their newlines.
+    /// What the new records take in a ring, with their newlines.
     pub fn added_bytes(&self) -> u64 {
         self.records.iter().map(|json| json.len() as u64 + 1).sum()
+    }
+
+    pub fn copy_records_to(&self, push: PushBytes<'_>) -> Result<()> {
+        for json in &self.records {
+            push(json)?;
+            push(b"\n")?;
+        }
+        Ok(())
     }
 
     /// The write ids of a purged room stay, so that no retry stores what the operator has erased.

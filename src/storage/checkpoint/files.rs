@@ -1,20 +1,19 @@
-//! Brings ring files up to date: an append where the ring has space, and otherwise a new file.
+//! Brings rings up to date: an append where the ring has space, and otherwise a new ring.
 //!
-//! A file that cannot be read or written costs its own room only. The checkpoint still saves that
-//! room's new records, since their journal is about to be deleted.
-
-use std::sync::Arc;
+//! A damaged ring, or a ring file that cannot be read or written, costs its own room only. The
+//! checkpoint still saves that room's new records, since their journal is about to be deleted. A
+//! slab that cannot be read or written fails the checkpoint, as the catalog would.
 
 use super::Attrition;
 use super::changes::RoomChange;
 use super::rewrite::{Rewrite, RingBounds};
-use crate::config::limits::FILES_SYNCED_SINGLY_MAX;
+use super::store::{PushBytes, RingStore};
 use crate::protocol::Name;
-use crate::storage::Result;
 use crate::storage::catalog::StoredRoom;
-use crate::storage::disk::{Disk, File, Mode, ROOMS_DIRECTORY};
-use crate::storage::lines::LineWriter;
+use crate::storage::disk::Disk;
 use crate::storage::ring::Ring;
+use crate::storage::slab::FreeSlots;
+use crate::storage::{Error, Result};
 
 /// A room as a checkpoint leaves it.
 #[derive(Clone, Copy, Debug)]
@@ -24,24 +23,15 @@ pub struct RingUpdate {
     pub trimmed: bool,
     /// Records changed, so copies in memory are stale.
     pub redacted: bool,
-    /// The older records cannot be read, so the file could only be appended to.
+    /// The older records cannot be read, so the ring could only be appended to.
     pub damaged: bool,
 }
 
 pub struct RingWriter<'a> {
-    disk: &'a dyn Disk,
+    pub store: RingStore<'a>,
     pub(super) bounds: RingBounds,
     /// How much trims may still write. A ring that cannot be trimmed now is trimmed at a later write.
     pub trim_bytes_left: u64,
-    last_file: u64,
-    unsynced: Vec<Arc<dyn File>>,
-    /// So many files were written that the whole volume will be synced.
-    syncs_volume: bool,
-    has_new_names: bool,
-    /// Files that only this checkpoint names.
-    pub created: Vec<String>,
-    /// Files that the catalog names until this checkpoint commits.
-    pub replaced: Vec<String>,
     /// The trims that it has made.
     pub attrition: Attrition,
 }
@@ -54,19 +44,26 @@ fn twice<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
+/// Whether the other rooms can be saved in spite of an error in reading `ring`.
+fn costs_one_room(error: &Error, ring: &Ring) -> bool {
+    match ring.slot {
+        Some(_) => matches!(error, Error::Damage(_)),
+        None => error.is_fault_of_one_file(),
+    }
+}
+
 impl<'a> RingWriter<'a> {
-    /// New files get ids above `last_file`.
-    pub fn new(disk: &'a dyn Disk, bounds: RingBounds, last_file: u64) -> Self {
+    /// New rings get ids above `last_file`.
+    pub fn new(
+        disk: &'a dyn Disk,
+        free_slots: &'a mut FreeSlots,
+        bounds: RingBounds,
+        last_file: u64,
+    ) -> Self {
         Self {
-            disk,
+            store: RingStore::new(disk, free_slots, bounds.small_bytes_max, last_file),
             bounds,
             trim_bytes_left: u64::MAX,
-            last_file,
-            unsynced: Vec::new(),
-            syncs_volume: false,
-            has_new_names: false,
-            created: Vec::new(),
-            replaced: Vec::new(),
             attrition: Attrition::default(),
         }
     }
@@ -79,7 +76,7 @@ impl<'a> RingWriter<'a> {
         change: &RoomChange<'_>,
     ) -> Result<Option<RingUpdate>> {
         if let Some(removed) = stored.take_if(|_| change.removed) {
-            self.replaced.push(removed.ring.path(&name));
+            self.store.retire(&name, removed.ring)?;
         }
         let room = match stored {
             Some(room) => room,
@@ -106,28 +103,8 @@ impl<'a> RingWriter<'a> {
             update.room.written_at = change.written_at;
             update.room.ring.last_seq = change.last_seq;
         }
-        self.bound_open_files()?;
+        self.store.bound_open_files()?;
         Ok(Some(update))
-    }
-
-    pub fn sync(&mut self) -> Result<()> {
-        if self.syncs_volume {
-            return Ok(self.disk.sync_volume()?);
-        }
-        self.sync_files()?;
-        if self.has_new_names {
-            self.disk.sync_directory(ROOMS_DIRECTORY)?;
-        }
-        Ok(())
-    }
-
-    pub fn last_file(&self) -> u64 {
-        self.last_file
-    }
-
-    /// Returns the created files. It closes every file, so that deleting them frees their space.
-    pub fn abandon(self) -> Vec<String> {
-        self.created
     }
 
     /// Whether the change makes the ring overflow, and there is space for the half that a trim keeps.
@@ -149,11 +126,12 @@ impl<'a> RingWriter<'a> {
         room: StoredRoom,
         change: &RoomChange<'_>,
     ) -> Result<RingUpdate> {
-        match twice(|| Rewrite::plan(self.disk, &room.name, room.ring, change, self.bounds)) {
+        let disk = self.store.disk;
+        match twice(|| Rewrite::plan(disk, &room.name, room.ring, change, self.bounds)) {
             Ok(rewrite) => self.replace(room, &rewrite, change),
-            // A new file would give the damage a good checksum.
-            Err(error) if error.is_fault_of_one_file() => {
-                tracing::error!(%error, "a room's file cannot be read, so it cannot be compacted");
+            // A new ring would give the damage a good checksum.
+            Err(error) if costs_one_room(&error, &room.ring) => {
+                tracing::error!(%error, "a room's ring cannot be read, so it cannot be compacted");
                 self.append_to_damaged(room, change)
             }
             Err(error) => Err(error),
@@ -166,8 +144,8 @@ impl<'a> RingWriter<'a> {
         change: &RoomChange<'_>,
     ) -> Result<RingUpdate> {
         match self.append(room, change) {
-            Err(error) if room.ring.file != 0 && error.is_fault_of_one_file() => {
-                tracing::warn!(%error, "a room's file cannot be appended to, so it is written anew");
+            Err(error) if room.ring.file != 0 && costs_one_room(&error, &room.ring) => {
+                tracing::warn!(%error, "a room's ring cannot be appended to, so it is written anew");
                 self.rewrite_or_append(room, change)
             }
             outcome => outcome,
@@ -178,12 +156,16 @@ impl<'a> RingWriter<'a> {
     /// They keep their offsets, so a repair can join the two files if the old one comes back.
     fn append_to_damaged(
         &mut self,
-        room: StoredRoom,
+        mut room: StoredRoom,
         change: &RoomChange<'_>,
     ) -> Result<RingUpdate> {
+        if room.ring.slot.is_some() {
+            self.store
+                .move_damaged_to_file(&room.name, &mut room.ring)?;
+        }
         let mut update = match twice(|| self.append(room, change)) {
             Err(error) if room.ring.file != 0 && error.is_fault_of_one_file() => {
-                self.disk.set_aside(&room.ring.path(&room.name))?;
+                self.store.disk.set_aside(&room.ring.path(&room.name))?;
                 tracing::error!(
                     %error,
                     "a room's file cannot be used, and was moved to damaged/; make it readable, \
@@ -198,13 +180,17 @@ impl<'a> RingWriter<'a> {
     }
 
     fn append(&mut self, mut room: StoredRoom, change: &RoomChange<'_>) -> Result<RingUpdate> {
-        let was_whole = self.write(&mut room, |file| {
-            for json in &change.records {
-                file.push(json)?;
-                file.push(b"\n")?;
-            }
-            Ok(())
-        })?;
+        let StoredRoom { name, ring, .. } = &mut room;
+        let bytes = change.added_bytes();
+        let copy_to = |push: PushBytes<'_>| change.copy_records_to(push);
+        let mut was_whole = true;
+        if ring.file == 0 {
+            self.store.create(name, ring, bytes, copy_to)?;
+        } else if ring.slot.is_some() {
+            self.store.append_to_slot(name, ring, bytes, copy_to)?;
+        } else {
+            was_whole = self.store.append_to_file(name, ring, copy_to)?;
+        }
         Ok(RingUpdate {
             room,
             trimmed: false,
@@ -220,15 +206,11 @@ impl<'a> RingWriter<'a> {
         change: &RoomChange<'_>,
     ) -> Result<RingUpdate> {
         let before = room.ring;
-        if before.file != 0 {
-            self.replaced.push(before.path(&room.name));
-        }
-        room.ring = Ring {
-            first_seq: rewrite.first_seq,
-            last_seq: before.last_seq,
-            ..Ring::default()
-        };
-        self.write(&mut room, |file| rewrite.copy_to(file))?;
+        self.store.retire(&room.name, before)?;
+        room.ring.first_seq = rewrite.first_seq;
+        let copy_to = |push: PushBytes<'_>| rewrite.copy_to(push);
+        self.store
+            .create(&room.name, &mut room.ring, rewrite.bytes, copy_to)?;
         self.attrition.trims += u64::from(rewrite.trimmed_bytes > 0);
         self.attrition.trimmed_bytes += rewrite.trimmed_bytes;
         Ok(RingUpdate {
@@ -237,59 +219,5 @@ impl<'a> RingWriter<'a> {
             redacted: change.erases_records(&before),
             damaged: false,
         })
-    }
-
-    /// Writes at the ring's recorded length, over whatever a failed checkpoint left there. Returns
-    /// whether the file reached that length before.
-    fn write(
-        &mut self,
-        room: &mut StoredRoom,
-        push_lines: impl FnOnce(&mut LineWriter<'_>) -> Result<()>,
-    ) -> Result<bool> {
-        let ring = &mut room.ring;
-        if ring.file == 0 {
-            self.last_file += 1;
-            ring.file = self.last_file;
-            self.created.push(ring.path(&room.name));
-            self.has_new_names = true;
-        }
-        let file = self.disk.open(&ring.path(&room.name), Mode::Write)?;
-        let size = file.size()?;
-        let was_whole = size >= ring.bytes;
-        if !was_whole {
-            // The file may have been missing. The newline keeps the next record apart from the hole.
-            self.has_new_names = true;
-            file.write_all_at(b"\n", ring.bytes - 1)?;
-        }
-        let mut lines = LineWriter::new(&*file, ring);
-        push_lines(&mut lines)?;
-        lines.flush()?;
-        if size > ring.bytes {
-            file.truncate(ring.bytes)?;
-        }
-        if !self.syncs_volume {
-            self.unsynced.push(file);
-        }
-        Ok(was_whole)
-    }
-
-    /// Past a few files, one sync of the volume costs less than a sync of each, where it can be had.
-    fn bound_open_files(&mut self) -> Result<()> {
-        if self.unsynced.len() <= FILES_SYNCED_SINGLY_MAX {
-            return Ok(());
-        }
-        if self.disk.syncs_volume_at_once() {
-            self.syncs_volume = true;
-            self.unsynced.clear();
-            return Ok(());
-        }
-        self.sync_files()
-    }
-
-    fn sync_files(&mut self) -> Result<()> {
-        for file in self.unsynced.drain(..) {
-            file.sync()?;
-        }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! One checkpoint: fold journal entries into net changes, write the ring files, update the catalog.
+//! One checkpoint: fold journal entries into net changes, write the rings, update the catalog.
 //!
 //! The server, the migration, a repair and a restore all save entries through here.
 
@@ -8,6 +8,7 @@ mod files;
 mod pace;
 mod rewrite;
 mod rows;
+mod store;
 
 pub use attrition::Attrition;
 pub(super) use changes::Changes;
@@ -15,20 +16,23 @@ pub use files::RingUpdate;
 pub(super) use files::RingWriter;
 pub(super) use pace::CheckpointPace;
 pub(super) use rewrite::RingBounds;
+pub use store::RingStore;
 
 use super::Result;
 use super::catalog::{Catalog, Ledger};
 use super::disk::Disk;
+use super::slab::FreeSlots;
 
-/// As `write_changes`, for work on a directory that is not being served. It deletes no file.
+/// As `write_changes`, for work on a directory that is not being served. It deletes no ring.
 pub(super) fn write_changes_offline(
     disk: &dyn Disk,
     catalog: &Catalog,
     changes: &Changes<'_>,
     ledger: &mut Ledger,
 ) -> Result<()> {
+    let free_slots = &mut FreeSlots::past_end(disk)?;
     // The settings may not be the server's, so nothing is trimmed by them.
-    let mut writer = RingWriter::new(disk, RingBounds::NONE, ledger.last_file);
+    let mut writer = RingWriter::new(disk, free_slots, RingBounds::NONE, ledger.last_file);
     write_changes(
         catalog,
         &mut writer,
@@ -39,10 +43,10 @@ pub(super) fn write_changes_offline(
     .map(drop)
 }
 
-/// Writes and syncs the ring files, and then writes the rows that name them.
+/// Writes and syncs the rings, and then writes the rows that name them.
 ///
 /// The caller holds a transaction, whose commit makes all of it take effect. It may delete the
-/// files that `writer` has replaced only after that commit.
+/// rings that `writer` has replaced only after that commit.
 pub(super) fn write_changes(
     catalog: &Catalog,
     writer: &mut RingWriter<'_>,
@@ -58,8 +62,8 @@ pub(super) fn write_changes(
         let stored = catalog.room(name)?;
         updates.extend(writer.update(*name, stored, change)?);
     }
-    writer.sync()?;
-    ledger.last_file = writer.last_file();
+    writer.store.sync()?;
+    ledger.last_file = writer.store.turnover.last_file;
     rows::write_rows(catalog, changes, &updates, writer.bounds, ledger, pace)?;
     Ok(updates)
 }

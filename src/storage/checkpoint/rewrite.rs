@@ -1,4 +1,4 @@
-//! Works out the content of a ring file that is written anew, to trim it or to erase records.
+//! Works out the content of a ring that is written anew, to trim it or to erase records.
 //!
 //! A ring can be far larger than the memory that is to spare, so the old file is read in passes: to
 //! check and measure it, to find the first record that stays, and to copy the rest.
@@ -6,12 +6,13 @@
 use ahash::AHashSet;
 
 use super::changes::RoomChange;
+use super::store::PushBytes;
 use crate::config::Settings;
+use crate::config::limits::SLOT_BYTES_MAX;
 use crate::protocol::{Name, Record, Seq, Timestamp};
+use crate::storage::Result;
 use crate::storage::disk::Disk;
-use crate::storage::lines::LineWriter;
 use crate::storage::ring::{Ring, RingReader};
-use crate::storage::{Error, Result};
 
 /// What a ring is trimmed to.
 #[derive(Clone, Copy)]
@@ -23,6 +24,8 @@ pub struct RingBounds {
     expired_before: Timestamp,
     /// As in `Settings::cluster_reach`.
     pub(super) cluster_reach: Option<u64>,
+    /// As in `Settings::small_ring_bytes_max`.
+    pub(super) small_bytes_max: u64,
 }
 
 impl RingBounds {
@@ -31,6 +34,7 @@ impl RingBounds {
         squeezed_bytes: u64::MAX,
         expired_before: Timestamp::MIN,
         cluster_reach: None,
+        small_bytes_max: SLOT_BYTES_MAX,
     };
 
     pub fn of(settings: &Settings, now: Timestamp) -> Self {
@@ -39,6 +43,7 @@ impl RingBounds {
             squeezed_bytes: settings.squeezed_ring_bytes(),
             expired_before: now.minus_seconds(settings.ephemeral_ttl_seconds),
             cluster_reach: settings.cluster_reach(),
+            small_bytes_max: settings.small_ring_bytes_max,
         }
     }
 
@@ -133,6 +138,8 @@ pub(super) struct Rewrite<'a> {
     /// The offset in `content` of the first line that stays.
     start: u64,
     pub first_seq: Seq,
+    /// The size of all that stays.
+    pub bytes: u64,
     /// The size of the oldest records, which are dropped to keep to the bounds.
     pub trimmed_bytes: u64,
 }
@@ -183,8 +190,7 @@ impl<'a> Rewrite<'a> {
                 || overflowed
                     .is_none_or(|ring_bytes| is_in_kept_half(bytes, left_bytes, ring_bytes))
             {
-                let unreadable =
-                    || Error::Damage(format!("ring file {}: a record is unreadable", ring.file));
+                let unreadable = || ring.damage("a record is unreadable");
                 let record = Record::parse(line).ok_or_else(unreadable)?;
                 let has_expired = is_ephemeral && record.time() < bounds.expired_before;
                 if is_newest || !has_expired {
@@ -201,13 +207,14 @@ impl<'a> Rewrite<'a> {
             content,
             start,
             first_seq,
+            bytes: left_bytes,
             trimmed_bytes,
         })
     }
 
-    pub fn copy_to(&self, file: &mut LineWriter<'_>) -> Result<()> {
+    pub fn copy_to(&self, push: PushBytes<'_>) -> Result<()> {
         self.content.for_each_line(self.start, |_, line| {
-            file.push(line)?;
+            push(line)?;
             Ok(true)
         })
     }

@@ -7,6 +7,7 @@ use super::Checkpointer;
 use crate::config::limits::{CATALOG_LOG_BYTES_MAX, CATALOG_LOG_HELD_BYTES_MAX};
 use crate::storage::Result;
 use crate::storage::catalog::LogHold;
+use crate::storage::ring::Ring;
 
 /// A backup in progress. It copies the data as it was when the backup began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +16,7 @@ pub struct Backup {
     /// How much of the catalog's log the copy needs.
     pub log_bytes: u64,
     log_hold: LogHold,
-    /// The copy needs no ring file with a higher id.
+    /// The copy needs no ring with a higher id.
     last_file: u64,
 }
 
@@ -28,13 +29,15 @@ pub(super) struct Backups {
 }
 
 impl Backups {
-    pub fn need_ring_file(&self, file: u64) -> bool {
-        self.running.iter().any(|backup| file <= backup.last_file)
+    pub fn need_ring(&self, ring: &Ring) -> bool {
+        self.running
+            .iter()
+            .any(|backup| ring.file <= backup.last_file)
     }
 }
 
 impl Checkpointer {
-    /// Keeps the catalog's files and the ring files that it names as they are, until `end_backup`.
+    /// Keeps the catalog's files and the rings that it names as they are, until `end_backup`.
     pub fn begin_backup(&mut self) -> Result<Backup> {
         let log_hold = self.catalog.hold_log()?;
         self.backups.last_id += 1;

@@ -1,4 +1,4 @@
-//! Deletes the files that checkpoints have made needless, and scrubs erased bytes from the disk.
+//! Deletes what checkpoints have made needless, and scrubs erased bytes from the disk.
 
 use std::io;
 
@@ -10,18 +10,17 @@ use crate::storage::disk::{JOURNAL_DIRECTORY, Mode, ROOMS_DIRECTORY};
 use crate::storage::journal::{SegmentFile, StreamId, list_streams};
 use crate::storage::recovery::orphans;
 use crate::storage::ring::Ring;
+use crate::storage::slab::{self, SlabWriter};
 
 impl Checkpointer {
-    /// Deletes replaced ring files and applied segments. A crash before this leaves them for the next start.
+    /// Deletes replaced rings and applied segments. A crash before this leaves them for the next start.
     ///
     /// A file that cannot be deleted is logged once, tried again each time, and stops nothing else.
     pub fn delete_obsolete(&mut self) -> Result<()> {
-        for path in std::mem::take(&mut self.obsolete) {
-            let file = Ring::file_of_path(&path).expect("only ring files become obsolete");
-            if self.backups.need_ring_file(file) || !self.try_to_delete(&path) {
-                self.obsolete.push(path);
-            }
-        }
+        let backups = &self.backups;
+        let is_needless = |(_, ring): &mut (Name, Ring)| !backups.need_ring(ring);
+        let needless = self.obsolete.extract_if(.., is_needless).collect();
+        self.delete_rings(needless);
         // A backup of a running server copies no journal.
         for segment in self.applied_segments()? {
             self.try_to_delete(&segment.path());
@@ -50,9 +49,11 @@ impl Checkpointer {
         for segment in self.applied_segments()? {
             self.disk.remove(&segment.path())?;
         }
-        for (name, ring) in orphans(&*self.disk, &self.catalog.rooms()?)? {
+        let rooms = self.catalog.rooms()?;
+        for (name, ring) in orphans(&*self.disk, &rooms)? {
             self.disk.remove(&ring.path(&name))?;
         }
+        slab::scrub(&*self.disk, &rooms)?;
         self.disk.sync_directory(ROOMS_DIRECTORY)?;
         self.disk.sync_directory(JOURNAL_DIRECTORY)?;
         if level.max(self.ledger.scrub_owed) == Scrub::Catalog {
@@ -74,9 +75,29 @@ impl Checkpointer {
         for (name, ring) in orphans {
             // A new file must not get the name of one that is to be deleted.
             self.last_file = self.last_file.max(ring.file);
-            self.obsolete.push(ring.path(&name));
+            self.obsolete.push((name, ring));
             // The start has logged it already.
             self.undeletable.insert(ring.path(&name));
+        }
+    }
+
+    /// A file that cannot be deleted is obsolete from then on. A slot is free even if it cannot be
+    /// wiped, since a scrub wipes every free one.
+    pub(super) fn delete_rings(&mut self, rings: Vec<(Name, Ring)>) {
+        let (slots, files): (Vec<_>, _) =
+            rings.into_iter().partition(|(_, ring)| ring.slot.is_some());
+        for (name, ring) in files {
+            if !self.try_to_delete(&ring.path(&name)) {
+                self.obsolete.push((name, ring));
+            }
+        }
+        let mut slab = SlabWriter::new(&*self.disk, &mut self.free_slots);
+        let mut wiped = Ok(());
+        for (name, ring) in slots {
+            wiped = slab.release(&name, &ring).and(wiped);
+        }
+        if let Err(error) = wiped {
+            tracing::warn!(%error, "cannot wipe a free slot");
         }
     }
 

@@ -1,4 +1,4 @@
-//! The one writer of ring files and the catalog: it checkpoints the journals and deletes what that makes needless.
+//! The one writer of rings and the catalog: it checkpoints the journals and deletes what that makes needless.
 
 mod backups;
 mod ballast;
@@ -19,11 +19,13 @@ use super::disk::Disk;
 use super::journal::{
     BatchNumber, JournalMark, JournalStatus, LogPosition, StreamId, Stretch, list_streams,
 };
+use super::ring::Ring;
+use super::slab::FreeSlots;
 use super::{Protection, Result};
 use crate::config::Settings;
-use crate::protocol::Timestamp;
+use crate::protocol::{Name, Timestamp};
 
-/// What the cores must learn of a checkpoint, before `Checkpointer::delete_obsolete` takes away files that they name.
+/// What the cores must learn of a checkpoint, before `Checkpointer::delete_obsolete` takes away rings that they name.
 #[derive(Debug)]
 pub struct Saved {
     pub rooms: Vec<RingUpdate>,
@@ -42,23 +44,24 @@ pub struct Checkpointer {
     catalog: Catalog,
     /// The ledger as it was last committed.
     ledger: Ledger,
-    /// The highest id given to a ring file. It rises through failed checkpoints too, since
+    /// The highest id given to a ring. It rises through failed checkpoints too, since
     /// one whose commit failed may yet turn out to be durable.
     last_file: u64,
+    free_slots: FreeSlots,
     /// Earlier runs' streams that the first checkpoint takes, each with its end.
     inherited: Option<Vec<(StreamId, u64)>>,
     /// The marks' pinned memory at the last checkpoint.
     unpinned_bytes: u64,
-    /// Files that a commit of unknown outcome names. The next commit makes them obsolete.
-    doubtful: Vec<String>,
-    /// Ring files that the catalog no longer names.
-    obsolete: Vec<String>,
+    /// Rings that a commit of unknown outcome names. The next commit makes them obsolete.
+    doubtful: Vec<(Name, Ring)>,
+    /// Rings that the catalog no longer names.
+    obsolete: Vec<(Name, Ring)>,
     /// Files whose deletion has failed and been logged.
     undeletable: AHashSet<String>,
     backups: Backups,
     /// Whether the last checkpoint failed.
     has_failed: bool,
-    /// No ring file is larger than this.
+    /// No ring is larger than this.
     largest_ring_bytes: u64,
     /// The size that the ballast had, while it is released.
     lent_bytes: u64,
@@ -71,6 +74,7 @@ impl Checkpointer {
         journal_status: Arc<JournalStatus>,
         catalog: Catalog,
         ledger: Ledger,
+        free_slots: FreeSlots,
         inherited: Vec<(StreamId, u64)>,
     ) -> Self {
         journal_status.set_saved_log(ledger.log);
@@ -84,6 +88,7 @@ impl Checkpointer {
             journal_status,
             catalog,
             last_file: ledger.last_file,
+            free_slots,
             ledger,
             inherited: Some(inherited),
             unpinned_bytes: 0,
@@ -108,6 +113,10 @@ impl Checkpointer {
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    pub fn free_slots(&self) -> &FreeSlots {
+        &self.free_slots
     }
 
     /// Fails if the settings would open the data, or delete it sooner, by a default. Otherwise it
@@ -207,7 +216,7 @@ impl Checkpointer {
         Ok(streams)
     }
 
-    /// Writes and syncs the ring files, and then commits the rows that name them. The files that
+    /// Writes and syncs the rings, and then commits the rows that name them. The rings that
     /// this replaces are only noted here, since the cores may still be reading them.
     fn apply(
         &mut self,
@@ -218,7 +227,7 @@ impl Checkpointer {
         pace: &CheckpointPace<'_>,
     ) -> Result<Vec<RingUpdate>> {
         let bounds = RingBounds::of(&self.settings, now);
-        let mut writer = RingWriter::new(&*self.disk, bounds, self.last_file);
+        let mut writer = RingWriter::new(&*self.disk, &mut self.free_slots, bounds, self.last_file);
         // A trim writes its new file before the old one goes, and many rings can overflow at once.
         // An erasure cannot be put off as a trim can, so it has the ballast to itself.
         let space = self.disk.space()?;
@@ -239,25 +248,20 @@ impl Checkpointer {
             committing = true;
             Ok(())
         });
-        self.last_file = writer.last_file();
+        let turnover = writer.store.finish();
+        self.last_file = turnover.last_file;
         match &outcome {
             Ok(()) => {
                 self.ledger = ledger;
                 self.attrition.add(&changes.attrition);
                 self.attrition.add(&writer.attrition);
-                self.obsolete
-                    .extend(writer.replaced.into_iter().chain(self.doubtful.drain(..)));
+                self.obsolete.extend(turnover.replaced);
+                self.obsolete.append(&mut self.doubtful);
             }
             Err(error) if committing && !error.is_disk_full() => {
-                self.doubtful.extend(writer.created)
+                self.doubtful.extend(turnover.created)
             }
-            Err(_) => {
-                for path in writer.abandon() {
-                    if self.disk.remove(&path).is_err() {
-                        self.obsolete.push(path);
-                    }
-                }
-            }
+            Err(_) => self.delete_rings(turnover.created),
         }
         for update in &updates {
             self.largest_ring_bytes = self.largest_ring_bytes.max(update.room.ring.bytes);

@@ -1,6 +1,7 @@
 //! An open file on the real file system, and errors that say which file they are about.
 
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::{fmt, fs};
 
@@ -102,6 +103,13 @@ impl File for RealFile {
 
     fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()> {
         reserve(&self.file, offset, bytes).map_err(about(&self.path))
+    }
+
+    fn punch_hole(&self, offsets: Range<u64>) -> io::Result<()> {
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let bytes = offsets.end - offsets.start;
+        let punch = || rustix::fs::fallocate(&self.file, flags, offsets.start, bytes);
+        rustix::io::retry_on_intr(punch).map_err(about(&self.path))
     }
 
     fn sync(&self) -> io::Result<()> {

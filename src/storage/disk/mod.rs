@@ -7,6 +7,7 @@ mod real;
 mod volume;
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use directory::{Contents, DataDirectory};
@@ -17,6 +18,8 @@ pub const FORMAT_VERSION: u32 = 3;
 pub const FORMAT_FILE: &str = "FORMAT";
 pub const JOURNAL_DIRECTORY: &str = "journal";
 pub const ROOMS_DIRECTORY: &str = "rooms";
+/// Holds the rings of the small rooms.
+pub const SLAB_FILE: &str = "rooms/slab";
 pub const CATALOG_FILE: &str = "catalog.db";
 /// SQLite's write-ahead log.
 pub const CATALOG_LOG_FILE: &str = "catalog.db-wal";
@@ -81,6 +84,9 @@ pub trait File: Send + Sync + std::fmt::Debug {
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Makes sure that the file can grow through this range, without changing its size.
     fn reserve(&self, offset: u64, bytes: u64) -> io::Result<()>;
+    /// Makes these bytes read as zeros and frees their blocks, without changing the file's size. Some
+    /// file systems fail with `Unsupported`.
+    fn punch_hole(&self, offsets: Range<u64>) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     /// Makes the next read come from the device. After a failed sync, the page cache holds bytes
     /// that the device does not.

@@ -12,8 +12,8 @@ use crate::storage::stand_in::{bare_note, counter_nonce};
 use crate::storage::{Error, Result};
 
 /// These are the columns of the tables that format 1 had already. Its other tables are made anew.
-pub const MISSING_COLUMNS: &str =
-    "ALTER TABLE write_ids ADD COLUMN erased INTEGER NOT NULL DEFAULT 0";
+pub const MISSING_COLUMNS: &str = "ALTER TABLE write_ids ADD COLUMN erased INTEGER NOT NULL DEFAULT 0; \
+    ALTER TABLE rooms ADD COLUMN slot INTEGER";
 
 /// Removes all that format 2 keeps in another place.
 pub const DROP_TABLES: &str = "DROP TABLE notes; DROP TABLE retired_counters; \

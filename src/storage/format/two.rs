@@ -6,6 +6,7 @@ use crate::storage::Result;
 use crate::storage::catalog::{Catalog, NoteRow, Table};
 
 pub const MISSING_COLUMNS: &str = "ALTER TABLE write_ids ADD COLUMN erased INTEGER NOT NULL DEFAULT 0; \
+    ALTER TABLE rooms ADD COLUMN slot INTEGER; \
     ALTER TABLE note_records ADD COLUMN token TEXT";
 
 pub const WRITE_IDS: Table = Table {

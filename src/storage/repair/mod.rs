@@ -22,7 +22,7 @@ use super::disk::{
 use super::format::{DataFormat, write_stamp};
 use super::journal::{SegmentFile, list_streams};
 use super::verify::salvage::Salvage;
-use super::{Error, Report, remove_orphans};
+use super::{Error, Report, remove_orphans, slab};
 use crate::protocol::{Name, Seq, Timestamp};
 
 const UNREADABLE: &str =
@@ -160,7 +160,9 @@ impl Repair<'_> {
         for segment in list_streams(directory)?.values().flatten() {
             directory.remove(&segment.path())?;
         }
-        remove_orphans(directory, &self.new.rooms()?)?;
+        let rooms = self.new.rooms()?;
+        remove_orphans(directory, &rooms)?;
+        slab::scrub(directory, &rooms)?;
         directory.sync_volume()?;
         self.report.say(format_args!(
             "the damaged parts are in {}; redact, purge and delete-note do not reach them, \

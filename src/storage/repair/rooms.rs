@@ -3,16 +3,18 @@
 use std::io;
 use std::ops::Range;
 
+use ahash::AHashSet;
+
 use super::Repair;
 use crate::storage::catalog::{Catalog, LastNonce, Remembered, StoredRoom};
 use crate::storage::disk::{ASIDE_DIRECTORY, Disk, Mode, aside_name};
-use crate::storage::lines::LineWriter;
+use crate::storage::lines::{LineWriter, RingSource};
 use crate::storage::recovery::orphans;
 use crate::storage::ring::Ring;
 use crate::storage::stand_in::lost_message;
 use crate::storage::verify::rings::{self, Trusted};
 use crate::storage::verify::salvage::Salvage;
-use crate::storage::{Error, Result};
+use crate::storage::{Error, Result, slab};
 
 /// Stretches of files, which make a ring when they are joined.
 type RingParts = Vec<(String, Range<u64>)>;
@@ -24,6 +26,7 @@ impl Repair<'_> {
         for room in &rooms {
             self.ledger.last_file = self.ledger.last_file.max(room.ring.file);
         }
+        self.extract_unnamed_slots(&rooms)?;
         // A file that no row names is most often a checkpoint's leaving, but its row may be what was damaged.
         for (name, ring) in orphans(self.directory, &rooms)? {
             self.ledger.last_file = self.ledger.last_file.max(ring.file);
@@ -34,12 +37,48 @@ impl Repair<'_> {
         }
         for mut room in rooms {
             if let Some(damage) = rings::check(self.directory, &room)? {
+                self.extract_damaged_slot(&room)?;
                 room.ring = self.rewrite_ring(&room, damage.trusted)?;
             }
             self.new.put_room(&room)?;
             progress.step();
         }
         Ok(())
+    }
+
+    /// Copies each ring in the slab that no row names to a file, where it counts as any other orphan.
+    fn extract_unnamed_slots(&self, rooms: &[StoredRoom]) -> io::Result<()> {
+        let Some(slab) = slab::open(self.directory)? else {
+            return Ok(());
+        };
+        let named: AHashSet<_> = rooms
+            .iter()
+            .map(|room| (room.name, room.ring.file))
+            .collect();
+        slab::for_each_labelled(&*slab, |name, file, records| {
+            if named.contains(&(name, file)) {
+                return Ok(());
+            }
+            let ring = Ring {
+                file,
+                ..Ring::default()
+            };
+            self.write_file(&ring.path(&name), records)
+        })
+    }
+
+    /// Copies what can be read of a damaged slot to a file, which is then treated as any ring file.
+    fn extract_damaged_slot(&self, room: &StoredRoom) -> io::Result<()> {
+        match RingSource::open(self.directory, &room.name, &room.ring) {
+            Ok(RingSource::Slot(records)) => self.write_file(&room.ring.path(&room.name), &records),
+            Ok(RingSource::File(_)) | Err(_) => Ok(()),
+        }
+    }
+
+    fn write_file(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
+        self.directory
+            .open(path, Mode::Write)?
+            .write_all_at(bytes, 0)
     }
 
     /// A server sets aside a file that it cannot use, and goes on in a new one at the same offset.
@@ -128,12 +167,13 @@ impl Repair<'_> {
         ring.first_seq = first_seq.ok_or_else(|| Error::Damage(path.clone()))?;
         ring.last_seq = last_seq;
 
+        let place = room.ring.place(&room.name);
         if is_complete {
             self.report
-                .say(format_args!("{path}: mended, and nothing is lost"))?;
+                .say(format_args!("{place}: mended, and nothing is lost"))?;
         } else {
             self.report.say(format_args!(
-                "{path}: set aside; messages kept {kept}, and the seq goes on"
+                "{place}: set aside; messages kept {kept}, and the seq goes on"
             ))?;
             // A nonce guards only while its seq is in the ring.
             for (key, last) in self.new.nonces(&room.name, None)? {

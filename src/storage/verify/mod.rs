@@ -109,11 +109,11 @@ impl Verifier<'_> {
         let rooms = catalog.rooms()?;
         let progress = self.report.progress("checking rooms", Some(rooms.len()));
         for room in &rooms {
-            let path = room.ring.path(&room.name);
+            let place = room.ring.place(&room.name);
             if let Some(damage) = rings::check(self.directory, room)? {
-                self.found(format_args!("{path}: {}", damage.symptom))?;
+                self.found(format_args!("{place}: {}", damage.symptom))?;
             } else if room.ring.file > ledger.last_file {
-                self.found(format_args!("{path}: the ledger never gave out its id"))?;
+                self.found(format_args!("{place}: the ledger never gave out its id"))?;
             }
             progress.step();
         }

@@ -1,15 +1,15 @@
-//! Checks one ring file against its row, and picks what can be kept of a damaged one.
+//! Checks one ring against its row, and picks what can be kept of a damaged one.
 
 use std::io;
 use std::ops::Range;
 
 use crate::protocol::{Record, Seq};
 use crate::storage::catalog::StoredRoom;
-use crate::storage::disk::{Disk, Mode, is_fault_of_one_file};
-use crate::storage::lines::LineReader;
+use crate::storage::disk::{Disk, is_fault_of_one_file};
+use crate::storage::lines::{LineReader, RingSource};
 use crate::storage::ring::Ring;
 
-/// What a repair can keep of a damaged file.
+/// What a repair can keep of a damaged ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trusted {
     Nothing,
@@ -24,8 +24,8 @@ pub struct Damage {
 }
 
 pub fn check(disk: &dyn Disk, room: &StoredRoom) -> io::Result<Option<Damage>> {
-    let path = room.ring.path(&room.name);
-    let symptom = match check_file(disk, &path, &room.ring) {
+    let source = RingSource::open(disk, &room.name, &room.ring);
+    let symptom = match source.and_then(|source| check_bytes(&source, &room.ring)) {
         Ok(damage) => return Ok(damage),
         Err(error) if error.kind() == io::ErrorKind::NotFound => "it is missing",
         Err(error) if error.kind() == io::ErrorKind::IsADirectory => "it is a directory",
@@ -38,12 +38,12 @@ pub fn check(disk: &dyn Disk, room: &StoredRoom) -> io::Result<Option<Damage>> {
     Ok(Some(Damage { symptom, trusted }))
 }
 
-fn check_file(disk: &dyn Disk, path: &str, ring: &Ring) -> io::Result<Option<Damage>> {
+fn check_bytes(source: &RingSource, ring: &Ring) -> io::Result<Option<Damage>> {
     let is_in_ring = |seq: Seq| (ring.first_seq..=ring.last_seq).contains(&seq);
-    let is_short = disk.open(path, Mode::Read)?.size()? < ring.bytes;
+    let is_short = source.size()? < ring.bytes;
 
     // Bytes past the recorded length are an unfinished checkpoint's.
-    let mut lines = read_lines(disk, path, 0..ring.bytes)?;
+    let mut lines = source.lines(0..ring.bytes)?;
     let mut ends_fit = true;
     let mut offset = 0;
     while let Some(line) = lines.next_line()? {
@@ -59,11 +59,11 @@ fn check_file(disk: &dyn Disk, path: &str, ring: &Ring) -> io::Result<Option<Dam
         }));
     }
 
-    // The checksum covers the whole file. If no line shows the damage, any record may be the wrong one.
+    // The checksum covers the whole ring. If no line shows the damage, any record may be the wrong one.
     let mut damage_shows = is_short;
     let mut seqs_fit = true;
     let mut previous = None;
-    let mut lines = read_lines(disk, path, 0..ring.bytes)?;
+    let mut lines = source.lines(0..ring.bytes)?;
     while let Some(line) = lines.next_line()? {
         match seq_of(line) {
             Some(seq) => seqs_fit &= is_in_ring(seq) && previous.replace(seq) < Some(seq),
@@ -85,9 +85,7 @@ fn check_file(disk: &dyn Disk, path: &str, ring: &Ring) -> io::Result<Option<Dam
 
 /// Reads as much of `offsets` as the file has.
 pub fn read_lines(disk: &dyn Disk, path: &str, offsets: Range<u64>) -> io::Result<LineReader> {
-    let file = disk.open(path, Mode::Read)?;
-    let end = offsets.end.min(file.size()?);
-    Ok(LineReader::new(file, offsets.start.min(end)..end))
+    RingSource::of_file(disk, path)?.lines(offsets)
 }
 
 /// Returns the seq of a line that is exactly as the server writes one.
@@ -114,7 +112,6 @@ pub fn highest_seq(disk: &dyn Disk, path: &str) -> Seq {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::storage::disk::DataDirectory;
 
     /// Returns what is trusted of a ring of `seqs`, or `None` if it is found whole.
     fn trusted_after(seqs: &[Seq], harm: impl FnOnce(&mut Vec<u8>)) -> Option<Trusted> {
@@ -123,16 +120,14 @@ mod tests {
         let mut file = String::from_iter(seqs.iter().map(line)).into_bytes();
         let ring = Ring {
             file: 1,
+            slot: None,
             bytes: file.len() as u64,
             checksum: crc32fast::hash(&file),
             first_seq: 4,
             last_seq: 9,
         };
         harm(&mut file);
-        let root = tempfile::tempdir().unwrap();
-        std::fs::write(root.path().join("ring"), file).unwrap();
-        let disk = DataDirectory::beside_server(root.path()).unwrap();
-        Some(check_file(&disk, "ring", &ring).unwrap()?.trusted)
+        Some(check_bytes(&file.into(), &ring).unwrap()?.trusted)
     }
 
     #[test]

@@ -168,12 +168,12 @@ def root_does_not_repair_another_users_directory():
     with Server() as server:
         server.fetch("/r/lobby/say/alice/hello").expect(200)
         server.stop_and_verify()
-        [ring] = server.root.glob("rooms/lobby.*")
-        ring.write_bytes(b"")
+        slab = server.root / "rooms/slab"
+        slab.write_bytes(b"")
         os.chown(server.root / "FORMAT", 65533, -1)
         refusal = run(server.root, "verify", "--repair")
         assert refusal.returncode == 1 and "uid 65533" in refusal.stderr, refusal
-        assert ring.exists()
+        assert list(slab.parent.iterdir()) == [slab]
 
 
 FILE_SYSTEM_CHECKS = [

@@ -47,7 +47,7 @@ class Ledger:
         return stored
 
     def _write(self, address, writer, padding, done):
-        """Shared and new rooms, signed messages, new and overwritten notes, and claims."""
+        """Shared, new and slowly growing rooms, signed messages, new and overwritten notes, and claims."""
         signer = Signer(writer)
         with Client(address) as client, suppress(*DISCONNECTED):
             while not done.is_set():
@@ -66,6 +66,9 @@ class Ledger:
                         path = signer.say_path(shared_room, n, text)
                         if self.say(client, shared_room, text, path):
                             self.replays[shared_room, writer] = path
+                    case kind if kind < 30:
+                        # These move through the slab's sizes of slot, and reuse those that others have left.
+                        self.say(client, f"small{n % 97}-{n // 10_000}", text)
                     case _:
                         self.say(client, shared_room, text)
 

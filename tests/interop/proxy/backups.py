@@ -76,8 +76,8 @@ def a_failed_or_damaged_backup_replaces_no_good_one():
     with backed_up_once() as (server, hosts):
         good = hosts.newest()
         assert hosts.back_up(hosts.programs).returncode == 1
-        [ring] = server.root.glob("rooms/lobby.*")
-        ring.write_bytes(ring.read_bytes().replace(b"first", b"f1rst"))
+        slab = server.root / "rooms/slab"
+        slab.write_bytes(slab.read_bytes().replace(b"first", b"f1rst"))
         assert hosts.back_up(server.root).returncode == 1
         assert sorted(hosts.vault.iterdir()) == [good, hosts.vault / "damaged"]
         assert hosts.restore(good).returncode == 0

@@ -7,6 +7,7 @@ use technocore_chat::cluster::{LogOutcome, Replica, ReplicaFailure, ReplicaOutpu
 use technocore_chat::shard::{Event, Ticket, reply_channel};
 use technocore_chat::storage::Reader;
 use technocore_chat::storage::catalog::Catalog;
+use technocore_chat::storage::disk::SLAB_FILE;
 use technocore_chat::storage::journal::LogPosition;
 use technocore_chat::workers::JournalOutput;
 
@@ -44,11 +45,16 @@ impl Host {
         Catalog::open(&*self.disk).unwrap().ledger().unwrap().log
     }
 
-    /// What the peer port gives: the catalog, and as much of each ring file as that names.
+    /// What the peer port gives: the catalog, the slab, and as much of each ring file as that names.
     pub fn give_copy(&mut self) -> FakeDisk {
         let copy = FakeDisk::new(self.rng.fork());
         copy.plant_catalog(&self.disk.catalog.lock().unwrap());
-        for room in self.catalog().rooms().unwrap() {
+        if self.disk.volume().paths().any(|path| path == SLAB_FILE) {
+            let volume = self.disk.volume();
+            copy.volume().plant(SLAB_FILE, volume.content(SLAB_FILE));
+        }
+        let rooms = self.catalog().rooms().unwrap();
+        for room in rooms.iter().filter(|room| room.ring.slot.is_none()) {
             let path = room.ring.path(&room.name);
             let volume = self.disk.volume();
             let content = &volume.content(&path)[..room.ring.bytes as usize];

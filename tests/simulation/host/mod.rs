@@ -21,6 +21,7 @@ use technocore_chat::storage::catalog::Catalog;
 use technocore_chat::storage::journal::{
     BatchNumber, JournalStatus, REPLAYED_BATCH, StreamId, Stretch, list_streams,
 };
+use technocore_chat::storage::slab::FreeSlots;
 use technocore_chat::storage::{self, Error, Reader, RingUpdate};
 use technocore_chat::workers::{self, CheckpointWorker, JournalJob, JournalWorker, LoadQueue};
 
@@ -236,6 +237,10 @@ impl Host {
 
     pub fn catalog(&self) -> &Catalog {
         self.process.checkpoints.checkpointer.catalog()
+    }
+
+    pub fn free_slots(&self) -> &FreeSlots {
+        self.process.checkpoints.checkpointer.free_slots()
     }
 
     pub fn is_down(&self) -> bool {

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use technocore_chat::config::limits::CHECKPOINT_LOOK_INTERVAL;
 use technocore_chat::shard::{Event, Ticket, reply_channel};
 use technocore_chat::storage::catalog::Scrub;
+use technocore_chat::storage::disk::SLAB_FILE;
 use technocore_chat::storage::journal::frame::HEADER_BYTES;
 use technocore_chat::storage::{self, Error};
 use technocore_chat::workers::{JournalJob, JournalOutput, JournalWorker, Notice, Stage};
@@ -92,8 +93,9 @@ impl Host {
             Err(error) => {
                 let has_struck = self.disk.volume().struck.len() > faults;
                 let has_catalog_fault = self.disk.volume().catalog_fault.is_some();
-                let is_injected =
-                    (has_struck || has_catalog_fault) && !matches!(error, Error::Damage(_));
+                let has_slab_fault = self.disk.volume().fault_of(SLAB_FILE).is_some();
+                let is_injected = (has_struck || has_catalog_fault || has_slab_fault)
+                    && !matches!(error, Error::Damage(_));
                 assert!(is_injected, "{stage:?} failed: {error}");
             }
         }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use technocore_chat::storage::disk::SLAB_FILE;
 use technocore_chat::storage::journal::list_streams;
+use technocore_chat::storage::slab::FreeSlots;
 
 use super::World;
 use crate::checks;
@@ -49,16 +51,27 @@ impl World {
         let rooms = self.host.catalog().rooms().unwrap();
         let needed: BTreeSet<_> = rooms
             .iter()
+            .filter(|room| room.ring.slot.is_none())
             .map(|room| room.ring.path(&room.name))
             .collect();
         let held = self
             .disk
             .volume()
             .paths()
-            .filter(|path| path.starts_with("rooms/"))
+            .filter(|path| path.starts_with("rooms/") && *path != SLAB_FILE)
             .cloned()
             .collect();
         assert_eq!(needed, held);
+        if !self.is_damaged {
+            let free_slots = self.host.free_slots();
+            assert_eq!(
+                free_slots.taken_bytes(),
+                FreeSlots::beside(&*self.disk, &rooms)
+                    .unwrap()
+                    .taken_bytes(),
+                "a slot was leaked, or freed twice"
+            );
+        }
         assert!(
             list_streams(&*self.disk)
                 .unwrap()
