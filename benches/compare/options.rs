@@ -21,7 +21,7 @@ pub struct Options {
     /// Runs of each side; the table shows their median
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..=100))]
     pub rounds: u64,
-    /// Length of every run, for a quick look [default: 30, 10 or 3, by scenario]
+    /// Length of every run, for a quick look [default: 30, 12, 10 or 3, by scenario]
     #[arg(long, value_parser = value_parser!(u64).range(1..=600))]
     pub seconds: Option<u64>,
     /// Long polls that one write wakes, and streams that it reaches
@@ -30,7 +30,7 @@ pub struct Options {
     /// Leases that expire each second in the leases scenario
     #[arg(long, default_value_t = LEASES, value_parser = between(10, 100_000))]
     pub leases: usize,
-    /// Rooms in the size scenarios, with ten times as many notes
+    /// Rooms in the size and spread scenarios, with ten times as many notes
     #[arg(long, default_value_t = ROOMS, value_parser = between(10, 900_000))]
     pub rooms: usize,
     /// Keys that take turns in the signed writes
@@ -65,7 +65,7 @@ pub struct Options {
     /// Where they keep it in the scenarios that leave the disk out
     #[arg(long, value_name = "DIR", default_value = "/dev/shm")]
     pub tmpfs: PathBuf,
-    /// Keep the size scenarios' filled directories under --dir, and reuse those that are there
+    /// Keep the size and spread scenarios' filled directories under --dir, and reuse those that are there
     #[arg(long)]
     pub keep: bool,
     /// The JSON file that gains or replaces the measured rows [default: results.json under --dir]
@@ -100,6 +100,11 @@ impl Options {
 
     pub fn medium_seconds(&self) -> u64 {
         self.seconds.unwrap_or(10)
+    }
+
+    /// This is long enough for a step to pay for its own checkpoints.
+    pub fn spread_seconds(&self) -> u64 {
+        self.seconds.unwrap_or(12)
     }
 
     /// The options that make a result differ from the standard method's, as they would be typed.

@@ -186,13 +186,24 @@ impl Pool {
     }
 
     /// Sends every request, each as soon as a connection is free, and fails on any refusal.
-    pub fn replay(&mut self, mut requests: impl Iterator<Item = impl AsRef<str>>) -> Result<Count> {
+    pub fn replay(&mut self, requests: impl Iterator<Item = impl AsRef<str>>) -> Result<Count> {
+        self.replay_timed(requests, |_| {})
+    }
+
+    /// As `replay`, and tells `on_reply` how long each reply took.
+    pub fn replay_timed(
+        &mut self,
+        mut requests: impl Iterator<Item = impl AsRef<str>>,
+        mut on_reply: impl FnMut(Duration),
+    ) -> Result<Count> {
         let started = Instant::now();
+        let mut sent_at = vec![started; self.connections.len()];
         let mut free = Vec::from_iter(0..self.connections.len());
         let mut sent = 0;
         let mut answered = 0;
         loop {
             for (index, request) in free.drain(..).zip(&mut requests) {
+                sent_at[index] = Instant::now();
                 self.send(index, request.as_ref())?;
                 sent += 1;
             }
@@ -204,6 +215,7 @@ impl Pool {
             }
             for index in self.receive_due()? {
                 if self.discard_reply(index)? {
+                    on_reply(sent_at[index].elapsed());
                     answered += 1;
                     free.push(index);
                 }

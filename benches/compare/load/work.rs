@@ -10,7 +10,7 @@ use super::{CONNECTIONS, fetch_number, resp};
 pub const NICK: &str = "bench";
 pub const ROOMS: usize = 1000;
 pub const NOTES: usize = 100_000;
-pub const NOTES_PER_ROOM: usize = 10;
+const NOTES_PER_ROOM: usize = 10;
 /// Enough rooms for about half to belong to each of two cores.
 pub const READ_ROOMS: usize = 100;
 const NAMESPACES: usize = 1000;
@@ -61,6 +61,8 @@ pub struct Spread {
     pub verb: Verb,
     pub family: &'static str,
     pub count: usize,
+    /// This follows each text.
+    pub padding: &'static str,
 }
 
 impl Spread {
@@ -69,6 +71,20 @@ impl Spread {
             verb,
             family,
             count,
+            padding: "",
+        }
+    }
+
+    /// All the rooms of a filled store, or all its notes, which have 150 bytes.
+    pub fn filled(verb: Verb, rooms: usize) -> Self {
+        let spread = Self::new(verb, FILLED, rooms);
+        if spread.namespaces() == 0 {
+            return spread;
+        }
+        Self {
+            count: rooms * NOTES_PER_ROOM,
+            padding: "-and-fifty-more-characters-to-make-the-note-longer",
+            ..spread
         }
     }
 
@@ -90,7 +106,7 @@ impl Spread {
         )
     }
 
-    /// The name of room `index`, which is also the key of that room or note in another store.
+    /// The name of room `index`, which is also its key in another store.
     pub fn name(&self, index: usize) -> String {
         format!("{}-{}", self.family, index % self.count)
     }
@@ -106,8 +122,11 @@ impl Spread {
         if protocol == Protocol::Http {
             return pool::get(&self.path(index, &texts.encoded(serial)));
         }
-        let key = self.name(index);
-        let text = texts.plain(serial);
+        let key = match self.namespaces() {
+            0 => self.name(index),
+            _ => format!("note-{}", self.name(index)),
+        };
+        let text = texts.plain(serial) + self.padding;
         match self.verb {
             Verb::ReadRoom => resp::command(&[
                 "XREVRANGE",
@@ -146,13 +165,15 @@ impl Spread {
     }
 
     fn fill(&self, namespace: &str, index: &str, text: &str) -> String {
-        let family = self.family;
+        let Self {
+            family, padding, ..
+        } = self;
         match self.verb {
             Verb::ReadRoom => format!("/r/{family}-{index}"),
             Verb::Say => format!("/r/{family}-{index}/say/{NICK}/{text}"),
             Verb::SayWithAck => format!("/r/{family}-{index}/say/{NICK}/{text}?ack=1"),
             Verb::ReadNote => format!("/kv/{family}-{namespace}/key-{index}"),
-            Verb::SetNote => format!("/kv/{family}-{namespace}/key-{index}/set/{text}"),
+            Verb::SetNote => format!("/kv/{family}-{namespace}/key-{index}/set/{text}{padding}"),
         }
     }
 
@@ -217,13 +238,9 @@ pub enum Work {
     WriteCrowd,
     WriteOneRoom,
     WriteNotes,
-    ReadAnyRoom,
-    ReadAnyNote,
-    WriteAnyRoom,
-    WriteAnyNote,
 }
 
-/// The family of the rooms and notes that fill a server for the size scenarios.
+/// The family of the rooms and notes that fill a server for the `size` and `spread` scenarios.
 pub const FILLED: &str = "bench-filled";
 pub const PAGES: Spread = Spread::new(Verb::ReadRoom, "bench-page", READ_ROOMS);
 pub const WRITES: Spread = Spread::new(Verb::Say, "bench-room", ROOMS);
@@ -243,19 +260,12 @@ impl Work {
         )
     }
 
-    /// Writes what this work reads or overwrites, and gives its requests. The `Any` kinds use what a fill left.
-    pub fn prepare(self, address: SocketAddr, filled_rooms: usize) -> Result<Requests> {
+    /// Writes what this work reads or overwrites, and gives its requests.
+    pub fn prepare(self, address: SocketAddr) -> Result<Requests> {
         let populated = |spread: Spread, times| {
             spread
                 .populate(address, times)
                 .map(|()| Requests::Spread(spread))
-        };
-        let filled = |verb, each| {
-            Ok(Requests::Spread(Spread::new(
-                verb,
-                FILLED,
-                filled_rooms * each,
-            )))
         };
         let page = || populate_pages(address, 1).map(|()| PAGES.path(0, ""));
         match self {
@@ -285,10 +295,6 @@ impl Work {
             ),
             Self::WriteOneRoom => populated(Spread { count: 1, ..WRITES }, 2),
             Self::WriteNotes => populated(NOTE_WRITES, 1),
-            Self::ReadAnyRoom => filled(Verb::ReadRoom, 1),
-            Self::ReadAnyNote => filled(Verb::ReadNote, NOTES_PER_ROOM),
-            Self::WriteAnyRoom => filled(Verb::Say, 1),
-            Self::WriteAnyNote => filled(Verb::SetNote, NOTES_PER_ROOM),
         }
     }
 }

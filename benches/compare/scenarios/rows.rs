@@ -4,8 +4,10 @@ use super::{BASELINE_GROUP, CLUSTER_GROUP, Scenario};
 use crate::load::work::Work;
 use crate::results::Target;
 use crate::rig::Storage;
+use crate::trials::filled::Store;
 use crate::trials::scopes::TokenWork;
 use crate::trials::size::Scale;
+use crate::trials::spread::SpreadStep;
 use crate::trials::tail::Beside;
 use crate::trials::{Metric, Trial, Variant};
 
@@ -22,6 +24,7 @@ pub fn all() -> Vec<Scenario> {
         against_itself(),
         tail(),
         size(),
+        spread(),
         cluster(),
     ]
     .into_iter()
@@ -440,35 +443,70 @@ fn size() -> Vec<Scenario> {
         scaled("size-restart", "Restart, at size", Metric::RestartTime)
             .target(Target::AtMost(10.0)),
         full(
-            "size-memory",
-            "Peak resident memory, at size",
-            Metric::PeakMemory,
-        )
-        .target(Target::AtMost(384.0)),
-        full(
-            "size-cold-room-reads",
-            "Reads over all rooms",
-            Metric::RateOf(Work::ReadAnyRoom),
-        ),
-        full(
-            "size-cold-note-reads",
-            "Reads over all notes",
-            Metric::RateOf(Work::ReadAnyNote),
-        ),
-        full(
-            "size-cold-room-writes",
-            "Writes over all rooms",
-            Metric::RateOf(Work::WriteAnyRoom),
-        ),
-        full(
-            "size-cold-note-writes",
-            "Writes over all notes",
-            Metric::RateOf(Work::WriteAnyNote),
-        ),
-        full(
             "size-mix",
             "Half reads, half writes, most messages signed",
             Metric::MixRate,
         ),
+    ]
+}
+
+fn spread() -> Vec<Scenario> {
+    let row = |name, title, metric| {
+        Scenario::new("spread", name, title, Trial::Spread(Store::Chat), metric)
+    };
+    let rate = |name, title, step, least| {
+        row(name, title, Metric::SpreadRate(step))
+            .against("Redis", Trial::Spread(Store::Redis))
+            .target(Target::AtLeast(least))
+    };
+    vec![
+        rate(
+            "spread-room-reads",
+            "Reads over all rooms, at size",
+            SpreadStep::RoomReads,
+            0.7,
+        ),
+        rate(
+            "spread-note-reads",
+            "Reads over all notes, at size",
+            SpreadStep::NoteReads,
+            0.5,
+        ),
+        rate(
+            "spread-room-writes",
+            "Writes over all rooms, at size",
+            SpreadStep::RoomWrites,
+            0.5,
+        ),
+        rate(
+            "spread-note-writes",
+            "Writes over all notes, at size",
+            SpreadStep::NoteWrites,
+            0.5,
+        ),
+        rate(
+            "spread-mix",
+            "A mix of the four, at size",
+            SpreadStep::Mix,
+            0.5,
+        ),
+        row(
+            "spread-room-tail",
+            "Writes over all rooms, p99.9",
+            Metric::SpreadTail(SpreadStep::RoomWrites),
+        )
+        .target(Target::AtMost(100.0)),
+        row(
+            "spread-note-tail",
+            "Writes over all notes, p99.9",
+            Metric::SpreadTail(SpreadStep::NoteWrites),
+        ),
+        row(
+            "spread-memory",
+            "Peak resident memory, at size",
+            Metric::PeakMemory,
+        )
+        .target(Target::AtMost(512.0)),
+        row("spread-disk", "Disk space, at size", Metric::DiskSpace).target(Target::AtMost(1300.0)),
     ]
 }

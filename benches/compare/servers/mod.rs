@@ -88,8 +88,12 @@ impl Server {
 
     /// Waits until `path` answers 200.
     fn wait_for(&mut self, path: &str) -> Result<()> {
+        self.wait_until(|address| fetch(address, path))
+    }
+
+    fn wait_until<T>(&mut self, probe: impl Fn(SocketAddr) -> Result<T>) -> Result<()> {
         let started = Instant::now();
-        while let Err(error) = fetch(self.address, path) {
+        while let Err(error) = probe(self.address) {
             self.ensure_running()?;
             ensure!(
                 started.elapsed() < START_TIME_MAX,

@@ -16,7 +16,7 @@ pub fn tour(rig: &Rig, wanted: &[Metric], name: &str) -> Result<Samples> {
     let primary = &hosts.primary;
     let mut samples = Samples::new();
 
-    let reads = Work::ReadText.prepare(primary.address, 0)?;
+    let reads = Work::ReadText.prepare(primary.address)?;
     for (metric, host) in [
         (Metric::PrimaryReadRate, primary),
         (Metric::StandbyReadRate, &hosts.standbys[0]),
@@ -39,7 +39,7 @@ pub fn tour(rig: &Rig, wanted: &[Metric], name: &str) -> Result<Samples> {
     let seconds = rig.options.medium_seconds();
     if wanted.contains(&Metric::ClusterWriteRate) {
         hosts.pin_for(rig, primary)?;
-        Work::WriteRooms.prepare(primary.address, 0)?;
+        Work::WriteRooms.prepare(primary.address)?;
         let requests = WRITES.random_requests(primary.protocol);
         let _attached = attach(rig, primary, &format!("{name}-Writes"))?;
         let sample = writes::flat_out(primary, requests, WRITES_IN_FLIGHT, seconds)?;

@@ -28,7 +28,7 @@ pub fn chat(rig: &Rig, name: &str) -> Result<Samples> {
         ..Setup::default()
     };
     chat::start(rig, &setup)?.run(|server| {
-        Work::ReadRooms.prepare(server.address, 0)?;
+        Work::ReadRooms.prepare(server.address)?;
         let _attached = attach(rig, server, name)?;
         measure(rig, server)
     })

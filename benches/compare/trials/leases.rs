@@ -27,7 +27,7 @@ pub fn reads(rig: &Rig, expiring: bool, name: &str) -> Result<Sample> {
         let address = server.address;
         let seconds = rig.options.medium_seconds();
         let a_second = rig.options.leases as u64;
-        let requests = Work::ReadText.prepare(address, 0)?;
+        let requests = Work::ReadText.prepare(address)?;
 
         // The server must write leases at least as fast as they are to expire.
         let expiry_seconds = WARM_UP_SECONDS + seconds + 1;

@@ -1,6 +1,7 @@
 //! A trial is one run of one server: start it, load it, measure it, stop it.
 
 mod cluster;
+pub mod filled;
 mod flood;
 mod large_notes;
 mod leases;
@@ -9,6 +10,7 @@ pub mod scopes;
 mod search;
 mod signed;
 pub mod size;
+pub mod spread;
 mod streams;
 pub mod tail;
 mod take;
@@ -20,8 +22,10 @@ use std::fmt;
 
 use anyhow::Result;
 
+use self::filled::Store;
 use self::scopes::TokenWork;
 use self::size::Scale;
+use self::spread::SpreadStep;
 use self::tail::Beside;
 use crate::load::work::Work;
 use crate::results::{Sample, Unit};
@@ -49,6 +53,7 @@ pub enum Trial {
     RedisTail,
     Cluster,
     Size(Scale),
+    Spread(Store),
     Nginx { work: Work, sendfile: bool },
     Redis(Work),
     Verify,
@@ -84,6 +89,7 @@ impl Trial {
             Self::RedisTail => Ok(vec![(Metric::P99, tail::redis(rig)?)]),
             Self::Cluster => cluster::tour(rig, wanted, &name),
             Self::Size(scale) => size::tour(rig, scale, wanted, &name),
+            Self::Spread(store) => spread::tour(rig, store, wanted, &name),
             Self::Nginx { work, sendfile } => rate::nginx(rig, work, sendfile).map(rate),
             Self::Redis(work) => writes::redis(rig, work).map(rate),
             Self::Verify => signed::bare_verification(rig).map(rate),
@@ -114,6 +120,8 @@ impl Trial {
             Self::Chat(..) | Self::Size(_) | Self::Token(_) | Self::Leases { .. } => &[Tool::WRK],
             Self::Nginx { .. } => &[Tool::WRK, Tool::NGINX],
             Self::Redis(_) | Self::RedisTail | Self::RedisLargeNotes => &[Tool::REDIS],
+            Self::Spread(Store::Redis) => &[Tool::REDIS],
+            Self::Spread(Store::Chat) => &[],
             Self::Cluster => &[Tool::WRK, Tool::ETCD],
             Self::Nchan | Self::NchanStreams => &[Tool::NGINX, Tool::NCHAN],
             Self::Grep => &[Tool::GREP],
@@ -130,6 +138,7 @@ impl Trial {
             Self::Nginx { .. }
                 | Self::Redis(_)
                 | Self::RedisTail
+                | Self::Spread(Store::Redis)
                 | Self::RedisLargeNotes
                 | Self::Verify
                 | Self::Nchan
@@ -153,7 +162,8 @@ impl Trial {
             (Self::Verify, _) if is_debug => {
                 Some("the bare rate is too low in a debug build; `cargo bench` judges it")
             }
-            (Self::Tail(..) | Self::Redis(_), _) | (_, Metric::MixRate | Metric::EtcdPutRate)
+            (Self::Tail(..) | Self::Redis(_) | Self::Spread(_), _)
+            | (_, Metric::MixRate | Metric::EtcdPutRate)
                 if is_debug =>
             {
                 Some("the load came from a debug build")
@@ -182,6 +192,7 @@ impl fmt::Display for Trial {
             Self::Tail(beside, storage) => write!(out, "Tail-{beside:?}-{storage:?}"),
             Self::RedisTail => write!(out, "Redis-Tail"),
             Self::Cluster => write!(out, "Cluster"),
+            Self::Spread(store) => write!(out, "Spread-{store:?}"),
             Self::Size(scale) => write!(out, "Size-{scale:?}"),
             Self::Nginx { work, sendfile } => write!(
                 out,
@@ -223,12 +234,16 @@ pub enum Metric {
     /// The rate of one step, in a trial that has several.
     RateOf(Work),
     MixRate,
+    SpreadRate(SpreadStep),
+    /// The 99.9th percentile of the time that a reply took.
+    SpreadTail(SpreadStep),
     PrimaryReadRate,
     StandbyReadRate,
     ClusterWriteRate,
     EtcdPutRate,
     RestartTime,
     PeakMemory,
+    DiskSpace,
     LargeNotesMemory,
     RequestsPerTask,
     ReplyBytesPerTask,
@@ -240,6 +255,7 @@ impl Metric {
             Self::Rate
             | Self::RateOf(_)
             | Self::MixRate
+            | Self::SpreadRate(_)
             | Self::PrimaryReadRate
             | Self::StandbyReadRate
             | Self::ClusterWriteRate
@@ -249,9 +265,10 @@ impl Metric {
             | Self::SearchTime
             | Self::RemovalTime
             | Self::LongestWait
+            | Self::SpreadTail(_)
             | Self::RestartTime => Unit::Milliseconds,
             Self::MemoryPerWaiter => Unit::Kib,
-            Self::PeakMemory | Self::LargeNotesMemory => Unit::Mib,
+            Self::PeakMemory | Self::DiskSpace | Self::LargeNotesMemory => Unit::Mib,
             Self::RequestsPerTask => Unit::Count,
             Self::ReplyBytesPerTask => Unit::Bytes,
         }

@@ -28,7 +28,7 @@ pub fn chat(rig: &mut Rig, work: Work, variant: Variant, name: &str) -> Result<S
         },
     };
     let rate = chat::start(rig, &setup)?.run(|server| {
-        let requests = work.prepare(server.address, 0)?;
+        let requests = work.prepare(server.address)?;
         check_driver(rig, server, variant)?;
         if let Requests::Same(path) = &requests
             && variant != Variant::Baseline

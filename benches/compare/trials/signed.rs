@@ -54,7 +54,7 @@ pub fn sign_requests(rig: &mut Rig, seconds: u64) {
 
 /// Has every key write once, so that even a short run measures keys that return. Gives the requests that are left.
 pub fn introduce_keys<'a>(rig: &'a Rig, server: &Server) -> Result<&'a [String]> {
-    Work::WriteRooms.prepare(server.address, 0)?;
+    Work::WriteRooms.prepare(server.address)?;
     let (first, rest) = rig.signed_requests.split_at(rig.options.keys);
     Pool::open(server.address, CONNECTIONS)?.replay(first.iter())?;
     Ok(rest)

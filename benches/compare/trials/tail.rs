@@ -34,7 +34,7 @@ pub fn chat(rig: &mut Rig, beside: Beside, storage: Storage, name: &str) -> Resu
         ..Setup::default()
     };
     chat::start(rig, &setup)?.run(|server| {
-        Work::ReadRooms.prepare(server.address, 0)?;
+        Work::ReadRooms.prepare(server.address)?;
         let rate = rig.options.tail_rate;
         let mut flows = match beside {
             Beside::Nothing => vec![reads(server, rate)?],
