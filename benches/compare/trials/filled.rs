@@ -1,9 +1,9 @@
 //! Data directories that hold as many rooms and notes as a busy public instance.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
+use std::{fs, io};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
@@ -36,8 +36,7 @@ impl Store {
     }
 }
 
-/// Returns a copy of the filled directory, so that each round starts from the same data. Making it
-/// leaves the page cache warm.
+/// Returns a copy of the filled directory, so that each round starts from the same data.
 pub fn copy(rig: &mut Rig, store: Store, rooms: usize) -> Result<TempDir> {
     let filled = directory(rig, store, rooms)?;
     let copy = rig.new_folder(Storage::Disk)?;
@@ -48,6 +47,18 @@ pub fn copy(rig: &mut Rig, store: Store, rooms: usize) -> Result<TempDir> {
     ensure!(status.success(), "cannot copy {}", filled.display());
     rig.settle_disk()?;
     Ok(copy)
+}
+
+/// Reads the catalog and the slab back into the page cache. Some hosts page out what has been idle
+/// for a minute, which they cannot do to Redis's memory.
+pub fn warm(root: &Path) -> Result<()> {
+    for name in ["catalog.db", "rooms/slab"] {
+        // Another build of the server may have no slab.
+        if let Ok(mut file) = fs::File::open(root.join(name)) {
+            io::copy(&mut file, &mut io::sink())?;
+        }
+    }
+    Ok(())
 }
 
 /// The directory takes its name only once it is full, so an interrupted fill is never reused.

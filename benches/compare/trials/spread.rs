@@ -67,6 +67,9 @@ pub fn tour(rig: &mut Rig, store: Store, wanted: &[Metric], name: &str) -> Resul
         let mut samples = Vec::new();
         let mut disk_bytes = 0;
         for step in SpreadStep::ALL.into_iter().filter(is_wanted) {
+            if store == Store::Chat {
+                filled::warm(root.path())?;
+            }
             let _attached = match store {
                 Store::Chat => attach(rig, server, &format!("{name}-{step:?}"))?,
                 Store::Redis => None,
