@@ -85,6 +85,7 @@ pub fn run(hub: &Hub, mut worker: CheckpointWorker, jobs: &Receiver<CheckpointJo
 
 fn step(hub: &Hub, worker: &mut CheckpointWorker, now: Now) {
     let pinned_bytes = hub.journal_status.pinned_bytes.load(Relaxed);
+    let was_wanted = hub.journal_status.wants_checkpoint();
     let mut has_checkpointed = false;
     let outcome = worker.step(now, &mut |notice| {
         has_checkpointed |= matches!(notice, Notice::Checkpointed { .. });
@@ -93,6 +94,10 @@ fn step(hub: &Hub, worker: &mut CheckpointWorker, now: Now) {
     if let Err(error) = outcome {
         hub.service.metrics.checkpoint_failures.inc();
         tracing::error!(%error, "a checkpoint failed; its journals are kept, and it will be tried again");
+    }
+    if has_checkpointed && was_wanted {
+        let took = Now::steady() - now.steady;
+        hub.journal_status.set_checkpoint_time(took);
     }
     // The allocator keeps freed memory for four seconds, which is into the next checkpoint. That
     // saves busy rooms many page faults. But changes to many rooms or notes free far more, and cost

@@ -10,7 +10,7 @@ use super::hub::{Hub, Message};
 use super::{exit_for_restart, spawn};
 use crate::protocol::Now;
 use crate::shard::{Event, Responder};
-use crate::storage::journal::Grant;
+use crate::storage::journal::{Grant, Throttle};
 use crate::workers::{JournalJob, JournalOutput, JournalWorker};
 
 /// Each core's journal, and the far ends of the hub's channels to whoever runs them.
@@ -38,6 +38,7 @@ fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<Journa
     let mut select = Select::new();
     select.recv(jobs);
     let mut is_busy = false;
+    let mut throttle = Throttle::default();
     while let Ok(first) = select.select().recv(jobs) {
         // Waking this thread can take the CPU from its core, which may have more writes ready. A
         // sync costs as much CPU as several writes, so the core goes first and they share one. A
@@ -54,6 +55,7 @@ fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<Journa
             // Memory already holds what the journal may not, and a failed sync cannot be trusted again.
             Err(error) => exit_for_restart(format_args!("the journal failed: {error}")),
         }
+        std::thread::sleep(throttle.pause(&hub.journal_status, Now::steady()));
     }
 }
 

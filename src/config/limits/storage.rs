@@ -21,13 +21,17 @@ pub const JOURNAL_SEGMENT_BYTES: u64 = 32 * MIB as u64;
 /// Journal bytes, all cores together, at which a checkpoint starts early.
 pub const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
 /// Journal bytes, all cores together, at which writers wait for the checkpoint.
-pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 64 * MIB as u64;
+pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 2 * CHECKPOINT_BYTES;
 /// A changed room or note stays in memory until it is saved, and takes more in the checkpoint: about this much.
 pub const PINNED_ROOM_BYTES: u64 = 2 * KIB as u64;
 pub const PINNED_NOTE_BYTES: u64 = KIB as u64 / 2;
 /// Of those, the totals at which a checkpoint starts early, and at which writers wait for it.
 pub const CHECKPOINT_PINNED_BYTES: u64 = 40 * MIB as u64;
 pub const CHECKPOINT_PINNED_BYTES_MAX: u64 = 2 * CHECKPOINT_PINNED_BYTES;
+/// The longest that a journal pauses between two commits, to slow writers to a checkpoint's pace.
+pub const THROTTLE_PAUSE_MAX: Duration = Duration::from_millis(40);
+/// What a checkpoint that starts early is taken to last, until one has been timed.
+pub const CHECKPOINT_TIME_GUESS: Duration = Duration::from_secs(1);
 /// After a checkpoint of this much pinned memory, what is free goes back to the kernel at once.
 pub const CHECKPOINT_PURGED_BYTES_MIN: u64 = CHECKPOINT_PINNED_BYTES / 4;
 /// Rings are trimmed by the checkpoint, so this is under the five seconds that trimming may lag.

@@ -13,6 +13,7 @@ use crate::server::exit_for_restart;
 use crate::server::hub::{Hub, Message};
 use crate::server::journal_threads::{self, Journals};
 use crate::shard::{Event, Responder};
+use crate::storage::journal::Throttle;
 use crate::storage::member::ProgressFile;
 use crate::workers::JournalJob;
 
@@ -22,6 +23,7 @@ pub(super) struct LogThread {
     replica: Replica,
     etcd: Etcd,
     outage: Outage,
+    throttle: Throttle,
     /// One for each core.
     jobs: Vec<Receiver<JournalJob>>,
     barriers: Receiver<Responder<()>>,
@@ -46,6 +48,7 @@ impl LogThread {
             replica: Replica::new(shared, journals.workers, hub.journal_status.clone()),
             etcd: member.etcd()?,
             outage: Outage::of("the log"),
+            throttle: Throttle::default(),
             jobs: journals.jobs,
             barriers: journals.barriers,
             hints,
@@ -84,7 +87,12 @@ impl LogThread {
         if outcome.is_none() {
             self.abandon_unknown_writes();
         }
-        self.use_disk(|replica, mut send| replica.receive(outcome, &mut send))
+        self.use_disk(|replica, mut send| replica.receive(outcome, &mut send))?;
+        if matches!(transaction.change, Change::Append { .. }) {
+            let status = &self.hub.journal_status;
+            std::thread::sleep(self.throttle.pause(status, Now::steady()));
+        }
+        Ok(())
     }
 
     fn execute(&mut self, transaction: &Transaction) -> Option<LogOutcome> {

@@ -6,6 +6,7 @@ pub mod frame;
 mod position;
 mod segments;
 mod status;
+mod throttle;
 mod writer;
 
 pub use encoding::{Deletion, Removal, RuleKind};
@@ -13,4 +14,5 @@ pub use entry::{Entry, MessageEntry, Signer};
 pub use position::LogPosition;
 pub use segments::{SegmentFile, StreamId, Stretch, list_streams};
 pub use status::{JournalMark, JournalStatus};
+pub use throttle::Throttle;
 pub use writer::{Batch, BatchNumber, Grant, Journal, REPLAYED_BATCH};

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use super::{BatchNumber, LogPosition, REPLAYED_BATCH};
 use crate::config::limits::*;
@@ -32,6 +33,8 @@ pub struct JournalStatus {
     pub lag_bytes: AtomicU64,
     /// The same for the batches' pinned memory.
     pub pinned_bytes: AtomicU64,
+    /// How long the last checkpoint took that the backlog had asked for.
+    checkpoint_micros: AtomicU64,
     /// What was last found free beyond the ballast.
     pub free_bytes: AtomicU64,
     /// Set while checkpoints fail, or the disk lacks the space that `headroom` asks for.
@@ -54,6 +57,7 @@ impl JournalStatus {
             saved_log: Mutex::default(),
             lag_bytes: lag_bytes.into(),
             pinned_bytes: 0.into(),
+            checkpoint_micros: (CHECKPOINT_TIME_GUESS.as_micros() as u64).into(),
             is_in_cluster: false,
             free_bytes: u64::MAX.into(),
             failing: false.into(),
@@ -73,16 +77,33 @@ impl JournalStatus {
         self.lag_bytes.load(Relaxed) + self.pinned_bytes.load(Relaxed)
     }
 
+    /// What is unsaved, as a share of the nearest limit at which writers wait.
+    pub(super) fn backlog(&self) -> f64 {
+        let share = |bytes: u64, limit: u64| bytes as f64 / limit as f64;
+        let of_lag = share(self.lag_bytes.load(Relaxed), CHECKPOINT_LAG_BYTES_MAX);
+        let of_memory = share(self.pinned_bytes.load(Relaxed), CHECKPOINT_PINNED_BYTES_MAX);
+        let of_disk = share(
+            self.unsaved_bytes(),
+            self.headroom().unsaved_bytes_max() / 2,
+        );
+        of_lag.max(of_memory).max(of_disk)
+    }
+
     pub fn wants_checkpoint(&self) -> bool {
-        self.lag_bytes.load(Relaxed) >= CHECKPOINT_BYTES
-            || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES
-            || self.unsaved_bytes() >= self.headroom().unsaved_bytes_max() / 4
+        self.backlog() >= 0.5
     }
 
     pub fn is_far_behind(&self) -> bool {
-        self.lag_bytes.load(Relaxed) >= CHECKPOINT_LAG_BYTES_MAX
-            || self.pinned_bytes.load(Relaxed) >= CHECKPOINT_PINNED_BYTES_MAX
-            || self.unsaved_bytes() >= self.headroom().unsaved_bytes_max() / 2
+        self.backlog() >= 1.0
+    }
+
+    pub(super) fn checkpoint_time(&self) -> Duration {
+        Duration::from_micros(self.checkpoint_micros.load(Relaxed))
+    }
+
+    pub fn set_checkpoint_time(&self, time: Duration) {
+        self.checkpoint_micros
+            .store(time.as_micros() as u64, Relaxed);
     }
 
     /// Says that the journals now hold a cluster's log up to `position`, and nothing beyond it.
