@@ -1,28 +1,13 @@
 //! Keeps cached rooms and notes within this core's share of `CHAT_CACHE_BYTES`.
 //!
 //! The entries of live rooms, which always stay, count against that share too.
-//!
-//! Eviction follows the clock algorithm: entries stand in a circle, and one that has been used since
-//! the hand last passed it is spared once.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
+use super::eviction_order::EvictionOrder;
+pub(super) use super::eviction_order::Key;
 use super::rooms::Rooms;
 use super::{Shard, Subject};
 use crate::config::Settings;
-use crate::protocol::{Name, Namespace, NoteId};
 use crate::storage::journal::BatchNumber;
-
-#[derive(Debug)]
-pub(super) enum Key {
-    /// A live room's cached part, or what is remembered of its name.
-    Room(Name),
-    Note(Arc<NoteId>),
-    /// A namespace's size.
-    Namespace(Namespace),
-    Index(Namespace),
-}
 
 /// What a key costs in the clock, whose capacity can be twice its length, and in its table.
 const KEY_BYTES: usize = 3 * size_of::<Key>();
@@ -37,7 +22,7 @@ pub(super) struct CacheSlot {
 }
 
 pub(super) struct ShardCache {
-    clock: VecDeque<Key>,
+    order: EvictionOrder,
     bytes: usize,
     bytes_max: usize,
     /// How many entries the hand has passed since it last met one that it could evict.
@@ -51,7 +36,7 @@ pub(super) struct ShardCache {
 impl ShardCache {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            clock: VecDeque::new(),
+            order: EvictionOrder::new(),
             bytes: 0,
             bytes_max: settings.cache_bytes as usize / settings.cores,
             passed_in_vain: 0,
@@ -74,7 +59,7 @@ impl ShardCache {
     }
 
     pub fn admit(&mut self, key: Key, bytes: usize) -> CacheSlot {
-        self.clock.push_back(key);
+        self.order.admit(key);
         let mut slot = CacheSlot::default();
         self.resize(&mut slot, bytes);
         slot
@@ -89,27 +74,40 @@ impl ShardCache {
 }
 
 impl Shard {
+    /// The call that a thing was loaded for shows no more than that it was needed once.
+    pub(super) fn discount_first_use(&mut self, subject: &Subject) {
+        let slot = match subject {
+            Subject::Room(name) => self.state.rooms.slot(name),
+            Subject::Note(id) => self.state.notes.slot(id),
+            Subject::Namespace(_) | Subject::Board(_) => None,
+        };
+        if let Some(slot) = slot {
+            slot.used = false;
+        }
+    }
+
     /// Looks at up to `steps` entries. Returns whether another call would probably free more.
     pub(super) fn evict(&mut self, steps: usize) -> bool {
         let state = &mut self.state;
         let cache = &mut state.cache;
-        for _ in 0..steps.min(cache.clock.len()) {
+        for _ in 0..steps.min(cache.order.len()) {
             if cache.used_bytes(&state.rooms) <= cache.bytes_max {
                 return false;
             }
-            let key = cache.clock.pop_front().expect("each was counted");
+            let key = cache.order.next().expect("each was counted");
             let mut is_spared = false;
             let (slot, subject) = match &key {
                 Key::Room(name) => (state.rooms.slot(name), Some(Subject::Room(*name))),
                 Key::Note(id) => (state.notes.slot(id), Some(Subject::Note(**id))),
-                Key::Namespace(ns) => (state.notes.namespace_slot(ns), None),
+                Key::Namespace(ns) => (Some(state.notes.namespace_slot(ns)), None),
                 Key::Index(ns) => {
                     let index = state.indexes.get(ns).expect("a key in the clock is cached");
                     // What stays of an index for its waiters is too small to be worth evicting.
                     is_spared = index.is_unread() && self.waiters.has_any(&Subject::Board(*ns));
-                    (&mut index.slot, Some(Subject::Board(*ns)))
+                    (Some(&mut index.slot), Some(Subject::Board(*ns)))
                 }
             };
+            let slot = slot.expect("a key in the clock is cached");
             // A call that waits for a load keeps what its earlier loads brought, or it might never run.
             let is_needed =
                 subject.is_some_and(|subject| self.queues.is_loading(&subject.load_key()));
@@ -120,10 +118,11 @@ impl Shard {
             }
             let was_used = std::mem::take(&mut slot.used);
             if was_used || !is_evictable {
-                cache.clock.push_back(key);
+                cache.order.spare(key);
                 continue;
             }
             cache.bytes -= std::mem::take(&mut slot.bytes);
+            cache.order.note_evicted(&key);
             match key {
                 Key::Room(name) => state.rooms.evict(&name),
                 Key::Note(id) => {
@@ -141,20 +140,22 @@ impl Shard {
                         .expect("a key in the clock is cached");
                     index.clear();
                     index.weigh(cache);
-                    cache.clock.push_back(Key::Index(ns));
+                    cache.order.spare(Key::Index(ns));
                 }
                 Key::Index(ns) => state.indexes.evict(&ns),
             }
         }
         // Unsaved entries come in long runs, so only a whole circle shows that nothing can go.
-        cache.passed_in_vain < cache.clock.len()
+        cache.passed_in_vain < cache.order.len()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
-    use crate::protocol::{RoomNote, Timestamp};
+    use crate::protocol::{Name, NoteId, RoomNote, Timestamp};
     use crate::shard::Shared;
     use crate::storage::catalog::{Ledger, StoredNote, StoredRoom};
 

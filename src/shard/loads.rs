@@ -213,8 +213,12 @@ impl Shard {
                 }
             }
         }
+        let is_wanted_once = jobs.len() == 1;
         for job in jobs {
             job.run(self, now);
+        }
+        if is_wanted_once {
+            self.discount_first_use(key);
         }
         self.evict(EVICTION_STEPS_A_LOAD);
     }

@@ -18,6 +18,7 @@ mod call;
 mod calls;
 mod change_logs;
 mod dispatch;
+mod eviction_order;
 mod follow;
 mod index;
 mod loads;

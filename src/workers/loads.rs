@@ -42,8 +42,8 @@ impl<T> Turns<T> {
 pub struct LoadQueue {
     point: Turns<(usize, Load)>,
     bulk: Turns<(usize, Load)>,
-    /// How many more bulk loads may run at once.
-    free_bulk_readers: usize,
+    running_bulk_loads: usize,
+    running_bulk_loads_max: usize,
 }
 
 impl LoadQueue {
@@ -51,7 +51,8 @@ impl LoadQueue {
         Self {
             point: Turns::new(),
             bulk: Turns::new(),
-            free_bulk_readers: readers.div_ceil(2),
+            running_bulk_loads: 0,
+            running_bulk_loads_max: readers.div_ceil(2),
         }
     }
 
@@ -68,17 +69,25 @@ impl LoadQueue {
         if let Some(next) = self.point.pop() {
             return Some(next);
         }
-        if self.free_bulk_readers == 0 {
+        if self.running_bulk_loads == self.running_bulk_loads_max {
             return None;
         }
         let next = self.bulk.pop()?;
-        self.free_bulk_readers -= 1;
+        self.running_bulk_loads += 1;
         Some(next)
+    }
+
+    pub fn running_bulk_loads(&self) -> usize {
+        self.running_bulk_loads
+    }
+
+    pub fn has_point_loads(&self) -> bool {
+        !self.point.0.is_empty()
     }
 
     pub fn finish(&mut self, lane: Lane) {
         if lane == Lane::Bulk {
-            self.free_bulk_readers += 1;
+            self.running_bulk_loads -= 1;
         }
     }
 }

@@ -18,6 +18,11 @@ pub const MAINTENANCE_STEP_LINES: usize = 16 * MAINTENANCE_STEP_ITEMS;
 /// Cache entries looked at after each load. A load adds fewer, so eviction keeps up with loading.
 pub const EVICTION_STEPS_A_LOAD: usize = 32;
 
+/// A full cache keeps this many newly loaded rooms and notes on probation.
+pub const CACHE_PROBATION_ENTRIES: usize = 256;
+/// It remembers about this many keys that it has evicted.
+pub const CACHE_GHOSTS: usize = 32_768;
+
 /// With very many cores, each one's duplicate filter still remembers this many texts.
 pub const DUPLICATE_TEXTS_A_CORE_MIN: usize = 8192;
 /// A room that this many keys have written to since it was cached loads all its nonces at once.
@@ -57,8 +62,13 @@ pub const CHECKPOINT_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 pub const READERS_MIN: usize = 4;
 /// A reader sends its results in batches, which share the core's wake-up. A batch ends at this many
 /// loads, or when its first has waited this long.
-pub const READER_BATCH_LOADS_MAX: usize = 16;
-pub const READER_BATCH_TIME_MAX: Duration = Duration::from_micros(500);
+pub const READER_BATCH_LOADS_MAX: usize = 64;
+pub const READER_BATCH_TIME_MAX: Duration = Duration::from_millis(1);
+/// A load that takes this long has not found all its pages in memory.
+pub const READER_SLOW_LOAD: Duration = Duration::from_micros(80);
+/// Readers that are awake count as stuck once none has finished a load for this long, which is
+/// longer than a core's turn on the same CPU.
+pub const READER_STALL: Duration = Duration::from_millis(2);
 
 /// A core remembers who sent its latest writes, in this many full blocks of this many writes each.
 pub const SENDER_BLOCKS_MAX: usize = 128;

@@ -304,9 +304,8 @@ impl Notes {
         self.unsaved_keys.drop_saved(saved)
     }
 
-    pub fn slot(&mut self, id: &NoteId) -> &mut CacheSlot {
-        let cached = self.cached.get_mut(id);
-        &mut cached.expect("a key in the clock is cached").slot
+    pub fn slot(&mut self, id: &NoteId) -> Option<&mut CacheSlot> {
+        Some(&mut self.cached.get_mut(id)?.slot)
     }
 
     pub fn namespace_slot(&mut self, ns: &Namespace) -> &mut CacheSlot {

@@ -376,15 +376,14 @@ impl Rooms {
         true
     }
 
-    pub fn slot(&mut self, name: &Name) -> &mut CacheSlot {
-        let slot = match self.live.get_mut(name) {
+    pub fn slot(&mut self, name: &Name) -> Option<&mut CacheSlot> {
+        match self.live.get_mut(name) {
             Some(room) => room.cached.as_mut().map(|cached| &mut cached.slot),
             None => self
                 .tombstones
                 .get_mut(name)
                 .map(|tombstone| &mut tombstone.slot),
-        };
-        slot.expect("a key in the clock is cached")
+        }
     }
 
     pub fn evict(&mut self, name: &Name) {

@@ -15,7 +15,7 @@ use std::time::Duration;
 use rusqlite::backup::Backup;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, Transaction};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -145,6 +145,11 @@ impl Catalog {
         let value = work()?;
         transaction.commit()?;
         Ok(value)
+    }
+
+    /// Until the result is dropped, all reads see the catalog as the first of them does, and share its locks.
+    pub fn snapshot(&self) -> Result<Transaction<'_>> {
+        Ok(self.connection.unchecked_transaction()?)
     }
 
     pub fn ledger(&self) -> Result<Ledger> {

@@ -59,18 +59,31 @@ pub(super) fn primary_key(id: &NoteId) -> (&Namespace, bool, &Name) {
     (&id.ns, !id.key.is_listed(), &id.key)
 }
 
-/// Reads the record in a row of `note_keys` joined with `note_records`, if it is the whole of `id`'s.
-pub(super) fn checked_record<'a>(id: &NoteId, row: &'a Row<'_>) -> Option<Note<&'a str>> {
-    let nonce: Option<i64> = row.get("nonce").ok()?;
-    let note = Note {
-        value: row.get_ref("value").ok()?.as_str().ok()?,
-        rev: row.get("rev").ok()?,
-        written_at: row.get("written_at").ok()?,
-        expires_at: row.get("expires_at").ok()?,
-        nonce: nonce.map(i64::cast_unsigned),
-        by: row.get_ref("token").ok()?.as_str_or_null().ok()?,
+/// Makes a query of `note_keys` joined with `note_records`. Its rows start with the columns of
+/// `checked_record`, since finding those by name would cost a tenth of a note's load.
+macro_rules! select_notes {
+    ($rest:literal) => {
+        concat!(
+            "SELECT value, rev, written_at, expires_at, nonce, token, checksum, record, ns, unlisted, key \
+             FROM note_keys LEFT JOIN note_records ON id = record ",
+            $rest
+        )
     };
-    let is_whole = row.get("checksum").ok() == Some(note_checksum(id, &note));
+}
+pub(super) use select_notes;
+
+/// Reads the record in a row that starts as those of `select_notes!` do, if it is the whole of `id`'s.
+pub(super) fn checked_record<'a>(id: &NoteId, row: &'a Row<'_>) -> Option<Note<&'a str>> {
+    let nonce: Option<i64> = row.get(4).ok()?;
+    let note = Note {
+        value: row.get_ref(0).ok()?.as_str().ok()?,
+        rev: row.get(1).ok()?,
+        written_at: row.get(2).ok()?,
+        expires_at: row.get(3).ok()?,
+        nonce: nonce.map(i64::cast_unsigned),
+        by: row.get_ref(5).ok()?.as_str_or_null().ok()?,
+    };
+    let is_whole = row.get(6).ok() == Some(note_checksum(id, &note));
     is_whole.then_some(note)
 }
 
@@ -101,14 +114,10 @@ impl Neighbour {
 
 impl Catalog {
     pub fn note(&self, id: &NoteId) -> Result<StoredNote> {
-        let sql = "SELECT record, rev, written_at, expires_at, nonce, checksum, value, token \
-                   FROM note_keys LEFT JOIN note_records ON id = record \
-                   WHERE ns = ? AND unlisted = ? AND key = ?";
+        let sql = select_notes!("WHERE ns = ? AND unlisted = ? AND key = ?");
         let found = self.row(sql, primary_key(id), |row| {
-            let record: i64 = row.get("record").unwrap_or_default();
-            Ok(checked_record(id, row)
-                .map(|note| note.shared())
-                .ok_or(record))
+            let note = checked_record(id, row).map(|note| note.shared());
+            Ok(note.ok_or_else(|| row.get::<_, i64>("record").unwrap_or_default()))
         })?;
         match found {
             Some(Ok(note)) => Ok(StoredNote::Present(note)),
@@ -169,12 +178,12 @@ impl Catalog {
     /// Damage to another row's key can lead the search astray, and the search then ends beside that
     /// row. Damage to the note's own key hides it, and later notes may push it a few places away.
     fn check_absence(&self, id: &NoteId) -> Result<()> {
-        let following = "SELECT * FROM note_keys LEFT JOIN note_records ON id = record \
-                         WHERE (ns, unlisted, key) > (?, ?, ?) \
-                         ORDER BY ns, unlisted, key LIMIT 8";
-        let preceding = "SELECT * FROM note_keys LEFT JOIN note_records ON id = record \
-                         WHERE (ns, unlisted, key) < (?, ?, ?) \
-                         ORDER BY ns DESC, unlisted DESC, key DESC LIMIT 8";
+        let following = select_notes!(
+            "WHERE (ns, unlisted, key) > (?, ?, ?) ORDER BY ns, unlisted, key LIMIT 8"
+        );
+        let preceding = select_notes!(
+            "WHERE (ns, unlisted, key) < (?, ?, ?) ORDER BY ns DESC, unlisted DESC, key DESC LIMIT 8"
+        );
         for sql in [following, preceding] {
             let neighbours = self.rows(sql, primary_key(id), |row| Ok(Neighbour::of(id, row)))?;
             if neighbours.first() == Some(&Neighbour::Damaged)
@@ -232,16 +241,16 @@ impl Catalog {
         // A null id makes SQLite choose a new one.
         self.execute(
             "INSERT OR REPLACE INTO note_records (id, rev, written_at, nonce, checksum, value, token) \
-             VALUES (:id, :rev, :written_at, :nonce, :checksum, :value, :token)",
-            named_params! {
-                ":id": before.map(|(record, _)| record),
-                ":rev": note.rev,
-                ":written_at": note.written_at,
-                ":nonce": note.nonce.map(u64::cast_signed),
-                ":checksum": checksum,
-                ":value": note.value,
-                ":token": note.by,
-            },
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (
+                before.map(|(record, _)| record),
+                note.rev,
+                note.written_at,
+                note.nonce.map(u64::cast_signed),
+                checksum,
+                note.value,
+                note.by,
+            ),
         )?;
 
         // Most overwrites leave the key's row as it is, and so dirty neither its page nor an index.

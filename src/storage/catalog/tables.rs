@@ -2,7 +2,7 @@
 
 use rusqlite::Row;
 
-use super::notes::checked_record;
+use super::notes::{checked_record, select_notes};
 use super::rooms::{read_nonce, read_remembered, read_write_id};
 use super::rules::read_rule;
 use super::{Catalog, LastNonce, Remembered, StoredRule, StoredWriteId};
@@ -185,7 +185,7 @@ impl Catalog {
         &self,
         mut visit: impl FnMut(NoteRow<'_>) -> Result<()>,
     ) -> Result<()> {
-        let sql = "SELECT * FROM note_keys LEFT JOIN note_records ON id = record";
+        let sql = select_notes!("");
         self.for_each_selected(sql, |row| visit(NoteRow::read(row)))
     }
 

@@ -3,7 +3,7 @@
 use rusqlite::{Row, named_params};
 
 use super::Catalog;
-use super::notes::{checked_record, primary_key};
+use super::notes::{checked_record, primary_key, select_notes};
 use crate::config::limits::ADMIN_PAGE_NOTES;
 use crate::protocol::{Namespace, Note, NoteId};
 use crate::storage::{Error, Result};
@@ -90,9 +90,10 @@ impl<'a> NoteWalk<'a> {
         let last = self.last.as_ref();
         let ns = last.map(|id| &id.ns).or(self.only.as_ref());
         self.catalog.rows(
-            "SELECT * FROM note_keys LEFT JOIN note_records ON id = record \
-             WHERE (ns, unlisted, key) > (:ns, :unlisted, :key) \
-             ORDER BY ns, unlisted, key LIMIT :count",
+            select_notes!(
+                "WHERE (ns, unlisted, key) > (:ns, :unlisted, :key) \
+                 ORDER BY ns, unlisted, key LIMIT :count"
+            ),
             named_params! {
                 ":ns": ns.map_or("", Namespace::as_str),
                 ":unlisted": last.is_some_and(|id| !id.key.is_listed()),

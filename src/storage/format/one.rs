@@ -89,8 +89,8 @@ pub fn for_each_note(
     catalog: &Catalog,
     mut visit: impl FnMut(NoteRow<'_>) -> Result<()>,
 ) -> Result<()> {
-    let sql = "SELECT ns, key, unlisted, value, written_at, checksum, \
-               0 AS rev, NULL AS expires_at, NULL AS nonce, NULL AS token FROM notes";
+    let sql =
+        "SELECT value, 0, written_at, NULL, NULL, NULL, checksum, ns, unlisted, key FROM notes";
     catalog.for_each_selected(sql, |row| match NoteRow::read(row) {
         NoteRow::Whole(id, note) => {
             let note = bare_note(&id, note.value, note.written_at);

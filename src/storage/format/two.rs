@@ -18,7 +18,8 @@ pub fn for_each_note(
     catalog: &Catalog,
     mut visit: impl FnMut(NoteRow<'_>) -> Result<()>,
 ) -> Result<()> {
-    let sql = "SELECT *, NULL AS token FROM note_keys LEFT JOIN note_records ON id = record";
+    let sql = "SELECT value, rev, written_at, expires_at, nonce, NULL, checksum, ns, unlisted, key \
+               FROM note_keys LEFT JOIN note_records ON id = record";
     catalog.for_each_selected(sql, |row| visit(NoteRow::read(row)))
 }
 
