@@ -119,6 +119,7 @@ impl Shard {
             let was_used = std::mem::take(&mut slot.used);
             if was_used || !is_evictable {
                 cache.order.spare(key);
+                cache.order.note_passed_in_vain(cache.passed_in_vain);
                 continue;
             }
             cache.bytes -= std::mem::take(&mut slot.bytes);

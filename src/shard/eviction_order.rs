@@ -72,6 +72,15 @@ impl EvictionOrder {
         self.clock.pop_front()
     }
 
+    /// Ends every probation once the hand has passed a whole circle of things that cannot go yet.
+    pub fn note_passed_in_vain(&mut self, count: usize) {
+        if count >= self.clock.len() {
+            while let Some(key) = self.probation.pop_back() {
+                self.clock.push_front(key);
+            }
+        }
+    }
+
     pub fn spare(&mut self, key: Key) {
         self.clock.push_back(key);
     }

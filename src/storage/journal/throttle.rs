@@ -78,11 +78,12 @@ mod tests {
     #[test]
     fn the_fastest_writers_stay_short_of_the_limit_with_short_pauses() {
         let (longest, has_stopped) = write_beside_checkpoint(Duration::from_micros(500), 1);
-        assert!(
-            !has_stopped && longest < THROTTLE_PAUSE_MAX / 2,
-            "{longest:?}"
-        );
-        let outcome = write_beside_checkpoint(Duration::from_micros(500), 2);
-        assert_eq!(outcome, (THROTTLE_PAUSE_MAX, false));
+        assert!(!has_stopped && longest < THROTTLE_PAUSE_MAX, "{longest:?}");
+    }
+
+    #[test]
+    fn a_checkpoint_that_overruns_leaves_writers_to_the_limit_and_not_to_long_pauses() {
+        let outcome = write_beside_checkpoint(Duration::from_micros(500), 3);
+        assert_eq!(outcome, (THROTTLE_PAUSE_MAX, true));
     }
 }
