@@ -8,6 +8,7 @@ class Card {
   /** @type {Task | undefined} */
   #task;
   #isWriting = false;
+  #isTabStop = true;
 
   /**
    * @param {string} key
@@ -53,6 +54,8 @@ class Card {
 
   /** @param {boolean} isStop Whether Tab comes to this card's buttons. */
   setTabStop(isStop) {
+    if (this.#isTabStop === isStop) return;
+    this.#isTabStop = isStop;
     for (const button of this.element.querySelectorAll("button")) button.tabIndex = isStop ? 0 : -1;
   }
 

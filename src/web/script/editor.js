@@ -93,8 +93,9 @@ class Editor {
     const theirs = asInTextBox(this.#note?.value ?? "");
     const isCompared = hasConflict && theirs !== "";
     if (isCompared) showMarked(part("#note-value"), theirs, differingLines(theirs, edit.text));
-    // A text box can neither mark its lines nor, in every browser, grow with them. A copy behind it does both.
-    showMarked(part("#note-backdrop"), `${edit.text}\n`, isCompared ? differingLines(edit.text, theirs) : []);
+    // A text box cannot mark its lines, so a copy behind it does.
+    const mine = isCompared ? edit.text : "";
+    showMarked(part("#note-backdrop"), mine && `${mine}\n`, mine ? differingLines(mine, theirs) : []);
     // Replacing has a button of its own, so that a change which comes just before a press on Save is not lost.
     pick("#note-save", HTMLButtonElement).disabled = hasConflict || !mayChange;
     setText("#note-save", this.#saving ? "Saving…" : "Save");

@@ -19,8 +19,10 @@ async function recordTexts(page, selector) {
 
 everyday("what was removed does not come back from the stream's copies", {}, async (tab) => {
   const { server, page, openLive, text, seqs, inView } = tab;
-  await server.fill("lobby", 1, 300);
+  await server.fill("lobby", 1, 200);
   await openLive("#r/lobby");
+  // The stream's copies are then enough to fill the screen without a read.
+  await server.fill("lobby", 201, 300);
   await server.say("lobby", "ada", "a secret");
   await eventually(() => text("#messages"), /a secret/);
   await server.admin("redact", "lobby", "301");
@@ -38,10 +40,12 @@ everyday("what was removed does not come back from the stream's copies", {}, asy
 
 everyday("messages that came and were purged while the reader was far back never appear", {}, async (tab) => {
   const { server, page, openLive, text, seqs } = tab;
-  await server.fill("lobby", 1, 300);
+  await server.fill("lobby", 1, 40);
   await openLive("#r/lobby/1");
+  // These fill the timeline, so the rest wait among the stream's copies.
+  await server.fill("lobby", 41, 200);
   for (const count of range(1, 38)) await server.say("lobby", "ada", `purged ${count}`);
-  await eventually(() => text("#jump-text"), "38 new messages");
+  await eventually(() => text("#jump-text"), "198 new messages");
   const shown = await recordTexts(page, "#messages");
   await server.admin("purge", "lobby");
   await eventually(seqs, []);
