@@ -8,7 +8,8 @@ class Card {
   /** @type {Task | undefined} */
   #task;
   #isWriting = false;
-  #isTabStop = true;
+  /** @type {boolean | undefined} */
+  #isTabStop;
 
   /**
    * @param {string} key
