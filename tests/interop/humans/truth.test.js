@@ -1,64 +1,17 @@
-// What is shown is true now.
+// What is shown of notes and of ownership is true now.
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DID, SEED, eventually, everyday, range } from "./support/harness.js";
+import { DID, SEED, eventually, everyday } from "./support/harness.js";
 
 const STREAMS = /^GET \/watch.*format=sse/;
 
-/** Records every text that an element has from now on, however briefly. It returns the function that gives them. */
-async function recordTexts(page, selector) {
-  const seen = await page.locator(selector).evaluateHandle((element) => {
-    const texts = new Set([element.textContent]);
-    const observer = new MutationObserver(() => texts.add(element.textContent));
-    observer.observe(element, { subtree: true, childList: true, characterData: true });
-    return texts;
-  });
-  return () => seen.evaluate((texts) => [...texts]);
-}
-
-everyday("what was removed does not come back from the stream's copies", {}, async (tab) => {
-  const { server, page, openLive, text, seqs, inView } = tab;
-  await server.fill("lobby", 1, 200);
-  await openLive("#r/lobby");
-  // The stream's copies are then enough to fill the screen without a read.
-  await server.fill("lobby", 201, 300);
-  await server.say("lobby", "ada", "a secret");
-  await eventually(() => text("#messages"), /a secret/);
-  await server.admin("redact", "lobby", "301");
-  await eventually(() => text("#messages"), /removed by the operator/);
-
-  const shown = await recordTexts(page, "#messages");
-  await eventually(async () => {
-    await page.locator("#log").evaluate((log) => (log.scrollTop = 0));
-    return !(await seqs()).includes(301);
-  });
-  await page.locator("#jump").click();
-  await eventually(() => inView('[data-seq="301"] .text'));
-  assert.ok(!(await shown()).join().includes("a secret"));
-});
-
-everyday("messages that came and were purged while the reader was far back never appear", {}, async (tab) => {
-  const { server, page, openLive, text, seqs } = tab;
-  await server.fill("lobby", 1, 40);
-  await openLive("#r/lobby/1");
-  // These fill the timeline, so the rest wait among the stream's copies.
-  await server.fill("lobby", 41, 200);
-  for (const count of range(1, 38)) await server.say("lobby", "ada", `purged ${count}`);
-  await eventually(() => text("#jump-text"), "198 new messages");
-  const shown = await recordTexts(page, "#messages");
-  await server.admin("purge", "lobby");
-  await eventually(seqs, []);
-  await eventually(() => text("#log-start"), /no longer retained/);
-  assert.ok(!(await shown()).join().includes("purged"));
-});
-
 everyday("a renewed lease never shows as expired, and a short one shows", {}, async (tab, t) => {
-  const { server, page, link, openLive, texts } = tab;
+  const { server, link, openLive, texts } = tab;
   await server.keepRenewing(t, "team/lock?ttl=5", "ada", 2000);
   await openLive("#kv/team/lock");
-  const leases = await recordTexts(page, '.key[value="lock"] .note-lease');
-  const rows = await recordTexts(page, "#note-keys");
+  const leases = await tab.recordTexts('.key[value="lock"] .note-lease');
+  const rows = await tab.recordTexts("#note-keys");
   const requestCount = link.matching(/\/kv\//).length;
   await server.note("team/brief?ttl=2", "here and gone");
   // Longer than the lease, which would have run out but for its renewals.
@@ -118,40 +71,6 @@ everyday("a question closes with the note that it is about", {}, async (tab) => 
   await eventually(() => text("#note-value"), "first");
   assert.equal(await visible("#confirm-dialog"), false);
   assert.deepEqual(link.matching(/^POST/), []);
-});
-
-everyday("a stream that goes silent is not called live, and its messages come without it", {}, async (tab) => {
-  const { server, link, openLive, text, seqs } = tab;
-  await openLive("#r/lobby");
-  link.stall(STREAMS);
-  await server.fill("lobby", 1, 1);
-  await eventually(() => text("#room-state"), "Polling");
-  await eventually(seqs, [1]);
-  // The first question beside the stream has settled it.
-  assert.equal(link.matching(/^GET \/watch.*limit=1&/).length, 1);
-});
-
-everyday("behind a proxy that holds every stream back, a board says so and stays current", {}, async (tab) => {
-  const { server, link, open, text, texts } = tab;
-  link.hold(STREAMS);
-  await server.note("board/t1", "todo write it");
-  await open("#kv/board");
-  await eventually(() => texts("#column-todo .key-name"), ["t1"]);
-  await server.fetch("/take/board/ada");
-  await eventually(() => texts("#column-held .key-name"), ["t1"]);
-  assert.equal(await text("#notes-state"), "Polling");
-});
-
-everyday("replies that are all 4 s late are called slow, and raise no banner", { delayMs: 4000 }, async (tab) => {
-  const { page, link, open, text } = tab;
-  await open("#r/lobby");
-  const banners = await recordTexts(page, "#trouble-text");
-  await eventually(() => text("#room-state"), "Slow");
-  const answeredPulses = () => link.matching(/healthz/).filter(({ isOpen }) => !isOpen).length;
-  const before = answeredPulses();
-  await eventually(() => answeredPulses() > before);
-  assert.deepEqual(await banners(), [""]);
-  assert.equal(await text("#room-state"), "Slow");
 });
 
 everyday(

@@ -76,6 +76,16 @@ export function tabOf(page, server) {
           })
           .map((element) => element.id || element.className),
       ),
+    /** Records every text that an element has from now on, however briefly. It returns the function that gives them. */
+    recordTexts: async (selector) => {
+      const seen = await page.locator(selector).evaluateHandle((element) => {
+        const texts = new Set([element.textContent]);
+        const observer = new MutationObserver(() => texts.add(element.textContent));
+        observer.observe(element, { subtree: true, childList: true, characterData: true });
+        return texts;
+      });
+      return () => seen.evaluate((texts) => [...texts]);
+    },
     addAuthenticator: async (options) => {
       const session = await page.context().newCDPSession(page);
       await session.send("WebAuthn.enable");
