@@ -38,7 +38,7 @@ struct Admin {
     hub: &'static Hub,
     /// This is held from the check of a token's name until the change is made.
     token_changes: Mutex<()>,
-    /// This is held while an erasure rewrites ring files. A full disk has space for one at a time.
+    /// This is held while an erasure rewrites rings. A full disk has space for one at a time.
     rewrites: Mutex<()>,
 }
 

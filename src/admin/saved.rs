@@ -25,7 +25,7 @@ impl Admin {
     }
 }
 
-/// Returns a room's row and its ring file, which has been checked, or `None` if the room has gone.
+/// Returns a room's row and its ring, which has been checked, or `None` if the room has gone.
 pub(super) fn open_room(
     reader: &Reader,
     name: &Name,
@@ -37,7 +37,7 @@ pub(super) fn open_room(
             Ok(file) => return Ok(Some((room, file))),
             Err(error) => error,
         };
-        // A checkpoint may have replaced the file since the row was read.
+        // A checkpoint may have replaced the ring since the row was read.
         row = reader.catalog().room(name)?;
         if row.is_some_and(|newer| newer.ring.file == room.ring.file) {
             return Err(error);

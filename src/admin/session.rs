@@ -71,7 +71,7 @@ pub fn run(root: &Path, command: &AdminCommand) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// While this lives, the server deletes no ring file.
+/// While this lives, the server deletes no ring.
 pub struct Hold {
     session: AdminSession,
     /// How much of the catalog's log a backup must copy.

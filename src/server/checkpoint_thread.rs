@@ -56,7 +56,7 @@ fn start_segments(hub: &Hub) -> bool {
     have_all_left
 }
 
-/// Leaves everything in the ring files and the database file, and nothing in a journal or SQLite's log.
+/// Leaves everything in the rings and the database file, and nothing in a journal or SQLite's log.
 pub fn finish(hub: &'static Hub) -> storage::Result<()> {
     save_everything(hub)?;
     ask(hub, |worker| {

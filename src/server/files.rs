@@ -14,7 +14,7 @@ use crate::storage::{self, Backup};
 pub const ERASURE_INCOMPLETE: &str =
     "its bytes may still be on disk; run the command again once the cause is mended";
 
-/// While this lives, the catalog's files and the ring files that it names stay as they are.
+/// While this lives, the catalog's files and the rings that it names stay as they are.
 pub struct HeldFiles {
     hub: &'static Hub,
     backup: Backup,

@@ -27,7 +27,7 @@ pub(super) struct ShardCache {
     bytes_max: usize,
     /// How many entries the hand has passed since it last met one that it could evict.
     passed_in_vain: usize,
-    /// Changes up to this batch are in the catalog or a ring file, and may leave memory.
+    /// Changes up to this batch are in the catalog or a ring, and may leave memory.
     pub saved: BatchNumber,
     /// The memory that the open batch keeps from eviction.
     pub newly_pinned_bytes: u64,

@@ -32,7 +32,7 @@ pub enum Lane {
 type ReadStep<T> = Box<dyn FnOnce(&Reader) -> storage::Result<T> + Send>;
 type Install = Box<dyn FnOnce(&mut State) + Send>;
 
-/// The ring file that a load opens by name. A checkpoint may replace it in the meantime.
+/// The ring that a load opens. A checkpoint may replace it in the meantime.
 #[derive(Clone, Copy)]
 struct RingFile {
     room: Name,
@@ -40,7 +40,7 @@ struct RingFile {
 }
 
 pub struct Fill {
-    // The ring file is boxed to keep every `Planned` small.
+    // The ring is boxed to keep every `Planned` small.
     ring_file: Option<Box<RingFile>>,
     read: ReadStep<Install>,
 }

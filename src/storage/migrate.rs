@@ -13,7 +13,7 @@ use super::format::{CHANGED_TABLES, DROP_TABLES, DataFormat, write_stamp};
 use super::recovery::read_unapplied;
 use super::report::Ticker;
 use super::ring::RingReader;
-use super::slab::{FreeSlots, slot_bytes};
+use super::slab::{self, FreeSlots, slot_bytes};
 use super::{Error, Result, remove_orphans};
 use crate::config::limits::SLOT_BYTES_MAX;
 
@@ -22,6 +22,10 @@ pub(super) fn migrate(disk: &dyn Disk, catalog: &Catalog) -> Result<()> {
     let old = DataFormat::of(catalog)?;
     if old == DataFormat::CURRENT {
         return write_stamp(disk, DataFormat::CURRENT);
+    }
+    if slab::open(disk)?.is_some() {
+        // This fails if an old catalog has been put among newer files, whose slab must stay.
+        read_unapplied(disk, &old.ledger(catalog)?)?;
     }
     let [from, to] = [old, DataFormat::CURRENT].map(|format| format as u32);
     tracing::info!(from, to, "migrating the data directory");
@@ -58,11 +62,11 @@ fn try_to_migrate(
     old: DataFormat,
     small_rings: SmallRings,
 ) -> Result<()> {
-    // No older format has a slab, so any is what an earlier attempt has left.
-    disk.remove(SLAB_FILE)?;
     catalog.transaction(|| {
         catalog.connection().execute_batch(old.missing_columns())?;
         catalog.create_schema()?;
+        // The columns were missing, so the catalog is truly old, and any slab is an earlier attempt's.
+        disk.remove(SLAB_FILE)?;
         if old == DataFormat::One {
             convert_format_one(disk, catalog)?;
         }

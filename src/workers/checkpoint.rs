@@ -30,8 +30,8 @@ pub enum Notice {
 pub enum Stage {
     /// Makes a checkpoint, if one is due.
     Checkpoint,
-    /// Deletes the files that the checkpoint has replaced. The shards have been told of it by then,
-    /// so one that finds a file missing can tell that from damage.
+    /// Deletes the rings that the checkpoint has replaced. The shards have been told of it by then,
+    /// so one that finds a ring missing can tell that from damage.
     Clean,
     /// Proposes one page of what may be due for reaping.
     Scan,

@@ -163,3 +163,44 @@ fn a_slot_that_a_backup_needs_is_kept_until_that_ends() {
         data.read(SLAB).iter().all(|byte| *byte == 0)
     });
 }
+
+#[test]
+fn a_repair_finds_a_slot_by_its_label_if_the_row_points_elsewhere() {
+    let data = sample();
+    let catalog = rusqlite::Connection::open(data.path("catalog.db")).unwrap();
+    let moved = catalog.execute("UPDATE rooms SET slot = 1 WHERE name = 'quiet'", []);
+    assert_eq!(moved, Ok(1));
+    drop(catalog);
+    let report = data.run(&["verify", "--repair"]).succeeded();
+    assert_says(&report, &["nothing is lost"]);
+    assert_serves_sample(&data.serve());
+}
+
+#[test]
+fn a_repair_keeps_a_copy_of_a_slot_whose_label_is_unreadable() {
+    let data = sample();
+    data.overwrite(SLAB, "quiet.", "?????");
+    data.run(&["verify", "--repair"]).succeeded();
+    data.find(&data.file("damaged/"), "undisturbed");
+}
+
+#[test]
+fn a_catalog_that_only_seems_old_costs_no_slab() {
+    let harms: [fn(&Folder); 2] = [
+        |data| {
+            let catalog = rusqlite::Connection::open(data.path("catalog.db")).unwrap();
+            catalog.pragma_update(None, "user_version", 2).unwrap();
+        },
+        |data| data.write("catalog.db", fs::read(kept(2).join("catalog.db")).unwrap()),
+    ];
+    for harm in harms {
+        let data = Folder::copy_of(&kept(2));
+        let mut server = data.serve();
+        server.next("newer");
+        server.stop();
+        let slab = data.read(SLAB);
+        harm(&data);
+        assert!(!data.run(&[]).status.success());
+        assert_eq!(data.read(SLAB), slab);
+    }
+}

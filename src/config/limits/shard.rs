@@ -43,7 +43,7 @@ pub const DISK_WAIT_MAX: Duration = Duration::from_secs(4);
 /// `/readyz` fails while any write has waited this long for the journal.
 pub const READY_WAIT_MAX: Duration = Duration::from_secs(3);
 
-/// How much of a ring file a search reads at a time.
+/// How much of a ring a search reads at a time.
 pub const SEARCH_CHUNK_BYTES: u64 = 256 * KIB as u64;
 /// A search of no more than this, all in memory, costs less than handing it to a reader thread.
 pub const SEARCH_ON_CORE_BYTES_MAX: usize = 8 * KIB;

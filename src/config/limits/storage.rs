@@ -53,7 +53,7 @@ pub const BALLAST_VOLUME_SHARE: u64 = 16;
 pub const BALLAST_STEP_BYTES: u64 = MIB as u64;
 /// Space is counted in blocks of this size.
 pub const DISK_BLOCK_BYTES: u64 = 4 * KIB as u64;
-/// Work on a whole ring file reads and writes this much at a time, whatever the size of the room.
+/// Work on a whole ring reads and writes this much at a time, whatever the size of the room.
 pub const RING_CHUNK_BYTES: usize = 256 * KIB;
 /// The sizes of the slab's slots are the powers of two between these. Reading and checking the
 /// largest costs about as much as opening a file.

@@ -10,7 +10,7 @@ use crate::shard::view::View;
 use crate::shard::{Call, Subject};
 use crate::storage::journal::{Deletion, Entry, Removal};
 
-/// Replaces one message's text. Readers see that once a checkpoint has rewritten the ring file.
+/// Replaces one message's text. Readers see that once a checkpoint has rewritten the ring.
 #[derive(Clone)]
 pub struct Redact {
     pub room: Name,
@@ -36,7 +36,7 @@ impl Call for Redact {
     }
 }
 
-/// Removes messages and leaves holes. Readers see that once a checkpoint has rewritten the ring file.
+/// Removes messages and leaves holes. Readers see that once a checkpoint has rewritten the ring.
 #[derive(Clone)]
 pub struct RemoveMessages {
     pub room: Name,

@@ -18,7 +18,7 @@ use crate::storage::ring::RingReader;
 #[derive(Debug)]
 pub struct Export {
     pub generation: u64,
-    /// The open ring file, which stays readable even if it is replaced, and the part to send.
+    /// The open ring, which stays readable even if it is replaced, and the part to send.
     pub saved: Option<(RingReader, Range<u64>)>,
     pub unsaved: VecDeque<Line>,
     pub reservation: Reservation,
@@ -34,7 +34,7 @@ impl Export {
 
 pub struct OpenExport {
     pub room: Name,
-    /// Whether to check the whole ring file first. Only a reply with no body may do without.
+    /// Whether to check the whole ring first. Only a reply with no body may do without.
     pub checks_file: bool,
 }
 

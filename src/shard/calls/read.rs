@@ -1,4 +1,4 @@
-//! Reading a page of a room, from the tail in memory or from the ring file.
+//! Reading a page of a room, from the tail in memory or from the ring.
 
 use std::sync::Arc;
 

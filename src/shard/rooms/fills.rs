@@ -10,7 +10,7 @@ use crate::shard::state::State;
 use crate::storage::ring::Ring;
 
 /// Changes the room's cached part, unless the room has been removed during the load or has another
-/// ring file than `ring`. A replaced file may hold what has since been erased.
+/// ring than `ring`. A replaced one may hold what has since been erased.
 fn install(state: &mut State, name: &Name, ring: Option<&Ring>, change: impl FnOnce(&mut Cached)) {
     let Some(room) = state.rooms.live_mut(name) else {
         return;
@@ -59,7 +59,7 @@ pub fn tombstone(name: Name, has_unsaved_purge: bool) -> Fill {
     )
 }
 
-/// Loads the newest records of the ring file.
+/// Loads the newest records of the ring.
 pub fn tail(name: Name, ring: Ring, size: TailSize) -> Fill {
     let selection = Selection {
         seqs: ring.first_seq..ring.last_seq + 1,

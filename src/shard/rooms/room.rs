@@ -23,7 +23,7 @@ pub(in crate::shard) struct Room {
     /// The last seq that was given out, durable or not.
     pub head: Seq,
     pub written_at: Timestamp,
-    /// The ring file as of the last checkpoint. Every later message is in the tail.
+    /// The ring as of the last checkpoint. Every later message is in the tail.
     pub ring: Ring,
     /// The size of the room's export, saved or not.
     pub bytes: u64,

@@ -21,7 +21,7 @@ pub struct TailSize {
 /// What the tail has of a selection.
 pub struct Selected<'a> {
     pub lines: Iter<'a, Line>,
-    /// If not, the rest is in the ring file.
+    /// If not, the rest is in the ring.
     pub is_complete: bool,
 }
 

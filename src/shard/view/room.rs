@@ -27,7 +27,7 @@ pub struct Extent {
 pub struct Snapshot {
     pub room: Name,
     pub ring: Ring,
-    /// The selected messages that are newer than the ring file.
+    /// The selected messages that are newer than the ring.
     pub unsaved: Vec<Line>,
 }
 

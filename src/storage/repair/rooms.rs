@@ -6,9 +6,10 @@ use std::ops::Range;
 use ahash::AHashSet;
 
 use super::Repair;
+use crate::protocol::Name;
 use crate::storage::catalog::{Catalog, LastNonce, Remembered, StoredRoom};
 use crate::storage::disk::{ASIDE_DIRECTORY, Disk, Mode, aside_name};
-use crate::storage::lines::{LineWriter, RingSource};
+use crate::storage::lines::LineWriter;
 use crate::storage::recovery::orphans;
 use crate::storage::ring::Ring;
 use crate::storage::stand_in::lost_message;
@@ -26,7 +27,18 @@ impl Repair<'_> {
         for room in &rooms {
             self.ledger.last_file = self.ledger.last_file.max(room.ring.file);
         }
-        self.extract_unnamed_slots(&rooms)?;
+        let mut damages = Vec::new();
+        for room in &rooms {
+            damages.push(rings::check(self.directory, room)?);
+            progress.step();
+        }
+        let whole = rooms.iter().zip(&damages);
+        let placed = whole.filter(|(room, damage)| room.ring.slot.is_none() || damage.is_none());
+        self.extract_unnamed_slots(
+            placed
+                .map(|(room, _)| (room.name, room.ring.file))
+                .collect(),
+        )?;
         // A file that no row names is most often a checkpoint's leaving, but its row may be what was damaged.
         for (name, ring) in orphans(self.directory, &rooms)? {
             self.ledger.last_file = self.ledger.last_file.max(ring.file);
@@ -35,26 +47,24 @@ impl Repair<'_> {
                 .push((name, rings::highest_seq(self.directory, &path)));
             self.aside.insert(path);
         }
-        for mut room in rooms {
-            if let Some(damage) = rings::check(self.directory, &room)? {
-                self.extract_damaged_slot(&room)?;
-                room.ring = self.rewrite_ring(&room, damage.trusted)?;
+        for (mut room, damage) in rooms.into_iter().zip(damages) {
+            if let Some(damage) = damage {
+                let trusted = match room.ring.slot {
+                    Some(_) => self.extract_damaged_slot(&room)?,
+                    None => damage.trusted,
+                };
+                room.ring = self.rewrite_ring(&room, trusted)?;
             }
             self.new.put_room(&room)?;
-            progress.step();
         }
         Ok(())
     }
 
-    /// Copies each ring in the slab that no row names to a file, where it counts as any other orphan.
-    fn extract_unnamed_slots(&self, rooms: &[StoredRoom]) -> io::Result<()> {
+    /// Copies each ring in the slab that no sound row names to a file, where it counts as any other orphan.
+    fn extract_unnamed_slots(&self, named: AHashSet<(Name, u64)>) -> io::Result<()> {
         let Some(slab) = slab::open(self.directory)? else {
             return Ok(());
         };
-        let named: AHashSet<_> = rooms
-            .iter()
-            .map(|room| (room.name, room.ring.file))
-            .collect();
         slab::for_each_labelled(&*slab, |name, file, records| {
             if named.contains(&(name, file)) {
                 return Ok(());
@@ -67,12 +77,25 @@ impl Repair<'_> {
         })
     }
 
-    /// Copies what can be read of a damaged slot to a file, which is then treated as any ring file.
-    fn extract_damaged_slot(&self, room: &StoredRoom) -> io::Result<()> {
-        match RingSource::open(self.directory, &room.name, &room.ring) {
-            Ok(RingSource::Slot(records)) => self.write_file(&room.ring.path(&room.name), &records),
-            Ok(RingSource::File(_)) | Err(_) => Ok(()),
+    /// Copies what can be read of a damaged slot to a file, and judges that as any ring file. If the
+    /// row points to the wrong place, the file is there already, since the slot had its label.
+    fn extract_damaged_slot(&mut self, room: &StoredRoom) -> io::Result<Trusted> {
+        let path = room.ring.path(&room.name);
+        let slab = slab::open(self.directory)?;
+        if let Some((slab, offsets)) = slab.zip(slab::used_offsets(&room.name, &room.ring)) {
+            if let Ok(records) = slab::read_records(&*slab, &room.name, &room.ring) {
+                self.write_file(&path, &records)?;
+            } else if let Ok(bytes) = slab::read_bytes(&*slab, offsets) {
+                // Without its label the slot may be another room's, so it is only kept to be looked at.
+                let unlabelled = format!("{path}.slot");
+                self.write_file(&unlabelled, &bytes)?;
+                self.aside.insert(unlabelled);
+            }
         }
+        let mut in_file = *room;
+        in_file.ring.slot = None;
+        let damage = rings::check(self.directory, &in_file)?;
+        Ok(damage.map_or(Trusted::Everything, |damage| damage.trusted))
     }
 
     fn write_file(&self, path: &str, bytes: &[u8]) -> io::Result<()> {

@@ -15,9 +15,9 @@ use std::sync::Arc;
 pub use free::FreeSlots;
 pub use writer::{SlabWriter, scrub};
 
-use super::disk::{Disk, File, Mode, SLAB_FILE};
+use super::disk::{Disk, File, Mode, SLAB_FILE, is_fault_of_one_file};
 use super::ring::Ring;
-use crate::config::limits::{SLOT_BYTES_MAX, SLOT_BYTES_MIN};
+use crate::config::limits::{DISK_BLOCK_BYTES, SLOT_BYTES_MAX, SLOT_BYTES_MIN};
 use crate::protocol::Name;
 
 /// Where a slot starts, counted from 1 in units of the smallest slot.
@@ -93,6 +93,24 @@ pub fn read_bytes(slab: &dyn File, offsets: Range<u64>) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// As `read_bytes` from the start of a block, with `0xFF` for each block that the disk cannot read.
+/// No slot holds that byte, so a scrub writes over such a block if it is free, which mends it.
+fn read_around_bad_blocks(slab: &dyn File, offsets: Range<u64>) -> io::Result<Vec<u8>> {
+    match read_bytes(slab, offsets.clone()) {
+        Err(error) if is_fault_of_one_file(&error) => {}
+        outcome => return outcome,
+    }
+    let end = offsets.end.min(slab.size()?);
+    let mut bytes = vec![0; end.saturating_sub(offsets.start) as usize];
+    let blocks = bytes.chunks_mut(DISK_BLOCK_BYTES as usize);
+    for (block, offset) in blocks.zip(offsets.step_by(DISK_BLOCK_BYTES as usize)) {
+        if slab.read_exact_at(block, offset).is_err() {
+            block.fill(0xFF);
+        }
+    }
+    Ok(bytes)
+}
+
 /// Reads as much of a ring's records as the slab has, unchecked. It fails with `NotFound` if the
 /// slot does not have the ring's label.
 pub fn read_records(slab: &dyn File, room: &Name, ring: &Ring) -> io::Result<Vec<u8>> {
@@ -115,7 +133,7 @@ pub fn for_each_labelled(
 ) -> io::Result<()> {
     // No slot crosses a multiple of the largest size.
     for start in (0..slab.size()?).step_by(SLOT_BYTES_MAX as usize) {
-        let bytes = read_bytes(slab, start..start + SLOT_BYTES_MAX)?;
+        let bytes = read_around_bad_blocks(slab, start..start + SLOT_BYTES_MAX)?;
         for offset in (0..bytes.len()).step_by(SLOT_BYTES_MIN as usize) {
             let Some((room, file)) = parse_label(&bytes[offset..]) else {
                 continue;
@@ -131,7 +149,61 @@ pub fn for_each_labelled(
 
 #[cfg(test)]
 mod tests {
+    use rustix::io::Errno;
+
     use super::*;
+
+    /// Three blocks, each with a slot. The second cannot be read.
+    #[derive(Debug)]
+    struct BadSector;
+
+    impl File for BadSector {
+        fn size(&self) -> io::Result<u64> {
+            Ok(3 * DISK_BLOCK_BYTES)
+        }
+
+        fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+            if offset < 2 * DISK_BLOCK_BYTES && offset + buffer.len() as u64 > DISK_BLOCK_BYTES {
+                return Err(Errno::IO.into());
+            }
+            let slot = format!("room.{}\n{{}}\n", offset / DISK_BLOCK_BYTES);
+            buffer[..slot.len()].copy_from_slice(slot.as_bytes());
+            Ok(())
+        }
+
+        fn write_all_at(&self, _: &[u8], _: u64) -> io::Result<()> {
+            unreachable!()
+        }
+        fn append(&self, _: &[u8]) -> io::Result<()> {
+            unreachable!()
+        }
+        fn truncate(&self, _: u64) -> io::Result<()> {
+            unreachable!()
+        }
+        fn reserve(&self, _: u64, _: u64) -> io::Result<()> {
+            unreachable!()
+        }
+        fn punch_hole(&self, _: Range<u64>) -> io::Result<()> {
+            unreachable!()
+        }
+        fn sync(&self) -> io::Result<()> {
+            unreachable!()
+        }
+        fn drop_cached_pages(&self) -> io::Result<()> {
+            unreachable!()
+        }
+    }
+
+    #[test]
+    fn a_bad_sector_hides_only_the_slots_of_its_block() {
+        let mut found = Vec::new();
+        let note_slot = |_, file, records: &[u8]| {
+            found.push((file, records.to_vec()));
+            Ok(())
+        };
+        for_each_labelled(&BadSector, note_slot).unwrap();
+        assert_eq!(found, [0, 2].map(|file| (file, b"{}\n".to_vec())));
+    }
 
     #[test]
     fn a_slot_is_the_least_power_of_two_that_holds_the_label_and_the_records() {

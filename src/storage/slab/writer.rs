@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{FreeSlots, label, read_bytes, slot_bytes, slot_offsets, used_offsets};
+use super::{FreeSlots, label, read_around_bad_blocks, slot_bytes, slot_offsets, used_offsets};
 use crate::config::limits::{DISK_BLOCK_BYTES, RING_CHUNK_BYTES};
 use crate::protocol::Name;
 use crate::storage::catalog::StoredRoom;
@@ -98,7 +98,7 @@ pub fn scrub(disk: &dyn Disk, rooms: &[StoredRoom]) -> io::Result<()> {
     let mut used = used.into_iter().peekable();
     for start in (0..file.size()?).step_by(RING_CHUNK_BYTES) {
         let end = start + RING_CHUNK_BYTES as u64;
-        let mut unused = read_bytes(file, start..end)?;
+        let mut unused = read_around_bad_blocks(file, start..end)?;
         while let Some(offsets) = used.next_if(|offsets| offsets.start < end) {
             let within = |offset: u64| unused.len().min((offset - start) as usize);
             let within = within(offsets.start)..within(offsets.end);
