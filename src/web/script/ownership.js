@@ -9,6 +9,8 @@ class OwnerControls {
   #room = "";
   /** @type {Access} */
   #access = { allowed: [] };
+  /** @type {Map<string, HTMLElement>} By DID. */
+  #rows = new Map();
   #isEmpty = false;
   #isWriting = false;
 
@@ -78,6 +80,7 @@ class OwnerControls {
   async #write(ns, value, rev, problemSelector) {
     const { signer } = identity;
     const room = this.#room;
+    if (this.#isWriting) setText(problemSelector, "The last change is still on its way. Try again in a moment.");
     if (!signer || this.#isWriting) return false;
     const attempt = async (/** @type {bigint} */ nonce) => {
       const sig = await sign(signer, `${ns}|${room}|${nonce}|${value}`);
@@ -107,18 +110,21 @@ class OwnerControls {
     part("#room-keys").hidden = !isOwner;
     if (!isOwner) this.#dialog.close();
     const listHadFocus = part("#keys-list").contains(document.activeElement);
-    part("#keys-list").replaceChildren(...this.#access.allowed.map((did) => this.#row(did)));
-    if (listHadFocus) this.#newKey.focus();
+    this.#rows = new Map(this.#access.allowed.map((did) => [did, this.#rows.get(did) ?? this.#newRow(did)]));
+    showRows(part("#keys-list"), [...this.#rows.values()]);
+    if (listHadFocus && isFocusLost()) this.#newKey.focus();
   }
 
   /** @param {string} did */
-  #row(did) {
+  #newRow(did) {
     const row = newRow("#allowed-row");
     setText("code", did, row);
     const remove = part("button", row);
     remove.ariaLabel = `Remove ${authorLabel(did)}`;
-    const others = this.#access.allowed.filter((other) => other !== did);
-    remove.addEventListener("click", () => spawn(this.#writeAllowed(others)));
+    remove.addEventListener("click", () => {
+      const others = this.#access.allowed.filter((other) => other !== did);
+      spawn(this.#writeAllowed(others));
+    });
     return row;
   }
 }

@@ -32,7 +32,12 @@ everyday("the keyboard alone claims a room, allows a key and removes it", { view
   await press("Enter");
   await eventually(() => texts("#keys-list code"), [DID]);
   await server.saySigned("d-news", "let in");
-  await press("Shift+Tab", "Enter");
+  await eventually(() => page.getByLabel("Public key to allow").inputValue(), "");
+  await press("Shift+Tab");
+  // Drawing the list again leaves the focus where it is.
+  await page.evaluate(() => dispatchEvent(new Event("identity")));
+  assert.equal(await focused(), "Remove z6Mk…LfLX");
+  await press("Enter");
   await eventually(() => texts("#keys-list code"), []);
   assert.equal(await server.value("room-allow/d-news"), "none");
   await press("Escape");
