@@ -51,6 +51,7 @@ class NoteRange {
     this.notes = new Map(notes.map((note) => [note.key, note]));
     this.#chars = charsOf(notes);
     this.nextAfter = after;
+    this.#trim();
   }
 
   /** @param {Note[]} changes Each note as it is now. Those outside the range are passed over. */
@@ -61,6 +62,10 @@ class NoteRange {
       this.notes?.set(note.key, note);
       this.#chars += note.value.length;
     }
+    this.#trim();
+  }
+
+  #trim() {
     if (!this.#isOverfull) return;
     const sorted = this.sorted;
     while (this.#isOverfull) this.#remove(sorted.pop()?.key ?? "");

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import axe from "axe-core";
-import { DESKTOP, DID, NARROW, eventually, scenario } from "./support/harness.js";
+import { DESKTOP, DID, NARROW, PRIVATE, eventually, scenario } from "./support/harness.js";
 
 const SIGNED = Symbol("signed");
 const OTHER_ROOMS = [
@@ -84,29 +84,35 @@ function smallControls() {
     .map((control) => control.outerHTML);
 }
 
+/** Returns the function that checks the view on show, and takes its pictures. */
+async function inspector(tab, viewport) {
+  const { page } = tab;
+  await page.addInitScript(axe.source);
+  return async (view) => {
+    // Only colours differ between the themes, so the second needs only the rule about them.
+    for (const [colorScheme, rules] of [
+      ["dark", { runOnly: ["color-contrast"] }],
+      ["light", {}],
+    ]) {
+      await page.emulateMedia({ colorScheme });
+      await page.screenshot({ path: `screenshots/${view}-${viewport.width}-${colorScheme}.png` });
+      const run = (rules) => window.axe.run({ ...rules, resultTypes: ["violations"] });
+      const { violations } = await page.evaluate(run, rules);
+      const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${view} ${id}: ${node.html}`));
+      assert.deepEqual(found, []);
+    }
+    assert.deepEqual(await tab.overflowing(), [], view);
+    if (viewport === NARROW) assert.deepEqual(await page.evaluate(smallControls), []);
+  };
+}
+
 for (const viewport of [DESKTOP, NARROW]) {
   scenario(
     `axe-core passes every view at ${viewport.width} px`,
     { viewport, failures: /403|net::ERR/ },
     async (tab) => {
       const { server, page, open, send, click, text, texts, inView } = tab;
-      await page.addInitScript(axe.source);
-      const inspect = async (view) => {
-        // Only colours differ between the themes, so the second needs only the rule about them.
-        for (const [colorScheme, rules] of [
-          ["dark", { runOnly: ["color-contrast"] }],
-          ["light", {}],
-        ]) {
-          await page.emulateMedia({ colorScheme });
-          await page.screenshot({ path: `screenshots/${view}-${viewport.width}-${colorScheme}.png` });
-          const run = (rules) => window.axe.run({ ...rules, resultTypes: ["violations"] });
-          const { violations } = await page.evaluate(run, rules);
-          const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${view} ${id}: ${node.html}`));
-          assert.deepEqual(found, []);
-        }
-        assert.deepEqual(await tab.overflowing(), [], view);
-        if (viewport === NARROW) assert.deepEqual(await page.evaluate(smallControls), []);
-      };
+      const inspect = await inspector(tab, viewport);
       await open();
       await eventually(() => inView("#connect-lead"));
       await inspect("empty");
@@ -196,3 +202,24 @@ for (const viewport of [DESKTOP, NARROW]) {
     },
   );
 }
+
+scenario(
+  "axe-core passes what a private server adds at 320 px",
+  { viewport: NARROW, settings: PRIVATE },
+  async (tab) => {
+    const { server, page, openAs, click, texts, inView } = tab;
+    const inspect = await inspector(tab, NARROW);
+    await server.addToken();
+    await seedBoard(server);
+    await openAs("#connect", "lead", "--write", "release", "--write", "board", "--read", "*", "--for", "30d");
+    await eventually(() => inView("#connect-lead"));
+    await inspect("private-guide");
+    await click("Back");
+    await eventually(() => inView("#token"));
+    await inspect("private-rooms");
+    await page.getByRole("link", { name: "Board" }).click();
+    await eventually(() => texts("#reservations .by"), ["by team", "by team"]);
+    await page.locator("#column-held").scrollIntoViewIfNeeded();
+    await inspect("private-board");
+  },
+);

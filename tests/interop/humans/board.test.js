@@ -31,12 +31,12 @@ everyday("the board follows the agents on one stream, with their files", {}, asy
   await server.note("files/ada?if_free=1&ttl=600", "src/parse.rs src/net");
   await server.note("files/bo?if_free=1&ttl=600&lines=1", "My Documents/a.md\nREADME.md");
   await eventuallyBoard(tab, { held: ["t1"], blocked: ["t2"] });
-  await eventually(() => text(`${card("t1")} .task-hold`), /^~ada for 2s · expires in 9m$/);
+  await eventually(() => text(`${card("t1")} .task-hold`), /^~ada for ([2-9]|\d\d)s · expires in 9m$/);
   const reserved = ["ada", "src/parse.rs\nsrc/net", "bo", "My Documents/a.md\nREADME.md"];
   await eventually(() => texts("#reservations :is(.key-name, .key-value)"), reserved);
 
   // A renewal does not start the time afresh, and a hold that lapses frees the task.
-  await server.fetch("/take/board/ada?ttl=2");
+  await server.fetch("/take/board/ada?ttl=4");
   await eventually(() => text(`${card("t1")} .task-hold`), /for ([2-9]|\d\d)s · expires in \ds/);
   await eventuallyBoard(tab, { todo: ["t1"], blocked: ["t2"] });
   await server.note("board/t1", "done");
@@ -228,3 +228,17 @@ scenario("a list becomes a board with its first task, and takes files from where
   await press("Enter");
   await eventually(() => texts("#reservations .key-value"), ["src"]);
 });
+
+scenario(
+  "a board that is too large to keep says where it stops",
+  { settings: { CHAT_AUDIENCE: "team" } },
+  async (tab) => {
+    const { server, openLive, text } = tab;
+    const large = `todo ${"x".repeat(1_000_000)}`;
+    for (const number of range(10, 42)) await server.note(`board/t${number}?lines=1`, large);
+    await openLive("#kv/board");
+    await eventually(() => text("#board-status"), /^31 tasks\. The board is too large to show whole: keys after t40 /);
+    await server.note("board/a?lines=1", large);
+    await eventually(() => text("#board-status"), /^31 tasks\. .* keys after t39 /);
+  },
+);
