@@ -62,7 +62,7 @@ pub fn journal(criterion: &mut Criterion) {
             number: 2,
             entries,
             entry_count,
-            pinned_bytes: 0,
+            ..Batch::default()
         }];
         group.throughput(Throughput::Elements(entry_count as u64));
         group.bench_function(BenchmarkId::new("commit", entry_count), |bencher| {

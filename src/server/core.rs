@@ -130,7 +130,8 @@ impl Core {
         // Each turn of the signature queue brings another flush, so a batch that waits is not forgotten.
         let may_grow =
             !self.signatures.is_empty() && now < self.batch_closed_at.get() + SIGNED_BATCH_INTERVAL;
-        if !may_grow && let Some(batch) = shard.take_batch(now) {
+        if !may_grow && let Some(mut batch) = shard.take_batch(now) {
+            batch.was_kept_open = !self.signatures.is_empty();
             self.batch_closed_at.set(now);
             send(&self.hub.journals[self.index], JournalJob::Commit(batch));
         }

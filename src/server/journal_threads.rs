@@ -42,8 +42,10 @@ fn run(hub: &Hub, core: usize, mut worker: JournalWorker, jobs: &Receiver<Journa
     while let Ok(first) = select.select().recv(jobs) {
         // Waking this thread can take the CPU from its core, which may have more writes ready. A
         // sync costs as much CPU as several writes, so the core goes first and they share one. A
-        // lone writer has nobody to share with.
-        if is_busy {
+        // lone writer has nobody to share with. A core that is checking signatures has gathered its
+        // batch already, and would keep the CPU for a whole time slice.
+        let was_kept_open = matches!(&first, JournalJob::Commit(batch) if batch.was_kept_open);
+        if is_busy && !was_kept_open {
             std::thread::yield_now();
         }
         worker.accept(first);

@@ -1,8 +1,8 @@
 //! Where signed writes wait for their turn, so that a read never waits behind all that are ready.
 //!
 //! A signature costs as much as several reads. Of those that are ready together, a core checks the
-//! first few at once. The rest wait here, and the core sends itself a message to let through the
-//! next few. That message comes by way of the kernel, with all else that has become ready.
+//! first at once. The rest wait here, and the core sends itself a message to let through the next.
+//! That message comes by way of the kernel, with all else that has become ready.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

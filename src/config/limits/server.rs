@@ -107,10 +107,11 @@ pub const READ_AHEAD_BYTES: usize = 32;
 /// A connection that has had its core for this long lets the others run before its next step.
 pub const TURN_TIME_MAX: Duration = Duration::from_millis(1);
 /// A core checks this many signatures, and then serves whatever else has become ready.
-pub const SIGNATURES_IN_A_ROW_MAX: usize = 4;
+pub const SIGNATURES_IN_A_ROW_MAX: usize = 1;
 /// While signatures wait to be checked, a core closes a batch only this often. More writes are sure
-/// to come, and a commit costs as much as checking several signatures.
-pub const SIGNED_BATCH_INTERVAL: Duration = Duration::from_millis(2);
+/// to come, and a commit costs as much as checking several signatures. But a read waits behind the
+/// replies of a whole batch.
+pub const SIGNED_BATCH_INTERVAL: Duration = Duration::from_millis(1);
 /// Signers' keys that are kept ready for use. Each takes about 400 bytes.
 pub const KNOWN_KEYS_MAX: usize = 32_768;
 /// The acceptor takes this many connections before it looks for a signal again.

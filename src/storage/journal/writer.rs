@@ -24,6 +24,8 @@ pub struct Batch {
     pub entry_count: usize,
     /// The memory of the rooms and notes that had no unsaved change before it.
     pub pinned_bytes: u64,
+    /// Whether the core has kept it open for more writes already.
+    pub was_kept_open: bool,
 }
 
 impl Batch {
