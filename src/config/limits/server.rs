@@ -111,7 +111,7 @@ pub const SIGNATURES_IN_A_ROW_MAX: usize = 1;
 /// While signatures wait to be checked, a core closes a batch only this often. More writes are sure
 /// to come, and a commit costs as much as checking several signatures. But a read waits behind the
 /// replies of a whole batch.
-pub const SIGNED_BATCH_INTERVAL: Duration = Duration::from_millis(1);
+pub const SIGNED_BATCH_INTERVAL: Duration = Duration::from_micros(1500);
 /// Signers' keys that are kept ready for use. Each takes about 400 bytes.
 pub const KNOWN_KEYS_MAX: usize = 32_768;
 /// The acceptor takes this many connections before it looks for a signal again.
