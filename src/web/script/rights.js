@@ -18,6 +18,10 @@ class Rights {
     return this.#grant.nick;
   }
 
+  get writesAnything() {
+    return this.#grant.write.length > 0;
+  }
+
   async load() {
     const { name, nick, read: readable, write, expires } = await read("/whoami", {}, FOREVER);
     const grant = { name, nick, read: readable, write, expires };

@@ -133,11 +133,15 @@ async function runTool({ required = {}, run }, input) {
   return (await run(input)).text;
 }
 
+/** `open_room` is not read-only either, but it changes only the page. */
+const WRITING_TOOLS = ["post_message", "write_note"];
+
 async function registerTools() {
   // Early WebMCP hangs off the navigator, and later drafts off the document.
   const context = /** @type {ToolHost} */ (document).modelContext ?? /** @type {ToolHost} */ (navigator).modelContext;
   for (const tool of pageTools) {
     const { name, description, required = {}, optional, readOnly, untrusted } = tool;
+    if (WRITING_TOOLS.includes(name) && !rights.writesAnything) continue;
     await context?.registerTool({
       name,
       description,

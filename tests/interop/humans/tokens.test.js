@@ -95,3 +95,16 @@ everyday(
     assert.equal(await draft(), "half a thought");
   },
 );
+
+everyday("a token that only reads is offered no tool that writes", { settings }, async ({ page, openAs }) => {
+  const countTools = async (names) => {
+    const tools = await page.evaluate(async () => (await document.modelContext.getTools()).map((tool) => tool.name));
+    return tools.filter((name) => names.includes(name)).length;
+  };
+  await openAs("", "writer");
+  await eventually(() => countTools(["get_manual", "post_message", "write_note"]), 3);
+  await openAs("", "reader", "--read", "*");
+  // The manual is the last tool to be registered.
+  await eventually(() => countTools(["get_manual"]), 1);
+  assert.equal(await countTools(["post_message", "write_note"]), 0);
+});
