@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use crate::config::limits::RECORD_BYTES_MAX;
+use crate::config::limits::{KEPT_PAGE_MESSAGES_MIN, RECORD_BYTES_MAX};
 use crate::coordinator::Reservation;
 use crate::protocol::{Direction, Line, Name, Selection, Seq, Timestamp};
 
@@ -77,6 +77,14 @@ impl Position {
             bytes_max,
         }
     }
+}
+
+/// With a [`Position`], this decides the records of a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct PageShape {
+    pub limit: usize,
+    pub bytes_max: usize,
+    pub format: Format,
 }
 
 /// What a page answers.
@@ -162,6 +170,60 @@ impl Page {
         }
     }
 
+    /// The reply to the write of `line`, made from the full page that ends just before it. That is
+    /// one copy, where `render` would gather lines that have left the CPU's cache.
+    pub(super) fn followed_by(
+        &self,
+        line: &Line,
+        format: Format,
+        reservation: Reservation,
+    ) -> Self {
+        let (first_seq, _) = self.first_and_last.expect("the page is full");
+        let (first_record, separator): (_, &[u8]) = match format {
+            Format::Text => (memchr::memchr(b'\n', &self.records), b""),
+            Format::Json => (self.json_records().next().map(<[u8]>::len), b","),
+        };
+        let kept = &self.records[first_record.expect("the page is full") + 1..];
+        let records = [kept, separator, format.form_of(line)].concat();
+
+        let mut unexpected_tokens = self.unexpected_tokens.clone();
+        unexpected_tokens.retain(|(seq, _)| *seq != first_seq);
+        if format == Format::Text {
+            unexpected_tokens.extend(line.unexpected_token().map(|token| (line.seq, token)));
+        }
+        Self {
+            position: Position {
+                head: line.seq,
+                ..self.position
+            },
+            kind: PageKind::Stored,
+            count: self.count,
+            first_and_last: Some((first_seq + 1, line.seq)),
+            last_at: line.at,
+            last_record_offset: kept.len() + separator.len(),
+            records,
+            unexpected_tokens,
+            is_exhaustive: false,
+            reservation,
+        }
+    }
+
+    /// Whether the page is the `count` messages up to its head, with no hole in their seqs.
+    pub(super) fn is_unbroken_run_of(&self, count: usize) -> bool {
+        let head = self.position.head;
+        self.count == count && self.first_and_last == Some((head + 1 - count as Seq, head))
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let tokens_bytes = self.unexpected_tokens.capacity() * size_of::<(Seq, Name)>();
+        size_of::<Self>() + self.records.capacity() + tokens_bytes
+    }
+
+    /// A short page is soon made again, and a large one would go on holding its reservation.
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        self.count >= KEPT_PAGE_MESSAGES_MIN && self.reservation.bytes() == 0
+    }
+
     /// Notes that the page holds the `bytes` of messages that were found for `selection`.
     pub(super) fn of_selection(mut self, selection: &Selection, bytes: usize) -> Self {
         let has_space = bytes + RECORD_BYTES_MAX < selection.bytes_max;
@@ -206,4 +268,46 @@ fn prefetch<'a>(forms: impl Iterator<Item = &'a [u8]>) {
         sum ^= form[0] ^ form[form.len() / 2] ^ form[form.len() - 1];
     }
     std::hint::black_box(sum);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Author, Record, SweptText};
+
+    #[test]
+    fn a_page_that_is_moved_on_is_the_one_that_would_be_rendered() {
+        let alice = Name::constant("alice");
+        let author = Author::Nick(alice);
+        let line = |seq: Seq| {
+            let text = format!(r#"{} ,{{"seq":"#, "é".repeat(seq as usize));
+            let text = SweptText::message(text.into()).unwrap();
+            let at = Timestamp(seq.cast_signed());
+            let mut record = Record::new(seq, at, &author, &text);
+            record.by = [None, Some(alice), Some(Name::SERVER)][seq as usize % 3];
+            Line::render(&record, at, &mut Vec::new())
+        };
+        let lines = Vec::from_iter((1..20).map(line));
+        for format in [Format::Text, Format::Json] {
+            let render = |lines: &[Line]| {
+                let position = Position {
+                    room: alice,
+                    generation: 1,
+                    head: lines[lines.len() - 1].seq,
+                    oldest: Some(1),
+                    cursor: Cursor::None,
+                };
+                let unpaid = Reservation::default();
+                Page::render(position, PageKind::Stored, lines.iter(), format, unpaid)
+            };
+            let mut page = render(&lines[..5]);
+            for window in lines.windows(5).skip(1) {
+                assert!(page.is_unbroken_run_of(5));
+                page = page.followed_by(&window[4], format, Reservation::default());
+                assert_eq!(format!("{page:?}"), format!("{:?}", render(window)));
+            }
+            let with_hole = [&lines[..2], &lines[3..6]].concat();
+            assert!(!render(&with_hole).is_unbroken_run_of(5));
+        }
+    }
 }

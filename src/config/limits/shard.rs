@@ -23,6 +23,9 @@ pub const CACHE_PROBATION_ENTRIES: usize = 256;
 /// It remembers about this many keys that it has evicted.
 pub const CACHE_GHOSTS: usize = 32_768;
 
+/// A cached room keeps its last page if that has this many messages.
+pub const KEPT_PAGE_MESSAGES_MIN: usize = 10;
+
 /// With very many cores, each one's duplicate filter still remembers this many texts.
 pub const DUPLICATE_TEXTS_A_CORE_MIN: usize = 8192;
 /// A room that this many keys have written to since it was cached loads all its nonces at once.

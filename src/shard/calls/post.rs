@@ -8,7 +8,7 @@ use crate::config::limits::{PAGE_BYTES_MAX, WRITE_ID_LIFETIME, WRITE_REPLY_MESSA
 use crate::coordinator::{Client, Reservation};
 use crate::protocol::{Author, Line, Name, Record, Refusal, Seq, SweptText, Timestamp, WriteId};
 use crate::shard::call::{CallAnswer, Planned};
-use crate::shard::page::exported_bytes;
+use crate::shard::page::{PageShape, exported_bytes};
 use crate::shard::view::{Staging, View, VisibleRoom};
 use crate::shard::{Call, Cursor, Format, Page, PageKind, Position, Subject};
 use crate::storage::catalog::StoredWriteId;
@@ -37,6 +37,8 @@ struct Plan {
     last_written_at: Option<Timestamp>,
     signer: Option<Signer>,
     squeezed: bool,
+    /// The room's kept page, if the reply can be made from it.
+    last_page: Option<Arc<Page>>,
     reservation: Reservation,
 }
 
@@ -72,11 +74,14 @@ impl Call for Post {
         let signer = self.check_nonce(&mut room)?;
         // The protocol puts the duplicate check after those of the id and the nonce.
         duplicate?;
+        let last_page = room.kept_page(self.reply_shape(), Cursor::None);
+        let last_page = last_page.filter(|page| page.is_unbroken_run_of(WRITE_REPLY_MESSAGES));
         let plan = Plan {
             before: room.position,
             last_written_at: room.written_at(),
             signer,
-            reservation: self.reserve_reply(&mut room)?,
+            reservation: self.reserve_reply(&mut room, last_page.as_deref())?,
+            last_page,
             squeezed: view.rooms_are_full(),
         };
         let space = view.space()?;
@@ -92,6 +97,14 @@ impl Call for Post {
 impl Post {
     fn reply_messages(&self) -> usize {
         if self.ack { 1 } else { WRITE_REPLY_MESSAGES }
+    }
+
+    fn reply_shape(&self) -> PageShape {
+        PageShape {
+            limit: self.reply_messages(),
+            bytes_max: PAGE_BYTES_MAX,
+            format: self.format,
+        }
     }
 
     /// The read whose page ends with message `seq`, as the reply to its write did.
@@ -160,9 +173,15 @@ impl Post {
     }
 
     /// Loads the reply's earlier messages and reserves its memory, since no 503 may follow staging.
-    fn reserve_reply(&self, room: &mut VisibleRoom<'_>) -> Planned<Reservation> {
+    fn reserve_reply(
+        &self,
+        room: &mut VisibleRoom<'_>,
+        last_page: Option<&Page>,
+    ) -> Planned<Reservation> {
         let mut bytes = self.text.as_str().len();
-        if !self.ack {
+        if let Some(page) = last_page {
+            bytes += page.records.len();
+        } else if !self.ack {
             let earlier = room
                 .position
                 .select(WRITE_REPLY_MESSAGES - 1, PAGE_BYTES_MAX);
@@ -197,20 +216,29 @@ impl Post {
         };
         stage.write_message(message, line.clone(), self.fingerprint);
 
-        let position = Position {
-            generation,
-            head: seq,
-            oldest: plan.before.oldest.or(Some(seq)),
-            ..plan.before
-        };
-        let selection = position.select(self.reply_messages(), PAGE_BYTES_MAX);
-        let lines = stage.lines(&self.room, &selection);
-        let kind = if creates_room {
-            PageKind::Created
-        } else {
-            PageKind::Stored
-        };
-        Page::render(position, kind, lines, self.format, plan.reservation).into()
+        let page = Arc::new(match plan.last_page {
+            Some(page) => page.followed_by(&line, self.format, plan.reservation),
+            None => {
+                let position = Position {
+                    generation,
+                    head: seq,
+                    oldest: plan.before.oldest.or(Some(seq)),
+                    ..plan.before
+                };
+                let selection = position.select(self.reply_messages(), PAGE_BYTES_MAX);
+                let lines = stage.lines(&self.room, &selection);
+                let kind = if creates_room {
+                    PageKind::Created
+                } else {
+                    PageKind::Stored
+                };
+                Page::render(position, kind, lines, self.format, plan.reservation)
+            }
+        });
+        if page.count == WRITE_REPLY_MESSAGES && page.is_worth_keeping() {
+            stage.keep_page(self.reply_shape(), &page);
+        }
+        page
     }
 }
 

@@ -7,7 +7,7 @@ use crate::coordinator::{Budget, Reservation};
 use crate::protocol::{Direction, Line, Name, Refusal, Selection};
 use crate::shard::call::{CallAnswer, Planned};
 use crate::shard::loads::Fetch;
-use crate::shard::page::exported_bytes;
+use crate::shard::page::{PageShape, exported_bytes};
 use crate::shard::view::{Snapshot, View, VisibleRoom};
 use crate::shard::{Call, Cursor, Format, Outcome, Page, PageKind, Position, Subject};
 
@@ -52,12 +52,25 @@ impl Call for Read {
 }
 
 impl Read {
+    fn shape(&self) -> PageShape {
+        PageShape {
+            limit: self.limit,
+            bytes_max: self.bytes_max,
+            format: self.format,
+        }
+    }
+
     pub(super) fn page(
         &self,
         mut room: VisibleRoom<'_>,
         kind: PageKind,
         client: u64,
     ) -> Planned<CallAnswer<Arc<Page>>> {
+        if let Some(page) = room.kept_page(self.shape(), self.cursor)
+            && page.kind == kind
+        {
+            return Ok(page.into());
+        }
         let budget = room.budget;
         let position = room.position.with_cursor(self.cursor);
         let selection = position.select(self.limit, self.bytes_max);
@@ -67,7 +80,9 @@ impl Read {
             let reservation = reserve(budget, kind, client, bytes)?;
             let position = skip_holes(position, selected.lines.len());
             let page = Page::render(position, kind, selected.lines, self.format, reservation);
-            return Ok(Arc::new(page.of_selection(&selection, bytes)).into());
+            let page = Arc::new(page.of_selection(&selection, bytes));
+            room.keep_page(self.shape(), &page);
+            return Ok(page.into());
         }
         let deep_page = DeepPage {
             position,

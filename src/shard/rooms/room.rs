@@ -11,6 +11,7 @@ use crate::config::limits::PINNED_ROOM_BYTES;
 use crate::protocol::{Line, Name, Seq, Timestamp};
 use crate::shard::cache::{CacheSlot, Key, ShardCache};
 use crate::shard::loads::Fill;
+use crate::shard::page::{Page, PageShape, Position};
 use crate::storage::RingUpdate;
 use crate::storage::catalog::{LastNonce, Remembered, StoredRoom, StoredWriteId};
 use crate::storage::journal::{BatchNumber, MessageEntry};
@@ -47,6 +48,8 @@ pub(in crate::shard) struct Cached {
     pub write_ids: WriteIds,
     /// The last window that was measured, with the seqs that it was taken from.
     window: Option<(Range<Seq>, Arc<Window>)>,
+    /// The last long page that a read or a write got. The next is often the same, or one message on.
+    last_page: Option<(PageShape, Arc<Page>)>,
     /// The batch that created the room, if it has been cached ever since.
     born_in: BatchNumber,
     /// Each batch with messages that may be in flight, and how far the room was before it.
@@ -65,6 +68,7 @@ impl Cached {
             nonces: Nonces::default(),
             write_ids: WriteIds::default(),
             window: None,
+            last_page: None,
             born_in: 0,
             in_flight: VecDeque::new(),
             unexpired_from: 0,
@@ -82,6 +86,11 @@ impl Cached {
         self.recount(cache);
     }
 
+    pub fn keep_page(&mut self, shape: PageShape, page: &Arc<Page>, cache: &mut ShardCache) {
+        self.last_page = Some((shape, page.clone()));
+        self.recount(cache);
+    }
+
     /// Takes in the oldest records of `ring` that have not expired.
     pub(super) fn install_expiries(&mut self, lines: &[Line], ring: &Ring) {
         let first = lines.first().map_or(ring.last_seq + 1, |line| line.seq);
@@ -95,7 +104,12 @@ impl Cached {
             .window
             .as_ref()
             .map_or(0, |(_, window)| window.authors.capacity());
+        let page_bytes = self
+            .last_page
+            .as_ref()
+            .map_or(0, |(_, page)| page.memory_bytes());
         let bytes = size_of::<Self>()
+            + page_bytes
             + self.tail.memory_bytes()
             + self.nonces.memory_bytes()
             + self.write_ids.memory_bytes()
@@ -137,6 +151,17 @@ impl Room {
         });
         cached.slot.used = true;
         cached
+    }
+
+    /// The page of this shape at `position`, if it is the one that was kept.
+    pub fn kept_page(&mut self, shape: PageShape, position: &Position) -> Option<Arc<Page>> {
+        let cached = self.cached.as_mut()?;
+        let (kept_shape, page) = cached.last_page.as_ref()?;
+        if *kept_shape != shape || page.position != *position {
+            return None;
+        }
+        cached.slot.used = true;
+        Some(page.clone())
     }
 
     /// The batch of the room's last change, or 0 if that was saved and has been evicted.
@@ -276,6 +301,7 @@ impl Room {
             cached.write_ids.drop_saved(ring.last_seq);
             cached.expiring.clear();
             cached.window = None;
+            cached.last_page = None;
         }
         cached.recount(cache);
         self.bytes = ring.bytes + self.bytes_after(ring.last_seq);

@@ -10,8 +10,9 @@ use crate::coordinator::Budget;
 use crate::protocol::{Line, Name, PublicKey, Refusal, Selection, Seq, Timestamp, WriteId};
 use crate::shard::cache::ShardCache;
 use crate::shard::call::{Blocked, Planned};
+use crate::shard::page::PageShape;
 use crate::shard::rooms::{Room, RoomLookup, Selected, Window, WriteIds, fills};
-use crate::shard::{Cursor, Position};
+use crate::shard::{Cursor, Page, Position};
 use crate::storage::catalog::{LastNonce, Remembered, StoredWriteId};
 use crate::storage::journal::BatchNumber;
 use crate::storage::ring::{Ring, first_seq_in_reach};
@@ -224,6 +225,25 @@ impl<'a> VisibleRoom<'a> {
         room.cached(&self.position.room, self.cache)
             .tail
             .select(selection)
+    }
+
+    /// As [`Room::kept_page`], for this room's position with `cursor`.
+    pub(in crate::shard) fn kept_page(
+        &mut self,
+        shape: PageShape,
+        cursor: Cursor,
+    ) -> Option<Arc<Page>> {
+        let position = self.position.with_cursor(cursor);
+        self.room.as_mut()?.kept_page(shape, &position)
+    }
+
+    pub(in crate::shard) fn keep_page(&mut self, shape: PageShape, page: &Arc<Page>) {
+        if let Some(room) = &mut self.room
+            && page.is_worth_keeping()
+        {
+            let cached = room.cached(&self.position.room, self.cache);
+            cached.keep_page(shape, page, self.cache);
+        }
     }
 
     pub fn snapshot(&mut self, selection: &Selection) -> Snapshot {

@@ -2,10 +2,12 @@
 //! applying them to memory. Nothing here can fail, and nothing is durable yet.
 
 use std::collections::vec_deque::Iter;
+use std::sync::Arc;
 
 use super::Seen;
 use crate::protocol::{Line, Name, Now, Record, Rev, Selection, Timestamp, rev_at};
 use crate::shard::Sender;
+use crate::shard::page::{Page, PageShape};
 use crate::shard::state::State;
 use crate::storage::journal::{Entry, MessageEntry};
 
@@ -79,6 +81,14 @@ impl<'a> Staging<'a> {
         let live = self.state.rooms.live_mut(room).expect("it was written to");
         let tail = &live.cached(room, &mut self.state.cache).tail;
         tail.select(selection).lines
+    }
+
+    /// Keeps the reply to a write for the next one.
+    pub(in crate::shard) fn keep_page(&mut self, shape: PageShape, page: &Arc<Page>) {
+        let room = &page.position.room;
+        let live = self.state.rooms.live_mut(room).expect("it was written to");
+        let cache = &mut self.state.cache;
+        live.cached(room, cache).keep_page(shape, page, cache);
     }
 
     fn write_rendered(&mut self, entry: &Entry<'_>, line: Option<Line>) {
