@@ -181,7 +181,10 @@ impl State {
     ) -> Option<CommitEffect> {
         let content = note.present().map_or(KeyContent::Nothing, KeyContent::Note);
         self.indexes.record(id, content, batch, &mut self.cache);
-        let is_first_in_batch = self.notes.change(id, note, batch, &mut self.cache);
+        let notes_in_store = self.shared.caps.notes.used();
+        let is_first_in_batch = self
+            .notes
+            .change(id, note, batch, notes_in_store, &mut self.cache);
         is_first_in_batch.then_some(CommitEffect::NoteChanged(*id))
     }
 

@@ -25,6 +25,10 @@ pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 2 * CHECKPOINT_BYTES;
 /// A changed room or note stays in memory until it is saved, and takes more in the checkpoint: about this much.
 pub const PINNED_ROOM_BYTES: u64 = 2 * KIB as u64;
 pub const PINNED_NOTE_BYTES: u64 = KIB as u64 / 2;
+/// Among this many notes, two that are overwritten seldom share a page, and each adds one to SQLite's log.
+/// Each then counts for this much, which keeps that log within about 128 MiB.
+pub const LARGE_STORE_NOTES: u64 = 500_000;
+pub const PINNED_SCATTERED_NOTE_BYTES: u64 = 5 * PINNED_NOTE_BYTES;
 /// Of those, the totals at which a checkpoint starts early, and at which writers wait for it.
 pub const CHECKPOINT_PINNED_BYTES: u64 = 40 * MIB as u64;
 pub const CHECKPOINT_PINNED_BYTES_MAX: u64 = 2 * CHECKPOINT_PINNED_BYTES;

@@ -15,7 +15,7 @@ use self::keys::UnsavedKeys;
 use super::cache::{CacheSlot, Key, ShardCache};
 use super::change_logs::Transition;
 use super::index::KeyContent;
-use crate::config::limits::PINNED_NOTE_BYTES;
+use crate::config::limits::{LARGE_STORE_NOTES, PINNED_NOTE_BYTES, PINNED_SCATTERED_NOTE_BYTES};
 use crate::protocol::{Name, Namespace, NoteId, RoomNote, Timestamp};
 use crate::storage::KeyRange;
 use crate::storage::catalog::StoredNote;
@@ -161,6 +161,7 @@ impl Notes {
         id: &NoteId,
         note: StoredNote,
         batch: BatchNumber,
+        notes_in_store: u64,
         cache: &mut ShardCache,
     ) -> bool {
         let cached = self
@@ -171,11 +172,17 @@ impl Notes {
             self.timers.remove(&timer);
         }
         self.timers.extend(timer_of(id, &note));
-        cache.pin(&mut cached.slot, batch, PINNED_NOTE_BYTES);
-        cache.resize(&mut cached.slot, memory_bytes(&note));
-
         let existed = is_present(&cached.latest);
         let exists = is_present(&note);
+        // New notes are added at the end of their table, and so share pages in a store of any size.
+        let pinned_bytes = if existed && notes_in_store >= LARGE_STORE_NOTES {
+            PINNED_SCATTERED_NOTE_BYTES
+        } else {
+            PINNED_NOTE_BYTES
+        };
+        cache.pin(&mut cached.slot, batch, pinned_bytes);
+        cache.resize(&mut cached.slot, memory_bytes(&note));
+
         let before = std::mem::replace(&mut cached.latest, note);
         if timer_of(id, &before).is_some() {
             self.renewals.insert(*id);
