@@ -315,3 +315,32 @@ fn a_retry_does_not_store_what_was_erased() {
         }
     }
 }
+
+/// A room keeps its last long page, for the next read and for the next write's reply.
+#[test]
+fn a_page_that_was_just_served_loses_what_is_erased() {
+    let server = Server::start(&[]);
+    let say = |text: &str| server.get(&format!("/r/lobby/say/alice/{text}")).ok();
+    for number in 1..=25 {
+        say(&format!("message-{number}-end"));
+    }
+    assert!(say("before").text().contains("message-24-end"));
+    printed(server.run(&["admin", "redact", "lobby", "24"]));
+    assert!(!say("after").text().contains("message-24-end"));
+
+    assert!(
+        server
+            .get("/r/lobby")
+            .ok()
+            .text()
+            .contains("message-25-end")
+    );
+    printed(server.run(&["admin", "redact", "lobby", "25"]));
+    assert!(
+        !server
+            .get("/r/lobby")
+            .ok()
+            .text()
+            .contains("message-25-end")
+    );
+}
