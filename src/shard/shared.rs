@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::config::Settings;
 use crate::coordinator::{Budget, Caps, Rates, RuleBook, Standing};
 use crate::protocol::{Name, SweptText, Timestamp, fold_for_comparison};
+use crate::storage::catalog::NoteLocator;
 
 pub struct Shared {
     pub settings: Arc<Settings>,
@@ -13,6 +14,7 @@ pub struct Shared {
     pub budget: Budget,
     pub rules: RuleBook,
     pub standing: Standing,
+    pub(super) locator: NoteLocator,
     pub(super) hasher: ahash::RandomState,
 }
 
@@ -27,6 +29,7 @@ impl Shared {
             caps: Caps::new(&settings),
             budget: Budget::default(),
             rules: RuleBook::new(settings.cores),
+            locator: NoteLocator::new(hasher.clone()),
             hasher,
             settings,
         }

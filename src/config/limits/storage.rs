@@ -25,8 +25,8 @@ pub const CHECKPOINT_LAG_BYTES_MAX: u64 = 2 * CHECKPOINT_BYTES;
 /// A changed room or note stays in memory until it is saved, and takes more in the checkpoint: about this much.
 pub const PINNED_ROOM_BYTES: u64 = 2 * KIB as u64;
 pub const PINNED_NOTE_BYTES: u64 = KIB as u64 / 2;
-/// Among this many notes, two that are overwritten seldom share a page, and each adds one to SQLite's log.
-/// Each then counts for this much, which keeps that log within about 128 MiB.
+/// Among this many notes, two that are overwritten or deleted seldom share a page, and each adds one to
+/// SQLite's log. Each then counts for this much, which keeps that log within about 128 MiB.
 pub const LARGE_STORE_NOTES: u64 = 500_000;
 pub const PINNED_SCATTERED_NOTE_BYTES: u64 = 5 * PINNED_NOTE_BYTES;
 /// Of those, the totals at which a checkpoint starts early, and at which writers wait for it.
@@ -80,6 +80,10 @@ pub const CATALOG_LOG_HELD_BYTES_MAX: u64 = 1024 * MIB as u64;
 pub const CATALOG_READERS_WAIT: Duration = Duration::from_secs(3);
 /// How long any other use of the catalog waits for a lock.
 pub const CATALOG_LOCK_WAIT: Duration = Duration::from_secs(30);
+/// The locator's table is sized for no more notes than this, at 13 bytes each.
+pub const LOCATOR_NOTES_MAX: u64 = 5_000_000;
+/// A load that it cannot help reads this many keys for it, which takes as long as a few loads.
+pub const LOCATOR_SCAN_KEYS: usize = 128;
 /// Measuring the largest namespace takes at most one part in this many of the checkpoint thread's time.
 pub const MEASURING_SHARE: u32 = 1000;
 pub const MEASURING_INTERVAL_MIN: Duration = Duration::from_secs(1);

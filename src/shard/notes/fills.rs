@@ -5,6 +5,7 @@ use crate::protocol::{Name, Namespace, Note, NoteId};
 use crate::shard::cache::ShardCache;
 use crate::shard::index::KeyContent;
 use crate::shard::loads::Fill;
+use crate::shard::state::State;
 use crate::storage;
 use crate::storage::catalog::{Catalog, StoredNote};
 
@@ -25,7 +26,16 @@ impl LoadedNote {
 }
 
 pub fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<LoadedNote> {
-    let error = match catalog.note(id) {
+    accept_damage(catalog, id, catalog.note(id))
+}
+
+/// A note that has failed its checksum is loaded all the same, so that it can be deleted.
+fn accept_damage(
+    catalog: &Catalog,
+    id: &NoteId,
+    outcome: storage::Result<StoredNote>,
+) -> storage::Result<LoadedNote> {
+    let error = match outcome {
         Ok(note) => return Ok(LoadedNote::Whole(note)),
         Err(error @ storage::Error::Damage(_)) => error,
         Err(error) => return Err(error),
@@ -38,13 +48,15 @@ pub fn read_note(catalog: &Catalog, id: &NoteId) -> storage::Result<LoadedNote> 
 }
 
 /// Loads a note, and the size of its namespace too if `must_count`.
-pub fn note_fill(id: NoteId, must_count: bool, cache: &ShardCache) -> Fill {
-    let saved_before = cache.saved;
+pub fn note_fill(id: NoteId, must_count: bool, state: &State) -> Fill {
+    let saved_before = state.cache.saved;
+    let shared = state.shared.clone();
     Fill::new(
         move |reader| {
             let catalog = reader.catalog();
             let size = must_count.then(|| catalog.namespace_size(&id.ns));
-            Ok((read_note(catalog, &id)?, size.transpose()?))
+            let note = shared.locator.note(catalog, &id, shared.caps.notes.used());
+            Ok((accept_damage(catalog, &id, note)?, size.transpose()?))
         },
         move |state, (row, size)| {
             state.notes.install_row(&id, row, &mut state.cache);

@@ -34,6 +34,7 @@ impl Rooms {
         if let Some(cutoff) = stillborn_cutoff
             && stillborn_cutoff >= idle_cutoff
         {
+            // Unlike the tables, this set is sorted by time.
             let names = self.stillborn.iter().take_while(|(at, _)| *at <= cutoff);
             let rooms = names.map(|(_, name)| (name, &self.live.table(name)[name]));
             due.extend(idle_since(rooms, cutoff, pins).map(|name| (name, Removal::Stillborn)));

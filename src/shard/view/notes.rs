@@ -15,7 +15,7 @@ impl View<'_> {
             return self.latest_note(id);
         }
         let Some(cached) = self.state.notes.get(id) else {
-            return Err(note_fill(*id, false, &self.state.cache).into());
+            return Err(note_fill(*id, false, self.state).into());
         };
         if cached.is_damaged {
             return Err(Refusal::cannot_read().into());
@@ -46,7 +46,7 @@ impl View<'_> {
         let Some(cached) = self.state.notes.get(id) else {
             // The call may be about to create or delete the note, so one load brings both.
             let must_count = self.state.notes.must_count(&id.ns);
-            return Err(note_fill(*id, must_count, &self.state.cache).into());
+            return Err(note_fill(*id, must_count, self.state).into());
         };
         self.seen.record(cached.slot.batch);
         Ok(cached.latest.clone())
@@ -57,7 +57,7 @@ impl View<'_> {
     /// A call must ask this before it creates or deletes a note, since the count is kept from there.
     pub fn latest_namespace_size(&mut self, id: &NoteId) -> Planned<Option<u64>> {
         if self.state.notes.must_count(&id.ns) {
-            return Err(note_fill(*id, true, &self.state.cache).into());
+            return Err(note_fill(*id, true, self.state).into());
         }
         let Some(namespace) = self.state.notes.namespace(&id.ns) else {
             return Ok(None);

@@ -1,6 +1,7 @@
 //! The SQLite database: what is known of each room, and every note. Its commit is a checkpoint's one commit point.
 
 mod ledger;
+mod locator;
 mod log;
 mod notes;
 mod rooms;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use ledger::{Counters, HighWater, Ledger, Scrub, Tally};
+pub use locator::NoteLocator;
 pub use log::LogHold;
 pub use notes::{StoredNote, note_checksum};
 pub use rooms::{LastNonce, Remembered, StoredRoom, StoredWriteId};
@@ -37,6 +39,8 @@ use crate::protocol::{Name, Namespace, Timestamp};
 pub struct Catalog {
     connection: Connection,
     log: Cell<log::HoldState>,
+    /// The highest id of a note's record that this connection has deleted.
+    highest_deleted_record: Cell<i64>,
 }
 
 impl Catalog {
@@ -56,6 +60,7 @@ impl Catalog {
         let catalog = Self {
             connection,
             log: Cell::default(),
+            highest_deleted_record: Cell::default(),
         };
         catalog.release_log()?;
         Ok(catalog)
@@ -142,7 +147,8 @@ impl Catalog {
     /// Commits if `work` succeeds, and rolls back otherwise.
     pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction = self.connection.unchecked_transaction()?;
-        let value = work()?;
+        let deleted_before = self.highest_deleted_record.get();
+        let value = work().inspect_err(|_| self.highest_deleted_record.set(deleted_before))?;
         transaction.commit()?;
         Ok(value)
     }

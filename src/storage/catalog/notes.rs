@@ -114,18 +114,36 @@ impl Neighbour {
 
 impl Catalog {
     pub fn note(&self, id: &NoteId) -> Result<StoredNote> {
+        match self.note_with_record(id)? {
+            Some((_, note)) => Ok(StoredNote::Present(note)),
+            None => self.absent_note(id),
+        }
+    }
+
+    /// The id of the note's record, and the note.
+    pub(super) fn note_with_record(&self, id: &NoteId) -> Result<Option<(i64, Note)>> {
         let sql = select_notes!("WHERE ns = ? AND unlisted = ? AND key = ?");
         let found = self.row(sql, primary_key(id), |row| {
             let note = checked_record(id, row).map(|note| note.shared());
-            Ok(note.ok_or_else(|| row.get::<_, i64>("record").unwrap_or_default()))
+            Ok((row.get(7).unwrap_or_default(), note))
         })?;
         match found {
-            Some(Ok(note)) => Ok(StoredNote::Present(note)),
-            Some(Err(record)) => Err(Error::Damage(format!(
+            Some((record, Some(note))) => Ok(Some((record, note))),
+            Some((record, None)) => Err(Error::Damage(format!(
                 "the catalog: note record {record} does not match its checksum"
             ))),
-            None => self.absent_note(id),
+            None => Ok(None),
         }
+    }
+
+    /// Returns the note if `record` is its whole record, and it has no ttl.
+    pub(super) fn lasting_note_in(&self, record: i64, id: &NoteId) -> Result<Option<Note>> {
+        let sql = "SELECT value, rev, written_at, NULL, nonce, token, checksum \
+                   FROM note_records WHERE id = ?";
+        let found = self.row(sql, [record], |row| {
+            Ok(checked_record(id, row).map(|note| note.shared()))
+        })?;
+        Ok(found.flatten())
     }
 
     /// Describes a note that fails its checksum well enough for it to be reaped or erased. Returns
@@ -158,7 +176,7 @@ impl Catalog {
         })
     }
 
-    fn absent_note(&self, id: &NoteId) -> Result<StoredNote> {
+    pub(super) fn absent_note(&self, id: &NoteId) -> Result<StoredNote> {
         let policy = id.policy();
         if matches!(policy, Policy::Room(RoomNote::Owner | RoomNote::Nonce)) {
             self.check_absence(id)?;
@@ -238,12 +256,20 @@ impl Catalog {
         checksum: u32,
         before: Option<(i64, Option<Timestamp>)>,
     ) -> Result<()> {
-        // A null id makes SQLite choose a new one.
+        let record = match before {
+            // `NoteLocator` takes the records that it knows to have no ttl.
+            Some((record, None)) if note.expires_at.is_some() => {
+                self.delete_record(record)?;
+                self.new_record()?
+            }
+            Some((record, _)) => record,
+            None => self.new_record()?,
+        };
         self.execute(
             "INSERT OR REPLACE INTO note_records (id, rev, written_at, nonce, checksum, value, token) \
              VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
-                before.map(|(record, _)| record),
+                record,
                 note.rev,
                 note.written_at,
                 note.nonce.map(u64::cast_signed),
@@ -259,12 +285,13 @@ impl Catalog {
         }
         self.execute(
             "INSERT INTO note_keys (ns, unlisted, key, record, check_at, expires_at) \
-             VALUES (:ns, :unlisted, :key, last_insert_rowid(), :check_at, :expires_at) \
-             ON CONFLICT DO UPDATE SET expires_at = :expires_at",
+             VALUES (:ns, :unlisted, :key, :record, :check_at, :expires_at) \
+             ON CONFLICT DO UPDATE SET record = :record, expires_at = :expires_at",
             named_params! {
                 ":ns": id.ns,
                 ":unlisted": !id.key.is_listed(),
                 ":key": id.key,
+                ":record": record,
                 ":check_at": note.written_at,
                 ":expires_at": note.expires_at,
             },
@@ -272,10 +299,28 @@ impl Catalog {
         Ok(())
     }
 
+    /// SQLite would give the highest id out again once its note is deleted, and `NoteLocator` relies
+    /// on an id having one note only.
+    fn new_record(&self) -> Result<i64> {
+        let sql = "SELECT max(coalesce(max(id), 0), ?) + 1 FROM note_records";
+        let record = self.row(sql, [self.highest_deleted_record.get()], |row| row.get(0))?;
+        Ok(record.expect("an aggregate has a row"))
+    }
+
+    fn delete_record(&self, record: i64) -> Result<()> {
+        if self.execute("DELETE FROM note_records WHERE id = ?", [record])? > 0 {
+            self.highest_deleted_record
+                .update(|highest| highest.max(record));
+        }
+        Ok(())
+    }
+
     pub fn delete_note(&self, id: &NoteId) -> Result<()> {
-        let sql = "DELETE FROM note_records WHERE id = \
-                   (SELECT record FROM note_keys WHERE ns = ? AND unlisted = ? AND key = ?)";
-        self.execute(sql, primary_key(id))?;
+        let sql = "SELECT record FROM note_keys WHERE ns = ? AND unlisted = ? AND key = ?";
+        // A row that is damaged must go all the same.
+        if let Some(Ok(record)) = self.row(sql, primary_key(id), |row| Ok(row.get(0)))? {
+            self.delete_record(record)?;
+        }
         let sql = "DELETE FROM note_keys WHERE ns = ? AND unlisted = ? AND key = ?";
         self.execute(sql, primary_key(id))?;
         Ok(())
