@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use crate::config::limits::{BARRIER_WAIT_MAX, STALE_READS_SILENCE_MIN};
+use crate::storage::journal::LogPosition;
 
 /// The whole cluster, as this host last heard of it.
 #[derive(Clone, Debug, Default)]
 pub struct Overview {
     /// The primary's name, if there is one.
     pub primary: Option<String>,
+    pub primary_peer_address: Option<String>,
     /// The index of the log's last record.
     pub head: u64,
     /// The live hosts that have the data and keep up with the log.
@@ -36,6 +38,8 @@ pub struct Standing {
     applied: AtomicU64,
     /// The index of the last record that this host has followed and that erases something.
     last_erasure: AtomicU64,
+    /// On the primary, where the log ends once every append that has been sent has landed.
+    log_end: Mutex<Option<LogPosition>>,
     overview: Mutex<Overview>,
 }
 
@@ -51,6 +55,7 @@ impl Standing {
             is_stopping: false.into(),
             applied: 0.into(),
             last_erasure: 0.into(),
+            log_end: Mutex::default(),
             overview: Mutex::default(),
         }
     }
@@ -73,6 +78,18 @@ impl Standing {
 
     pub fn extend_lease(&self, until: Duration) {
         self.lease_ends_micros.store(micros(until), Relaxed);
+    }
+
+    /// The primary must call this before it sends an append, since a standby may show the record
+    /// before the primary hears that it has landed.
+    pub fn set_log_end(&self, end: LogPosition) {
+        *self.log_end.lock().expect("no holder panics") = Some(end);
+    }
+
+    /// Whether this host is the primary, and a standby at `position` has the whole log. The
+    /// standby's question must have arrived before `now` was read.
+    pub fn vouches_for(&self, position: LogPosition, now: Duration) -> bool {
+        self.holds_lease(now) && *self.log_end.lock().expect("no holder panics") == Some(position)
     }
 
     /// Whether this host was lately up to date, so that a read is worth waiting for.
@@ -161,6 +178,24 @@ fn micros(time: Duration) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_primary_within_its_lease_vouches_and_only_for_the_whole_log() {
+        let at = Duration::from_secs;
+        let first = LogPosition::default().after(b"one");
+        let standing = Standing::new(1);
+        standing.extend_lease(at(3));
+        standing.set_log_end(first);
+        assert!(!standing.vouches_for(first, at(1)));
+
+        standing.count_promoted_shard();
+        assert!(standing.vouches_for(first, at(1)));
+        assert!(!standing.vouches_for(first, at(3)));
+        assert!(!standing.vouches_for(LogPosition::default().after(b"two"), at(1)));
+
+        standing.set_log_end(first.after(b"two"));
+        assert!(!standing.vouches_for(first, at(1)));
+    }
 
     #[test]
     fn stale_reads_need_a_copy_that_was_once_current_and_an_etcd_that_is_silent() {

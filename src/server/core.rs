@@ -103,6 +103,12 @@ impl Core {
         self.outgoing.borrow_mut()[core].push(message);
     }
 
+    /// As `Hub::notify`, with no detour through the kernel for a task of this core.
+    pub fn notify(&self, ticket: Ticket) {
+        self.shard.borrow_mut().outbox.answered.push(ticket);
+        self.flush_soon();
+    }
+
     pub fn flush_soon(&self) {
         if let Some(flusher) = self.flusher.take() {
             flusher.wake();

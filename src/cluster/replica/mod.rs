@@ -134,6 +134,28 @@ impl Replica {
         self.barriers.push(responder);
     }
 
+    /// Answers the waiting barriers if the primary vouches that this host has the whole log, which
+    /// costs far less than a read from etcd. Call this before `step`, which sees to any that are left.
+    pub fn ask_primary(
+        &mut self,
+        now: Duration,
+        vouches_for: impl FnOnce(LogPosition) -> bool,
+        send: &mut impl FnMut(ReplicaOutput),
+    ) {
+        let ReplicaRole::Standby(follower) = &mut self.role else {
+            return;
+        };
+        if self.barriers.is_empty() || !follower.may_ask_primary(&self.local, now) {
+            return;
+        }
+        if !vouches_for(self.local.position) {
+            return follower.read_soon();
+        }
+        for barrier in self.barriers.drain(..) {
+            send(ReplicaOutput::Answered(barrier.fill(())));
+        }
+    }
+
     /// Takes a hint that the log's head or its primary has changed. A lost hint only costs time.
     pub fn notice_change(&mut self) {
         if let ReplicaRole::Standby(follower) = &mut self.role {

@@ -81,6 +81,7 @@ impl Appender {
             position: follows.after(&entries),
             epoch: self.epoch,
         };
+        local.shared.standing.set_log_end(head.position);
         Append {
             record: Arc::new(LogRecord { follows, entries }),
             head,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::primary::Appender;
 use super::{LocalLog, ReplicaFailure, ReplicaOutput, Round};
 use crate::cluster::{Change, LogCondition, LogHead, LogReading, LogRecord, Primary, Transaction};
-use crate::config::limits::{AILING_CLAIM_DELAY, LOG_POLL_INTERVAL};
+use crate::config::limits::{AILING_CLAIM_DELAY, LOG_POLL_INTERVAL, VOUCHING_TIME};
 use crate::shard::Event;
 use crate::storage::catalog::Scrub;
 use crate::storage::journal::{Entry, LogPosition};
@@ -29,6 +29,8 @@ pub(super) struct Follower {
     /// The rounds that wait for the log to be applied up to an index, oldest first.
     rounds: VecDeque<(u64, Round)>,
     read_due_at: Duration,
+    /// Until then, the primary's word may stand in for a read.
+    vouching_ends_at: Duration,
     /// When a read first found no primary.
     vacant_since: Option<Duration>,
     /// A claim is sent only on the word of a read that no other transaction has followed.
@@ -38,6 +40,13 @@ pub(super) struct Follower {
 impl Follower {
     pub fn read_soon(&mut self) {
         self.read_due_at = Duration::ZERO;
+        self.vouching_ends_at = Duration::ZERO;
+    }
+
+    /// Whether a read has just found nothing new, so that the primary is likely to vouch. The time is
+    /// short, so that a host which is cut off from etcd does not go on serving reads.
+    pub fn may_ask_primary(&self, local: &LocalLog, now: Duration) -> bool {
+        now < self.vouching_ends_at && local.position == self.head.position
     }
 
     /// Applies what it can. Returns the primary's part once this host has won and has caught up.
@@ -74,6 +83,7 @@ impl Follower {
             self.applying.is_none() && local.batches.is_empty(),
             "a standby has applied the whole log before it takes over"
         );
+        local.shared.standing.set_log_end(self.head.position);
         for core in 0..local.journals.len() {
             send(ReplicaOutput::ToShard(core, Event::Promote));
         }
@@ -139,6 +149,12 @@ impl Follower {
         self.vacant_since = match state.primary {
             Some(_) => None,
             None => self.vacant_since.or(Some(round.sent_at)),
+        };
+        let is_quiet = head.position == position && state.primary.is_some();
+        self.vouching_ends_at = if is_quiet {
+            round.sent_at + VOUCHING_TIME
+        } else {
+            Duration::ZERO
         };
         self.records = state.records.into();
         self.rounds.push_back((head.position.index, round));

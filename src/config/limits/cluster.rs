@@ -35,6 +35,12 @@ pub const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
 pub const LEASE_MARGIN: Duration = Duration::from_millis(100);
 /// A standby reads the log at least this often, in case a notice of a change is lost.
 pub const LOG_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// For this long after a read of the log, a standby may ask the primary in etcd's place.
+pub const VOUCHING_TIME: Duration = Duration::from_millis(25);
+/// It waits this long for the primary's answer, and then asks etcd after all.
+pub const VOUCHING_TIMEOUT: Duration = Duration::from_millis(50);
+/// How often a standby looks whether it must call the primary anew.
+pub const LINK_LOOK_INTERVAL: Duration = Duration::from_millis(250);
 /// A standby with a full disk leaves the others this long to take over, before it tries itself.
 pub const AILING_CLAIM_DELAY: Duration = Duration::from_secs(2);
 /// A read waits this long for etcd's word. A host that has not had it for as long refuses at once.
@@ -62,7 +68,8 @@ pub const MESSAGE_BYTES_MIN: u64 = 64;
 
 /// A connection to the peer port must prove that it knows the secret within this time.
 pub const PEER_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
-/// Connections to the peer port at once, from all addresses and from one.
+/// Connections to the peer port at once, from all addresses and from one. A standby that has proved
+/// itself no longer counts.
 pub const PEER_CONNECTIONS_MAX: usize = 32;
 pub const PEER_CONNECTIONS_AN_ADDRESS_MAX: usize = 4;
 /// A copy fails when no byte has moved for this long.

@@ -77,6 +77,11 @@ impl LogThread {
 
     fn turn(&mut self) -> Result<(), ReplicaFailure> {
         self.take_input();
+        self.replica.ask_primary(
+            Now::since_boot(),
+            |position| self.member.link.vouches_for(position),
+            &mut |output| pass_on(self.hub, &self.promotion, output),
+        );
         let Some(transaction) =
             self.use_disk(|replica, mut send| replica.step(Now::since_boot(), &mut send))?
         else {
@@ -195,7 +200,7 @@ fn pass_on(hub: &'static Hub, promotion: &Sender<()>, output: ReplicaOutput) {
         // that whoever passes the barrier sees the rules that came before it.
         ReplicaOutput::Answered(ticket) => {
             let rules_core = hub.service.shared.owner(&Name::SERVER);
-            hub.run_on(rules_core, move |core| core.hub.notify(ticket));
+            hub.run_on(rules_core, move |core| core.notify(ticket));
         }
     }
 }

@@ -9,10 +9,12 @@
 //! | upkeep | Reports on this host, and makes a primary with a failing disk give way. |
 //! | trim | On the primary, trims the log and compacts etcd. |
 //! | scrub | Takes what the primary has erased off a standby's disk. |
-//! | peer | Gives copies to hosts that join. |
+//! | peer | Gives copies to hosts that join. On the primary, it vouches for standbys. |
+//! | link | Keeps a standby connected to the primary's peer port. |
 
 mod erasures;
 mod lease_threads;
+mod link_thread;
 mod log_thread;
 mod peer_thread;
 mod trim_thread;
@@ -24,6 +26,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::Context;
 use crossbeam_channel::bounded;
 
+use self::link_thread::SharedLink;
 use super::hub::Hub;
 use super::journal_threads::Journals;
 use super::{exit_for_restart, spawn};
@@ -45,6 +48,7 @@ pub struct Member {
     /// What this host reports of itself, but for its progress.
     introduction: HostReport,
     peer_port: Option<TcpListener>,
+    link: SharedLink,
     /// As in `HostReport`.
     scrubbed: AtomicU64,
     /// When the log thread began the step that it is in, in milliseconds on the steady clock, or 0.
@@ -74,6 +78,7 @@ impl Member {
             us: Candidate::new(membership.host)?,
             introduction,
             peer_port,
+            link: SharedLink::default(),
             scrubbed: 0.into(),
             stepping_since_millis: 0.into(),
         }))
@@ -107,13 +112,18 @@ impl Member {
         })?;
         spawn("scrub".into(), move || erasures::run(hub, self))?;
 
-        if let Some(listener) = &self.peer_port
-            && let Some(credentials) = PeerCredentials::new(&self.settings, &self.cluster_id)?
-        {
+        let Some(credentials) = PeerCredentials::new(&self.settings, &self.cluster_id)? else {
+            return Ok(());
+        };
+        if let Some(listener) = &self.peer_port {
+            let credentials = credentials.clone();
             spawn("peer".into(), move || {
                 peer_thread::run(listener, &credentials, hub)
             })?;
         }
+        spawn("link".into(), move || {
+            link_thread::run(&self.link, &credentials, standing)
+        })?;
         Ok(())
     }
 

@@ -7,10 +7,11 @@ use std::thread::{Builder, Scope};
 
 use anyhow::Result;
 
-use crate::cluster::peer::{CopySender, PeerCredentials};
+use crate::cluster::peer::{CopySender, LinkToStandby, Peer, PeerCredentials};
 use crate::config::limits::{
     ADMIN_RETRY_INTERVAL, PEER_CONNECTIONS_AN_ADDRESS_MAX, PEER_CONNECTIONS_MAX,
 };
+use crate::protocol::Now;
 use crate::server::hub::Hub;
 use crate::storage::catalog::Catalog;
 use crate::storage::disk::{CATALOG_FILE, CATALOG_LOG_FILE, SLAB_FILE};
@@ -58,11 +59,8 @@ impl PeerPort<'_> {
         let Some(place) = self.take_place(caller.ip()) else {
             return Ok(());
         };
-        let serve = move || {
-            self.serve(socket, place.address);
-            drop(place);
-        };
-        let thread = Builder::new().name("peer-copy".into());
+        let serve = move || self.serve(socket, place);
+        let thread = Builder::new().name("peer-call".into());
         thread.spawn_scoped(scope, serve).map(drop)
     }
 
@@ -79,15 +77,30 @@ impl PeerPort<'_> {
         })
     }
 
-    fn serve(&self, socket: TcpStream, to: IpAddr) {
+    fn serve(&self, socket: TcpStream, place: PeerSlot<'_>) {
+        let to = place.address;
         // A caller that fails here logs why. This side does not, since strangers could fill the log.
-        let Ok(sender) = self.credentials.admit(socket) else {
-            return;
-        };
-        match self.give_copy(sender) {
-            Ok(()) => tracing::info!(%to, "gave a copy"),
-            Err(error) => tracing::warn!(%to, error = format!("{error:#}"), "cannot give a copy"),
+        match self.credentials.admit(socket) {
+            Ok(Peer::Joiner(sender)) => match self.give_copy(sender) {
+                Ok(()) => tracing::info!(%to, "gave a copy"),
+                Err(error) => {
+                    tracing::warn!(%to, error = format!("{error:#}"), "cannot give a copy");
+                }
+            },
+            Ok(Peer::Standby(link)) => {
+                // A link stays open while it is used, and must not keep a joiner from its copy.
+                drop(place);
+                self.vouch(link);
+            }
+            Err(_) => {}
         }
+    }
+
+    /// Answers a standby until it hangs up or has long been silent. It then calls again.
+    fn vouch(&self, mut link: LinkToStandby) {
+        let standing = &self.hub.service.shared.standing;
+        let vouches_for = |position| standing.vouches_for(position, Now::since_boot());
+        while link.answer(vouches_for).is_ok() {}
     }
 
     fn give_copy(&self, mut sender: CopySender) -> Result<()> {

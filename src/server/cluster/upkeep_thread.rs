@@ -59,8 +59,10 @@ impl Upkeep<'_> {
             let applied = member::noted_progress(&self.hub.directory)?.highest;
             self.member.exit_for_other_history(&mut self.etcd, applied);
         }
+        let primary = roster.primary().map(|host| &host.report);
         let overview = Overview {
-            primary: roster.primary().map(|host| host.report.name.clone()),
+            primary: primary.map(|report| report.name.clone()),
+            primary_peer_address: primary.and_then(|report| report.peer_address.clone()),
             head: roster.head.index,
             copies: roster.copies().count() as u64,
             log_bytes: roster.log_bytes(),

@@ -7,6 +7,7 @@ from pathlib import Path
 from cluster import SECRET, on_loopback
 from harness import MIB, PATIENCE_SECONDS, eventually
 from services import PEER_PORT
+from vouching import await_vouching
 
 TEXT = "only-for-members"
 CHALLENGE_BYTES = 32
@@ -95,6 +96,7 @@ def tls_guards_etcd_and_the_peer_port():
         taker.start().await_ready()
         giver.say("lobby", "followed")
         assert taker.texts("lobby") == [TEXT, "followed"]
+        await_vouching(cluster, taker)
 
         # Everything is renewed under a new authority, so a host that kept what it read at its start gets nowhere.
         issue("authority")

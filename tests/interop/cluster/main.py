@@ -25,12 +25,13 @@ import rollbacks
 import through_haproxy
 import tokens
 import trims
+import vouching
 from harness import finish
 from network import ip
 
 # The longest come first, so that the others run beside them.
 MODULES = [faults, team, outages, behind, procedures, through_haproxy, roles, copies, rollbacks, trims, membership]
-MODULES += [tokens, history]
+MODULES += [tokens, vouching, history]
 CHECKS = {check.__name__: check for module in MODULES for check in module.CHECKS}
 
 # Each check has a network of its own, so addresses can be fixed. It has its own mounts and processes too, so the

@@ -7,6 +7,7 @@ use crate::request::Patience;
 
 /// The cluster has found one primary by itself, and every host shows the whole log.
 pub(super) fn audit(cluster: &mut Cluster) {
+    cluster.mend_hints();
     cluster.run_until_quiet();
     let claimant = cluster.log.claimant(cluster.now.steady);
     let claimant = claimant.expect("no host has taken over");

@@ -34,6 +34,8 @@ enum Safeguard {
     EpochCompare,
     HeadCompare,
     ReadBarrier,
+    /// The primary's look at its lease and at the log's end, before it vouches for a standby.
+    PrimarysCheck,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

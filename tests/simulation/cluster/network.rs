@@ -6,8 +6,8 @@ use technocore_chat::cluster::{self, LogOutcome, Transaction};
 use technocore_chat::config::limits::{LEASE_MARGIN, LEASE_TIME};
 use technocore_chat::storage::journal::Entry;
 
-use super::Cluster;
 use super::log::Candidate;
+use super::{Cluster, Safeguard};
 use crate::model::{Change, Tick};
 
 /// A transaction on its way to the log.
@@ -28,15 +28,19 @@ pub struct Network {
     letters_sent: u64,
     /// The entries of each record that the log has ever held, trimmed or not.
     landed: Vec<Vec<u8>>,
+    /// Until this is set, a host gets no hints during every other run, as if its watch had fallen silent.
+    loses_no_hints: bool,
 }
 
 impl Cluster {
     /// Returns whether the host's log thread had anything to do.
     pub(super) fn step_replica(&mut self, host: usize) -> bool {
-        let member = &mut self.members[host];
+        let member = &self.members[host];
         if !member.runs() || member.awaited.is_some() {
             return false;
         }
+        self.ask_primary(host);
+        let member = &mut self.members[host];
         let had_mail = member.host.has_mail();
         let Some(transaction) = member.host.step_replica() else {
             let has_sent_mail = !had_mail && member.host.has_mail();
@@ -56,6 +60,26 @@ impl Cluster {
         self.trace(format_args!("host {host} sends letter {number}"));
         self.take_reports(host, 0);
         true
+    }
+
+    /// A standby's link may lead to any host that runs, be it deposed or cut off from the log.
+    fn ask_primary(&mut self, host: usize) {
+        let running = self.members.iter().filter(|member| member.runs());
+        let running = running.map(|member| member.host.process.shared.clone());
+        let running: Vec<_> = running.collect();
+        let is_unchecked = self.log.omitted == Some(Safeguard::PrimarysCheck);
+        let now = self.now.steady;
+        let mut answer = None;
+        self.members[host].host.ask_primary(|position| {
+            let mut standings = running.iter().map(|shared| &shared.standing);
+            let vouches = standings.any(|standing| standing.vouches_for(position, now));
+            *answer.insert(vouches || is_unchecked)
+        });
+        match answer {
+            Some(true) => self.count("primary vouched"),
+            Some(false) => self.count("primary did not vouch"),
+            None => {}
+        }
     }
 
     /// The log executes the transaction. Its answer sets out, unless nobody waits for it any more.
@@ -174,9 +198,15 @@ impl Cluster {
         }
     }
 
+    pub(super) fn mend_hints(&mut self) {
+        self.network.loses_no_hints = true;
+        self.send_hints();
+    }
+
     fn send_hints(&mut self) {
         for member in &mut self.members {
-            if member.reaches_log() {
+            let is_watching = self.network.loses_no_hints || member.candidate.run.is_multiple_of(2);
+            if member.reaches_log() && is_watching {
                 member.host.replica().notice_change();
             }
         }

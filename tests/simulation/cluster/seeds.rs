@@ -12,7 +12,7 @@ const SEEDS_A_SAFEGUARD_MAX: u64 = 300;
 const FAILURES_MAX: usize = 10;
 
 /// A run that misses one of these has stopped testing it.
-const EVENTS: [&str; 16] = [
+const EVENTS: [&str; 18] = [
     "promotion",
     "deposed by the log",
     "deposed by the lease",
@@ -29,6 +29,8 @@ const EVENTS: [&str; 16] = [
     "read on the primary",
     "read on a standby",
     "long poll on a standby",
+    "primary vouched",
+    "primary did not vouch",
 ];
 
 #[test]
@@ -76,6 +78,11 @@ fn a_missing_head_compare_is_caught() {
 #[test]
 fn a_missing_read_barrier_is_caught() {
     assert_caught(Safeguard::ReadBarrier);
+}
+
+#[test]
+fn a_primary_that_vouches_blindly_is_caught() {
+    assert_caught(Safeguard::PrimarysCheck);
 }
 
 fn assert_caught(omitted: Safeguard) {

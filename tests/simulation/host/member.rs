@@ -15,6 +15,14 @@ use super::{Core, Host, Report};
 use crate::disk::{FakeDisk, Phase};
 
 impl Host {
+    pub fn ask_primary(&mut self, vouches_for: impl FnOnce(LogPosition) -> bool) {
+        let now = self.now.steady;
+        self.run_replica(|replica, mut send| {
+            replica.ask_primary(now, vouches_for, &mut send);
+            Ok(())
+        });
+    }
+
     /// Takes one step. If that gives a transaction, the next call must be `receive`.
     pub fn step_replica(&mut self) -> Option<Transaction> {
         for index in 0..self.cores() {
