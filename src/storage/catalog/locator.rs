@@ -4,11 +4,11 @@
 //! second note. A note with a ttl is left out, since its expiry is in its key's row, and one that gains
 //! a ttl gets a new record.
 //!
-//! Names are known only by their hashes, so the record's checksum must confirm each guess. Two names are
-//! mistaken for each other only if their checksums are equal, and their buckets, and 32 bits of a secret hash.
+//! Names are known only by their hashes, so the record's checksum must confirm each guess. Two names
+//! can be mistaken for each other only if they share a checksum, a bucket and 32 bits of a secret hash.
 //!
-//! Loads fill it, so a server that loads no notes pays nothing. One that has to walk both trees also
-//! reads the next page of a scan over all keys, until that scan has ended.
+//! Loads fill the table, so a server that loads no notes pays nothing. A load that has to walk both
+//! trees also reads the next page of a scan over all keys, until that scan has ended.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, RwLock, RwLockReadGuard};
@@ -34,6 +34,13 @@ struct Bucket([AtomicU64; BUCKET_SLOTS]);
 
 /// The primary key of the last row that the scan has read.
 type ScanPosition = (String, bool, String);
+
+struct KeyPage {
+    /// The hash and the record id of each note that has no ttl.
+    found: Vec<(u64, i64)>,
+    /// Where the page ends, unless it is the last.
+    end: Option<ScanPosition>,
+}
 
 #[derive(Default)]
 struct RecordTable {
@@ -155,22 +162,17 @@ impl NoteLocator {
             return;
         };
         // An error ends the scan. The load that needs the unreadable row reports it.
-        let Ok((found, last)) = self.read_page(catalog, &after) else {
+        let Ok(page) = self.read_page(catalog, &after) else {
             return;
         };
-        for (hash, record) in found {
+        for (hash, record) in page.found {
             table.insert(hash, record);
         }
         // Damaged keys can be out of order, and would send the scan round in a circle.
-        *scanned_to = last.filter(|last| *last > after);
+        *scanned_to = page.end.filter(|end| *end > after);
     }
 
-    /// Returns the hash and record id of the next notes, and where the page ends if it is full.
-    fn read_page(
-        &self,
-        catalog: &Catalog,
-        after: &ScanPosition,
-    ) -> rusqlite::Result<(Vec<(u64, i64)>, Option<ScanPosition>)> {
+    fn read_page(&self, catalog: &Catalog, after: &ScanPosition) -> rusqlite::Result<KeyPage> {
         let mut statement = catalog.connection.prepare_cached(
             "SELECT ns, unlisted, key, iif(expires_at IS NULL, record, NULL) FROM note_keys \
              WHERE (ns, unlisted, key) > (?, ?, ?) ORDER BY ns, unlisted, key",
@@ -186,10 +188,11 @@ impl NoteLocator {
                 found.push((self.hash(ns, key), record));
             }
             if count == LOCATOR_SCAN_KEYS {
-                return Ok((found, Some((row.get(0)?, row.get(1)?, row.get(2)?))));
+                let end = Some((row.get(0)?, row.get(1)?, row.get(2)?));
+                return Ok(KeyPage { found, end });
             }
         }
-        Ok((found, None))
+        Ok(KeyPage { found, end: None })
     }
 }
 
