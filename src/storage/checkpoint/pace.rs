@@ -47,7 +47,7 @@ impl<'a> CheckpointPace<'a> {
 
     fn is_rest_due(&self, now: Duration) -> bool {
         let has_time = now < self.ends_at;
-        let has_space = self.journals.is_some_and(|it| !it.wants_checkpoint());
+        let has_space = self.journals.is_some_and(JournalStatus::allows_rests);
         has_time && has_space && now >= self.piece_began.get() + CHECKPOINT_PIECE
     }
 }
@@ -57,7 +57,7 @@ mod tests {
     use std::sync::atomic::Ordering::Relaxed;
 
     use super::*;
-    use crate::config::limits::CHECKPOINT_BYTES;
+    use crate::config::limits::{CHECKPOINT_BYTES, CHECKPOINT_PINNED_BYTES};
 
     #[test]
     fn a_checkpoint_rests_only_while_no_writer_would_pay_for_it() {
@@ -68,7 +68,14 @@ mod tests {
         assert!(pace.is_rest_due(began + CHECKPOINT_PIECE));
         assert!(!pace.is_rest_due(began + CHECKPOINT_PACED_TIME_MAX));
 
-        journals.lag_bytes.store(CHECKPOINT_BYTES, Relaxed);
-        assert!(!pace.is_rest_due(began + CHECKPOINT_PIECE));
+        for (lag_bytes, pinned_bytes, rests) in [
+            (CHECKPOINT_BYTES, 0, true),
+            (CHECKPOINT_BYTES * 3 / 2, 0, false),
+            (0, CHECKPOINT_PINNED_BYTES, false),
+        ] {
+            journals.lag_bytes.store(lag_bytes, Relaxed);
+            journals.pinned_bytes.store(pinned_bytes, Relaxed);
+            assert_eq!(pace.is_rest_due(began + CHECKPOINT_PIECE), rests);
+        }
     }
 }

@@ -79,18 +79,27 @@ impl JournalStatus {
 
     /// What is unsaved, as a share of the nearest limit at which writers wait.
     pub(super) fn backlog(&self) -> f64 {
-        let share = |bytes: u64, limit: u64| bytes as f64 / limit as f64;
-        let of_lag = share(self.lag_bytes.load(Relaxed), CHECKPOINT_LAG_BYTES_MAX);
+        self.journal_backlog().max(self.pinned_backlog())
+    }
+
+    fn journal_backlog(&self) -> f64 {
+        share(self.lag_bytes.load(Relaxed), CHECKPOINT_LAG_BYTES_MAX)
+    }
+
+    /// The greater of the shares of memory and of disk space.
+    fn pinned_backlog(&self) -> f64 {
         let of_memory = share(self.pinned_bytes.load(Relaxed), CHECKPOINT_PINNED_BYTES_MAX);
-        let of_disk = share(
-            self.unsaved_bytes(),
-            self.headroom().unsaved_bytes_max() / 2,
-        );
-        of_lag.max(of_memory).max(of_disk)
+        let disk_bytes_max = self.headroom().unsaved_bytes_max() / 2;
+        of_memory.max(share(self.unsaved_bytes(), disk_bytes_max))
     }
 
     pub fn wants_checkpoint(&self) -> bool {
         self.backlog() >= 0.5
+    }
+
+    /// Long journals alone are saved quickly, so their checkpoint can go on resting for a while.
+    pub fn allows_rests(&self) -> bool {
+        self.journal_backlog() < 0.75 && self.pinned_backlog() < 0.5
     }
 
     pub fn is_far_behind(&self) -> bool {
@@ -134,4 +143,8 @@ impl JournalStatus {
             .map(|mark| *mark.lock().expect("no holder panics"))
             .collect()
     }
+}
+
+fn share(bytes: u64, limit: u64) -> f64 {
+    bytes as f64 / limit as f64
 }
