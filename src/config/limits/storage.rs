@@ -18,6 +18,8 @@ pub const JOURNAL_RESERVE_BYTES_MIN: u64 = JOURNAL_SPARE_BYTES + WRITE_BYTES_MAX
 /// and two in its log, and the ballast then grows by twice what the catalog has.
 pub const FREE_BYTES_AN_UNSAVED_BYTE: u64 = 8;
 pub const JOURNAL_SEGMENT_BYTES: u64 = 32 * MIB as u64;
+/// A journal is read this much at a time, which takes about one piece of a checkpoint.
+pub const JOURNAL_READ_BYTES: usize = 256 * KIB;
 /// Journal bytes, all cores together, at which a checkpoint starts early.
 pub const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
 /// Journal bytes, all cores together, at which writers wait for the checkpoint.

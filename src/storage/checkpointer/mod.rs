@@ -162,16 +162,16 @@ impl Checkpointer {
     fn save(&mut self, now: Timestamp) -> Result<Option<Saved>> {
         let (marks, log) = self.journal_status.checkpoint_target();
         let log = log.unwrap_or(self.ledger.log);
-        let streams = self.read_unsaved(&marks)?;
-        if streams.is_empty() && self.inherited.is_none() {
-            return Ok(None);
-        }
         let status = self.journal_status.clone();
         let pace = if self.is_paced {
             CheckpointPace::with_rests(&status)
         } else {
             CheckpointPace::flat_out()
         };
+        let streams = self.read_unsaved(&marks, &pace)?;
+        if streams.is_empty() && self.inherited.is_none() {
+            return Ok(None);
+        }
         let mut changes = Changes::default();
         let mut saved_bytes = 0;
         for (stream, end) in &streams {
@@ -195,7 +195,11 @@ impl Checkpointer {
         Ok(Some(Saved { rooms, through }))
     }
 
-    fn read_unsaved(&self, marks: &[JournalMark]) -> Result<Vec<(Stretch, u64)>> {
+    fn read_unsaved(
+        &self,
+        marks: &[JournalMark],
+        pace: &CheckpointPace<'_>,
+    ) -> Result<Vec<(Stretch, u64)>> {
         let run = self.journal_status.run;
         let live = marks
             .iter()
@@ -210,7 +214,9 @@ impl Checkpointer {
                 .filter(|start| *start < end)
             {
                 let segments = on_disk.get(&id).map_or(&[][..], Vec::as_slice);
-                streams.push((Stretch::read(&*self.disk, id, segments, start..end)?, end));
+                let rest = || pace.rest_if_due();
+                let stream = Stretch::read_in_pieces(&*self.disk, id, segments, start..end, rest)?;
+                streams.push((stream, end));
             }
         }
         Ok(streams)

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Entry;
 use super::frame::Frame;
+use crate::config::limits::JOURNAL_READ_BYTES;
 use crate::storage::disk::{Disk, JOURNAL_DIRECTORY, Mode};
 use crate::storage::{Error, Result};
 
@@ -87,6 +88,17 @@ impl Stretch {
         segments: &[SegmentFile],
         positions: Range<u64>,
     ) -> Result<Self> {
+        Self::read_in_pieces(disk, id, segments, positions, || {})
+    }
+
+    /// As `read`, and calls `between_pieces` often, so that a checkpoint can rest.
+    pub fn read_in_pieces(
+        disk: &dyn Disk,
+        id: StreamId,
+        segments: &[SegmentFile],
+        positions: Range<u64>,
+        between_pieces: impl Fn(),
+    ) -> Result<Self> {
         let mut stream = Self {
             id,
             start: positions.start,
@@ -99,10 +111,19 @@ impl Stretch {
             let file = disk.open(&segment.path(), Mode::Read)?;
             let from = positions.start.max(segment.start);
             let to = positions.end.min(segment.start + file.size()?);
-            if from < to {
-                let within = (from - positions.start) as usize..(to - positions.start) as usize;
+            if from >= to {
+                continue;
+            }
+            let needed_bytes = (to - positions.start) as usize;
+            stream
+                .bytes
+                .reserve_exact(needed_bytes.saturating_sub(stream.bytes.len()));
+            for start in (from..to).step_by(JOURNAL_READ_BYTES) {
+                between_pieces();
+                let end = to.min(start + JOURNAL_READ_BYTES as u64);
+                let within = (start - positions.start) as usize..(end - positions.start) as usize;
                 stream.bytes.resize(stream.bytes.len().max(within.end), 0);
-                file.read_exact_at(&mut stream.bytes[within], from - segment.start)?;
+                file.read_exact_at(&mut stream.bytes[within], start - segment.start)?;
             }
         }
         Ok(stream)
